@@ -1,0 +1,1 @@
+list(APPEND FERRY_BACKENDS host)

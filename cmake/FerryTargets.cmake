@@ -1,0 +1,55 @@
+# Settings that every target shares, and the functions that declare targets.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(FERRY_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# Internal headers are included by their path from the root, public ones as <ferry/...>.
+add_library(ferry_base INTERFACE)
+target_include_directories(ferry_base INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(ferry_base INTERFACE fmt::fmt Threads::Threads)
+target_compile_options(ferry_base INTERFACE
+  $<$<COMPILE_LANGUAGE:C,CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>
+  $<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${FERRY_WERROR}>>:-Werror>)
+
+# ferry_add_library(<name> SOURCES ... [LINK ...]): an internal static library.
+function(ferry_add_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC ferry_base ${arg_LINK})
+endfunction()
+
+# ferry_add_backend(<name> SOURCES ... [LINK ...]): libferry-<name>.so, loaded at run time.
+add_custom_target(ferry_backends)
+function(ferry_add_backend name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  add_library(ferry-${name} MODULE ${arg_SOURCES})
+  target_link_libraries(ferry-${name} PRIVATE ferry_base ${arg_LINK})
+  target_link_options(ferry-${name} PRIVATE LINKER:--exclude-libs,ALL)
+  add_dependencies(ferry_backends ferry-${name})
+endfunction()
+
+# ferry_add_test(<name> SOURCES ... [LINK ...]): a GoogleTest program, each case a CTest test.
+function(ferry_add_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ferry_base GTest::gtest_main ${arg_LINK})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()

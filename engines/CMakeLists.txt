@@ -1,0 +1,4 @@
+add_subdirectory(sdma)
+foreach(backend IN LISTS FERRY_BACKENDS)
+  add_subdirectory(${backend})
+endforeach()

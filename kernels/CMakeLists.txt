@@ -1,0 +1,3 @@
+foreach(backend IN LISTS FERRY_BACKENDS)
+  add_subdirectory(${backend})
+endforeach()

@@ -1,0 +1,73 @@
+// What every C entry point uses: no exception leaves, and structs are read and written by size.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <new>
+#include <span>
+
+#include "engines/error.hpp"
+
+namespace ferry {
+
+// Keeps the message that ferry_last_error() returns to this thread, and returns `status`.
+ferry_status remember_error(ferry_status status, const char* message) noexcept;
+
+template <typename Body>
+ferry_status guard(Body&& body) noexcept {
+  try {
+    body();
+    return FERRY_OK;
+  } catch (const Error& error) {
+    return remember_error(error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return remember_error(FERRY_ERROR_OUT_OF_MEMORY, "out of host memory");
+  } catch (const std::system_error& error) {
+    return remember_error(FERRY_ERROR_SYSTEM, error.what());
+  } catch (const std::exception& error) {
+    return remember_error(FERRY_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return remember_error(FERRY_ERROR_INTERNAL, "an unknown exception");
+  }
+}
+
+template <typename T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is null", name);
+  return *pointer;
+}
+
+// The size that a caller's size-first struct declares.
+template <typename T>
+size_t declared_size(const T* given, const char* name) {
+  constexpr size_t kLargest = 4096;
+  const size_t size = required(given, name).size;
+  if (size < sizeof(size_t) || size > kLargest) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}->size is {1}; set it to sizeof(*{0})", name, size);
+  }
+  return size;
+}
+
+// Fields that an older caller lacks read as zero, which is each field's default. Fields that only
+// a newer caller has must be zero.
+template <typename T>
+T read_struct(const T* given, const char* name) {
+  const std::span bytes(reinterpret_cast<const char*>(given), declared_size(given, name));
+  const size_t known = std::min(bytes.size(), sizeof(T));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
+    fail(FERRY_ERROR_UNSUPPORTED, "{} sets fields that this version of Ferry does not have", name);
+  }
+  T value{};
+  std::memcpy(&value, given, known);
+  return value;
+}
+
+// Fills as much of `out` as both sides know.
+template <typename T>
+void write_struct(T* out, T value, const char* name) {
+  value.size = declared_size(out, name);
+  std::memcpy(out, &value, std::min(value.size, sizeof(T)));
+}
+
+}  // namespace ferry

@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(engines/sdma)
+foreach(backend IN LISTS FERRY_BACKENDS)
+  add_subdirectory(engines/${backend})
+endforeach()
+add_subdirectory(kernels)
+add_subdirectory(runtime)
+add_subdirectory(conformance)
+if(FERRY_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
