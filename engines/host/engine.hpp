@@ -1,0 +1,77 @@
+// A thread that stands in for one SDMA queue: it executes real packets from a real ring.
+//
+// Producers write the ring, `wptr` and the doorbell (see engines/sdma/ring.hpp). The thread reads
+// no further than the doorbell, and alone writes `rptr`, which passes a packet before the packet
+// takes effect. The store of a fence or an atomic publishes every earlier copy. After a fault the
+// thread executes nothing more. Every method may be called from any thread but the engine's own.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "engines/host/decode.hpp"
+#include "engines/host/transfers.hpp"
+#include "engines/sdma/ring.hpp"
+
+namespace ferry::host {
+
+struct EngineOptions {
+  uint64_t ring_bytes = 64 << 10;  // a power of two, at least 256
+  uint64_t first_position = 0;     // where the ring's counters start; a multiple of 4
+  std::optional<uint64_t> hostile_seed;
+  std::function<void(const std::string&)> on_fault;  // called at most once, on the engine's thread
+};
+
+class Engine {
+ public:
+  explicit Engine(EngineOptions options = {});
+  ~Engine() { stop(); }
+
+  const sdma::Ring& ring() const { return ring_; }
+
+  // A stalled engine starts no further packet until it is resumed.
+  void stall() { set_mode(Mode::kStalled); }
+  void resume() { set_mode(Mode::kRunning); }
+  // The engine faults in place of its next packet.
+  void inject_fault() { set_mode(Mode::kFailing); }
+
+  // Drops what has not been executed, even in a poll. On return the engine touches no memory.
+  void stop();
+
+ private:
+  enum class Mode { kRunning, kStalled, kFailing };
+
+  void set_mode(Mode mode);
+  void wake();
+  void run();
+  bool await_packet();
+  Decoded fetch();
+
+  void execute(const packet::Nop&) {}
+  void execute(const packet::Copy& copy) { transfers_.start(copy); }
+  void execute(const packet::Fill& fill) { transfers_.start(fill); }
+  void execute(const packet::Fence& fence);
+  void execute(const packet::Add& add);
+  void execute(const packet::Poll& poll);
+  static void execute(const packet::Timestamp& timestamp);
+
+  EngineOptions options_;
+  std::vector<uint32_t> words_;
+  uint64_t rptr_, wptr_, doorbell_, reserved_, committed_, rptr_seen_;
+  sdma::Ring ring_;
+  Transfers transfers_;
+
+  uint32_t wakeups_ = 0;  // the futex on which an idle engine sleeps
+  std::atomic<Mode> mode_ = Mode::kRunning;
+  std::atomic<bool> stopping_ = false;
+  std::once_flag stopped_;
+  std::thread thread_;
+};
+
+}  // namespace ferry::host

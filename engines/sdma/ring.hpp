@@ -1,0 +1,175 @@
+// The ring through which any number of host threads, or of GPU threads, feed one SDMA engine.
+//
+// Positions are byte counts that never wrap, and rptr <= doorbell <= wptr <= reserved.
+//   reserve  A producer claims [begin, end) by compare-and-swap on `reserved`, once the engine's
+//            `rptr` has left room. A request that would cross the ring's end is preceded by NOPs.
+//   write    It alone stores to those words.
+//   publish  When `committed` reaches `begin` it stores `end` to `wptr`, which publishes the
+//            packets; then to the doorbell, which starts the engine; then to `committed`.
+// `rptr` frees ring space only: it does not say that a copy has completed.
+//
+// The caller releases the payload (fence_release) before submitting. The producers of a ring are
+// all on the host or all on one GPU, since the compare-and-swap is atomic only within a device.
+// Every wait calls give_up() between polls, and ends when it returns true. A reservation that is
+// never published blocks the ring for good, so a thread holds only one at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "engines/sdma/packets.hpp"
+#include "engines/sdma/split.hpp"
+#include "kernels/common/portable.hpp"
+
+namespace ferry::sdma {
+
+// A view, to be copied freely. On a GPU all that it points to is uncached memory.
+struct Ring {
+  uint32_t* words = nullptr;
+  uint64_t bytes = 0;  // a power of two, at least 256
+  const uint64_t* rptr = nullptr;
+  uint64_t* wptr = nullptr;
+  uint64_t* doorbell = nullptr;
+  // The producers' own counters, which all start at the value of `wptr`.
+  uint64_t* reserved = nullptr;
+  uint64_t* committed = nullptr;
+  uint64_t* rptr_seen = nullptr;  // a stale copy: reading `rptr` from a GPU crosses the host link
+  // Called by host producers after the doorbell, for an engine that is a sleeping thread.
+  void (*wake)(void* engine) = nullptr;
+  void* engine = nullptr;
+
+  // The largest request that fits an empty ring wherever it starts, padding included.
+  FERRY_HD constexpr uint64_t max_words() const { return bytes / 2 / sizeof(uint32_t); }
+  FERRY_HD uint32_t* at(uint64_t position) const {
+    return words + (position & (bytes - 1)) / sizeof(uint32_t);
+  }
+};
+
+enum class Outcome : uint32_t { kDone, kGaveUp, kTooLarge };
+
+// Padding fills [begin, packets), and the producer's packets fill [packets, end).
+struct Reservation {
+  uint64_t begin = 0;
+  uint64_t packets = 0;
+  uint64_t end = 0;
+};
+
+// A sink that stores packets one after another, from a position within a reservation.
+class Writer {
+ public:
+  FERRY_HD Writer(const Ring& ring, uint64_t position) : next_(ring.at(position)) {}
+
+  FERRY_HD void word(uint32_t value) { store_relaxed(next_++, value); }
+  template <uint32_t Words>
+  FERRY_HD void operator()(const Packet<Words>& packet) {
+    for (const uint32_t value : packet.words) word(value);
+  }
+
+ private:
+  uint32_t* next_;
+};
+
+// Claims room for `words` words and writes any padding. On failure it has claimed nothing.
+template <typename GiveUp>
+FERRY_HD Outcome reserve(const Ring& ring, uint64_t words, GiveUp&& give_up, Reservation& claim) {
+  if (words > ring.max_words()) return Outcome::kTooLarge;
+  const uint64_t bytes = words * sizeof(uint32_t);
+  for (uint32_t polls = 0;;) {
+    claim.begin = load_relaxed(ring.reserved);
+    const uint64_t to_wrap = ring.bytes - (claim.begin & (ring.bytes - 1));
+    claim.packets = claim.begin + (bytes > to_wrap ? to_wrap : 0);
+    claim.end = claim.packets + bytes;
+    if (claim.end >= load_relaxed(ring.rptr_seen) + ring.bytes) {
+      const uint64_t rptr = load_relaxed(ring.rptr);
+      if (claim.end >= rptr + ring.bytes) {
+        if (give_up()) return Outcome::kGaveUp;
+        relax(polls++);
+        continue;
+      }
+      store_relaxed(ring.rptr_seen, rptr);
+    }
+    if (compare_and_swap(ring.reserved, claim.begin, claim.end) == claim.begin) break;
+  }
+  for (uint64_t p = claim.begin; p != claim.packets; p += sizeof(uint32_t)) {
+    store_relaxed(ring.at(p), nop().words[0]);
+  }
+  return Outcome::kDone;
+}
+
+// Hands a filled reservation to the engine. Other waves that wrote to it call drain_stores() first.
+template <typename GiveUp>
+FERRY_HD Outcome publish(const Ring& ring, const Reservation& claim, GiveUp&& give_up) {
+  if (claim.begin == claim.end) return Outcome::kDone;
+  drain_stores();
+  for (uint32_t polls = 0; load_relaxed(ring.committed) != claim.begin; relax(polls++)) {
+    if (give_up()) return Outcome::kGaveUp;
+  }
+  // The driver reads wptr when it reloads a queue, and the doorbell must never step back.
+  store_relaxed(ring.wptr, claim.end);
+  drain_stores();
+  store_relaxed(ring.doorbell, claim.end);
+  drain_stores();
+  store_relaxed(ring.committed, claim.end);
+#if !defined(__HIP_DEVICE_COMPILE__) && !defined(__CUDA_ARCH__)
+  if (ring.wake != nullptr) ring.wake(ring.engine);
+#endif
+  return Outcome::kDone;
+}
+
+// The lanes of an AMD wave run in lockstep, so one that waited to publish would wait for ever for
+// its neighbour. This gives each active lane a turn of its own.
+template <typename Body>
+FERRY_HD void one_lane_at_a_time(Body&& body) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  const int lane = __builtin_amdgcn_mbcnt_hi(~0U, __builtin_amdgcn_mbcnt_lo(~0U, 0));
+  for (uint64_t waiting = __builtin_amdgcn_read_exec(); waiting != 0; waiting &= waiting - 1) {
+    if (lane == __builtin_ctzll(waiting)) body();
+    __builtin_amdgcn_wave_barrier();
+  }
+#else
+  body();
+#endif
+}
+
+// Reserves, calls write(Writer&) for exactly `words` words, and publishes. Whole waves may call it.
+template <typename Write, typename GiveUp>
+FERRY_HD Outcome submit(const Ring& ring, uint64_t words, Write&& write, GiveUp&& give_up) {
+  Outcome outcome = Outcome::kDone;
+  one_lane_at_a_time([&] {
+    Reservation claim;
+    outcome = reserve(ring, words, give_up, claim);
+    if (outcome != Outcome::kDone) return;
+    Writer writer(ring, claim.packets);
+    write(writer);
+    outcome = publish(ring, claim, give_up);
+  });
+  return outcome;
+}
+
+template <uint32_t Words, typename GiveUp>
+FERRY_HD Outcome submit(const Ring& ring, const Packet<Words>& packet, GiveUp&& give_up) {
+  const auto write = [&](Writer& writer) { writer(packet); };
+  return submit(ring, Words, write, give_up);
+}
+
+// Submits a split of any length, in as few pieces as the ring allows. `signal`, a fence or an
+// atomic, enters once, with the last piece. Other producers' packets may come between the pieces.
+template <typename Split, uint32_t Words, typename GiveUp>
+FERRY_HD Outcome submit(const Ring& ring, const Split& split, const Packet<Words>& signal,
+                        GiveUp&& give_up) {
+  if (Words + split.packet_words() > ring.max_words()) return Outcome::kTooLarge;
+  const uint64_t packets = split.packets();
+  const uint64_t per_piece = (ring.max_words() - Words) / split.packet_words();
+  for (uint64_t first = 0;; first += per_piece) {
+    const uint64_t count = lesser(packets - first, per_piece);
+    const bool last = first + count == packets;
+    const auto write = [&](Writer& writer) {
+      for (uint64_t i = 0; i < count; ++i) split.encode(first + i, writer);
+      if (last) writer(signal);
+    };
+    const Outcome outcome =
+        submit(ring, count * split.packet_words() + (last ? Words : 0), write, give_up);
+    if (last || outcome != Outcome::kDone) return outcome;
+  }
+}
+
+}  // namespace ferry::sdma

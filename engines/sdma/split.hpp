@@ -1,0 +1,113 @@
+// Cuts copies and fills of any size into packets that the hardware can take.
+//
+// A split is a run of packets of one length, any of which can be encoded on its own. So a request
+// is sized before it is reserved, and can be submitted in pieces or written by many lanes at once.
+#pragma once
+
+#include <cstdint>
+
+#include "engines/sdma/packets.hpp"
+
+namespace ferry::sdma {
+
+// `height` rows of `width` bytes. Pitches are in bytes, and do not matter for a single row.
+struct Copy {
+  uint64_t dst = 0;
+  uint64_t src = 0;
+  uint64_t width = 0;
+  uint64_t height = 1;
+  uint64_t dst_pitch = 0;
+  uint64_t src_pitch = 0;
+};
+
+class CopySplit {
+ public:
+  FERRY_HD constexpr explicit CopySplit(const Copy& copy) : copy_(copy) {
+    if (copy.dst_pitch == copy.width && copy.src_pitch == copy.width) {
+      copy_.width *= copy.height;
+      copy_.height = 1;
+    }
+    const uint64_t sizes =
+        copy.width | copy.dst_pitch | copy.src_pitch | ((copy.dst | copy.src) & 3);
+    while (element_log2_ < kMaxElementLog2 && (sizes >> element_log2_ & 1) == 0) ++element_log2_;
+    windowed_ = copy_.height > 1 && fits_window(copy.dst, copy.dst_pitch) &&
+                fits_window(copy.src, copy.src_pitch);
+    columns_ = ceil_div(copy_.width, piece_width());
+  }
+
+  FERRY_HD constexpr uint64_t packets() const {
+    return columns_ * ceil_div(copy_.height, piece_height());
+  }
+  FERRY_HD constexpr uint32_t packet_words() const {
+    return windowed_ ? kWindowWords : kLinearWords;
+  }
+  FERRY_HD constexpr uint64_t words() const { return packets() * packet_words(); }
+
+  // Passes packet number `index` to sink(const Packet<N>&).
+  template <typename Sink>
+  FERRY_HD void encode(uint64_t index, Sink&& sink) const {
+    const uint64_t x = index % columns_ * piece_width();
+    const uint64_t y = index / columns_ * piece_height();
+    const uint64_t dst = copy_.dst + y * copy_.dst_pitch + x;
+    const uint64_t src = copy_.src + y * copy_.src_pitch + x;
+    const uint64_t width = lesser(copy_.width - x, piece_width());
+    if (windowed_) {
+      sink(window_copy({dst, copy_.dst_pitch}, {src, copy_.src_pitch}, width,
+                       lesser(copy_.height - y, piece_height()), element_log2_));
+    } else {
+      sink(linear_copy(dst, src, width));
+    }
+  }
+
+ private:
+  // A row, counted from its aligned base, must end within the pitch.
+  FERRY_HD constexpr bool fits_window(uint64_t address, uint64_t pitch) const {
+    return pitch % 4 == 0 && address % 4 + copy_.width <= pitch &&
+           pitch >> element_log2_ <= kMaxWindowPitch;
+  }
+  FERRY_HD constexpr uint64_t piece_width() const {
+    return windowed_ ? kMaxWindowWidth << element_log2_ : uint64_t{kMaxLinearBytes};
+  }
+  FERRY_HD constexpr uint64_t piece_height() const {
+    return windowed_ ? uint64_t{kMaxWindowHeight} : 1;
+  }
+
+  Copy copy_;
+  uint64_t columns_ = 0;
+  uint32_t element_log2_ = 0;
+  bool windowed_ = false;
+};
+
+// Sets `bytes` bytes to one value, a word at a time where alignment allows.
+class FillSplit {
+ public:
+  FERRY_HD constexpr FillSplit(uint64_t address, uint8_t value, uint64_t bytes)
+      : address_(address), bytes_(bytes), value_(value) {}
+
+  FERRY_HD constexpr uint64_t packets() const { return ceil_div(bytes_, kMaxLinearBytes); }
+  FERRY_HD static constexpr uint32_t packet_words() { return kFillWords; }
+  FERRY_HD constexpr uint64_t words() const { return packets() * packet_words(); }
+
+  template <typename Sink>
+  FERRY_HD void encode(uint64_t index, Sink&& sink) const {
+    const uint64_t offset = index * kMaxLinearBytes;
+    const uint64_t address = address_ + offset;
+    const uint64_t bytes = lesser(bytes_ - offset, kMaxLinearBytes);
+    sink((address | bytes) % 4 == 0 ? fill_words(address, value_ * 0x01010101U, bytes)
+                                    : fill_bytes(address, value_, bytes));
+  }
+
+ private:
+  uint64_t address_;
+  uint64_t bytes_;
+  uint8_t value_;
+};
+
+// Passes every packet of a split to `sink`: split.words() words in all.
+template <typename Split, typename Sink>
+FERRY_HD void encode_all(const Split& split, Sink&& sink) {
+  const uint64_t packets = split.packets();
+  for (uint64_t i = 0; i < packets; ++i) split.encode(i, sink);
+}
+
+}  // namespace ferry::sdma
