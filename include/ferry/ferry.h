@@ -1,17 +1,332 @@
+/* Ferry: copy-engine communication overlapped with GEMM. docs/c-api.md is the guide.
+ *
+ * A function that can fail returns a status, and ferry_last_error() then names the cause.
+ * A struct starts with its own size, and zero is the default of every other field:
+ *
+ *   ferry_world_options options = {sizeof options};
+ *
+ * A collective function is called by every rank, in the same order. A function that takes a stream
+ * only enqueues work on it, allocates no device memory and may be captured in a graph. Enqueued
+ * work reports its faults through ferry_world_check() and ferry_synchronize(). */
 #ifndef FERRY_FERRY_H_
 #define FERRY_FERRY_H_
+
 #include <stddef.h>
 #include <stdint.h>
+
 #define FERRY_API __attribute__((visibility("default")))
+
+#define FERRY_MAX_RANKS 64
+#define FERRY_MAX_DIMENSION (1 << 30) /* of M, N and K */
+#define FERRY_MAX_SIGNALS 16384       /* alive at once, in one world */
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors ---- */
+
 typedef enum ferry_status {
   FERRY_OK = 0,
   FERRY_ERROR_INVALID_ARGUMENT = 1,
-  FERRY_ERROR_UNSUPPORTED = 2,
-  FERRY_ERROR_OUT_OF_MEMORY = 3,
-  FERRY_ERROR_SYSTEM = 4,
+  FERRY_ERROR_UNSUPPORTED = 2,   /* not on this machine, back end or version */
+  FERRY_ERROR_OUT_OF_MEMORY = 3, /* the heap or the workspace is too small, too */
+  FERRY_ERROR_SYSTEM = 4,        /* the driver or the operating system failed */
   FERRY_ERROR_TIMEOUT = 5,
-  FERRY_ERROR_MISMATCH = 6,
+  FERRY_ERROR_MISMATCH = 6, /* the ranks disagree on a collective call */
   FERRY_ERROR_ABORTED = 7,
   FERRY_ERROR_INTERNAL = 8
 } ferry_status;
+
+/* The message of this thread's latest failed call. It lasts until the next one fails. */
+FERRY_API const char* ferry_last_error(void);
+
+/* "major.minor.patch" */
+FERRY_API const char* ferry_version(void);
+
+/* ---- World ---- */
+
+/* One rank's handle on the group of ranks. */
+typedef struct ferry_world ferry_world;
+
+/* A cudaStream_t or hipStream_t. The host back end ignores it: its calls return when done. */
+typedef void* ferry_stream;
+
+/* Gathers `bytes` from every rank into `all`, in rank order. Returns 0 on success. */
+typedef int (*ferry_all_gather_fn)(void* context, const void* mine, void* all, size_t bytes);
+
+/* As ferry_world_options.device: the rank modulo the number of visible devices. */
+#define FERRY_DEVICE_BY_RANK (-1)
+
+typedef struct ferry_world_options {
+  size_t size;
+  int32_t rank;
+  int32_t ranks;
+  const char* backend; /* "rocm", "cuda" or "host"; by default the first of them that works */
+  int32_t device;      /* the CUDA or HIP ordinal */
+  uint32_t timeout_ms; /* for each wait; 60 s by default */
+
+  /* How more than one rank meet; give one of the two. `all_gather` is called once, during
+   * ferry_world_create(). `rendezvous` is a name that the ranks share and no other job of this
+   * user on this machine has. */
+  ferry_all_gather_fn all_gather;
+  void* all_gather_context;
+  const char* rendezvous;
+
+  /* Reserved at creation, and equal on every rank. */
+  size_t device_heap_bytes;
+  size_t host_heap_bytes;
+  size_t workspace_bytes; /* ferry_ag_gemm_workspace() of the largest call */
+
+  /* "name=value,..." for one back end or for testing; docs/c-api.md lists them. */
+  const char* settings;
+
+  /* Non-zero: this is the only rank that runs, and nobody is met. The others are heaps in pinned
+   * host memory that answer every handshake at once. Fill them through ferry_peer_pointer(). */
+  int64_t passive_peers;
+} ferry_world_options;
+
+typedef struct ferry_world_info {
+  size_t size;
+  int32_t rank;
+  int32_t ranks;
+  const char* backend;
+  const char* device_name;
+  int32_t device;
+  int32_t compute_units;
+  ferry_stream stream; /* the world's own, for callers that have none */
+} ferry_world_info;
+
+/* Collective. */
+FERRY_API ferry_status ferry_world_create(const ferry_world_options* options, ferry_world** world);
+
+/* Waits for this rank's device, then frees the world with its heap, signals and queues. It does
+ * not wait for other ranks to call it. Accepts NULL. */
+FERRY_API void ferry_world_destroy(ferry_world* world);
+
+/* The strings last as long as the world. */
+FERRY_API ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info);
+
+/* Holds for this rank from now on, in captured graphs too. */
+FERRY_API ferry_status ferry_world_set_timeout(ferry_world* world, uint32_t timeout_ms);
+
+/* Returns the world's first fault, or FERRY_OK. It never blocks, and any thread may call it.
+ * A result is good only if this returns FERRY_OK after the stream has finished it.
+ * After a fault the world can only be destroyed. */
+FERRY_API ferry_status ferry_world_check(ferry_world* world);
+
+/* Makes every wait on every rank end soon, with FERRY_ERROR_ABORTED. Any thread may call it. */
+FERRY_API ferry_status ferry_world_abort(ferry_world* world);
+
+/* Blocks until the stream is idle, then does ferry_world_check(). */
+FERRY_API ferry_status ferry_synchronize(ferry_world* world, ferry_stream stream);
+
+/* Collective. Work after it on any rank's stream follows the work before it on every rank's. */
+FERRY_API ferry_status ferry_barrier(ferry_world* world, ferry_stream stream);
+
+/* ---- Symmetric heap ---- */
+
+typedef enum ferry_memory { FERRY_MEMORY_DEVICE = 0, FERRY_MEMORY_HOST = 1 } ferry_memory;
+
+/* Collective, with equal arguments; it blocks until every rank has called. The block is aligned
+ * to 256 bytes, and lies at the same offset in every rank's heap. */
+FERRY_API ferry_status ferry_alloc(ferry_world* world, ferry_memory memory, size_t bytes,
+                                   void** pointer);
+
+/* Every rank frees the same blocks, once no work uses them. Accepts NULL. */
+FERRY_API ferry_status ferry_free(ferry_world* world, void* pointer);
+
+/* The address at which this rank reaches `peer`'s counterpart of `pointer`. */
+FERRY_API ferry_status ferry_peer_pointer(ferry_world* world, const void* pointer, int32_t peer,
+                                          void** peer_pointer);
+
+/* A local copy between any host or device memory, in stream order, for vendor-neutral programs. */
+FERRY_API ferry_status ferry_copy(ferry_world* world, void* to, const void* from, size_t bytes,
+                                  ferry_stream stream);
+
+/* ---- Signals and queues ---- */
+
+/* A symmetric array of 32-bit words, each beside its reader. */
+typedef struct ferry_signals ferry_signals;
+
+/* An ordered stream of commands to the copy engine that serves one peer. */
+typedef struct ferry_queue ferry_queue;
+
+typedef enum ferry_carrier {
+  FERRY_CARRIER_NONE = 0, /* nothing crosses between ranks */
+  FERRY_CARRIER_ENGINE = 1,
+  FERRY_CARRIER_CU = 2 /* compute units */
+} ferry_carrier;
+
+typedef struct ferry_queue_info {
+  size_t size;
+  int32_t peer;
+  int32_t carrier;         /* ferry_carrier: what a test of the route to the peer's device showed */
+  const char* description; /* the kind of queue, its engine, and any fallback with its cause */
+} ferry_queue_info;
+
+/* `height` rows of `width` bytes. The peer's side is named by this rank's own pointer into the
+ * same heap block; the local side is any memory that the device can reach. */
+typedef struct ferry_transfer {
+  size_t size;
+  void* to;
+  const void* from;
+  size_t width;      /* 0 sends the signal alone */
+  size_t height;     /* 1 by default */
+  size_t to_pitch;   /* `width` by default */
+  size_t from_pitch; /* `width` by default */
+
+  /* If given, word `signal_index` at the receiver is set to `signal_value` once this transfer
+   * and all earlier ones of its queue have landed. */
+  ferry_signals* signals;
+  int32_t signal_index;
+  uint32_t signal_value;
+} ferry_transfer;
+
+/* Collective. Every word is zero on every rank before any rank returns. */
+FERRY_API ferry_status ferry_signals_create(ferry_world* world, int32_t count,
+                                            ferry_signals** signals);
+FERRY_API void ferry_signals_destroy(ferry_signals* signals);
+
+/* Holds the stream until this rank's word has reached `value`: until the 32-bit difference
+ * word - value is not negative, so that counters may wrap. A timeout names `peer` as the sender. */
+FERRY_API ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value,
+                                  int32_t peer, ferry_stream stream);
+
+/* `peer` may be this rank. */
+FERRY_API ferry_status ferry_queue_create(ferry_world* world, int32_t peer, ferry_queue** queue);
+FERRY_API void ferry_queue_destroy(ferry_queue* queue);
+FERRY_API ferry_status ferry_queue_get_info(const ferry_queue* queue, ferry_queue_info* info);
+
+/* Each starts after the work already on `stream`, and runs beside the work that follows.
+ * Transfers may overlap each other unless a signal stands between them. */
+FERRY_API ferry_status ferry_put(ferry_queue* queue, const ferry_transfer* transfer,
+                                 ferry_stream stream);
+FERRY_API ferry_status ferry_get(ferry_queue* queue, const ferry_transfer* transfer,
+                                 ferry_stream stream);
+
+/* Holds the stream until all that was given to the queue has landed. A graph capture that uses a
+ * queue needs this before it ends. */
+FERRY_API ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream);
+
+/* ---- All-gather + GEMM ---- */
+
+typedef enum ferry_dtype { FERRY_BF16 = 0, FERRY_F16 = 1 } ferry_dtype;
+typedef enum ferry_layout { FERRY_LAYOUT_NK = 0, FERRY_LAYOUT_KN = 1 } ferry_layout;
+
+typedef enum ferry_direction {
+  FERRY_DIRECTION_AUTO = 0,
+  FERRY_DIRECTION_PUSH = 1, /* the owner's engine sends */
+  FERRY_DIRECTION_PULL = 2  /* the reader's engine fetches */
+} ferry_direction;
+
+typedef enum ferry_route {
+  FERRY_ROUTE_AUTO = 0,
+  FERRY_ROUTE_DIRECT = 1,
+  FERRY_ROUTE_RING = 2 /* each rank forwards to its neighbour; pushed only */
+} ferry_route;
+
+/* All but the first exist to measure what overlap gains. */
+typedef enum ferry_phases {
+  FERRY_PHASES_OVERLAPPED = 0,
+  FERRY_PHASES_SERIAL = 1,        /* the whole transfer, then the GEMM */
+  FERRY_PHASES_TRANSFER_ONLY = 2, /* C is not written */
+  FERRY_PHASES_GEMM_ONLY = 3      /* signals already set, on what the last call gathered */
+} ferry_phases;
+
+/* Overrides of the planner's choices, equal on every rank. */
+typedef struct ferry_tuning {
+  size_t size;
+  int32_t direction; /* ferry_direction */
+  int32_t route;     /* ferry_route */
+  int32_t phases;    /* ferry_phases */
+  int32_t k_slices;  /* pieces along K of the rows that arrive last */
+  int64_t chunk_bytes;
+  int32_t tile_m; /* with tile_n, picks one of the back end's kernels */
+  int32_t tile_n;
+  int32_t group_m; /* rows of tiles walked together */
+  int32_t trace;   /* non-zero: keep a timeline for ferry_trace_read() */
+} ferry_tuning;
+
+/* C = A x B^T + bias, accumulated in fp32. m, n and k are global. A rank holds its rows of A and
+ * its rows of B, and ends with all m rows of its columns of C. Matrices are row-major; leading
+ * dimensions count elements, and default to the dense ones. */
+typedef struct ferry_ag_gemm_args {
+  size_t size;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  const int64_t* m_counts; /* each rank's rows of A; by default as ferry_split() says */
+  const int64_t* n_counts; /* each rank's columns of C; likewise */
+  int32_t dtype;           /* ferry_dtype, of every matrix and of the bias */
+  int32_t b_layout;        /* ferry_layout */
+  const void* a;           /* [own m, k] */
+  int64_t lda;
+  const void* b; /* [own n, k], or [k, own n] */
+  int64_t ldb;
+  const void* bias; /* [own n], optional */
+  void* c;          /* [m, own n] */
+  int64_t ldc;
+  void* gathered_a; /* [m, k], optional: receives all of A */
+  int64_t ld_gathered;
+  const ferry_tuning* tuning; /* optional */
+} ferry_ag_gemm_args;
+
+typedef struct ferry_plan_info {
+  size_t size;
+  int32_t carrier;   /* ferry_carrier: compute units if they carry any of this rank's copies */
+  int32_t direction; /* ferry_direction */
+  int32_t route;     /* ferry_route */
+  int32_t chunks;    /* that this rank receives */
+  int32_t tile_m;
+  int32_t tile_n;
+  int32_t compute_units; /* that the GEMM may use */
+  int32_t staged;        /* non-zero: this rank's A is first copied into the workspace */
+} ferry_plan_info;
+
+/* How many of `total` go to `rank`: the first total % ranks get one more than the others.
+ * `first`, if not NULL, receives the index of its first one. Returns -1 for bad arguments. */
+FERRY_API int64_t ferry_split(int64_t total, int32_t ranks, int32_t rank, int64_t* first);
+
+/* The workspace that serves every call with this k and at most this m. */
+FERRY_API ferry_status ferry_ag_gemm_workspace(int64_t m, int64_t k, size_t* bytes);
+
+/* Collective. Once it has finished on the stream, no rank reads `a` any more. */
+FERRY_API ferry_status ferry_ag_gemm(ferry_world* world, const ferry_ag_gemm_args* args,
+                                     ferry_stream stream);
+
+/* What ferry_ag_gemm() would do with these arguments. It runs nothing, and is not collective. */
+FERRY_API ferry_status ferry_ag_gemm_explain(ferry_world* world, const ferry_ag_gemm_args* args,
+                                             ferry_plan_info* info);
+
+/* ---- Tracing ---- */
+
+typedef enum ferry_event_kind {
+  FERRY_EVENT_COPY = 1,
+  FERRY_EVENT_WAIT = 2,
+  FERRY_EVENT_TILE = 3
+} ferry_event_kind;
+
+typedef struct ferry_event {
+  size_t size;
+  int32_t kind;     /* ferry_event_kind */
+  int32_t lane;     /* the queue of a copy; the GEMM worker of a wait or a tile */
+  int64_t begin_ns; /* on the clock of this rank's device */
+  int64_t end_ns;
+  int32_t peer;  /* of a copy or a wait, else -1 */
+  int32_t chunk; /* likewise; the receiver's number for it */
+  int64_t row;   /* the first row and column: in C for a tile, else in A */
+  int64_t column;
+} ferry_event;
+
+typedef void (*ferry_event_fn)(void* context, const ferry_event* event);
+
+/* Reports the events of this rank's latest traced call, which must have finished. It keeps the
+ * first 65536 waits and tiles. The world needs the setting "trace=1". */
+FERRY_API ferry_status ferry_trace_read(ferry_world* world, ferry_event_fn report, void* context);
+
+#ifdef __cplusplus
+}
 #endif
+
+#endif /* FERRY_FERRY_H_ */

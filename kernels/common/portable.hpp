@@ -82,6 +82,28 @@ FERRY_HD Word compare_and_swap(Word* address, Word expected, Word desired) {
 #endif
 }
 
+// Returns the value before. Atomic as compare_and_swap() is.
+FERRY_HD uint32_t fetch_add(uint32_t* address, uint32_t amount) {
+#if defined(__CUDA_ARCH__)
+  return atomicAdd(address, amount);
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return __hip_atomic_fetch_add(address, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+#else
+  return __atomic_fetch_add(address, amount, __ATOMIC_ACQ_REL);
+#endif
+}
+
+// A barrier among the threads of a workgroup. On the host a workgroup is one thread.
+FERRY_HD void sync_workgroup() {
+#if defined(__CUDA_ARCH__)
+  __syncthreads();
+#elif defined(__HIP_DEVICE_COMPILE__)
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+#endif
+}
+
 FERRY_HD void fence_acquire() {
 #if defined(__CUDA_ARCH__)
   asm volatile("fence.acq_rel.sys;" ::: "memory");

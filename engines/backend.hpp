@@ -1,0 +1,182 @@
+// The interface between the runtime and a back-end module. It is private: both sides come from one
+// build. A back end is mechanism only. The runtime composes every operation from these calls:
+//
+//   begin_call  round(enter, meet)  start(queues)  gemm  round(close, leave)  join(queues) end_call
+//
+// One thread at a time uses a Device, though not always the same one; the exceptions are wait() and
+// synchronize(). A method leaves the thread's current vendor device as it found it. One that takes
+// a Stream does not block on other ranks, allocates no device memory and can be captured in a graph
+// (the host back end instead does the work before it returns). Failures are thrown as Error.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engines/command.hpp"
+#include "engines/error.hpp"
+#include "engines/settings.hpp"
+#include "engines/shared_memory.hpp"
+#include "kernels/common/gemm.hpp"
+#include "kernels/common/round.hpp"
+
+namespace ferry {
+
+using Stream = ferry_stream;
+
+// Names a device whatever the process's visibility settings are. All zero for the host.
+struct DeviceId {
+  uint32_t pci_domain = 0;
+  uint32_t pci_location = 0;  // bus << 8 | device << 3 | function, as the driver reports it
+  uint32_t kfd_gpu_id = 0;
+  std::array<uint8_t, 16> uuid{};
+
+  auto operator<=>(const DeviceId&) const = default;
+};
+
+struct DeviceTraits {
+  std::string name;
+  int ordinal = 0;
+  DeviceId id;
+  int units = 1;                    // compute units, or cores
+  std::vector<GemmKernel> kernels;  // never empty
+  uint64_t ticks_per_second = 1'000'000'000;
+  int queues = 1;  // how many a rank should spread its peers over, if it has that many peers
+  // For the planner's estimates where the topology knows no better.
+  double link_bytes_per_second = 0;  // of one queue to a peer
+  double chunk_seconds = 0;          // the fixed cost of one copy with its signal
+};
+
+// Lets another process map device memory. The runtime carries both parts to it.
+struct MemoryHandle {
+  FileDescriptor descriptor;  // optional
+  std::array<std::byte, 128> bytes{};
+};
+
+// Memory that peers read and write, with signals in it: coherent enough for both. Thread ranks
+// share one object, which may outlive the Device that made it. Other processes' mappings must stay
+// valid after its owner has freed it.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+  virtual std::byte* data() const = 0;
+  virtual MemoryHandle share() const = 0;
+};
+
+// Keeps host memory reachable by the device's kernels and engines.
+class Pin {
+ public:
+  virtual ~Pin() = default;
+  virtual std::byte* device_address() const = 0;
+};
+
+// The destructor returns even if the engine is stuck.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+  virtual std::string description() const = 0;  // its kind and engine; any fallback, and why
+};
+
+struct QueueOptions {
+  int peer = 0;  // the rank that it mainly serves, though it must be able to reach any
+  DeviceId peer_device;
+  int engine = -1;  // the hardware engine that placement chose, or -1 for any
+};
+
+struct Submission {
+  Queue* queue;
+  std::span<const Command> commands;  // the caller's; valid only during the call
+};
+
+// What a device learns once the ranks have met.
+struct Membership {
+  Watch watch;
+  Board* host_board = nullptr;  // the host's address of watch.board
+  int ranks_on_device = 1;      // this rank included
+  int ranks_in_context = 1;     // those of them that are threads of this process
+  // Poisons the world, for faults that the host finds. Any thread may call it.
+  std::function<void(ferry_status, const std::string&)> report_fault;
+  // Moves the calling thread near the device. For engine and proxy threads.
+  std::function<void()> bind_thread;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual const DeviceTraits& traits() const = 0;
+
+  // ---- Set-up. These may block, but not on other ranks. ----
+
+  // The memory need not be zeroed, and is aligned to 4 KiB.
+  virtual std::shared_ptr<DeviceMemory> allocate(size_t bytes) = 0;
+  // Makes a peer's memory reachable: that of another process, and that of a thread of this one.
+  virtual std::shared_ptr<DeviceMemory> import(const MemoryHandle& handle, size_t bytes,
+                                               const DeviceId& owner) = 0;
+  virtual void attach(const DeviceMemory& memory, const DeviceId& owner) = 0;
+  virtual std::unique_ptr<Pin> pin(const SharedMemory& memory) = 0;
+
+  // Called once, with the control block initialised, before any queue is made. It loads every
+  // kernel and whatever else a later call could block on, or refuses ranks that could not make
+  // progress.
+  virtual void prepare(const Membership& membership) = 0;
+  virtual std::unique_ptr<Queue> create_queue(const QueueOptions& options) = 0;
+  // Finds out by behaviour what carries these copies: FERRY_CARRIER_CU if any needs compute units.
+  // No other rank of the world uses the device meanwhile.
+  virtual ferry_carrier probe(Queue& queue, std::span<const Copy> copies) = 0;
+
+  // ---- Streams ----
+
+  virtual Stream own_stream() = 0;
+  virtual void synchronize(Stream stream) = 0;
+  // Waits for all that the device has been given, before the world is freed. It does not throw.
+  virtual void drain() noexcept = 0;
+
+  // The device's address for a caller's pointer, or null if its kernels cannot reach it.
+  virtual void* resolve(const void* pointer) = 0;
+
+  // Frame a collective call, and order it after the previous one if that was on another stream.
+  virtual void begin_call(Stream stream) = 0;
+  virtual void end_call(Stream stream) = 0;
+
+  // ---- Work in stream order ----
+
+  // As ferry_copy(): the pointers are the caller's, and may be pageable.
+  virtual void copy_bytes(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  // Between resolved addresses, aligned to 2 bytes, by whatever is fastest.
+  virtual void copy(const Copy& copy, Stream stream) = 0;
+  virtual void round(const RoundArgs& args, Stream stream) = 0;  // run_round_steps()
+  virtual void wait(const Awaited& awaited, Stream stream) = 0;  // await(), then acquire
+  // args.schedule has the tile of one of traits().kernels. Any shape and alignment must work.
+  virtual void gemm(const GemmArgs& args, Stream stream) = 0;
+
+  // Each queue runs its commands once the work now on the stream has finished and is visible to it.
+  // Later work on the stream does not wait for them, and a Wait among them may depend on that work
+  // or on other ranks: so this returns without waiting for ring space that only they would free.
+  virtual void start(std::span<const Submission> submissions, Stream stream) = 0;
+  // Later work on the stream waits, with the deadline, for all that these queues were given.
+  virtual void join(std::span<Queue* const> queues, Stream stream) = 0;
+
+  // Whether a Wait or a Stamp takes a compute unit, so that the GEMM must leave some free.
+  virtual bool commands_need_units() const = 0;
+};
+
+struct DeviceOptions {
+  int rank = 0;
+  int ordinal = 0;     // or FERRY_DEVICE_BY_RANK
+  Settings& settings;  // the back end takes those that it knows
+};
+
+// A module exports `ferry_backend`, through FERRY_DEFINE_BACKEND. `open` throws
+// FERRY_ERROR_UNSUPPORTED, with the reason, if the machine has no device that it can use.
+struct Backend {
+  const char* version;
+  std::unique_ptr<Device> (*open)(const DeviceOptions& options);
+};
+
+#define FERRY_DEFINE_BACKEND(open) \
+  extern "C" FERRY_API const ::ferry::Backend ferry_backend { FERRY_VERSION, open }
+
+}  // namespace ferry

@@ -1,0 +1,43 @@
+// What a queue executes. Addresses are the device's.
+//
+// Commands start in order. Consecutive copies may overlap; any other command starts only when all
+// before it have finished, and holds back those after it.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "kernels/common/wait.hpp"
+
+namespace ferry {
+
+// `height` rows of `width` bytes, both at least 1, with any alignment. Pitches are at least
+// `width`.
+struct Copy {
+  void* to;
+  const void* from;
+  uint64_t width, height;
+  uint64_t to_pitch, from_pitch;
+
+  bool contiguous() const { return height == 1 || (to_pitch == width && from_pitch == width); }
+};
+
+struct Signal {
+  uint32_t* word;
+  uint32_t value;
+};
+
+// Holds the queue until one of this rank's round signals is kRaised. An engine needs no deadline
+// for it: the round's `close` step awaits the same word, and raises it after a fault.
+struct Wait {
+  Awaited awaited;
+};
+
+// Writes the device's now_ticks() to a 32-byte aligned word in pinned host memory.
+struct Stamp {
+  uint64_t* ticks;
+};
+
+using Command = std::variant<Copy, Signal, Wait, Stamp>;
+
+}  // namespace ferry

@@ -1,0 +1,97 @@
+// The GEMM's half of a plan: the order of its tiles, and the chunks that each must wait for.
+// The planner, the checker, the cost model and every kernel read it through the functions here.
+// It travels as a kernel argument, so a captured graph owns its copy.
+#pragma once
+
+#include "kernels/common/control.hpp"
+#include "kernels/common/portable.hpp"
+
+namespace ferry {
+
+inline constexpr int kMaxStrips = kMaxChunks + 4;
+
+// Rows of C whose tiles come together in the order. Tiles start at `begin`; the last may be short.
+struct Strip {
+  int32_t begin, end;
+};
+
+// Chunk c covers these rows of A from column `k_begin` on, and raises round signal c.
+struct Arrival {
+  int32_t row_begin, row_end;
+  int32_t k_begin;
+  int32_t sender;
+};
+
+struct Schedule {
+  int32_t m, n, k;  // n is this rank's
+  int32_t tile_m, tile_n;
+  int32_t group_m;  // rows of tiles walked together, a column at a time, to reuse B
+  // These rows are read from the rank's own input, and all others from the gathered copy.
+  // No strip crosses either bound.
+  int32_t input_begin, input_end;
+  int32_t strip_count, chunk_count;
+  Strip strips[kMaxStrips];  // local rows first, then as they arrive
+  Arrival chunks[kMaxChunks];
+};
+
+// A tile may write only rows x columns of C: the rows that follow can belong to another tile.
+struct Tile {
+  int32_t row, rows;
+  int32_t column, columns;
+  bool from_input;
+};
+
+FERRY_HD int64_t tiles_in(const Schedule& schedule, const Strip& strip) {
+  return int64_t{ceil_div(strip.end - strip.begin, schedule.tile_m)} *
+         ceil_div(schedule.n, schedule.tile_n);
+}
+
+// The planner keeps this at or under 2^30.
+FERRY_HD int64_t tile_count(const Schedule& schedule) {
+  int64_t count = 0;
+  for (int i = 0; i < schedule.strip_count; ++i) count += tiles_in(schedule, schedule.strips[i]);
+  return count;
+}
+
+// The tile order. Worker w of W takes tiles w, w + W, ...
+class TileOrder {
+ public:
+  FERRY_HD explicit TileOrder(const Schedule& schedule) : schedule_(schedule) {}
+
+  // Returns false past the last tile. `index` must not go down from call to call.
+  FERRY_HD bool find(int32_t index, Tile& tile) {
+    const Schedule& s = schedule_;
+    for (; strip_ < s.strip_count; ++strip_) {
+      const auto tiles = static_cast<int32_t>(tiles_in(s, s.strips[strip_]));
+      if (index - first_ < tiles) break;
+      first_ += tiles;
+    }
+    if (strip_ == s.strip_count) return false;
+
+    const Strip strip = s.strips[strip_];
+    const int32_t tile_rows = ceil_div(strip.end - strip.begin, s.tile_m);
+    const int32_t full_height = lesser(s.group_m, tile_rows);
+    const int32_t per_group = full_height * ceil_div(s.n, s.tile_n);
+    const int32_t top = (index - first_) / per_group * full_height;
+    const int32_t within = (index - first_) % per_group;
+    const int32_t height = lesser(full_height, tile_rows - top);  // the last group may be short
+
+    tile.row = strip.begin + (top + within % height) * s.tile_m;
+    tile.rows = lesser(s.tile_m, strip.end - tile.row);
+    tile.column = within / height * s.tile_n;
+    tile.columns = lesser(s.tile_n, s.n - tile.column);
+    tile.from_input = tile.row >= s.input_begin && tile.row < s.input_end;
+    return true;
+  }
+
+ private:
+  const Schedule& schedule_;
+  int32_t strip_ = 0;
+  int32_t first_ = 0;  // the index of that strip's first tile
+};
+
+FERRY_HD bool feeds(const Arrival& chunk, const Tile& tile) {
+  return chunk.row_begin < tile.row + tile.rows && tile.row < chunk.row_end;
+}
+
+}  // namespace ferry

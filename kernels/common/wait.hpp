@@ -1,0 +1,99 @@
+// Waits that always end, for host and device.
+//
+// A wait polls its word with relaxed loads. Only once it has lasted a while does it look at the
+// board, which is across the host link, for poison and for the deadline. The first thread of a rank
+// to give up claims Control::failed, fills the rank's fault, and publishes it by poisoning the
+// board. Every later wait of that rank then ends at once, and work runs on to its end with
+// meaningless data, which the host never reports as good because it reads the same poison.
+#pragma once
+
+#include "kernels/common/control.hpp"
+#include "kernels/common/portable.hpp"
+
+namespace ferry {
+
+// What a kernel needs in order to wait. Addresses are the device's.
+struct Watch {
+  Control* control;
+  Board* board;
+  int32_t rank;
+  uint32_t check_ticks;  // between two looks at the board
+};
+
+FERRY_HD bool has_failed(const Watch& watch) { return load_relaxed(&watch.control->failed) != 0; }
+
+FERRY_HD void report_fault(const Watch& watch, Fault fault) {
+  if (compare_and_swap(&watch.control->failed, 0U, 1U) != 0) return;
+  if (load_relaxed(&watch.board->poison) != 0) return;
+  fault.round = load_relaxed(&watch.control->round);
+  watch.board->ranks[watch.rank].fault = fault;
+  fence_release();
+  store_relaxed(&watch.board->poison, static_cast<uint32_t>(1 + watch.rank));
+  fence_release();
+}
+
+// Whether the rank has failed and every peer can see that. Only then may its gates be released.
+FERRY_HD bool has_poisoned(const Watch& watch) {
+  if (!has_failed(watch)) return false;
+  // The thread that claimed the fault waits for nothing, so this ends.
+  for (uint32_t polls = 0; load_relaxed(&watch.board->poison) == 0; ++polls) relax(polls);
+  fence_release();
+  return true;
+}
+
+enum class Outcome { kReady, kAbandoned, kTimedOut };
+
+// Polls until ready(). It does not acquire, and leaves reporting a timeout to the caller.
+template <typename Ready>
+FERRY_HD Outcome poll_until(const Watch& watch, Ready ready) {
+  if (ready()) return Outcome::kReady;
+  const uint64_t start = now_ticks();
+  uint64_t checked = start;
+  for (uint32_t polls = 0;; polls += polls < UINT32_MAX) {
+    if (polls % 16 == 0 && has_failed(watch)) return Outcome::kAbandoned;
+    relax(polls);
+    const uint64_t now = now_ticks();  // before the poll, so that a long preemption is no timeout
+    if (ready()) return Outcome::kReady;
+    if (now - checked < watch.check_ticks) continue;
+    checked = now;
+    if (load_relaxed(&watch.board->poison) != 0) {
+      store_relaxed(&watch.control->failed, 1U);
+      return Outcome::kAbandoned;
+    }
+    if (now - start > load_relaxed(&watch.board->ranks[watch.rank].timeout_ticks)) {
+      return Outcome::kTimedOut;
+    }
+  }
+}
+
+// A word to wait for, and how to name it in a fault.
+struct Awaited {
+  const uint32_t* word;
+  uint32_t value;
+  FaultKind kind;
+  int32_t peer;
+  int32_t index;
+};
+
+FERRY_HD bool has_reached(uint32_t seen, uint32_t value) {
+  return static_cast<int32_t>(seen - value) >= 0;
+}
+
+// Returns whether the word arrived. The caller acquires afterwards.
+FERRY_HD bool await(const Watch& watch, const Awaited& awaited) {
+  uint32_t seen = 0;
+  const Outcome outcome = poll_until(watch, [&] {
+    seen = load_relaxed(awaited.word);
+    return has_reached(seen, awaited.value);
+  });
+  if (outcome == Outcome::kTimedOut) {
+    report_fault(watch, {awaited.kind, awaited.peer, awaited.index, 0, awaited.value, seen});
+  }
+  return outcome == Outcome::kReady;
+}
+
+FERRY_HD Awaited round_signal(const Watch& watch, int index, int peer) {
+  return {&watch.control->signals[index], kRaised, FaultKind::kRoundTimeout, peer, index};
+}
+
+}  // namespace ferry
