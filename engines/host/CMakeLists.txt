@@ -1,1 +1,2 @@
 ferry_add_library(ferry_host_engine SOURCES decode.cpp engine.cpp transfers.cpp LINK ferry_sdma)
+ferry_add_backend(host SOURCES device.cpp queue.cpp LINK ferry_host_engine ferry_host_kernels)

@@ -65,6 +65,7 @@ void Engine::run() {
   pthread_setname_np(pthread_self(), "ferry-engine");
   uint64_t position = rptr_;
   try {
+    if (options_.on_start) options_.on_start();
     while (await_packet()) {
       position = rptr_;
       const Decoded packet = fetch();
@@ -83,6 +84,7 @@ bool Engine::await_packet() {
     const uint32_t wakeups = load_relaxed(&wakeups_);
     if (stopping_) return false;
     if (load_relaxed(&doorbell_) != rptr_ && mode_ != Mode::kStalled) return true;
+    if (options_.on_idle) options_.on_idle();
     transfers_.finish_all();
     sleep_on(&wakeups_, wakeups, kIdleSleep);
   }

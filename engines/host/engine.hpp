@@ -25,7 +25,10 @@ struct EngineOptions {
   uint64_t ring_bytes = 64 << 10;  // a power of two, at least 256
   uint64_t first_position = 0;     // where the ring's counters start; a multiple of 4
   std::optional<uint64_t> hostile_seed;
-  std::function<void(const std::string&)> on_fault;  // called at most once, on the engine's thread
+  // All optional, and called on the engine's thread.
+  std::function<void(const std::string&)> on_fault;  // at most once
+  std::function<void()> on_start;
+  std::function<void()> on_idle;  // before each sleep; it may submit
 };
 
 class Engine {

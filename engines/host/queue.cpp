@@ -1,0 +1,63 @@
+#include "engines/host/queue.hpp"
+
+namespace ferry::host {
+
+EngineQueue::EngineQueue(const Membership& membership, int peer, const Mischief& mischief)
+    : watch_(membership.watch),
+      peer_(peer),
+      mischief_(mischief),
+      backlog_(sdma::address_of(&scratch_)),
+      engine_({.hostile_seed = mischief.hostile_seed,
+               .on_fault =
+                   [report = membership.report_fault, peer](const std::string& fault) {
+                     report(FERRY_ERROR_SYSTEM,
+                            fmt::format("the engine that serves rank {} halted: {}", peer, fault));
+                   },
+               .on_start = membership.bind_thread,
+               .on_idle =
+                   [this] {
+                     const std::lock_guard lock(mutex_);
+                     feed();
+                   }}) {}
+
+std::string EngineQueue::description() const {
+  return mischief_.hostile_seed ? "SDMA packets on a hostile host thread"
+                                : "SDMA packets on a host thread";
+}
+
+void EngineQueue::submit(std::span<const Command> commands) {
+  if (commands.empty() || has_failed(watch_)) return;
+  if (mischief_.stall_after == submissions_) engine_.stall();
+  if (mischief_.fail_after == submissions_) engine_.inject_fault();
+  ++submissions_;
+  idle_ = ticketed_ = false;
+
+  const std::lock_guard lock(mutex_);
+  backlog_.append(commands);
+  // A ticket now spares finish() a round trip, but after a copy it would keep the next from
+  // overlapping it.
+  if (!backlog_.ends_in_copy()) append_ticket();
+  feed();
+}
+
+void EngineQueue::finish() {
+  if (std::exchange(idle_, true)) return;
+  if (!ticketed_) {
+    const std::lock_guard lock(mutex_);
+    append_ticket();
+    feed();
+  }
+  if (!await(watch_, {&finished_, ticket_, FaultKind::kQueueTimeout, peer_, 0})) engine_.stop();
+}
+
+void EngineQueue::append_ticket() {
+  const Command ticket = Signal{&finished_, ++ticket_};
+  backlog_.append({&ticket, 1});
+  ticketed_ = true;
+}
+
+void EngineQueue::feed() {
+  if (!backlog_.empty()) backlog_.feed(engine_.ring(), [] { return true; });
+}
+
+}  // namespace ferry::host

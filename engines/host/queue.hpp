@@ -1,0 +1,54 @@
+// A queue of the host back end: commands become packets, which an engine thread executes.
+//
+// The rank's thread appends to the backlog and moves what fits into the ring; the engine moves the
+// rest whenever it runs dry. A mutex covers both, so submitting never waits for the engine.
+// The engine reports progress by a fence that stores the latest ticket to `finished_`.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "engines/backend.hpp"
+#include "engines/host/engine.hpp"
+#include "engines/sdma/commands.hpp"
+
+namespace ferry::host {
+
+// Misbehaviour on request, for tests.
+struct Mischief {
+  std::optional<uint64_t> hostile_seed;
+  std::optional<uint64_t> stall_after;  // this many submissions
+  std::optional<uint64_t> fail_after;
+};
+
+class EngineQueue : public Queue {
+ public:
+  EngineQueue(const Membership& membership, int peer, const Mischief& mischief);
+  ~EngineQueue() override { finish(); }
+
+  std::string description() const override;
+
+  void submit(std::span<const Command> commands);
+  // Waits, with the deadline, for all that was submitted. After a fault it stops the engine
+  // instead. Either way the engine is then done with the caller's memory.
+  void finish();
+
+ private:
+  void append_ticket();
+  void feed();
+
+  Watch watch_;
+  int peer_;
+  Mischief mischief_;
+  uint64_t submissions_ = 0;
+  bool idle_ = true;       // nothing was submitted since finish()
+  bool ticketed_ = false;  // the latest ticket follows all that was submitted
+  uint32_t ticket_ = 0;
+  uint32_t finished_ = 0;
+  uint32_t scratch_ = 0;
+  std::mutex mutex_;
+  sdma::Backlog backlog_;
+  Engine engine_;  // last, as its thread uses the others
+};
+
+}  // namespace ferry::host

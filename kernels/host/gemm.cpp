@@ -1,0 +1,141 @@
+#include "kernels/host/gemm.hpp"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+
+#include "kernels/host/convert.hpp"
+
+namespace ferry::host {
+namespace {
+
+// Operands are widened one step of K at a time, so that OpenBLAS finds them in the cache and main
+// memory is only ever read at 2 bytes an element.
+constexpr int32_t kStep = 256;
+constexpr int32_t kSkew = 16;  // keeps the rows of a block out of one another's cache sets
+constexpr double kFlopsWorthAThread = 1e7;
+
+// A block of fp32 in a worker's scratch.
+struct Block {
+  float* data;
+  int32_t ld;
+
+  float* row(int64_t index) const { return data + index * ld; }
+};
+
+Block widen_block(ferry_dtype dtype, const uint16_t* from, int64_t ld, int32_t rows,
+                  int32_t columns, float* scratch) {
+  const Block block{scratch, columns + kSkew};
+  for (int64_t y = 0; y < rows; ++y) widen(dtype, from + y * ld, block.row(y), columns);
+  return block;
+}
+
+class Worker {
+ public:
+  // Room for any one of A's step, B's step and the tile of C.
+  static size_t block_floats(const Schedule& schedule) {
+    const size_t side = std::max({schedule.tile_m, schedule.tile_n, kStep});
+    return side * (side + kSkew);
+  }
+
+  Worker(const GemmArgs& args, int index, float* scratch)
+      : args_(args),
+        index_(index),
+        waiter_(args, index),
+        a_(scratch),
+        b_(a_ + block_floats(args.schedule)),
+        sums_{b_ + block_floats(args.schedule), args.schedule.tile_n + kSkew} {}
+
+  void run(int workers) {
+    TileOrder order(args_.schedule);
+    Tile tile{};
+    for (int32_t i = index_; order.find(i, tile) && !abandoned(); i += workers) compute(tile);
+  }
+
+ private:
+  bool abandoned() const { return load_relaxed(&args_.watch.board->poison) != 0; }
+
+  void compute(const Tile& tile) {
+    int32_t k_end = waiter_.await_column(tile, 0).k_end;
+    const uint64_t begin = args_.log != nullptr ? now_ticks() : 0;
+    for (int32_t k = 0; k < args_.schedule.k;) {
+      if (k == k_end) k_end = waiter_.await_column(tile, k).k_end;
+      if (abandoned()) return;
+      const int32_t depth = lesser(kStep, k_end - k);
+      accumulate(tile, k, depth);
+      k += depth;
+    }
+    store(tile);
+    if (args_.log != nullptr) record_tile(args_, index_, tile, begin);
+  }
+
+  void accumulate(const Tile& tile, int32_t k, int32_t depth) {
+    const int64_t lda = tile.from_input ? args_.ld_input : args_.ld_gathered;
+    const uint16_t* rows = tile.from_input
+                               ? args_.input + (tile.row - args_.schedule.input_begin) * lda
+                               : args_.gathered + tile.row * lda;
+    const Block a = widen_block(args_.dtype, rows + k, lda, tile.rows, depth, a_);
+    const bool nk = args_.b_layout == FERRY_LAYOUT_NK;
+    const Block b = nk ? widen_block(args_.dtype, args_.b + tile.column * args_.ldb + k, args_.ldb,
+                                     tile.columns, depth, b_)
+                       : widen_block(args_.dtype, args_.b + k * args_.ldb + tile.column, args_.ldb,
+                                     depth, tile.columns, b_);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, tile.rows,
+                tile.columns, depth, 1, a.data, a.ld, b.data, b.ld, k == 0 ? 0 : 1, sums_.data,
+                sums_.ld);
+  }
+
+  void store(const Tile& tile) {
+    float* bias = b_;
+    if (args_.bias != nullptr) widen(args_.dtype, args_.bias + tile.column, bias, tile.columns);
+    for (int64_t y = 0; y < tile.rows; ++y) {
+      float* sums = sums_.row(y);
+      if (args_.bias != nullptr) {
+        for (int32_t x = 0; x < tile.columns; ++x) sums[x] += bias[x];
+      }
+      narrow(args_.dtype, sums, args_.c + (tile.row + y) * args_.ldc + tile.column, tile.columns);
+    }
+  }
+
+  const GemmArgs& args_;
+  int index_;
+  ChunkWaiter waiter_;
+  float* a_;
+  float* b_;
+  Block sums_;
+};
+
+int count_workers(const GemmArgs& args) {
+  // A shared OpenBLAS is the application's to configure. If it has threads, they do the spreading.
+  if (openblas_get_num_threads() > 1) return 1;
+  const Schedule& s = args.schedule;
+  const auto worthwhile = static_cast<int64_t>(
+      lesser(2.0 * s.m * s.n * s.k / kFlopsWorthAThread, static_cast<double>(args.workers)));
+  return static_cast<int>(greater<int64_t>(lesser(worthwhile, tile_count(s)), 1));
+}
+
+}  // namespace
+
+Gemm::Gemm() {
+#if FERRY_PRIVATE_OPENBLAS
+  static std::once_flag once;
+  std::call_once(once, [] { openblas_set_num_threads(1); });
+#endif
+}
+
+std::vector<GemmKernel> Gemm::kernels() { return {{256, 256, 1, 50e9}, {64, 64, 1, 30e9}}; }
+
+void Gemm::run(const GemmArgs& args) {
+  const int workers = count_workers(args);
+  if (std::ssize(scratch_) < workers) scratch_.resize(workers);
+  for (int i = 0; i < workers; ++i) scratch_[i].resize(3 * Worker::block_floats(args.schedule));
+
+  const auto work = [&](int index) { Worker(args, index, scratch_[index].data()).run(workers); };
+  std::vector<std::jthread> threads(workers - 1);
+  for (int i = 1; i < workers; ++i) threads[i - 1] = std::jthread(work, i);
+  work(0);
+}
+
+}  // namespace ferry::host

@@ -1,0 +1,26 @@
+// The polling GEMM on CPU cores. It walks the same tiles and awaits the same signals as the GPU
+// kernels, and multiplies each tile with OpenBLAS.
+//
+// A worker is a thread, and the caller is worker 0. Each writes only its own tiles of C and its own
+// scratch. run() joins them all, which publishes C. One thread at a time uses a Gemm.
+#pragma once
+
+#include <vector>
+
+#include "kernels/common/gemm.hpp"
+
+namespace ferry::host {
+
+class Gemm {
+ public:
+  Gemm();
+
+  static std::vector<GemmKernel> kernels();
+
+  void run(const GemmArgs& args);
+
+ private:
+  std::vector<std::vector<float>> scratch_;  // of each worker
+};
+
+}  // namespace ferry::host
