@@ -125,7 +125,7 @@ Gemm::Gemm() {
 #endif
 }
 
-std::vector<GemmKernel> Gemm::kernels() { return {{256, 256, 1, 50e9}, {64, 64, 1, 30e9}}; }
+std::vector<GemmKernel> Gemm::kernels() { return {{256, 256, 1, 65e9}, {64, 64, 1, 55e9}}; }
 
 void Gemm::run(const GemmArgs& args) {
   const int workers = count_workers(args);

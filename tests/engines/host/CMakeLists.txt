@@ -1,1 +1,3 @@
-ferry_add_test(host_engine_test SOURCES decode_test.cpp engine_test.cpp LINK ferry_host_engine)
+ferry_add_test(host_engine_test SOURCES decode_test.cpp engine_test.cpp queue_test.cpp
+               LINK ferry_host_engine)
+ferry_add_test(host_gemm_test SOURCES convert_test.cpp gemm_test.cpp LINK ferry_host_kernels)
