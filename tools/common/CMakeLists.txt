@@ -1,0 +1,1 @@
+ferry_add_library(ferry_tools_common SOURCES half.cpp reference.cpp)

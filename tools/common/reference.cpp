@@ -1,0 +1,184 @@
+#include "tools/common/reference.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cfloat>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "tools/common/half.hpp"
+
+namespace ferry {
+namespace {
+
+constexpr int64_t kLongestRun = 512;
+constexpr int64_t kRunsAtOnce = 32;
+// By Hoeffding's inequality, errors summed with random signs pass this multiple of their norm with
+// a probability under 3e-14.
+constexpr double kDeviations = 8;
+
+double dot(const double* x, const double* y, int64_t count) {
+  std::array<double, 8> sums{};
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 8; ++lane) sums[lane] += x[i + lane] * y[i + lane];
+  }
+  double sum = 0;
+  for (; i < count; ++i) sum += x[i] * y[i];
+  for (const double part : sums) sum += part;
+  return sum;
+}
+
+// The bias counts as one more column of B, against a column of ones in A.
+class Checker {
+ public:
+  Checker(const Product& product, int64_t run)
+      : p_(product),
+        values_(half_values(product.dtype)),
+        run_(run),
+        depth_(product.k + (product.bias ? 1 : 0)),
+        row_(depth_, 1.0),
+        column_(depth_) {
+    if (p_.lda == 0) p_.lda = p_.k;
+    if (p_.ldb == 0) p_.ldb = p_.b_layout == FERRY_LAYOUT_NK ? p_.k : p_.n;
+    if (p_.ldc == 0) p_.ldc = p_.n;
+    const bool bf16 = p_.dtype == FERRY_BF16;
+    rounding_ = bf16 ? 0x1p-8 : 0x1p-11;
+    underflow_ = bf16 ? FLT_MIN * static_cast<double>(depth_) : 0x1p-25;
+    largest_ = values_[bf16 ? 0x7f7f : 0x7bff];
+    // Rounding errors add up as a random walk. Matrix units also truncate, once in 16 terms.
+    const auto terms = static_cast<double>(depth_);
+    accumulation_ = 0x1p-23 * (16 + 2 * std::sqrt(terms) + terms / 32);
+    verdict_.projected = run > 1;
+  }
+
+  Verdict check() {
+    for (first_ = 0; first_ < p_.n; first_ += run_ * kRunsAtOnce) {
+      const int64_t last = std::min(p_.n, first_ + run_ * kRunsAtOnce);
+      fold_columns(last);
+      for (int64_t i = 0; i < p_.m; ++i) {
+        load_row(i);
+        for (int64_t j = first_; j < last; j += run_) check_run(i, j, std::min(last, j + run_));
+      }
+    }
+    return verdict_;
+  }
+
+ private:
+  void load_row(int64_t i) {
+    for (int64_t x = 0; x < p_.k; ++x) row_[x] = values_[p_.a[i * p_.lda + x]];
+    row_norm_ = std::sqrt(dot(row_.data(), row_.data(), depth_));
+  }
+
+  void load_column(int64_t j) {
+    const bool nk = p_.b_layout == FERRY_LAYOUT_NK;
+    const uint16_t* start = p_.b + (nk ? j * p_.ldb : j);
+    const int64_t step = nk ? 1 : p_.ldb;
+    for (int64_t x = 0; x < p_.k; ++x) column_[x] = values_[start[x * step]];
+    if (p_.bias) column_[p_.k] = values_[p_.bias[j]];
+  }
+
+  double* fold_of(int64_t j) { return folds_.data() + (j - first_) / run_ * depth_; }
+
+  // Sums each run's finite columns of B^T, with their signs.
+  void fold_columns(int64_t last) {
+    folds_.assign((last - first_ + run_ - 1) / run_ * depth_, 0.0);
+    signs_.clear();
+    norms_.clear();
+    for (int64_t j = first_; j < last; ++j) {
+      load_column(j);
+      const double sign = run_ > 1 && (generator_() & 1) ? -1 : 1;
+      signs_.push_back(sign);
+      norms_.push_back(std::sqrt(dot(column_.data(), column_.data(), depth_)));
+      if (!std::isfinite(norms_.back())) continue;
+      double* fold = fold_of(j);
+      for (int64_t x = 0; x < depth_; ++x) fold[x] += sign * column_[x];
+    }
+  }
+
+  void check_run(int64_t i, int64_t begin, int64_t end) {
+    double seen = 0;
+    double expected = std::isfinite(row_norm_) ? dot(row_.data(), fold_of(begin), depth_) : 0;
+    double squared_bounds = 0;
+    for (int64_t j = begin; j < end; ++j) {
+      const double c = values_[p_.c[i * p_.ldc + j]];
+      const double sign = signs_[j - first_];
+      const double reach = row_norm_ * norms_[j - first_];  // no partial sum is larger
+      if (!std::isfinite(reach)) {
+        ++verdict_.non_finite;
+        if (std::isfinite(c)) reject("C[{}, {}] is {}, but its inputs are not finite", i, j, c);
+      } else if (!std::isfinite(c)) {
+        if (!verdict_.ok()) return;  // each of these costs a dot product
+        expected -= sign * check_overflow(i, j, c, reach);
+        squared_bounds += std::pow(accumulation_ * reach, 2);
+      } else {
+        const double bound = rounding_ * std::abs(c) + accumulation_ * reach + underflow_;
+        seen += sign * c;
+        squared_bounds += bound * bound;
+      }
+    }
+
+    const double error = seen - expected;
+    verdict_.squared_error += error * error;
+    verdict_.squared_reference += expected * expected;
+    const auto count = static_cast<double>(end - begin);
+    const double allowed = std::sqrt(std::min(count, kDeviations * kDeviations) * squared_bounds);
+    if (std::abs(error) <= allowed) return;
+    if (run_ == 1) {
+      reject("C[{}, {}] is {:.6g}, not {:.6g}", i, begin, seen, expected);
+    } else {
+      reject("a random projection of C[{}, {}:{}] is {:.6g}, not {:.6g} +- {:.2g}", i, begin, end,
+             seen, expected, allowed);
+    }
+  }
+
+  // For an infinite or NaN result of finite inputs. Returns the exact value.
+  double check_overflow(int64_t i, int64_t j, double c, double reach) {
+    load_column(j);
+    const double exact = dot(row_.data(), column_.data(), depth_);
+    const bool too_large = std::isinf(c) && std::signbit(c) == std::signbit(exact) &&
+                           std::abs(exact) + accumulation_ * reach > largest_;
+    if (too_large || reach > FLT_MAX) {
+      ++verdict_.non_finite;
+    } else {
+      reject("C[{}, {}] is {}, not {:.6g}", i, j, c, exact);
+    }
+    return exact;
+  }
+
+  template <typename... Args>
+  void reject(fmt::format_string<Args...> format, Args&&... args) {
+    if (verdict_.ok()) verdict_.mismatch = fmt::format(format, std::forward<Args>(args)...);
+  }
+
+  Product p_;
+  std::span<const float, 65536> values_;
+  int64_t run_;  // columns that are summed together
+  int64_t depth_;
+  double rounding_, underflow_, largest_, accumulation_;
+  std::mt19937_64 generator_{1};  // NOLINT(bugprone-random-generator-seed): verdicts repeat
+  Verdict verdict_;
+
+  std::vector<double> row_, column_;
+  double row_norm_ = 0;
+  int64_t first_ = 0;  // the first of the columns that the vectors below describe
+  std::vector<double> folds_, signs_, norms_;
+};
+
+}  // namespace
+
+double Verdict::relative_error() const {
+  return squared_error == 0 ? 0 : std::sqrt(squared_error / squared_reference);
+}
+
+Verdict check_product(const Product& product, int64_t budget) {
+  if (product.m == 0 || product.n == 0) return {};
+  const int64_t runs = std::max<int64_t>(budget / std::max<int64_t>(product.m * product.k, 1), 1);
+  return Checker(product, std::min(kLongestRun, (product.n + runs - 1) / runs)).check();
+}
+
+}  // namespace ferry

@@ -1,0 +1,45 @@
+// Checks a GEMM's result against float64 arithmetic on the same inputs.
+#pragma once
+
+#include <ferry/ferry.h>
+
+#include <cstdint>
+#include <string>
+
+namespace ferry {
+
+// The claim that C = A x B^T + bias, in host memory. A leading dimension of 0 is the dense one.
+struct Product {
+  ferry_dtype dtype = FERRY_BF16;
+  ferry_layout b_layout = FERRY_LAYOUT_NK;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  const uint16_t* a = nullptr;
+  int64_t lda = 0;
+  const uint16_t* b = nullptr;
+  int64_t ldb = 0;
+  const uint16_t* bias = nullptr;  // optional
+  const uint16_t* c = nullptr;
+  int64_t ldc = 0;
+};
+
+struct Verdict {
+  std::string mismatch;  // the first wrong place and its values; empty if there is none
+  bool projected = false;
+  int64_t non_finite = 0;  // elements that are rightly infinite or NaN
+  // Sums of squares over the finite elements; estimates if `projected`.
+  double squared_error = 0;
+  double squared_reference = 0;
+
+  bool ok() const { return mismatch.empty(); }
+  double relative_error() const;  // in the Frobenius norm
+};
+
+// Each element may be off by its own rounding and by what accumulating in fp32 explains.
+//
+// A product of more than `budget` multiply-adds is checked by random projection: in every row, runs
+// of at most 512 columns are summed with random signs. That still finds one stale tile or chunk.
+Verdict check_product(const Product& product, int64_t budget = int64_t{1} << 28);
+
+}  // namespace ferry

@@ -1,0 +1,21 @@
+// Output files that appear whole or not at all. Both functions throw Failure.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace ferry {
+
+// Fails, as bad usage, unless write_file() could write there. It leaves nothing behind.
+void require_writable(const std::string& path);
+
+// Replaces the file with the pieces, joined. On any failure an existing file is left as it was.
+// A link is followed, permissions are kept, and a device or a pipe is simply written to.
+void write_file(const std::string& path, std::initializer_list<std::string_view> pieces);
+
+inline void write_file(const std::string& path, std::string_view contents) {
+  write_file(path, {contents});
+}
+
+}  // namespace ferry

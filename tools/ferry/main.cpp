@@ -1,0 +1,188 @@
+// The ferry command: parses its arguments, runs a subcommand and reports its failure.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <csignal>
+#include <cstdio>
+#include <string_view>
+
+#include "tools/ferry/doctor_command.hpp"
+#include "tools/ferry/failure.hpp"
+#include "tools/ferry/run_command.hpp"
+#include "tools/ferry/text.hpp"
+#include "tools/ferry/topo_command.hpp"
+#if __has_include("tools/ferry/plan_command.hpp")
+#include "tools/ferry/plan_command.hpp"
+#endif
+
+namespace ferry {
+namespace {
+
+// An empty value is usually an unset shell variable, and must not pass for an absent option.
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& kind,
+                      std::string& value, const std::string& help) {
+  return app.add_option(name, value, help)->type_name(kind)->check([](const std::string& text) {
+    return std::string(text.empty() ? "its value is empty" : "");
+  });
+}
+
+// CLI11's own conversion reads 010 as octal, and saturates.
+template <typename Number>
+void add_number(CLI::App& app, const std::string& name, const std::string& kind,
+                std::optional<Number>& value, const std::string& help) {
+  const auto parse = [name, &value](const std::string& text) {
+    const char* last = text.data() + text.size();
+    const auto [end, error] = std::from_chars(text.data(), last, value.emplace());
+    if (error == std::errc::result_out_of_range) fail_usage("{} {} is out of range", name, text);
+    if (error != std::errc() || end != last) {
+      fail_usage("{} is '{}'; it must be a {}number", name, text,
+                 std::is_integral_v<Number> ? "whole " : "");
+    }
+  };
+  app.add_option_function<std::string>(name, parse, help)->type_name(kind);
+}
+
+void add_shape(CLI::App& app, ShapeOptions& shape) {
+  add_text(app, "operation", "OP", shape.operation, "ag-gemm");
+  add_number(app, "--ranks", "W", shape.ranks, "How many ranks (2)");
+  add_number(app, "-m", "M", shape.m, "Rows of A and of C, over all ranks (1024)");
+  add_number(app, "-n", "N", shape.n, "Columns of C, over all ranks (1024)");
+  add_number(app, "-k", "K", shape.k, "Columns of A (1024)");
+  add_text(app, "--dtype", "bf16|f16", shape.dtype, "The type of A, B and C (bf16)");
+  add_text(app, "--shard", "m", shape.shard, "The dimension along which A is split");
+  add_text(app, "--mover", "auto|engine", shape.mover, "What carries the chunks");
+  add_text(app, "--route", "direct|ring", shape.route, "To every peer, or forwarded round a ring");
+  add_text(app, "--b-layout", "nk|kn", shape.b_layout, "B is [N, K], the default, or [K, N]");
+  add_text(app, "--direction", "push|pull", shape.direction, "The owner's or the reader's engine");
+  add_number(app, "--chunk-bytes", "BYTES", shape.chunk_bytes, "What one signal covers");
+  add_number(app, "--k-slices", "COUNT", shape.k_slices, "Pieces along K of the last rows");
+  add_number(app, "--group-m", "COUNT", shape.group_m, "Rows of tiles walked together");
+  add_text(app, "--tile", "MxN", shape.tile, "Picks one of the back end's kernels");
+}
+
+void add_launch(CLI::App& app, LaunchOptions& launch, const std::string& backend_help) {
+  add_text(app, "--backend", "auto|host|cuda|rocm", launch.backend, backend_help);
+  app.add_flag("--threads", launch.threads, "Ranks are threads of one process");
+  app.add_option("--set", launch.settings, "A setting of the world; may be repeated")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  add_number(app, "--timeout", "SECONDS", launch.timeout, "The deadline of each wait");
+}
+
+void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
+
+CLI::App& add_run(CLI::App& ferry, RunOptions& options) {
+  CLI::App& app = *ferry.add_subcommand("run", "Run an operation, check it and time it");
+  add_shape(app, options.shape);
+  add_launch(app, options.launch, "auto is the first of rocm, cuda and host that works");
+  add_text(app, "--a", "FILE:TENSOR", options.a, "All of A, from a safetensors file (random)");
+  add_text(app, "--b", "FILE:TENSOR", options.b, "All of B, likewise");
+  add_text(app, "--out", "FILE", options.out, "Save all of C as tensor c of a safetensors file");
+  add_text(app, "--trace", "FILE", options.trace, "Save a timeline that Perfetto opens");
+  add_number(app, "--repeats", "COUNT", options.repeats, "Timings to take; 0 only checks");
+  add_number(app, "--seed", "SEED", options.seed, "Of the random inputs (0)");
+  add_json(app, options.json);
+  return app;
+}
+
+void add_machine(CLI::App& app, std::string& xml, std::string& kfd, std::string& machine) {
+  add_text(app, "--xml", "FILE", xml, "Read the machine from an hwloc XML file");
+  add_text(app, "--kfd", "DIR", kfd, "Read the machine from a copy of KFD's topology folder");
+  add_text(app, "--machine", "NAME", machine, "Use a built-in machine: mi300x");
+}
+
+#if __has_include("tools/ferry/plan_command.hpp")
+CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
+  CLI::App& app = *ferry.add_subcommand("plan", "Print an operation's plan and check it");
+  add_shape(app, options.shape);
+  add_machine(app, options.xml, options.kfd, options.machine);
+  add_json(app, options.json);
+  return app;
+}
+#endif
+
+CLI::App& add_topo(CLI::App& ferry, TopoOptions& options) {
+  CLI::App& app = *ferry.add_subcommand("topo", "Show the GPUs, their links and their engines");
+  add_machine(app, options.xml, options.kfd, options.machine);
+  add_text(app, "--svg", "FILE", options.svg, "Save a drawing");
+  add_text(app, "--capture", "DIR", options.capture, "Save the machine for --xml and --kfd");
+  add_json(app, options.json);
+  return app;
+}
+
+CLI::App& add_doctor(CLI::App& ferry, DoctorOptions& options) {
+  CLI::App& app = *ferry.add_subcommand("doctor", "Check that Ferry works on this machine");
+  add_launch(app, options.launch, "auto examines every back end");
+  add_number(app, "--ranks", "W", options.ranks, "How many ranks (one per GPU, at least 2)");
+  add_text(app, "--report", "FILE", options.report, "Where the report goes (ferry-doctor.txt)");
+  add_json(app, options.json);
+  return app;
+}
+
+void require_subcommand(std::string_view name) {
+  constexpr std::string_view kAdvice = "use run, plan, topo or doctor, or see ferry --help";
+  if (name.empty()) fail_usage("no subcommand was named; {}", kAdvice);
+  if (name == "tune" || name == "compare") {
+    fail_usage("subcommand '{}' is not available in this version; {}", name, kAdvice);
+  }
+  if (name != "run" && name != "plan" && name != "topo" && name != "doctor" && name != "-h" &&
+      name != "--help" && name != "--version") {
+    fail_usage("subcommand '{}' is unknown; {}", name, kAdvice);
+  }
+}
+
+int dispatch(int argc, char** argv) {
+  require_subcommand(argc > 1 ? argv[1] : "");
+
+  CLI::App app("Copy-engine communication overlapped with GEMM.", "ferry");
+  app.set_version_flag("--version", "ferry " FERRY_VERSION);
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(34);
+  RunOptions run;
+  TopoOptions topo;
+  DoctorOptions doctor;
+  const CLI::App& run_app = add_run(app, run);
+#if __has_include("tools/ferry/plan_command.hpp")
+  PlanOptions plan;
+  const CLI::App& plan_app = add_plan(app, plan);
+#endif
+  const CLI::App& topo_app = add_topo(app, topo);
+  add_doctor(app, doctor);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    fail_usage("{} (see ferry {} --help)", error.what(), argv[1]);
+  }
+
+#if __has_include("tools/ferry/plan_command.hpp")
+  if (plan_app.parsed()) return run_plan(plan);
+#endif
+#ifdef HAVE_TOPO
+  if (topo_app.parsed()) return run_topo(topo);
+#endif
+#ifdef HAVE_RUN
+  if (run_app.parsed()) return run_operation(run);
+#endif
+#ifdef HAVE_DOCTOR
+  return run_doctor(doctor);
+#endif
+  fail_usage("not built {} {}", run_app.parsed(), topo_app.parsed());
+}
+
+}  // namespace
+}  // namespace ferry
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error with a message
+  try {
+    const int status = ferry::dispatch(argc, argv);
+    if (std::fflush(stdout) != 0) ferry::fail_run("cannot write to standard output");
+    return status;
+  } catch (const std::exception& exception) {
+    const ferry::Failure failure = ferry::to_failure(exception);
+    std::fflush(stdout);
+    std::fprintf(stderr, "ferry: %s\n", ferry::one_line(failure.what()).c_str());
+    return failure.exit_status();
+  }
+}
