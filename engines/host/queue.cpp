@@ -4,14 +4,16 @@ namespace ferry::host {
 
 EngineQueue::EngineQueue(const Membership& membership, int peer, const Mischief& mischief)
     : watch_(membership.watch),
+      report_fault_(membership.report_fault),
       peer_(peer),
       mischief_(mischief),
       backlog_(sdma::address_of(&scratch_)),
       engine_({.hostile_seed = mischief.hostile_seed,
                .on_fault =
-                   [report = membership.report_fault, peer](const std::string& fault) {
-                     report(FERRY_ERROR_SYSTEM,
-                            fmt::format("the engine that serves rank {} halted: {}", peer, fault));
+                   [this, peer](const std::string& fault) {
+                     report_fault_(
+                         FERRY_ERROR_SYSTEM,
+                         fmt::format("the engine that serves rank {} halted: {}", peer, fault));
                    },
                .on_start = membership.bind_thread,
                .on_idle =
@@ -40,14 +42,19 @@ void EngineQueue::submit(std::span<const Command> commands) {
   feed();
 }
 
-void EngineQueue::finish() {
+void EngineQueue::finish() noexcept {
   if (std::exchange(idle_, true)) return;
-  if (!ticketed_) {
-    const std::lock_guard lock(mutex_);
-    append_ticket();
-    feed();
+  try {
+    if (!ticketed_) {
+      const std::lock_guard lock(mutex_);
+      append_ticket();
+      feed();
+    }
+    if (await(watch_, {&finished_, ticket_, FaultKind::kQueueTimeout, peer_, 0})) return;
+  } catch (const std::exception& error) {
+    report_fault_(FERRY_ERROR_SYSTEM, error.what());
   }
-  if (!await(watch_, {&finished_, ticket_, FaultKind::kQueueTimeout, peer_, 0})) engine_.stop();
+  engine_.stop();
 }
 
 void EngineQueue::append_ticket() {

@@ -31,13 +31,14 @@ class EngineQueue : public Queue {
   void submit(std::span<const Command> commands);
   // Waits, with the deadline, for all that was submitted. After a fault it stops the engine
   // instead. Either way the engine is then done with the caller's memory.
-  void finish();
+  void finish() noexcept;
 
  private:
   void append_ticket();
   void feed();
 
   Watch watch_;
+  std::function<void(ferry_status, const std::string&)> report_fault_;
   int peer_;
   Mischief mischief_;
   uint64_t submissions_ = 0;

@@ -163,15 +163,16 @@ TEST(Engine, AGigabyteAndOneByteArriveBeforeTheirOneSignal) {
 }
 
 // Two copies to one place, with no fence between them, show the order in which bytes landed.
+// They go in one submission, as an engine that runs dry lands all that it holds.
 std::vector<uint8_t> race_two_copies(std::optional<uint64_t> seed) {
   const std::vector<uint8_t> first(64, 1);
   const std::vector<uint8_t> second(64, 2);
   std::vector<uint8_t> target(64);
+  uint32_t done = 0;
   const Engine engine({.hostile_seed = seed});
   send(engine, sdma::linear_copy(address_of(target.data()), address_of(first.data()), 64),
-       sdma::linear_copy(address_of(target.data()), address_of(second.data()), 64));
-  uint32_t done = 0;
-  send(engine, sdma::fence(address_of(&done), 1));
+       sdma::linear_copy(address_of(target.data()), address_of(second.data()), 64),
+       sdma::fence(address_of(&done), 1));
   EXPECT_TRUE(reaches(done, 1));
   return target;
 }
