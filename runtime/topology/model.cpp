@@ -1,0 +1,90 @@
+#include "runtime/topology/model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace ferry {
+
+std::string to_string(const PciAddress& address) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", address.domain, address.bus, address.device,
+                     address.function);
+}
+
+std::optional<PciAddress> parse_pci_address(std::string_view text) {
+  PciAddress address;
+  char extra = 0;
+  const int fields = std::sscanf(std::string(text).c_str(), "%8x:%2x:%2x.%1x%c", &address.domain,
+                                 &address.bus, &address.device, &address.function, &extra);
+  return fields == 4 ? std::optional(address) : std::nullopt;
+}
+
+std::string_view to_string(GpuVendor vendor) {
+  return vendor == GpuVendor::kAmd ? "amd" : "nvidia";
+}
+
+std::string_view to_string(LinkKind kind) {
+  switch (kind) {
+    case LinkKind::kPcie:
+      return "pcie";
+    case LinkKind::kXgmi:
+      return "xgmi";
+    case LinkKind::kNvlink:
+      return "nvlink";
+    case LinkKind::kUnknown:
+      break;
+  }
+  return "unknown";
+}
+
+std::string_view to_string(LinkPath path) {
+  switch (path) {
+    case LinkPath::kSamePackage:
+      return "same-package";
+    case LinkPath::kDirect:
+      return "direct";
+    case LinkPath::kSwitched:
+      return "switched";
+    case LinkPath::kIndirect:
+      return "indirect";
+    case LinkPath::kUnknown:
+      break;
+  }
+  return "unknown";
+}
+
+std::string gfx_name(int gfx_version) {
+  return fmt::format("gfx{}{:x}{:x}", gfx_version / 10000, gfx_version / 100 % 100,
+                     gfx_version % 100);
+}
+
+std::optional<size_t> Topology::find(const DeviceAddress& device) const {
+  const auto first = [&](auto&& matches) -> std::optional<size_t> {
+    const auto found = std::ranges::find_if(gpus, matches);
+    if (found == gpus.end()) return std::nullopt;
+    return found - gpus.begin();
+  };
+  if (device.gpu_id != 0) {
+    if (auto index = first([&](const Gpu& gpu) { return gpu.gpu_id == device.gpu_id; })) {
+      return index;
+    }
+  }
+  if (!device.pci.known()) return std::nullopt;
+  const auto in_package = [&](const Gpu& gpu) { return gpu.pci == device.pci.function_zero(); };
+  const int partition = static_cast<int>(device.pci.function);
+  if (auto index = first([&](const Gpu& gpu) {
+        if (gpu.vendor == GpuVendor::kAmd && gpu.partition) {
+          return in_package(gpu) && gpu.partition == partition;
+        }
+        return gpu.pci == device.pci;
+      })) {
+    return index;
+  }
+  // Without KFD only the package is known, and it stands for each of its partitions.
+  return first([&](const Gpu& gpu) {
+    return gpu.vendor == GpuVendor::kAmd && !gpu.kfd_node && in_package(gpu);
+  });
+}
+
+}  // namespace ferry
