@@ -1,0 +1,55 @@
+// Adds the bias to a tile's sums, rounds them once, and stores them.
+#pragma once
+
+#include "kernels/common/gemm.hpp"
+#include "kernels/rocm/gemm/instructions.hpp"
+
+namespace ferry::rocm {
+
+// Stores the first `count` elements, in one access if that is all and the address allows.
+FERRY_DEVICE void store_elements(uint16_t* to, Piece piece, int count) {
+  if (count >= kPiece && is_piece_aligned(to)) {
+    *reinterpret_cast<Piece*>(to) = piece;
+    return;
+  }
+#pragma nounroll
+  for (int i = 0; i < lesser(count, kPiece); ++i) to[i] = piece[i / 2] >> i % 2 * 16;
+}
+
+// line_of_column() has left each lane whole pieces of C, so nothing goes through LDS.
+template <typename Shape, ferry_dtype Type>
+FERRY_DEVICE void store_tile(const GemmArgs& args, const Tile& tile,
+                             const Sums (&sums)[Shape::kFragmentsA][Shape::kFragmentsB]) {
+  const int thread = fresh_thread_index();
+  const int lane = thread % kWaveLanes;
+  const int first_row = Shape::wave_row(thread) + lane % kFragmentLines;
+  const int first_column = Shape::wave_column(thread) + lane / kFragmentLines * kPiece;
+  uint16_t* const corner = args.c + tile.row * args.ldc + tile.column;
+
+#pragma unroll
+  for (int b = 0; b < Shape::kFragmentsB; b += 2) {
+    const int column = first_column + b * kFragmentLines;
+    Vector<float, kPiece> bias = {};
+    if (args.bias != nullptr) {
+      const Piece piece = load_elements(args.bias + tile.column, column, tile.columns);
+#pragma unroll
+      for (int i = 0; i < kPiece; ++i) bias[i] = widen<Type>(piece[i / 2] >> i % 2 * 16);
+    }
+#pragma unroll
+    for (int a = 0; a < Shape::kFragmentsA; ++a) {
+      const int row = first_row + a * kFragmentLines;
+      if (row >= tile.rows) continue;
+      Sums low = sums[a][b];
+      Sums high = sums[a][b + 1];
+      pin_to_accumulators(low);
+      pin_to_accumulators(high);
+      low += bias.lo;
+      high += bias.hi;
+      const Piece piece = {narrow<Type>(low.lo), narrow<Type>(low.hi), narrow<Type>(high.lo),
+                           narrow<Type>(high.hi)};
+      store_elements(corner + row * args.ldc + column, piece, tile.columns - column);
+    }
+  }
+}
+
+}  // namespace ferry::rocm

@@ -1,0 +1,198 @@
+// One tile's sums, and the loops along K that add to them.
+//
+// Every thread of the workgroup makes the same calls. On entry to add() no wave may still need what
+// is in LDS, and on return none does.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/rocm/gemm/stager.hpp"
+
+namespace ferry::rocm {
+
+// Runs product(0 .. Products - 1) with move(0 .. Moves - 1) spread between them, so that the matrix
+// core stays busy while a wave issues its memory instructions. The last quarter has no move, which
+// lets the moves finish before anything waits for them.
+template <int Products, int Moves, typename Product, typename Move>
+FERRY_DEVICE void interleave(Product product, Move move) {
+  constexpr int kSpread = Products * 3 / 4;
+#pragma unroll
+  for (int i = 0; i < Products; ++i) {
+    product(i);
+#pragma unroll
+    for (int j = 0; j < ceil_div(Moves, kSpread); ++j) {
+      const int m = ceil_div(i * Moves, kSpread) + j;
+      if (m < lesser(Moves, ceil_div((i + 1) * Moves, kSpread))) move(m);
+    }
+    pin_schedule();
+  }
+}
+
+enum class Loads { kWide, kNarrow };
+
+template <typename Shape, ferry_dtype Type, ferry_layout Layout>
+class TileProduct {
+ public:
+  // A second stage saves one of the two barriers in a step. Only gfx950 has room for a large one.
+  static constexpr int kStages = 2 * Shape::kStageBytes <= kLdsBytes ? 2 : 1;
+  static constexpr int kSharedBytes = kStages * Shape::kStageBytes;
+  using WaveSums = Sums[Shape::kFragmentsA][Shape::kFragmentsB];
+
+  using StagerA = Stager<AlongK<Shape::kRows, false>>;
+  using StagerB =
+      Stager<std::conditional_t<Layout == FERRY_LAYOUT_NK, AlongK<Shape::kColumns, true>,
+                                AlongN<Shape::kColumns>>>;
+
+  FERRY_DEVICE TileProduct(char* lds, const Operand& a, const Operand& b)
+      : lds_(lds), a_(a), b_(b) {}
+
+  // Adds the terms from `k`, a multiple of kStepK, up to a greater `k_end`, and loads no others.
+  template <Loads Width>
+  FERRY_DEVICE void add(int32_t k, int32_t k_end) {
+    if constexpr (Width == Loads::kWide) {
+      add_pipelined(k, k_end);
+    } else {
+      add_narrow(k, k_end);
+    }
+  }
+
+  FERRY_DEVICE const WaveSums& sums() const { return sums_; }
+
+ private:
+  static constexpr int kReads = Shape::kFragmentsA + Shape::kFragmentsB;
+  static constexpr int kProducts = Shape::kFragmentsA * Shape::kFragmentsB;
+
+  // A wave's operands for half a step.
+  class Fragments {
+   public:
+    FERRY_DEVICE Fragments(int thread, int half)
+        : base_a_(fragment_base(Shape::wave_row(thread), thread)),
+          base_b_(fragment_base(Shape::wave_column(thread), thread)),
+          half_(half) {}
+
+    // Reads come in the order in which multiply() needs them.
+    FERRY_DEVICE void read(const char* stage, int i) {
+      const int offset = i < Shape::kFragmentsB
+                             ? Shape::kPanelB + fragment_offset(base_b_, i, half_)
+                             : fragment_offset(base_a_, i - Shape::kFragmentsB, half_);
+      pieces_[i] = *reinterpret_cast<const Piece*>(stage + offset);
+    }
+
+    FERRY_DEVICE void read_all(const char* stage) {
+#pragma unroll
+      for (int i = 0; i < kReads; ++i) read(stage, i);
+    }
+
+    FERRY_DEVICE void multiply(WaveSums& sums, int i) const {
+      const int a = i / Shape::kFragmentsB;
+      const int b = i % Shape::kFragmentsB;
+      sums[a][b] = multiply_add<Type>(pieces_[Shape::kFragmentsB + a], pieces_[b], sums[a][b]);
+    }
+
+   private:
+    int base_a_, base_b_, half_;
+    Piece pieces_[kReads];
+  };
+
+  // The main loop. While step s is multiplied, step s + 1 goes from registers to LDS and step s + 2
+  // from memory to registers. Steps past `k_end` load nothing, so the loop needs no branch inside.
+  FERRY_DEVICE void add_pipelined(int64_t k, int32_t k_end) {
+    const int thread = fresh_thread_index();
+    StagerA a(a_, thread);
+    StagerB b(b_, thread);
+    Fragments front(thread, 0);
+    Fragments back(thread, 1);
+    int32_t remaining = k_end - k;
+    const auto aim = [&](int steps_ahead) {
+      a.aim(k + steps_ahead * kStepK, remaining - steps_ahead * kStepK);
+      b.aim(k + steps_ahead * kStepK, remaining - steps_ahead * kStepK);
+    };
+
+    aim(0);
+    a.load_all();
+    b.load_all();
+    aim(1);
+    pin_schedule();
+#pragma unroll
+    for (int i = 0; i < kMoves; ++i) {
+      move(a, b, lds_, i);
+      pin_schedule();  // the loop's waits are exact only if loads are in flight in its own order
+    }
+    sync_workgroup();
+    front.read_all(lds_);
+
+    int stage = 0;
+#pragma nounroll
+    do {
+      aim(2);
+      interleave<kProducts / 2, kReads>([&](int i) { front.multiply(sums_, i); },
+                                        [&](int i) { back.read(lds_ + stage, i); });
+      if constexpr (kStages == 1) {
+        sync_workgroup();
+      } else {
+        stage ^= Shape::kStageBytes;
+      }
+      interleave<kProducts, kMoves>(
+          [&](int i) {
+            if (i < kProducts / 2) {
+              front.multiply(sums_, i + kProducts / 2);
+            } else {
+              back.multiply(sums_, i - kProducts / 2);
+            }
+          },
+          [&](int i) { move(a, b, lds_ + stage, i); });
+      sync_workgroup();
+      interleave<kProducts / 2, kReads>([&](int i) { back.multiply(sums_, i + kProducts / 2); },
+                                        [&](int i) { front.read(lds_ + stage, i); });
+      pin_sums();
+      k += kStepK;
+      remaining -= kStepK;
+    } while (remaining > 0);
+  }
+
+  static constexpr int kMoves = StagerA::kMoves + StagerB::kMoves;
+  FERRY_DEVICE static void move(StagerA& a, StagerB& b, char* stage, int i) {
+    if (i < StagerA::kMoves) {
+      a.move(stage, i);
+    } else {
+      b.move(stage + Shape::kPanelB, i - StagerA::kMoves);
+    }
+  }
+
+  // For operands that cannot be loaded in pieces.
+  FERRY_DEVICE void add_narrow(int64_t k, int32_t k_end) {
+#pragma nounroll
+    for (; k < k_end; k += kStepK) {
+      const int thread = fresh_thread_index();
+      StagerA a(a_, thread);
+      a.load_all_narrow(k, k_end - k);
+      a.store_all(lds_);
+      StagerB b(b_, thread);
+      b.load_all_narrow(k, k_end - k);
+      b.store_all(lds_ + Shape::kPanelB);
+      sync_workgroup();
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        Fragments fragments(thread, half);
+        fragments.read_all(lds_);
+#pragma unroll
+        for (int i = 0; i < kProducts; ++i) fragments.multiply(sums_, i);
+      }
+      pin_sums();
+      sync_workgroup();
+    }
+  }
+
+  FERRY_DEVICE void pin_sums() {
+#pragma unroll
+    for (int i = 0; i < kProducts; ++i) {
+      pin_to_accumulators(sums_[i / Shape::kFragmentsB][i % Shape::kFragmentsB]);
+    }
+  }
+
+  char* lds_;
+  Operand a_, b_;
+  WaveSums sums_ = {};
+};
+
+}  // namespace ferry::rocm
