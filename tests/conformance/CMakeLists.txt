@@ -1,0 +1,35 @@
+# One suite for every back end, through the public API. harness/scenario.hpp says how it runs.
+
+set(FERRY_TEST_LAUNCHER "" CACHE STRING "A command, as a list, to put before each GPU test")
+if(NOT TARGET ferry)
+  return()
+endif()
+
+add_library(conformance_harness OBJECT
+  harness/gemm.cpp harness/launch.cpp harness/main.cpp harness/rank.cpp harness/world.cpp
+  ag_gemm_test.cpp faults_test.cpp queues_test.cpp rounds_test.cpp world_test.cpp)
+target_link_libraries(conformance_harness PUBLIC ferry ferry_tools_common GTest::gtest)
+
+# ferry_add_conformance(<back end> SOURCES ... [LINK ...]): the suite, with that back end's adapter
+# and its own scenarios.
+function(ferry_add_conformance backend)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  set(name conformance_${backend})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE conformance_harness ${arg_LINK})
+  add_dependencies(${name} ferry-${backend})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  set(properties LABELS ${name} TIMEOUT 1800)
+  if(NOT backend STREQUAL "host")
+    list(APPEND properties RESOURCE_LOCK gpu)
+    # The one prefix that gtest_discover_tests() honours in every supported CMake.
+    set_target_properties(${name} PROPERTIES CROSSCOMPILING_EMULATOR "${FERRY_TEST_LAUNCHER}")
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PROPERTIES ${properties})
+endfunction()
+
+foreach(backend IN LISTS FERRY_BACKENDS)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${backend}/CMakeLists.txt)
+    add_subdirectory(${backend})
+  endif()
+endforeach()

@@ -1,0 +1,135 @@
+// Every wait ends, with a fault that names its cause, and the world can then be destroyed.
+#include <thread>
+
+#include "tests/conformance/harness/gemm.hpp"
+
+namespace ferry::conformance {
+namespace {
+
+// Long enough for the ranks that do call to meet each other.
+uint32_t short_timeout_ms() { return scaled(700, 10'000); }
+
+std::string rank_name(int rank) { return fmt::format("rank {}", rank); }
+
+FERRY_SCENARIO(Faults, AbsentRankIsNamed, .threads = {3}, .processes = {3}, .small_threads = {2},
+               .small_processes = {2}) {
+  for (const int good_calls : {0, scaled(5, 1)}) {
+    const int absent = good_calls == 0 ? rank.count() - 1 : 0;
+    World world(rank);
+    const Gemm gemm(world, {24, 24, 64});
+    for (int call = 0; call < good_calls; ++call) gemm.run(call);
+    require(ferry_world_set_timeout(world.get(), short_timeout_ms()));
+    const ferry_status status = world.attempt(
+        [&] { return rank.index() == absent ? FERRY_OK : gemm.call(world.stream()); });
+    if (rank.index() != absent)
+      expect_error(status, FERRY_ERROR_TIMEOUT, "for " + rank_name(absent));
+    // The first fault is kept, on every rank, and the world takes no more calls.
+    expect_error(ferry_world_check(world.get()), FERRY_ERROR_TIMEOUT, "for " + rank_name(absent));
+    EXPECT_NE(world.attempt([&] { return gemm.call(world.stream()); }), FERRY_OK);
+  }
+}
+
+// The timeout is shortened after the capture. Several replays are queued behind the fault.
+FERRY_SCENARIO(Faults, ReplayTimesOut, .threads = {2}, .small_threads = {2}) {
+  World world(rank);
+  const Gemm gemm(world, {24, 24, 64});
+  const Graph graph = world.capture([&] { static_cast<void>(gemm.call(world.stream())); });
+  gemm.load(1);
+  world.run(graph);
+  gemm.verify(1);
+  require(ferry_world_set_timeout(world.get(), 200));
+  const ferry_status status = world.attempt([&] {
+    for (int replay = 0; replay < 3 && rank.index() == 0; ++replay) graph();
+    return FERRY_OK;
+  });
+  if (rank.index() == 0) expect_error(status, FERRY_ERROR_TIMEOUT, "for rank 1");
+}
+
+FERRY_SCENARIO(Faults, MissingSignalIsNamed, .threads = {2}, .small_threads = {2}) {
+  World world(rank);
+  const Signals signals = world.create_signals(4);
+  require(ferry_world_set_timeout(world.get(), 200));
+  world.attempt([&] {
+    return rank.index() == 0 ? ferry_wait(signals.get(), 3, 4242, 1, world.stream()) : FERRY_OK;
+  });
+  expect_error(ferry_world_check(world.get()), FERRY_ERROR_TIMEOUT, "rank 1");
+  expect_error(ferry_world_check(world.get()), FERRY_ERROR_TIMEOUT, "4242");
+}
+
+FERRY_SCENARIO(Faults, AbsentAtCreation, .threads = {3}, .small_threads = {2}) {
+  for (const int absent : {rank.count() - 1, 0}) {
+    Options options(rank, {});
+    options.timeout_ms = short_timeout_ms();
+    rank.meet();
+    if (rank.index() == absent) continue;
+    ferry_world* world = nullptr;
+    expect_error(ferry_world_create(&options, &world), FERRY_ERROR_TIMEOUT, rank_name(absent));
+    EXPECT_EQ(world, nullptr);
+  }
+}
+
+// The last rank never calls, so the others would wait for the whole of their long timeout.
+FERRY_SCENARIO(Faults, AbortFromAnotherThread, .threads = {3}, .processes = {2},
+               .small_threads = {2}) {
+  World world(rank);
+  const Gemm gemm(world, {24, 24, 64});
+  gemm.run(1);
+  const bool calls = rank.index() != rank.count() - 1;
+  std::jthread aborter;
+  const ferry_status status = world.attempt([&] {
+    if (rank.index() == 0) {
+      aborter = std::jthread([&] {
+        std::this_thread::sleep_for(100ms);
+        EXPECT_EQ(ferry_world_check(world.get()), FERRY_OK);
+        EXPECT_EQ(ferry_world_abort(world.get()), FERRY_OK);
+      });
+    }
+    return calls ? gemm.call(world.stream()) : FERRY_OK;
+  });
+  if (calls) expect_error(status, FERRY_ERROR_ABORTED, "rank 0");
+  expect_error(ferry_world_check(world.get()), FERRY_ERROR_ABORTED, "rank 0");
+}
+
+// The last rank's call differs from the others' in one respect.
+FERRY_SCENARIO(Faults, RanksDisagree, .threads = {3}, .processes = {2}, .small_threads = {2}) {
+  using Change = void (*)(Problem&, int ranks);
+  std::vector<Change> changes{[](Problem& p, int) { p.m -= 2; },
+                              nullptr,  // it calls the barrier instead
+                              [](Problem& p, int) { p.k += 8; },
+                              [](Problem& p, int) { p.dtype = FERRY_F16; },
+                              [](Problem& p, int) { p.tuning.direction = FERRY_DIRECTION_PULL; },
+                              [](Problem& p, int ranks) {
+                                p.m_counts.resize(ranks);
+                                p.m_counts[0] = p.m;
+                              }};
+  if (is_small() || !rank.team().threads) changes.resize(2);
+  const bool differs = rank.index() == rank.count() - 1;
+  for (const Change change : changes) {
+    World world(rank);
+    Problem problem{.m = 48, .n = 24, .k = 64, .tuning = {.direction = FERRY_DIRECTION_PUSH}};
+    if (differs && change != nullptr) change(problem, rank.count());
+    const Gemm gemm(world, problem);
+    gemm.load(1);
+    expect_error(world.attempt([&] {
+      return differs && change == nullptr ? ferry_barrier(world.get(), world.stream())
+                                          : gemm.call(world.stream());
+    }),
+                 FERRY_ERROR_MISMATCH, "rank");
+  }
+}
+
+FERRY_SCENARIO(Faults, ReservationsDisagree, .threads = {2}, .small_threads = {2}) {
+  const Options options(rank, {.workspace = (2 + rank.index()) * kMiB});
+  ferry_world* refused = nullptr;
+  expect_error(ferry_world_create(&options, &refused), FERRY_ERROR_MISMATCH, "workspace");
+
+  World world(rank);
+  void* block = nullptr;
+  expect_error(world.attempt([&] {
+    return ferry_alloc(world.get(), FERRY_MEMORY_DEVICE, (1 + rank.index()) * kKiB, &block);
+  }),
+               FERRY_ERROR_MISMATCH, "rank");
+}
+
+}  // namespace
+}  // namespace ferry::conformance

@@ -1,0 +1,113 @@
+// AG-GEMM calls with their data and their reference.
+#pragma once
+
+#include <deque>
+
+#include "tests/conformance/harness/world.hpp"
+
+namespace ferry::conformance {
+
+struct Problem {
+  int64_t m, n, k;
+  ferry_dtype dtype = FERRY_BF16;
+  ferry_layout layout = FERRY_LAYOUT_NK;
+  int64_t padding = 0;  // elements between the rows of every matrix
+  int64_t offset = 0;   // of every pointer from an aligned address, in elements
+  bool bias = false;
+  bool gathered = false;
+  bool real = false;  // random real values; else small integers, whose product is exact
+  Place a = Place::kOrdinary;
+  std::vector<int64_t> m_counts, n_counts;
+  ferry_tuning tuning{};  // its size is filled in
+};
+
+std::string describe(const Problem& problem);
+
+using Elements = std::vector<uint16_t>;
+
+// Where a matrix lies in its buffer. Every other element is a guard, which is NaN in both types.
+struct Frame {
+  int64_t rows, columns, ld, before, after;
+
+  size_t index(int64_t row, int64_t column) const { return before + row * ld + column; }
+  size_t elements() const {
+    return rows * columns == 0 ? before + after : index(rows - 1, columns) + after;
+  }
+  Elements blank() const;
+};
+
+// One rank's operands. B and the bias are fixed; A depends on a seed.
+class Gemm {
+ public:
+  Gemm(World& world, Problem problem);
+  Gemm(const Gemm&) = delete;
+  Gemm& operator=(const Gemm&) = delete;
+
+  ferry_ag_gemm_args args() const;
+  ferry_tuning& tuning() { return problem_.tuning; }
+  ferry_plan_info explain() const;
+  const Buffer& a() const { return a_; }
+  const Buffer& c() const { return c_; }
+
+  // What a rank's buffer of A should hold.
+  Elements input(uint64_t seed, int rank) const;
+  // Writes A, passive peers' too, and blanks the outputs.
+  void load(uint64_t seed) const;
+  ferry_status call(ferry_stream stream) const;
+  void enqueue() const { require(call(world_.stream())); }
+  // Compares the outputs and their guards with the reference.
+  void verify(uint64_t seed) const;
+  bool verify_c(uint64_t seed, std::span<const uint16_t> found) const;
+  // All three steps.
+  void run(uint64_t seed) const;
+
+ private:
+  float value(uint64_t seed, int64_t index) const;
+  std::vector<float> values(uint64_t seed, int64_t first, int64_t count) const;
+  Elements framed(const Frame& frame, const std::vector<float>& dense) const;
+  // The first element of C that is not the exact product, or not near it; else nothing.
+  std::string inexact_element(uint64_t seed, std::span<const uint16_t> found) const;
+  std::string distant_element(uint64_t seed, std::span<const uint16_t> found) const;
+  bool guards_hold(const char* name, const Frame& frame, std::span<const uint16_t> found) const;
+
+  World& world_;
+  Problem problem_;
+  std::vector<int64_t> m_starts_, n_starts_;
+  int64_t own_m_, own_n_;
+  Frame a_frame_, b_frame_, bias_frame_, c_frame_, gathered_frame_;
+  Buffer a_, b_, bias_, c_, gathered_;
+  std::vector<float> b_values_, bias_values_;  // B as [k, own n]
+};
+
+// Calls of one Gemm that follow each other on a stream, with nothing that waits for the device.
+// Each gets new data in the same buffer, which is overwritten with NaN as soon as the call ends.
+class Series {
+ public:
+  Series(World& world, const Problem& problem, int most_calls);
+
+  const Gemm& gemm() const { return gemm_; }
+  // Enqueues one call: eagerly, or by launching a graph of Gemm::enqueue().
+  void step(const Graph& graph = {});
+  void step_on(ferry_stream stream, const Graph& graph = {});
+  // Checks every call's result, once the stream has finished.
+  void verify() const;
+
+ private:
+  World& world_;
+  Gemm gemm_;
+  std::string name_;
+  Buffer inputs_, results_;  // after the last call's input comes one of NaN
+  int most_calls_;
+  int calls_ = 0;
+};
+
+// Runs each problem once.
+void check_all(World& world, const std::vector<Problem>& problems);
+
+// Calls the problems in turn, back to back, with a rank that is sometimes late.
+void check_series(World& world, const std::vector<Problem>& problems, int calls);
+
+// Likewise, but captures a graph of each before anything runs, and mixes replays with eager calls.
+void check_replay(World& world, const std::vector<Problem>& problems, int calls);
+
+}  // namespace ferry::conformance

@@ -1,0 +1,160 @@
+#include "tests/conformance/harness/launch.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+#include <thread>
+
+#include "tests/conformance/harness/blackboard.hpp"
+
+namespace ferry::conformance {
+namespace {
+
+using namespace std::chrono_literals;
+
+int checked(int result, const char* call) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
+  return result;
+}
+
+class OwnedBlackboard {
+ public:
+  explicit OwnedBlackboard(int ranks) : descriptor_(checked(memfd_create("test", 0), "memfd")) {
+    checked(ftruncate(descriptor_, sizeof(Blackboard)), "ftruncate");
+    blackboard_ = &map_blackboard(descriptor_);
+    blackboard_->test_pid = getpid();
+    pthread_barrierattr_t shared;
+    pthread_barrierattr_init(&shared);
+    pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    pthread_barrier_init(&blackboard_->barrier, &shared, ranks);
+  }
+  OwnedBlackboard(const OwnedBlackboard&) = delete;
+  OwnedBlackboard& operator=(const OwnedBlackboard&) = delete;
+  ~OwnedBlackboard() {
+    munmap(blackboard_, sizeof(Blackboard));
+    close(descriptor_);
+  }
+
+  int descriptor() const { return descriptor_; }
+  const Blackboard* operator->() const { return blackboard_; }
+
+ private:
+  int descriptor_;
+  Blackboard* blackboard_;
+};
+
+// Ends those that still run when it goes out of scope.
+class Children {
+ public:
+  ~Children() { stop(); }
+
+  void start(const std::string& test_name, Environment environment) {
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      const char* equals = std::strchr(*entry, '=');
+      // GoogleTest's variables would make the child shard, repeat or write reports.
+      if (equals == nullptr || std::string_view(*entry).starts_with("GTEST_")) continue;
+      environment.emplace(std::string(*entry, equals - *entry), equals + 1);
+    }
+    std::vector<std::string> entries;
+    for (const auto& [name, value] : environment)
+      entries.push_back(fmt::format("{}={}", name, value));
+    std::vector<char*> pointers(entries.size() + 1);
+    for (size_t i = 0; i < entries.size(); ++i) pointers[i] = entries[i].data();
+    const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+    const std::string filter = "--gtest_filter=" + test_name;
+
+    const pid_t pid = checked(fork(), "fork");
+    if (pid == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      execle(program.c_str(), program.c_str(), filter.c_str(), nullptr, pointers.data());
+      _exit(127);
+    }
+    running_.push_back(pid);
+  }
+
+  // The wait status of the first that ends badly, else 0; nothing if the deadline passes.
+  std::optional<int> wait(std::chrono::seconds limit) {
+    const auto deadline = std::chrono::steady_clock::now() + limit;
+    for (size_t i = 0; !running_.empty(); ++i) {
+      const auto child = running_.begin() + static_cast<ptrdiff_t>(i % running_.size());
+      if (int status = 0; checked(waitpid(*child, &status, WNOHANG), "waitpid") != 0) {
+        running_.erase(child);
+        if (status != 0) return status;
+      } else if (std::chrono::steady_clock::now() > deadline) {
+        return std::nullopt;
+      } else {
+        std::this_thread::sleep_for(2ms);
+      }
+    }
+    return 0;
+  }
+
+  void stop() {
+    for (const pid_t pid : running_) kill(pid, SIGKILL);
+    for (const pid_t pid : running_) waitpid(pid, nullptr, 0);
+    running_.clear();
+  }
+
+ private:
+  std::vector<pid_t> running_;
+};
+
+std::chrono::seconds test_deadline() {
+  if (const char* seconds = std::getenv("FERRY_TEST_DEADLINE")) {
+    return std::chrono::seconds(std::stoi(seconds));
+  }
+  return scaled(240s, 1700s);
+}
+
+std::string describe_end(std::optional<int> status) {
+  if (!status) return fmt::format("The ranks did not end within {} s.", test_deadline().count());
+  if (WIFSIGNALED(*status)) return fmt::format("A rank died: {}.", strsignal(WTERMSIG(*status)));
+  return fmt::format("A rank exited with status {}.", WEXITSTATUS(*status));
+}
+
+}  // namespace
+
+Blackboard& map_blackboard(int descriptor) {
+  void* address =
+      mmap(nullptr, sizeof(Blackboard), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  checked(address == MAP_FAILED ? -1 : 0, "mmap");
+  return *static_cast<Blackboard*>(address);
+}
+
+void run_children(const Scenario& scenario, const Team& team, const std::string& test_name) {
+  static std::optional<std::string> no_device;
+  if (no_device) GTEST_SKIP() << *no_device;
+
+  const OwnedBlackboard blackboard(team.ranks);
+  Environment environment = scenario.teams.environment;
+  if (team.threads) environment.merge(Environment(team.target.thread_environment));
+  Children children;
+  for (int rank = 0; rank < (team.threads ? 1 : team.ranks); ++rank) {
+    environment[kChildVariable] = fmt::format("{} {}", blackboard.descriptor(), rank);
+    children.start(test_name, environment);
+  }
+  const std::optional<int> status = children.wait(test_deadline());
+  children.stop();
+
+  std::string report = blackboard->text();
+  if (status && WIFEXITED(*status) && WEXITSTATUS(*status) == kSkipStatus) {
+    no_device = report.substr(0, report.find('\n'));
+    GTEST_SKIP() << *no_device;
+  }
+  if (status != 0) {
+    report += describe_end(status);
+    for (int rank = 0; rank < team.ranks; ++rank) {
+      report += fmt::format("\n  rank {} was at: {}", rank, blackboard->activity[rank].data());
+    }
+  }
+  if (!report.empty()) ADD_FAILURE_AT(scenario.file, scenario.line) << report;
+}
+
+}  // namespace ferry::conformance

@@ -1,0 +1,21 @@
+// Runs a scenario's ranks. The test program starts itself again for them, so that they get their
+// own environment and the test's process never initialises a GPU library.
+#pragma once
+
+#include "tests/conformance/harness/scenario.hpp"
+
+namespace ferry::conformance {
+
+// Tells a child "BLACKBOARD_DESCRIPTOR FIRST_RANK".
+inline constexpr const char* kChildVariable = "FERRY_TEST_CHILD";
+inline constexpr int kSkipStatus = 77;
+
+Blackboard& map_blackboard(int descriptor);
+
+// In the test: starts the children, and reports what they found.
+void run_children(const Scenario& scenario, const Team& team, const std::string& test_name);
+
+// In a child: runs its ranks, and exits.
+[[noreturn]] void run_ranks(const Scenario& scenario, const Team& team);
+
+}  // namespace ferry::conformance

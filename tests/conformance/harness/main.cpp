@@ -1,0 +1,72 @@
+// Turns the scenarios into tests.
+#include <fmt/core.h>
+
+#include "tests/conformance/harness/launch.hpp"
+
+namespace ferry::conformance {
+namespace {
+
+std::vector<Scenario>& scenarios() {
+  static std::vector<Scenario> all;
+  return all;
+}
+
+bool is_child() { return std::getenv(kChildVariable) != nullptr; }
+
+class ScenarioTest final : public testing::Test {
+ public:
+  ScenarioTest(const Scenario& scenario, Team team) : scenario_(scenario), team_(std::move(team)) {}
+
+ private:
+  void TestBody() override {
+    if (is_child()) run_ranks(scenario_, team_);
+    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+    run_children(scenario_, team_, fmt::format("{}.{}", test.test_suite_name(), test.name()));
+  }
+
+  const Scenario& scenario_;
+  Team team_;
+};
+
+void register_tests(const Scenario& scenario, const Target& target, bool threads) {
+  const Teams& teams = scenario.teams;
+  for (const int ranks : threads ? scaled(teams.threads, teams.small_threads)
+                                 : scaled(teams.processes, teams.small_processes)) {
+    const std::string name = fmt::format("{}/{}_{}_{}", scenario.name, target.name,
+                                         threads ? "threads" : "processes", ranks);
+    const Team team{target, ranks, threads, teams.one_device};
+    testing::RegisterTest(
+        scenario.suite, name.c_str(), nullptr, nullptr, scenario.file, scenario.line,
+        [&scenario, team]() -> testing::Test* { return new ScenarioTest(scenario, team); });
+  }
+}
+
+}  // namespace
+
+bool is_small() {
+  const char* value = std::getenv("FERRY_TEST_SMALL");
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+bool add_scenario(Scenario scenario) noexcept {
+  scenarios().push_back(std::move(scenario));
+  return true;
+}
+
+}  // namespace ferry::conformance
+
+int main(int argc, char** argv) {
+  using namespace ferry::conformance;
+  testing::InitGoogleTest(&argc, argv);
+  for (const Scenario& scenario : scenarios()) {
+    for (const Target& target : targets()) {
+      for (const bool threads : {true, false}) register_tests(scenario, target, threads);
+    }
+  }
+  if (is_child()) {
+    testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
+    delete listeners.Release(listeners.default_result_printer());
+  }
+  const int status = RUN_ALL_TESTS();
+  return is_child() ? EXIT_FAILURE : status;  // a child that finds its test does not come back
+}

@@ -1,0 +1,98 @@
+// The child's side of a test.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <sstream>
+#include <thread>
+
+#include "tests/conformance/harness/blackboard.hpp"
+#include "tests/conformance/harness/launch.hpp"
+
+namespace ferry::conformance {
+namespace {
+
+Blackboard* the_blackboard = nullptr;
+thread_local int this_rank = -1;
+
+void log_failure(const std::string& message) {
+  const std::string place = this_rank < 0 ? "a helper thread"
+                                          : fmt::format("rank {}, at {}", this_rank,
+                                                        the_blackboard->activity[this_rank].data());
+  the_blackboard->append(fmt::format("[{}] {}\n", place, message));
+}
+
+class FailureForwarder final : public testing::EmptyTestEventListener {
+  void OnTestPartResult(const testing::TestPartResult& result) override {
+    if (!result.failed()) return;
+    log_failure(fmt::format("{}:{}: {}", result.file_name() != nullptr ? result.file_name() : "",
+                            result.line_number(), result.message()));
+  }
+};
+
+void run_rank(const Scenario& scenario, const Team& team, int index) {
+  this_rank = index;
+  try {
+    Rank rank(team, index, *the_blackboard);
+    rank.meet();
+    scenario.body(rank);
+    rank.note("the end");
+    rank.meet();
+  } catch (const NoDevice& reason) {
+    the_blackboard->append(fmt::format("{}\n", reason.what()));
+    _exit(kSkipStatus);
+  } catch (const std::exception& error) {
+    give_up(error.what());
+  }
+}
+
+}  // namespace
+
+Rank::Rank(const Team& team, int index, Blackboard& blackboard)
+    : team_(team), index_(index), blackboard_(blackboard) {
+  note("opening the device");
+  device_ = open_device(team.one_device ? 0 : index);
+}
+
+void Rank::meet() { pthread_barrier_wait(&blackboard_.barrier); }
+
+void Rank::all_gather(std::span<const std::byte> mine, std::byte* all) {
+  if (mine.size() > blackboard_.slots[index_].size()) give_up("too much to gather");
+  std::memcpy(blackboard_.slots[index_].data(), mine.data(), mine.size());
+  meet();
+  for (int peer = 0; peer < count(); ++peer) {
+    std::memcpy(all + peer * mine.size(), blackboard_.slots[peer].data(), mine.size());
+  }
+  meet();
+}
+
+std::string Rank::next_rendezvous() {
+  return fmt::format("conformance-{}-{}", blackboard_.test_pid, worlds_++);
+}
+
+void Rank::note(const std::string& activity) {
+  auto& slot = blackboard_.activity[index_];
+  slot[activity.copy(slot.data(), slot.size() - 1)] = '\0';
+}
+
+void give_up(const std::string& message) {
+  log_failure(message);
+  _exit(EXIT_FAILURE);
+}
+
+void run_ranks(const Scenario& scenario, const Team& team) {
+  int descriptor = -1;
+  int first = 0;
+  std::istringstream(std::getenv(kChildVariable)) >> descriptor >> first;
+  the_blackboard = &map_blackboard(descriptor);
+  testing::UnitTest::GetInstance()->listeners().Append(new FailureForwarder);
+  {
+    std::vector<std::jthread> threads(team.threads ? team.ranks : 1);
+    for (int index = first; std::jthread & thread : threads) {
+      thread = std::jthread(run_rank, std::cref(scenario), std::cref(team), index++);
+    }
+  }
+  std::exit(EXIT_SUCCESS);
+}
+
+}  // namespace ferry::conformance

@@ -1,0 +1,87 @@
+// A scenario is what each rank does. It becomes one test for every target and team of ranks, named
+// like AgGemm.Shapes/cuda_threads_4. The ranks run in child processes, where EXPECT works as usual.
+//
+// FERRY_TEST_SMALL=1 shrinks sizes, call counts and teams, and lengthens every timeout, for very
+// slow devices and for sanitizers.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <span>
+
+#include "tests/conformance/harness/adapter.hpp"
+
+namespace ferry::conformance {
+
+bool is_small();
+
+template <typename T>
+T scaled(T full, T small) {
+  return is_small() ? small : full;
+}
+
+struct Team {
+  Target target;
+  int ranks;
+  bool threads;     // else processes
+  bool one_device;  // else a device each, as far as there are enough
+};
+
+struct Blackboard;
+
+class Rank {
+ public:
+  Rank(const Team& team, int index, Blackboard& blackboard);
+
+  const Team& team() const { return team_; }
+  int index() const { return index_; }
+  int count() const { return team_.ranks; }
+  Device& device() const { return *device_; }
+
+  // A barrier of the ranks' host threads, which does not go through Ferry.
+  void meet();
+  void all_gather(std::span<const std::byte> mine, std::byte* all);
+  // A new name on each call, and the same on every rank.
+  std::string next_rendezvous();
+  // Says what the rank is doing, for the message if it fails, hangs or crashes.
+  void note(const std::string& activity);
+
+ private:
+  const Team& team_;
+  int index_;
+  Blackboard& blackboard_;
+  std::unique_ptr<Device> device_;
+  int worlds_ = 0;
+};
+
+// Fails the test and ends all its ranks, since they would wait for this one.
+[[noreturn]] void give_up(const std::string& message);
+
+// The sizes of the teams that run a scenario.
+struct Teams {
+  std::vector<int> threads, processes;
+  std::vector<int> small_threads, small_processes;
+  Environment environment;  // added to the target's
+  bool one_device = false;
+};
+
+struct Scenario {
+  const char* suite;
+  const char* name;
+  const char* file;
+  int line;
+  void (*body)(Rank&);
+  Teams teams;
+};
+
+bool add_scenario(Scenario scenario) noexcept;
+
+// FERRY_SCENARIO(Suite, Name, .threads = {2, 4}) { ... `rank` ... }
+#define FERRY_SCENARIO(suite, name, ...)                                             \
+  void suite##name(Rank& rank);                                                      \
+  const bool k##suite##name =                                                        \
+      add_scenario({#suite, #name, __FILE__, __LINE__, suite##name, {__VA_ARGS__}}); \
+  void suite##name(Rank& rank)
+
+}  // namespace ferry::conformance
