@@ -1,0 +1,37 @@
+// What the launcher and the kernels agree on.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+
+#include "kernels/common/gemm.hpp"
+#include "kernels/cuda/shapes.hpp"
+
+namespace ferry::cuda {
+
+// Elements in a row of shared memory, whose 128 bytes are the swizzle's width. It is the K step.
+inline constexpr int kRowElements = 64;
+static_assert(kSliceAlignment % kRowElements == 0);
+
+// Every box is kRowElements wide. It is block_m high for A, block_n for B as [N, K], and
+// kRowElements for B as [K, N].
+struct TensorMaps {
+  CUtensorMap input, gathered, b;
+};
+
+struct Entry {
+  const void* kernel;
+  int threads;
+  int shared_bytes;
+};
+
+// One kernel(TensorMaps, GemmArgs) for each of kShapes. Each type and layout has a source file.
+using TmaEntries = std::array<Entry, kShapes.size()>;
+template <ferry_dtype kDtype, ferry_layout kLayout>
+TmaEntries tma_entries();
+
+// The kernel(GemmArgs, int blocks_per_worker) for operands that TMA cannot take, for any tile.
+Entry unaligned_entry(ferry_dtype dtype, ferry_layout layout);
+
+}  // namespace ferry::cuda

@@ -1,0 +1,168 @@
+// The launcher: picks a kernel, describes the operands to TMA, and sizes the grid.
+#include "kernels/cuda/gemm.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "kernels/cuda/entries.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+constexpr int kMaxDevices = 64;
+
+// How many workers of each shape fit on each device at once; 0 until its kernels are loaded.
+std::atomic<int> capacities[kMaxDevices][kShapes.size()];
+
+TmaEntries tma_entries_for(ferry_dtype dtype, ferry_layout layout) {
+  if (dtype == FERRY_F16) {
+    return layout == FERRY_LAYOUT_KN ? tma_entries<FERRY_F16, FERRY_LAYOUT_KN>()
+                                     : tma_entries<FERRY_F16, FERRY_LAYOUT_NK>();
+  }
+  return layout == FERRY_LAYOUT_KN ? tma_entries<FERRY_BF16, FERRY_LAYOUT_KN>()
+                                   : tma_entries<FERRY_BF16, FERRY_LAYOUT_NK>();
+}
+
+cudaError_t current_device(int& device) {
+  if (const cudaError_t error = cudaGetDevice(&device)) return error;
+  return device < kMaxDevices ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+class Launch {
+ public:
+  Launch(const Entry& entry, int blocks, int cluster_size) : kernel_(entry.kernel) {
+    cluster_.id = cudaLaunchAttributeClusterDimension;
+    cluster_.val.clusterDim = {static_cast<unsigned>(cluster_size), 1, 1};
+    config_.gridDim = dim3(blocks);
+    config_.blockDim = dim3(entry.threads);
+    config_.dynamicSmemBytes = entry.shared_bytes;
+    config_.attrs = &cluster_;
+    config_.numAttrs = 1;
+  }
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+
+  cudaError_t count_clusters(int& clusters) const {
+    return cudaOccupancyMaxActiveClusters(&clusters, kernel_, &config_);
+  }
+
+  template <typename... Arguments>
+  cudaError_t start(cudaStream_t stream, const Arguments&... arguments) {
+    void* pointers[] = {const_cast<Arguments*>(&arguments)...};
+    config_.stream = stream;
+    config_.numAttrs = cluster_.val.clusterDim.x > 1 ? 1 : 0;
+    return cudaLaunchKernelExC(&config_, kernel_, pointers);
+  }
+
+ private:
+  const void* kernel_;
+  cudaLaunchAttribute cluster_{};
+  cudaLaunchConfig_t config_{};
+};
+
+cudaError_t load(const Entry& entry) {
+  cudaFuncAttributes attributes;  // asking for them is what defeats lazy loading
+  if (const cudaError_t error = cudaFuncGetAttributes(&attributes, entry.kernel)) return error;
+  return cudaFuncSetAttribute(entry.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              entry.shared_bytes);
+}
+
+// A matrix that TMA loads in boxes of `box_rows`. It may be absent.
+struct Operand {
+  const uint16_t* data;
+  int64_t rows, columns, ld;
+  int box_rows;
+
+  bool absent() const { return data == nullptr || rows <= 0; }
+
+  bool suits_tma() const {
+    return absent() || (reinterpret_cast<uintptr_t>(data) % 16 == 0 && ld % 8 == 0);
+  }
+
+  bool describe(CUtensorMap& map) const {
+    if (absent()) return true;
+    const cuuint64_t extents[] = {static_cast<cuuint64_t>(columns), static_cast<cuuint64_t>(rows)};
+    const cuuint64_t pitch = static_cast<cuuint64_t>(ld) * sizeof(uint16_t);
+    const cuuint32_t box[] = {kRowElements, static_cast<cuuint32_t>(box_rows)};
+    const cuuint32_t steps[] = {1, 1};
+    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
+                                  const_cast<uint16_t*>(data), extents, &pitch, box, steps,
+                                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  }
+};
+
+cudaError_t launch_shape(const GemmArgs& args, size_t index, int workers, cudaStream_t stream) {
+  const Shape& shape = kShapes[index];
+  const Schedule& s = args.schedule;
+  const Operand input{args.input, s.input_end - s.input_begin, s.k, args.ld_input, shape.block_m};
+  const Operand gathered{args.gathered, s.m, s.k, args.ld_gathered, shape.block_m};
+  const Operand b = args.b_layout == FERRY_LAYOUT_KN
+                        ? Operand{args.b, s.k, s.n, args.ldb, kRowElements}
+                        : Operand{args.b, s.n, s.k, args.ldb, shape.block_n};
+  const int blocks = workers * shape.blocks();
+  if (!input.suits_tma() || !gathered.suits_tma() || !b.suits_tma()) {
+    return Launch(unaligned_entry(args.dtype, args.b_layout), blocks, 1)
+        .start(stream, args, shape.blocks());
+  }
+  TensorMaps maps{};
+  if (!input.describe(maps.input) || !gathered.describe(maps.gathered) || !b.describe(maps.b)) {
+    return cudaErrorInvalidValue;
+  }
+  return Launch(tma_entries_for(args.dtype, args.b_layout)[index], blocks, shape.blocks())
+      .start(stream, maps, args);
+}
+
+}  // namespace
+
+std::span<const GemmKernel> gemm_kernels() {
+  static constexpr auto kKernels = [] {
+    std::array<GemmKernel, kShapes.size()> kernels{};
+    std::ranges::transform(kShapes, kernels.begin(), [](const Shape& shape) {
+      return GemmKernel{shape.tile_m(), shape.tile_n(), shape.blocks(), shape.flops};
+    });
+    return kernels;
+  }();
+  return kKernels;
+}
+
+cudaError_t load_gemm_kernels() {
+  int device = 0;
+  if (const cudaError_t error = current_device(device)) return error;
+  for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
+    for (const ferry_layout layout : {FERRY_LAYOUT_NK, FERRY_LAYOUT_KN}) {
+      if (const cudaError_t error = load(unaligned_entry(dtype, layout))) return error;
+      for (const Entry& entry : tma_entries_for(dtype, layout)) {
+        if (const cudaError_t error = load(entry)) return error;
+      }
+    }
+  }
+  // Every kernel takes a whole SM, so type and layout do not change how many fit.
+  const TmaEntries entries = tma_entries_for(FERRY_BF16, FERRY_LAYOUT_NK);
+  for (size_t i = 0; i < kShapes.size(); ++i) {
+    const Launch one_worker(entries[i], kShapes[i].blocks(), kShapes[i].blocks());
+    int capacity = 0;
+    if (const cudaError_t error = one_worker.count_clusters(capacity)) return error;
+    capacities[device][i] = capacity;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t launch_gemm(const GemmArgs& args, cudaStream_t stream) {
+  const auto shape = std::ranges::find_if(kShapes, [&](const Shape& candidate) {
+    return candidate.tile_m() == args.schedule.tile_m && candidate.tile_n() == args.schedule.tile_n;
+  });
+  if (shape == kShapes.end() || args.workers < 1) return cudaErrorInvalidValue;
+  const size_t index = shape - kShapes.begin();
+
+  int device = 0;
+  if (const cudaError_t error = current_device(device)) return error;
+  const int capacity = capacities[device][index];
+  if (capacity == 0) return cudaErrorLaunchOutOfResources;
+  const auto workers =
+      static_cast<int>(std::min<int64_t>({args.workers, capacity, tile_count(args.schedule)}));
+  return workers == 0 ? cudaSuccess : launch_shape(args, index, workers, stream);
+}
+
+}  // namespace ferry::cuda

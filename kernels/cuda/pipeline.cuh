@@ -1,0 +1,142 @@
+// A block's shared memory: a ring of stages, each one K step of A and B, from producer to
+// consumers.
+//
+// The producer waits for a stage's `empty` barrier, writes the stage, and `full` publishes it. Each
+// consumer warp arrives at `empty` when it has read the stage, in every block of the cluster, since
+// either producer may write to both. The first stage of a patch carries the patch's place in C.
+// A stage that carries kNoPatch, and no data, ends the stream.
+//
+// These barriers need no deadline: the only outside thing that anyone waits for is a chunk, and
+// that wait has one.
+#pragma once
+
+#include "kernels/cuda/entries.hpp"
+#include "kernels/cuda/ptx.cuh"
+
+namespace ferry::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kWarpgroup = 128;
+inline constexpr int kWarpRows = 16;  // of C, that a consumer warp holds
+inline constexpr int kRowBytes = 2 * kRowElements;
+inline constexpr int kPanelBytes = kRowElements * kRowBytes;  // 64 columns of B as [K, N]
+inline constexpr int kMaxSharedBytes = 227 * 1024;
+
+// Where the 16-byte `group` of `row` lies under the 128-byte swizzle.
+FERRY_DEVICE uint32_t swizzled(uint32_t row, uint32_t group) {
+  return row * kRowBytes + (group ^ row % 8) * 16;
+}
+
+// The part of a tile that one block computes at once. It is empty if the tile ends before it.
+struct alignas(16) Patch {
+  int32_t row, rows;
+  int32_t column, columns;
+};
+inline constexpr int32_t kNoPatch = -1;  // as `row`
+
+template <int kM, int kN, int kClusterRows, int kClusterColumns, ferry_dtype kDtype,
+          ferry_layout kLayout>
+struct Config {
+  static constexpr int kBlockM = kM, kBlockN = kN;
+  static constexpr int kClusterM = kClusterRows, kClusterN = kClusterColumns;
+  static constexpr int kBlocks = kClusterM * kClusterN;
+  static constexpr bool kHalf = kDtype == FERRY_F16;
+  static constexpr bool kRowsAlongN = kLayout == FERRY_LAYOUT_KN;
+
+  static constexpr int kConsumerWarps = kBlockM / kWarpRows;
+  static constexpr int kPanels = ceil_div(kBlockN, kRowElements);
+  static constexpr int kABytes = kBlockM * kRowBytes;
+  static constexpr int kBBytes = kRowsAlongN ? kPanels * kPanelBytes : kBlockN * kRowBytes;
+  static constexpr int kStageBytes = kABytes + kBBytes;
+  static constexpr int kScratchBytes = kWarpRows * kRowBytes;  // of each consumer warp
+  static constexpr int kStages =
+      (kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes;
+
+  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % 16 == 0);
+};
+
+// The part of `tile` that starts `down` rows and `across` columns into it.
+template <typename C>
+FERRY_DEVICE Patch patch_of(const Tile& tile, int32_t down, int32_t across) {
+  return {tile.row + down, lesser(tile.rows - down, C::kBlockM), tile.column + across,
+          lesser(tile.columns - across, C::kBlockN)};
+}
+
+template <typename C>
+struct alignas(1024) Shared {
+  std::byte stages[C::kStages][C::kStageBytes];  // A, then B
+  std::byte scratch[C::kConsumerWarps][C::kScratchBytes];
+  Patch patches[C::kStages];
+  uint64_t full[C::kStages];
+  uint64_t empty[C::kStages];
+  int32_t readable;  // among producer threads: how far along K the tile's input has arrived
+
+  // Every thread of the block calls this first. `producers` threads will arrive at each `full`.
+  static FERRY_DEVICE Shared& set_up(int producers) {
+    static_assert(sizeof(Shared) <= kMaxSharedBytes);
+    extern __shared__ __align__(1024) std::byte memory[];
+    auto& shared = *reinterpret_cast<Shared*>(memory);
+    if (threadIdx.x < C::kStages) {
+      ptx::barrier_init(ptx::shared_address(&shared.full[threadIdx.x]), producers);
+      ptx::barrier_init(ptx::shared_address(&shared.empty[threadIdx.x]),
+                        C::kConsumerWarps * C::kBlocks);
+      ptx::fence_async_shared();
+    }
+    if constexpr (C::kBlocks > 1) {
+      ptx::sync_cluster();
+    } else {
+      __syncthreads();
+    }
+    return shared;
+  }
+};
+
+// A thread's place in the ring.
+template <typename C>
+class Stage {
+ public:
+  FERRY_DEVICE explicit Stage(Shared<C>& shared) : shared_(&shared) {}
+
+  FERRY_DEVICE std::byte* data() const { return shared_->stages[index_]; }
+  FERRY_DEVICE Patch& patch() const { return shared_->patches[index_]; }
+  FERRY_DEVICE uint32_t full() const { return ptx::shared_address(&shared_->full[index_]); }
+
+  FERRY_DEVICE void await_room() const { ptx::barrier_wait(empty(), lap_ ^ 1); }
+  FERRY_DEVICE void await_data() const { ptx::barrier_wait(full(), lap_); }
+  FERRY_DEVICE void await_release() const { ptx::barrier_wait(empty(), lap_); }
+
+  // Every lane of a consumer warp calls this.
+  FERRY_DEVICE void release(int lane) const {
+    if constexpr (C::kBlocks > 1) {
+      if (lane < C::kBlocks) ptx::barrier_arrive_at(empty(), lane);
+    } else {
+      if (lane == 0) ptx::barrier_arrive(empty());
+    }
+  }
+
+  FERRY_DEVICE void advance() {
+    if (++index_ == C::kStages) {
+      index_ = 0;
+      lap_ ^= 1;
+    }
+  }
+
+  FERRY_DEVICE Stage previous() const {
+    Stage stage = *this;
+    stage.index_ = (index_ == 0 ? C::kStages : index_) - 1;
+    stage.lap_ ^= index_ == 0;
+    return stage;
+  }
+
+ private:
+  FERRY_DEVICE uint32_t empty() const { return ptx::shared_address(&shared_->empty[index_]); }
+
+  Shared<C>* shared_;
+  uint32_t index_ = 0;
+  uint32_t lap_ = 0;  // its parity
+};
+
+// The warp's number, in a form that the compiler knows to be the same in every lane.
+FERRY_DEVICE int warp_index() { return __shfl_sync(~0U, threadIdx.x / kWarp, 0); }
+
+}  // namespace ferry::cuda

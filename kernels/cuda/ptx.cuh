@@ -1,0 +1,141 @@
+// The Hopper instructions that the GEMM needs, other than wgmma. Shared memory is named by its
+// 32-bit address.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#define FERRY_DEVICE __device__ __forceinline__
+
+namespace ferry::cuda::ptx {
+
+FERRY_DEVICE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// True in one lane of the warp, all of which calls it.
+FERRY_DEVICE bool elect_one() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+// Moves registers between warpgroups: every warp of the group calls it.
+template <int kRegisters>
+FERRY_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+FERRY_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// A barrier among kThreads of the block, apart from __syncthreads().
+template <int kThreads>
+FERRY_DEVICE void sync_some() {
+  asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+FERRY_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// Orders this thread's view of global memory before its later TMA loads.
+FERRY_DEVICE void fence_async_global() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
+
+// Orders this thread's stores to shared memory before wgmma reads them.
+FERRY_DEVICE void fence_async_shared() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+FERRY_DEVICE void barrier_init(uint32_t barrier, uint32_t arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+// Returns once the phase of this parity is over. A new barrier counts as having ended an odd one.
+FERRY_DEVICE void barrier_wait(uint32_t barrier, uint32_t parity) {
+  asm volatile(
+      "{ .reg .pred over;\n"
+      "again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+      "@!over bra again; }" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+FERRY_DEVICE void barrier_arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// Arrives, and keeps the phase open until TMA has delivered `bytes`.
+FERRY_DEVICE void barrier_expect(uint32_t barrier, uint32_t bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+// Arrives at the barrier with the same address in the given block of the cluster.
+FERRY_DEVICE void barrier_arrive_at(uint32_t barrier, uint32_t block) {
+  asm volatile(
+      "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
+      "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(barrier),
+      "r"(block)
+      : "memory");
+}
+
+FERRY_DEVICE void prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Loads the box that starts at (row, column). What lies outside the matrix arrives as zeros.
+FERRY_DEVICE void load_box(uint32_t target, const CUtensorMap& map, int32_t row, int32_t column,
+                           uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3}], [%4];" ::"r"(target),
+      "l"(&map), "r"(column), "r"(row), "r"(barrier)
+      : "memory");
+}
+
+// The same, to `target` and `barrier` in each block of the cluster whose bit is set in `blocks`.
+FERRY_DEVICE void multicast_box(uint32_t target, const CUtensorMap& map, int32_t row,
+                                int32_t column, uint32_t barrier, uint16_t blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
+      "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(blocks)
+      : "memory");
+}
+
+// The warp stores four 8 x 8 matrices of 16-bit elements. Lane i names row i % 8 of matrix i / 8.
+FERRY_DEVICE void store_matrices(uint32_t row, uint32_t m0, uint32_t m1, uint32_t m2, uint32_t m3) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(m0), "r"(m1), "r"(m2), "r"(m3)
+               : "memory");
+}
+
+// Rounds two values to the nearest, and packs them.
+template <bool kHalf>
+FERRY_DEVICE uint32_t narrow_pair(float low, float high) {
+  uint32_t pair;
+  if constexpr (kHalf) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+template <bool kHalf>
+FERRY_DEVICE float widen(uint16_t bits) {
+  float value;
+  if constexpr (kHalf) {
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  } else {
+    value = __uint_as_float(uint32_t{bits} << 16);
+  }
+  return value;
+}
+
+}  // namespace ferry::cuda::ptx

@@ -1,0 +1,7 @@
+#include "kernels/cuda/tma_kernel.cuh"
+
+namespace ferry::cuda {
+
+template TmaEntries tma_entries<FERRY_BF16, FERRY_LAYOUT_NK>();
+
+}  // namespace ferry::cuda

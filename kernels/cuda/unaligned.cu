@@ -1,0 +1,176 @@
+// The GEMM for operands that TMA cannot take. Eight producer warps fill the ring with ordinary
+// loads, in the layout that TMA would give it, so the consumers are the same.
+//
+// It serves every tile shape: a worker's blocks, which form no cluster, take a tile's patches in
+// turn. In each block the first producer thread waits for chunks, and a barrier orders the other
+// producers' loads after its acquire.
+#include "kernels/cuda/consumer.cuh"
+
+namespace ferry::cuda {
+namespace {
+
+constexpr int kProducerWarps = 8;
+constexpr int kProducers = kProducerWarps * kWarp;
+constexpr int kPatchSize = 128;
+constexpr int kThreads = kPatchSize / kWarpRows * kWarp + kProducers;
+
+// One producer thread's share of kRows rows of a stage: two elements of every eighth row.
+template <int kRows>
+class Box {
+ public:
+  // What lies past `rows` or `columns` is zero.
+  FERRY_DEVICE void load(const uint16_t* corner, int64_t ld, int32_t rows, int32_t columns) {
+    const uint16_t* source = corner + warp() * ld + 2 * lane();
+    const int32_t low_rows = 2 * lane() < columns ? rows - warp() : 0;
+    const int32_t high_rows = 2 * lane() + 1 < columns ? rows - warp() : 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i, source += kProducerWarps * ld) {
+      low_[i] = load_if(i * kProducerWarps < low_rows, source);
+      high_[i] = load_if(i * kProducerWarps < high_rows, source + 1);
+    }
+  }
+
+  FERRY_DEVICE void store(std::byte* box) const {
+    std::byte* target = box + swizzled(warp(), lane() / 4) + lane() % 4 * 4;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i, target += kProducerWarps * kRowBytes) {
+      *reinterpret_cast<uint32_t*>(target) = __byte_perm(low_[i], high_[i], 0x5410);
+    }
+  }
+
+ private:
+  static constexpr int kCount = kRows / kProducerWarps;
+  static FERRY_DEVICE int warp() { return threadIdx.x / kWarp % kProducerWarps; }
+  static FERRY_DEVICE int lane() { return threadIdx.x % kWarp; }
+
+  // Spelled out, so that it can never become a non-coherent load.
+  static FERRY_DEVICE uint32_t load_if(bool wanted, const uint16_t* address) {
+    uint32_t value = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+                 : "+r"(value)
+                 : "l"(address), "r"(uint32_t{wanted})
+                 : "memory");
+    return value;
+  }
+
+  uint32_t low_[kCount], high_[kCount];
+};
+
+template <typename C>
+class Producer {
+ public:
+  FERRY_DEVICE Producer(const GemmArgs& args, Shared<C>& shared, int blocks_per_worker)
+      : args_(args),
+        shared_(shared),
+        blocks_(blocks_per_worker),
+        worker_(blockIdx.x / blocks_per_worker),
+        waiter_(args, worker_),
+        stage_(shared) {}
+
+  FERRY_DEVICE void run() {
+    const int block = blockIdx.x % blocks_;
+    TileOrder order(args_.schedule);
+    Tile tile;
+    for (int32_t index = worker_; order.find(index, tile); index += gridDim.x / blocks_) {
+      const bool traced = args_.log != nullptr && block == 0 && leads();
+      if (traced) waiter_.await_column(tile, 0);
+      const uint64_t begin = traced ? now_ticks() : 0;
+      const int high = ceil_div(tile.rows, kPatchSize), wide = ceil_div(tile.columns, kPatchSize);
+      for (int i = block; i < high * wide; i += blocks_) {
+        fill_patch(tile, patch_of<C>(tile, i % high * kPatchSize, i / high * kPatchSize));
+      }
+      if (traced) {
+        stage_.previous().await_release();
+        record_tile(args_, worker_, tile, begin);
+      }
+    }
+    stage_.await_room();
+    if (leads()) stage_.patch().row = kNoPatch;
+    ptx::barrier_arrive(stage_.full());
+  }
+
+ private:
+  static FERRY_DEVICE bool leads() { return threadIdx.x == kThreads - kProducers; }
+
+  FERRY_DEVICE void fill_patch(const Tile& tile, const Patch& patch) {
+    const int64_t lda = tile.from_input ? args_.ld_input : args_.ld_gathered;
+    const uint16_t* a = tile.from_input
+                            ? args_.input + (patch.row - args_.schedule.input_begin) * lda
+                            : args_.gathered + patch.row * lda;
+    for (uint32_t k = 0; k < args_.schedule.k;) {
+      if (leads()) shared_.readable = waiter_.await_column(tile, k).k_end;
+      ptx::sync_some<kProducers>();
+      const uint32_t k_end = shared_.readable;
+      ptx::sync_some<kProducers>();
+#pragma unroll 1
+      for (; k < k_end; k += kRowElements) fill_stage(patch, a, lda, k);
+    }
+  }
+
+  FERRY_DEVICE void fill_stage(const Patch& patch, const uint16_t* a, int64_t lda, int32_t k) {
+    constexpr int kBBoxes = C::kRowsAlongN ? C::kPanels : 1;
+    const int32_t depth = args_.schedule.k - k;
+    const int64_t ldb = args_.ldb;
+    Box<kPatchSize> a_box;
+    Box<kPatchSize / kBBoxes> b_boxes[kBBoxes];
+    a_box.load(a + k, lda, patch.rows, depth);
+#pragma unroll
+    for (int i = 0; i < kBBoxes; ++i) {
+      if constexpr (C::kRowsAlongN) {
+        const int across = i * kRowElements;
+        b_boxes[i].load(args_.b + k * ldb + patch.column + across, ldb, depth,
+                        patch.columns - across);
+      } else {
+        b_boxes[i].load(args_.b + patch.column * ldb + k, ldb, patch.columns, depth);
+      }
+    }
+
+    stage_.await_room();
+    if (k == 0 && leads()) stage_.patch() = patch;
+    a_box.store(stage_.data());
+#pragma unroll
+    for (int i = 0; i < kBBoxes; ++i)
+      b_boxes[i].store(stage_.data() + C::kABytes + i * kPanelBytes);
+    ptx::fence_async_shared();
+    ptx::barrier_arrive(stage_.full());
+    stage_.advance();
+  }
+
+  const GemmArgs& args_;
+  Shared<C>& shared_;
+  int blocks_;
+  int worker_;
+  ChunkWaiter waiter_;
+  Stage<C> stage_;
+};
+
+template <typename C>
+__global__ __launch_bounds__(kThreads, 1) void unaligned_gemm(const __grid_constant__ GemmArgs args,
+                                                              int blocks_per_worker) {
+  Shared<C>& shared = Shared<C>::set_up(kProducers);
+  const int warp = warp_index();
+  if (warp < C::kConsumerWarps) {
+    consume(args, shared, warp);
+  } else {
+    Producer<C>(args, shared, blocks_per_worker).run();
+  }
+}
+
+template <ferry_dtype kDtype, ferry_layout kLayout>
+Entry entry() {
+  using C = Config<kPatchSize, kPatchSize, 1, 1, kDtype, kLayout>;
+  return {reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
+}
+
+}  // namespace
+
+Entry unaligned_entry(ferry_dtype dtype, ferry_layout layout) {
+  if (dtype == FERRY_F16) {
+    return layout == FERRY_LAYOUT_KN ? entry<FERRY_F16, FERRY_LAYOUT_KN>()
+                                     : entry<FERRY_F16, FERRY_LAYOUT_NK>();
+  }
+  return layout == FERRY_LAYOUT_KN ? entry<FERRY_BF16, FERRY_LAYOUT_KN>()
+                                   : entry<FERRY_BF16, FERRY_LAYOUT_NK>();
+}
+
+}  // namespace ferry::cuda

@@ -1,0 +1,128 @@
+// Every Hopper GEMM kernel against a reference in double, with no world around it.
+#include "kernels/cuda/gemm.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <tuple>
+
+#include "tests/kernels/cuda/gemm_rig.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+using Variant = std::tuple<GemmKernel, ferry_dtype, ferry_layout>;
+
+class CudaGemm : public testing::TestWithParam<Variant> {
+ protected:
+  void SetUp() override {
+    cudaDeviceProp device{};
+    if (cudaGetDeviceProperties(&device, 0) != cudaSuccess || device.major != 9) {
+      GTEST_SKIP() << "no Hopper GPU";
+    }
+    ASSERT_EQ(load_gemm_kernels(), cudaSuccess);
+  }
+
+  static Rig rig(const Problem& problem) {
+    const auto& [kernel, dtype, layout] = GetParam();
+    return {problem, kernel, dtype, layout};
+  }
+
+  static void check(const Problem& problem) {
+    SCOPED_TRACE(testing::Message() << problem.m << " x " << problem.n << " x " << problem.k);
+    Rig gemm = rig(problem);
+    gemm.deliver_all();
+    gemm.launch();
+    gemm.finish();
+    EXPECT_EQ(gemm.wrong_elements(), 0);
+  }
+
+  // Until it is delivered, a chunk holds NaN.
+  static void check_late_chunks(const Problem& problem) {
+    Rig gemm = rig(problem);
+    gemm.launch();
+    for (int chunk = 0; chunk < gemm.schedule().chunk_count; ++chunk) {
+      std::this_thread::sleep_for(std::chrono::microseconds(300));
+      gemm.deliver(chunk);
+    }
+    gemm.finish();
+    EXPECT_EQ(gemm.wrong_elements(), 0);
+    EXPECT_EQ(gemm.board().poison, 0U);
+  }
+};
+
+TEST_P(CudaGemm, ManyTilesForEachWorker) {
+  check({.m = 768, .n = 1040, .k = 448, .workers = 2});
+  check({.m = 768, .n = 1040, .k = 64, .workers = 3, .bias = true});
+}
+
+TEST_P(CudaGemm, RaggedShapes) {
+  check({.m = 1, .n = 1, .k = 1, .ranks = 1});
+  check({.m = 2, .n = 24, .k = 8, .ranks = 4, .rank = 3});  // a rank with no rows
+  check({.m = 7, .n = 264, .k = 72, .bias = true});
+  check({.m = 1000, .n = 531, .k = 133, .bias = true});
+}
+
+TEST_P(CudaGemm, UnalignedOutput) {
+  check({.m = 301, .n = 333, .k = 128, .workers = 2, .c = {.offset = 1}});
+  check({.m = 301, .n = 320, .k = 128, .bias = true, .c = {.padding = 3}});
+}
+
+TEST_P(CudaGemm, UnalignedInputs) {
+  check({.m = 700, .n = 531, .k = 199, .workers = 2, .bias = true, .input = {.padding = 1}});
+  check({.m = 301, .n = 200, .k = 64, .gathered = {.offset = 1}});
+  check({.m = 7, .n = 333, .k = 453, .b = {.offset = 3, .padding = 5}});
+}
+
+TEST_P(CudaGemm, WaitsForLateChunks) {
+  check_late_chunks({.m = 700, .n = 520, .k = 440});
+  check_late_chunks({.m = 700, .n = 520, .k = 440, .workers = 2});
+  check_late_chunks({.m = 700, .n = 520, .k = 440, .gathered = {.padding = 1}});
+}
+
+TEST_P(CudaGemm, EndsWhenAChunkNeverComes) {
+  for (const int offset : {0, 1}) {
+    Rig gemm = rig({.m = 300, .n = 300, .k = 200, .ranks = 2, .workers = 2, .b = {offset}});
+    gemm.board().ranks[0].timeout_ticks = 2'000'000;
+    gemm.launch();
+    gemm.finish();
+    EXPECT_EQ(gemm.board().poison, 1U);
+    EXPECT_EQ(gemm.board().ranks[0].fault.kind, FaultKind::kRoundTimeout);
+  }
+}
+
+TEST_P(CudaGemm, TracesEachTileOnce) {
+  for (const int offset : {0, 1}) {
+    Rig gemm = rig({.m = 600, .n = 600, .k = 200, .workers = 3, .b = {offset}});
+    gemm.deliver_all();
+    std::multiset<std::pair<int, int>> traced, planned;
+    for (const TraceEvent& event : gemm.run_traced()) {
+      EXPECT_LT(event.worker, 3);
+      EXPECT_LE(event.begin, event.end);
+      if (event.kind == FERRY_EVENT_TILE) traced.emplace(event.row, event.column);
+    }
+    TileOrder order(gemm.schedule());
+    Tile tile{};
+    for (int i = 0; order.find(i, tile); ++i) planned.emplace(tile.row, tile.column);
+    EXPECT_EQ(traced, planned);
+    EXPECT_EQ(gemm.wrong_elements(), 0);
+  }
+}
+
+std::string name_of(const testing::TestParamInfo<Variant>& info) {
+  const auto& [kernel, dtype, layout] = info.param;
+  return std::to_string(kernel.tile_m) + "x" + std::to_string(kernel.tile_n) +
+         (dtype == FERRY_F16 ? "_f16" : "_bf16") + (layout == FERRY_LAYOUT_KN ? "_kn" : "_nk");
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, CudaGemm,
+                         testing::Combine(testing::ValuesIn(gemm_kernels().begin(),
+                                                            gemm_kernels().end()),
+                                          testing::Values(FERRY_BF16, FERRY_F16),
+                                          testing::Values(FERRY_LAYOUT_NK, FERRY_LAYOUT_KN)),
+                         name_of);
+
+}  // namespace
+}  // namespace ferry::cuda
