@@ -59,7 +59,7 @@ TEST_P(CudaGemm, ManyTilesForEachWorker) {
 }
 
 TEST_P(CudaGemm, RaggedShapes) {
-  check({.m = 1, .n = 1, .k = 1, .ranks = 1});
+  check({.m = 1, .n = 1, .k = 1, .ranks = 1, .rank = 0});
   check({.m = 2, .n = 24, .k = 8, .ranks = 4, .rank = 3});  // a rank with no rows
   check({.m = 7, .n = 264, .k = 72, .bias = true});
   check({.m = 1000, .n = 531, .k = 133, .bias = true});
