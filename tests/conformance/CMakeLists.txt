@@ -1,9 +1,6 @@
 # One suite for every back end, through the public API. harness/scenario.hpp says how it runs.
 
 set(FERRY_TEST_LAUNCHER "" CACHE STRING "A command, as a list, to put before each GPU test")
-if(NOT TARGET ferry)
-  return()
-endif()
 
 add_library(conformance_harness OBJECT
   harness/gemm.cpp harness/launch.cpp harness/main.cpp harness/rank.cpp harness/world.cpp
@@ -17,7 +14,6 @@ function(ferry_add_conformance backend)
   set(name conformance_${backend})
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE conformance_harness ${arg_LINK})
-  add_dependencies(${name} ferry-${backend})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   set(properties LABELS ${name} TIMEOUT 1800)
   if(NOT backend STREQUAL "host")

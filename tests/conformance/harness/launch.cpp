@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <optional>
 #include <thread>
 
@@ -22,6 +23,12 @@ using namespace std::chrono_literals;
 int checked(int result, const char* call) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), call);
   return result;
+}
+
+std::vector<char*> null_terminated(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
+  return pointers;
 }
 
 class OwnedBlackboard {
@@ -65,15 +72,19 @@ class Children {
     std::vector<std::string> entries;
     for (const auto& [name, value] : environment)
       entries.push_back(fmt::format("{}={}", name, value));
-    std::vector<char*> pointers(entries.size() + 1);
-    for (size_t i = 0; i < entries.size(); ++i) pointers[i] = entries[i].data();
+    // The whole command line is kept, since the program may have been started by naming its loader.
+    std::vector<std::string> words;
+    std::ifstream command_line("/proc/self/cmdline");
+    for (std::string word; std::getline(command_line, word, '\0');) words.push_back(word);
+    words.push_back("--gtest_filter=" + test_name);
     const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-    const std::string filter = "--gtest_filter=" + test_name;
+    const std::vector<char*> arguments = null_terminated(words);
+    const std::vector<char*> variables = null_terminated(entries);
 
     const pid_t pid = checked(fork(), "fork");
     if (pid == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
-      execle(program.c_str(), program.c_str(), filter.c_str(), nullptr, pointers.data());
+      execve(program.c_str(), arguments.data(), variables.data());
       _exit(127);
     }
     running_.push_back(pid);
