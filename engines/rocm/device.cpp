@@ -1,0 +1,232 @@
+// The ROCm back end: one AMD GPU, or one partition of it.
+#include <bit>
+#include <optional>
+
+#include "engines/backend.hpp"
+#include "engines/rocm/filler.hpp"
+#include "engines/rocm/hsa_queue.hpp"
+#include "engines/rocm/probe.hpp"
+#include "engines/rocm/sdma_queue.hpp"
+#include "engines/rocm/status.hpp"
+#include "kernels/rocm/copy.hpp"
+#include "kernels/rocm/gemm.hpp"
+#include "kernels/rocm/round.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+enum class QueueKind { kAuto, kSdma, kHsa };
+
+struct QueueSettings {
+  QueueKind kind = QueueKind::kAuto;
+  size_t ring_bytes = size_t{1} << 20;
+};
+
+QueueSettings take_settings(Settings& settings) {
+  QueueSettings taken;
+  const std::string kind = settings.take("queue").value_or("auto");
+  if (kind != "auto" && kind != "sdma" && kind != "hsa") {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "setting queue is \"{}\"; it takes auto, sdma or hsa", kind);
+  }
+  if (kind != "auto") taken.kind = kind == "sdma" ? QueueKind::kSdma : QueueKind::kHsa;
+  taken.ring_bytes = settings.take_number("ring_bytes", 4096, 8 << 20).value_or(taken.ring_bytes);
+  if (!std::has_single_bit(taken.ring_bytes)) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "setting ring_bytes is {}; it takes a power of two",
+         taken.ring_bytes);
+  }
+  return taken;
+}
+
+// The rates are AMD's published figures for one engine and one link.
+DeviceTraits describe(const Gpu& gpu) {
+  const std::span<const GemmKernel> kernels = gemm_kernels(gpu.architecture);
+  const double rate = gpu.engines.gfx90a ? 32e9 : gpu.architecture == "gfx942" ? 46e9 : 60e9;
+  return {.name = gpu.name,
+          .ordinal = gpu.ordinal,
+          .id = gpu.id,
+          .units = gpu.units,
+          .kernels = {kernels.begin(), kernels.end()},
+          .ticks_per_second = gpu.ticks_per_second,
+          .queues = gpu.engines.xgmi > 0 ? 7 : 2,  // a GPU has at most seven neighbours
+          .link_bytes_per_second = rate,
+          .chunk_seconds = 5e-6};
+}
+
+hipStream_t hip(Stream stream) { return static_cast<hipStream_t>(stream); }
+
+class RocmDevice final : public Device {
+ public:
+  RocmDevice(const Gpu& gpu, const QueueSettings& settings)
+      : context_{gpu},
+        traits_(describe(gpu)),
+        settings_(settings),
+        own_stream_(make_stream(gpu, Priority::kHighest)) {}
+
+  const DeviceTraits& traits() const override { return traits_; }
+
+  std::shared_ptr<DeviceMemory> allocate(size_t bytes) override {
+    return allocate_memory(context_.gpu, bytes);
+  }
+  std::shared_ptr<DeviceMemory> import(const MemoryHandle& handle, size_t,
+                                       const DeviceId&) override {
+    return import_memory(context_.gpu, handle);
+  }
+  void attach(const DeviceMemory& memory, const DeviceId&) override {
+    attach_memory(context_.gpu, memory);
+  }
+  std::unique_ptr<Pin> pin(const SharedMemory& memory) override {
+    return pin_memory(context_.gpu, memory);
+  }
+
+  void prepare(const Membership& membership) override {
+    if (membership.ranks_in_context > hardware_queues()) {
+      fail(
+          FERRY_ERROR_UNSUPPORTED,
+          "{0} ranks of this process share HIP device {1}, which runs only {2} streams at once, so "
+          "they would wait for each other for ever. Set GPU_MAX_HW_QUEUES={0}",
+          membership.ranks_in_context, traits_.ordinal, hardware_queues());
+    }
+    const DeviceScope scope(traits_.ordinal);
+    context_.membership = membership;
+    context_.setup_stream = make_stream(context_.gpu, Priority::kLowest);
+    for (const auto load : {load_round_kernels, load_copy_kernels, load_queue_kernels,
+                            load_filler_kernel, load_gemm_kernels}) {
+      check(load(), fmt::format("load the kernels for {}", context_.gpu.architecture));
+    }
+  }
+
+  std::unique_ptr<Queue> create_queue(const QueueOptions& options) override {
+    const DeviceScope scope(traits_.ordinal);
+    const bool remote = options.peer_device != traits_.id && options.peer_device != DeviceId{};
+    const int engine = choose_engine(context_.gpu.engines, options.engine, options.peer, remote);
+    if (engine < 0) {
+      fail(FERRY_ERROR_UNSUPPORTED, "HIP device {} has no usable SDMA engine", traits_.ordinal);
+    }
+    std::unique_ptr<EngineQueue> queue = create_on_engine(options.peer, engine);
+    if (options.engine >= 0 && engine != options.engine) {
+      queue->add_to_description(fmt::format("; engine {} is not safe to use", options.engine));
+    }
+    return queue;
+  }
+
+  ferry_carrier probe(Queue& queue, std::span<const Copy> copies) override {
+    const DeviceScope scope(traits_.ordinal);
+    return probe_carrier(context_, static_cast<EngineQueue&>(queue), copies);
+  }
+
+  Stream own_stream() override { return own_stream_.get(); }
+  void synchronize(Stream stream) override {
+    const DeviceScope scope(traits_.ordinal);
+    check(hipStreamSynchronize(hip(stream)), "wait for the stream");
+  }
+  void drain() noexcept override {
+    const DeviceScope scope(traits_.ordinal);
+    context_.log.wait();
+    succeeded(hipStreamSynchronize(own_stream_.get()));
+  }
+
+  void* resolve(const void* pointer) override {
+    const DeviceScope scope(traits_.ordinal);
+    return resolve_pointer(context_.gpu, pointer);
+  }
+
+  void begin_call(Stream stream) override {
+    const DeviceScope scope(traits_.ordinal);
+    context_.log.follow_last_call(hip(stream));
+    in_call_ = true;
+  }
+  void end_call(Stream stream) override {
+    const DeviceScope scope(traits_.ordinal);
+    in_call_ = false;
+    context_.log.note_call(hip(stream));
+  }
+
+  // HIP's own copies wait for the stream in a ring that the whole process shares, so they are the
+  // last resort.
+  void copy_bytes(void* to, const void* from, size_t bytes, Stream stream) override {
+    if (bytes == 0) return;
+    const Copy resolved{resolve(to), resolve(from), bytes, 1, bytes, bytes};
+    if (resolved.to != nullptr && resolved.from != nullptr) return copy(resolved, stream);
+    enqueue(stream,
+            [&] { check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, hip(stream)), "copy"); });
+  }
+  void copy(const Copy& copy, Stream stream) override {
+    const CopyArgs args{copy.to,     copy.from,     copy.width,
+                        copy.height, copy.to_pitch, copy.from_pitch};
+    enqueue(stream, [&] { check(launch_copy(args, traits_.units, hip(stream)), "start a copy"); });
+  }
+  void round(const RoundArgs& args, Stream stream) override {
+    enqueue(stream, [&] { check(launch_round(args, hip(stream)), "start a handshake"); });
+  }
+  void wait(const Awaited& awaited, Stream stream) override {
+    const DeviceScope scope(traits_.ordinal);
+    check(launch_wait(context_.membership.watch, awaited, hip(stream)), "start a wait");
+    context_.log.note_work(hip(stream));
+  }
+  void gemm(const GemmArgs& args, Stream stream) override {
+    enqueue(stream, [&] { check(launch_gemm(args, hip(stream)), "start the GEMM"); });
+  }
+
+  void start(std::span<const Submission> submissions, Stream stream) override {
+    enqueue(stream, [&] {
+      Launcher launcher(context_.membership.watch, hip(stream));
+      for (const auto& [queue, commands] : submissions) {
+        static_cast<EngineQueue*>(queue)->start(commands, launcher);
+      }
+      launcher.flush();
+    });
+  }
+  void join(std::span<Queue* const> queues, Stream stream) override {
+    enqueue(stream, [&] {
+      Launcher launcher(context_.membership.watch, hip(stream));
+      for (Queue* queue : queues) static_cast<EngineQueue*>(queue)->join(launcher);
+      launcher.flush();
+    });
+  }
+  bool commands_need_units() const override { return false; }
+
+ private:
+  // Within a call, its end stands for all of its work.
+  template <typename Work>
+  void enqueue(Stream stream, Work work) {
+    const DeviceScope scope(traits_.ordinal);
+    work();
+    if (!in_call_) context_.log.note_work(hip(stream));
+  }
+
+  std::unique_ptr<EngineQueue> create_on_engine(int peer, int engine) {
+    std::string fallback;
+    if (settings_.kind != QueueKind::kHsa) {
+      try {
+        return create_sdma_queue(context_, peer, engine, settings_.ring_bytes);
+      } catch (const Error& error) {
+        if (settings_.kind == QueueKind::kSdma) {
+          fail(error.status(), "no user-mode queue to rank {}: {}. Try the setting queue=hsa", peer,
+               error.what());
+        }
+        fallback = fmt::format("; fell back from a user-mode queue: {}", error.what());
+      }
+    }
+    if (!proxy_) proxy_.emplace(context_.membership.bind_thread);
+    std::unique_ptr<EngineQueue> queue = create_hsa_queue(context_, *proxy_, peer, engine);
+    queue->add_to_description(fallback);
+    return queue;
+  }
+
+  Context context_;
+  DeviceTraits traits_;
+  QueueSettings settings_;
+  OwnedStream own_stream_;
+  std::optional<Proxy> proxy_;
+  bool in_call_ = false;
+};
+
+std::unique_ptr<Device> open_device(const DeviceOptions& options) {
+  const Gpu gpu = find_gpu(options);
+  return std::make_unique<RocmDevice>(gpu, take_settings(options.settings));
+}
+
+}  // namespace
+}  // namespace ferry::rocm
+
+FERRY_DEFINE_BACKEND(ferry::rocm::open_device);

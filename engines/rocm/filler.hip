@@ -1,0 +1,40 @@
+#include "kernels/rocm/launch.hpp"
+
+#include "engines/rocm/filler.hpp"
+#include "kernels/common/portable.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+constexpr int kThreads = 1024;
+
+// The other waves keep their slots by waiting at the barrier.
+__global__ __launch_bounds__(kThreads) void filler_kernel(FillerFlags* flags, uint64_t most_ticks) {
+  if (threadIdx.x == 0) {
+    store_relaxed(&flags->resident[blockIdx.x], 1U);
+    const uint64_t start = now_ticks();
+    while (load_relaxed(&flags->release) == 0) {
+      if (now_ticks() - start > most_ticks) {
+        store_relaxed(&flags->expired, 1U);
+        drain_stores();
+        break;
+      }
+      __builtin_amdgcn_s_sleep(127);
+    }
+  }
+  sync_workgroup();
+}
+
+}  // namespace
+
+hipError_t load_filler_kernel() { return load_kernels(filler_kernel); }
+
+hipError_t filler_groups_per_unit(int* groups) {
+  return hipOccupancyMaxActiveBlocksPerMultiprocessor(groups, filler_kernel, kThreads, 0);
+}
+
+hipError_t launch_filler(FillerFlags* flags, int groups, uint64_t most_ticks, hipStream_t stream) {
+  return launch(filler_kernel, groups, kThreads, stream, flags, most_ticks);
+}
+
+}  // namespace ferry::rocm

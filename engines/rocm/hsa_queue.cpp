@@ -1,0 +1,305 @@
+// The proxy thread turns each job's commands into a chain of HSA copies. A signal is a copy of four
+// bytes, and a wait is the proxy fetching the word until it has changed.
+//
+// ROCr has one ring per engine for the whole process, and a copy that waits for a dependency holds
+// up everything behind it, perhaps the very work that it waits for. So a job is submitted ahead of
+// its gate only on an xGMI engine that no other queue uses. Otherwise the proxy watches the gate.
+//
+// `mutex_` guards what the caller's thread and the proxy share: the jobs and the programs.
+#include "engines/rocm/hsa_queue.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <map>
+
+#include "engines/rocm/hsa_chain.hpp"
+#include "engines/rocm/status.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Program = std::shared_ptr<const std::vector<Command>>;
+
+Program make_program(std::span<const Command> commands) {
+  return std::make_shared<std::vector<Command>>(commands.begin(), commands.end());
+}
+
+// Every queue of the process that uses an engine holds a copy of one pointer.
+std::shared_ptr<void> share_engine(const Gpu& gpu, int engine) {
+  static std::mutex mutex;
+  static std::map<std::pair<uint32_t, int>, std::weak_ptr<void>> engines;
+  const std::lock_guard lock(mutex);
+  std::weak_ptr<void>& entry = engines[{gpu.node, engine}];
+  std::shared_ptr<void> share = entry.lock();
+  if (!share) entry = share = std::make_shared<char>();
+  return share;
+}
+
+class HsaQueue final : public EngineQueue, Proxy::Client {
+ public:
+  HsaQueue(Context& context, Proxy& proxy, int peer, int engine)
+      : EngineQueue(context, peer, fmt::format("HSA copies on engine {}", engine)),
+        proxy_(proxy),
+        engine_share_(share_engine(context.gpu, engine)),
+        xgmi_(engine >= context.gpu.engines.host),
+        counters_(make_on_device<QueueCounters>(context.gpu)),
+        mailbox_(make_on_host<Mailbox>(context.gpu)),
+        chain_(context.gpu, hsa_engine_bit(context.gpu.engines, engine)) {
+    chain_.copy(counters_.get(), mailbox_.get(), sizeof(QueueCounters));  // the mailbox is zeros
+    proxy_.add(*this);
+  }
+  ~HsaQueue() override {
+    if (tested_) settle();
+    proxy_.remove(*this);
+    if (chain_.idle() || wait_for(kLastChance, [&] { return has_drained(); })) return;
+    chain_.leak();
+    gates_.leak();
+    leak_answers();
+    static_cast<void>(counters_.release());
+    static_cast<void>(mailbox_.release());
+  }
+
+  // The engine may be working through another queue's copies, so this allows it the full time.
+  void test() {
+    self_test(false, greater(context_.timeout(), kAnswerTime));
+    tested_ = true;
+  }
+
+  // Copies by compute units wait in a hardware queue that ROCr needs for other things.
+  void note_carrier(ferry_carrier carrier) override {
+    on_engine_ = carrier == FERRY_CARRIER_ENGINE;
+  }
+
+ private:
+  static constexpr Seconds kLastChance{0.1};
+  static constexpr uint32_t kNextEager = 0;  // in a note; captured programs count from 1
+
+  struct Job {
+    Program program;
+    hsa_signal_t gate{};  // optional; zero when open
+    bool counted = true;
+    size_t next = 0;       // command
+    uint64_t row = 0;      // of a copy that goes row by row
+    bool fetched = false;  // the word of a wait
+  };
+
+  // ---- The caller's thread ----
+
+  QueueCounters* counters() const override { return counters_.get(); }
+  uint32_t finished() const override { return finished_; }
+
+  std::optional<Gate> put_behind_gate(std::span<const Command> commands, uint32_t number) override {
+    const Gate gate{counters(), gates_.low_word(number), 0, &mailbox_->clock};
+    hsa_signal_store_screlease(gates_[number], 1);
+    add_job({make_program(commands), gates_[number]});
+    return gate;
+  }
+
+  bool put_now(std::span<const Command> commands) override {
+    add_job({.program = make_program(commands), .counted = false});
+    return true;
+  }
+
+  void add_job(Job job) {
+    {
+      const std::lock_guard lock(mutex_);
+      read_mailbox();
+      jobs_.push_back(std::move(job));
+    }
+    proxy_.wake();
+  }
+
+  void put_by_kernel(std::span<const Command> commands, const Turn& turn,
+                     Launcher& launcher) override {
+    uint32_t program = kNextEager;
+    {
+      const std::lock_guard lock(mutex_);
+      if (turn.captured) {
+        captured_programs_.push_back(make_program(commands));
+        program = captured_programs_.size();
+      } else {
+        eager_programs_.push_back(make_program(commands));
+      }
+    }
+    proxy_.wake();
+    launcher.post({turn, mailbox_.get(), program});
+  }
+
+  bool has_drained() noexcept {
+    try {
+      chain_.retire();
+    } catch (const Error&) {
+      return false;
+    }
+    return chain_.idle();
+  }
+
+  // ---- The proxy thread ----
+
+  Proxy::Activity pump() noexcept override {
+    using enum Proxy::Activity;
+    if (broken_) return kIdle;
+    try {
+      const std::lock_guard lock(mutex_);
+      read_clock();
+      bool progress = read_mailbox();
+      progress |= chain_.retire();
+      for (; !job_ends_.empty() && job_ends_.front() <= chain_.retired(); job_ends_.pop_front()) {
+        ++finished_;
+      }
+      while (!jobs_.empty() && chain_.has_room() && advance(jobs_.front())) progress = true;
+      if (progress) return kProgress;
+      const bool expects_note = !captured_programs_.empty() || !eager_programs_.empty();
+      return jobs_.empty() && chain_.idle() && !expects_note ? kIdle : kWaiting;
+    } catch (const Error& error) {
+      report(error.status(), error.what());
+    } catch (const std::exception& error) {
+      report(FERRY_ERROR_INTERNAL, error.what());
+    }
+    return kIdle;
+  }
+
+  void report(ferry_status status, const char* cause) {
+    broken_ = true;
+    context_.membership.report_fault(status,
+                                     fmt::format("the queue to rank {} failed: {}", peer_, cause));
+  }
+
+  bool read_mailbox() {
+    const uint32_t before = taken_;
+    for (;; store_relaxed(&mailbox_->taken, ++taken_)) {
+      const uint64_t note = load_relaxed(&mailbox_->notes[taken_ % Mailbox::kSlots]);
+      if (sdma::high(note) != taken_ + 1) return taken_ != before;
+      if (sdma::low(note) == kNextEager) {
+        jobs_.push_back({std::move(eager_programs_.front())});
+        eager_programs_.pop_front();
+      } else {
+        jobs_.push_back({captured_programs_[sdma::low(note) - 1]});
+      }
+    }
+  }
+
+  // Takes one step of the first job, if it can.
+  bool advance(Job& job) {
+    const bool closed = job.gate.handle != 0 && hsa_signal_load_scacquire(job.gate) != 0;
+    if (!closed) {
+      job.gate = {};
+    } else if (!may_hold_engine(job)) {
+      if (!context_.poisoned()) return false;
+      jobs_.pop_front();  // its gate may never open
+      return true;
+    }
+    chain_.hold_behind(job.gate);
+    if (job.next < job.program->size()) {
+      return std::visit([&](const auto& command) { return step(job, command); },
+                        (*job.program)[job.next]);
+    }
+    if (job.counted) {
+      chain_.store(counters_->finished, ++counted_, sizeof(uint32_t));
+      job_ends_.push_back(chain_.issued());
+    }
+    jobs_.pop_front();
+    return true;
+  }
+
+  bool may_hold_engine(const Job& job) const {
+    if (!on_engine_ || !xgmi_ || engine_share_.use_count() > 1) return false;
+    if (job.next == job.program->size()) return true;
+    const Command& command = (*job.program)[job.next];
+    const auto* copy = std::get_if<Copy>(&command);
+    return copy != nullptr ? !HsaChain::is_rectangle(*copy)
+                           : std::holds_alternative<Signal>(command);
+  }
+
+  bool step(Job& job, const Copy& copy) {
+    if (copy.width == 0 || copy.height == 0) {
+      job.row = copy.height;
+    } else if (copy.contiguous()) {
+      chain_.copy(copy.to, copy.from, copy.width * copy.height);
+      job.row = copy.height;
+    } else if (job.row == 0 && HsaChain::is_rectangle(copy) && chain_.copy_rectangle(copy)) {
+      job.row = copy.height;
+    } else {
+      chain_.copy(static_cast<std::byte*>(copy.to) + job.row * copy.to_pitch,
+                  static_cast<const std::byte*>(copy.from) + job.row * copy.from_pitch, copy.width);
+      ++job.row;
+    }
+    if (job.row == copy.height) {
+      job.row = 0;
+      ++job.next;
+    }
+    return true;
+  }
+
+  bool step(Job& job, const Signal& signal) {
+    chain_.store(signal.word, signal.value, sizeof signal.value);
+    ++job.next;
+    return true;
+  }
+
+  bool step(Job& job, const Wait& wait) {
+    if (!chain_.idle()) return false;
+    if (context_.poisoned() || (job.fetched && has_reached(chain_.fetched(), wait.awaited.value))) {
+      job.fetched = false;
+      ++job.next;
+    } else {
+      chain_.fetch(wait.awaited.word);
+      job.fetched = true;
+    }
+    return true;
+  }
+
+  // HSA has no timestamp command. The proxy reads its own clock, and converts by the device time
+  // that the latest kernel left in the mailbox.
+  bool step(Job& job, const Stamp& stamp) {
+    if (!chain_.idle()) return false;
+    read_clock();
+    const double ticks = Seconds(Clock::now() - host_time_).count() * context_.gpu.ticks_per_second;
+    last_stamp_ = greater(last_stamp_, device_time_ + static_cast<uint64_t>(ticks));
+    chain_.store(stamp.ticks, last_stamp_, sizeof last_stamp_);
+    ++job.next;
+    return true;
+  }
+
+  void read_clock() {
+    const uint64_t time = load_relaxed(&mailbox_->clock);
+    if (std::exchange(device_time_, time) != time) host_time_ = Clock::now();
+  }
+
+  Proxy& proxy_;
+  const std::shared_ptr<void> engine_share_;
+  const bool xgmi_;
+  PoolPtr<QueueCounters> counters_;
+  PoolPtr<Mailbox> mailbox_;
+  HsaSignals gates_{kGates};
+  bool tested_ = false;
+  std::atomic<bool> on_engine_ = false;
+  std::atomic<uint32_t> finished_ = 0;
+
+  std::mutex mutex_;
+  std::deque<Job> jobs_;
+  std::deque<Program> eager_programs_;      // whose notes have not come yet
+  std::vector<Program> captured_programs_;  // a graph may replay one for as long as the queue lives
+  uint32_t taken_ = 0;
+
+  // The proxy's own.
+  HsaChain chain_;
+  std::deque<uint64_t> job_ends_;  // in the chain
+  uint32_t counted_ = 0;
+  bool broken_ = false;
+  uint64_t device_time_ = 0, last_stamp_ = 0;
+  Clock::time_point host_time_;
+};
+
+}  // namespace
+
+std::unique_ptr<EngineQueue> create_hsa_queue(Context& context, Proxy& proxy, int peer,
+                                              int engine) {
+  auto queue = std::make_unique<HsaQueue>(context, proxy, peer, engine);
+  queue->test();
+  return queue;
+}
+
+}  // namespace ferry::rocm

@@ -1,0 +1,77 @@
+#include "engines/rocm/probe.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "engines/rocm/filler.hpp"
+#include "engines/rocm/status.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+constexpr Seconds kFillTime{2};  // for the workgroups to start, which other programs can prevent
+constexpr Seconds kLeastGrace{0.5};  // for the copies to finish beside them
+constexpr int kGraceFactor = 20;     // over their time on an empty device
+
+// Fills the device for as long as it lives, but not past `limit`.
+class Filler {
+ public:
+  Filler(Context& context, Seconds limit)
+      : flags_(make_on_host<FillerFlags>(context.gpu)), stream_(context.setup_stream.get()) {
+    int per_unit = 0;
+    check(filler_groups_per_unit(&per_unit), "size the probe");
+    groups_ = lesser(per_unit * context.gpu.units, FillerFlags::kMaxGroups);
+    const auto ticks = static_cast<uint64_t>(limit.count() * context.gpu.ticks_per_second);
+    check(launch_filler(flags_.get(), groups_, ticks, stream_), "start the probe");
+  }
+  Filler(const Filler&) = delete;
+  Filler& operator=(const Filler&) = delete;
+  ~Filler() {
+    store_relaxed(&flags_->release, 1U);
+    succeeded(hipStreamSynchronize(stream_));
+  }
+
+  bool resident() const {
+    return std::all_of(flags_->resident, flags_->resident + groups_,
+                       [](const uint32_t& flag) { return load_relaxed(&flag) != 0; });
+  }
+  bool expired() const { return load_relaxed(&flags_->expired) != 0; }
+
+ private:
+  PoolPtr<FillerFlags> flags_;
+  hipStream_t stream_;
+  int groups_ = 0;
+};
+
+void finish(const Context& context, const EngineQueue& queue) {
+  const Seconds limit = greater(context.timeout(), kAnswerTime);
+  if (queue.await_run(limit)) return;
+  fail(FERRY_ERROR_TIMEOUT, "a test copy did not finish within {:.3g} s, through {}", limit.count(),
+       queue.description());
+}
+
+}  // namespace
+
+ferry_carrier probe_carrier(Context& context, EngineQueue& queue, std::span<const Copy> copies) {
+  const std::vector<Command> commands(copies.begin(), copies.end());
+  // The first run also lets ROCr create whatever it creates on demand.
+  const auto start = std::chrono::steady_clock::now();
+  queue.run_now(commands);
+  finish(context, queue);
+  const Seconds alone = std::chrono::steady_clock::now() - start;
+  const Seconds grace = kLeastGrace + lesser(kGraceFactor * alone, kAnswerTime);
+
+  bool on_engine = false;
+  {
+    const Filler filler(context, 2 * (kFillTime + grace));
+    wait_for(kFillTime, [&] { return filler.resident(); });
+    queue.run_now(commands);
+    on_engine = queue.await_run(grace) && !filler.expired();
+  }
+  finish(context, queue);
+  const ferry_carrier carrier = on_engine ? FERRY_CARRIER_ENGINE : FERRY_CARRIER_CU;
+  queue.note_carrier(carrier);
+  return carrier;
+}
+
+}  // namespace ferry::rocm

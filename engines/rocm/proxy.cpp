@@ -1,0 +1,75 @@
+#include "engines/rocm/proxy.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace ferry::rocm {
+namespace {
+
+// A kernel cannot wake the thread, so it polls: without pause at first, and then with naps that
+// are short beside the time that it has already waited.
+constexpr auto kSpinTime = std::chrono::milliseconds(1);
+constexpr auto kLongestNap = std::chrono::microseconds(500);
+constexpr int kWaitPerNap = 32;
+
+}  // namespace
+
+Proxy::Proxy(const std::function<void()>& bind_thread)
+    : thread_([this, bind_thread] {
+        if (bind_thread) bind_thread();
+        run();
+      }) {}
+
+Proxy::~Proxy() {
+  {
+    const std::lock_guard lock(wake_mutex_);
+    stopping_ = true;
+  }
+  wake();
+  thread_.join();
+}
+
+void Proxy::add(Client& client) {
+  const std::lock_guard lock(clients_mutex_);
+  clients_.push_back(&client);
+}
+
+void Proxy::remove(Client& client) {
+  const std::lock_guard lock(clients_mutex_);
+  std::erase(clients_, &client);
+}
+
+void Proxy::wake() {
+  const std::lock_guard lock(wake_mutex_);
+  woken_ = true;
+  wake_.notify_one();
+}
+
+Proxy::Activity Proxy::pump_all() {
+  const std::lock_guard lock(clients_mutex_);
+  Activity activity = Activity::kIdle;
+  for (Client* client : clients_) activity = std::max(activity, client->pump());
+  return activity;
+}
+
+void Proxy::run() {
+  using Clock = std::chrono::steady_clock;
+  for (Clock::time_point busy = Clock::now();; std::this_thread::yield()) {
+    const Activity activity = pump_all();
+    if (activity == Activity::kProgress) busy = Clock::now();
+    const Clock::duration waited = Clock::now() - busy;
+
+    std::unique_lock lock(wake_mutex_);
+    const auto woken = [&] { return woken_; };
+    if (activity == Activity::kIdle) {
+      wake_.wait(lock, woken);
+    } else if (waited > kSpinTime) {
+      wake_.wait_for(lock, std::min<Clock::duration>(waited / kWaitPerNap, kLongestNap), woken);
+    }
+    if (stopping_) return;
+    if (std::exchange(woken_, false)) busy = Clock::now();
+  }
+}
+
+}  // namespace ferry::rocm

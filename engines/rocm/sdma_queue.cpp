@@ -1,0 +1,141 @@
+// The host produces through a view of the ring with counters in its own memory, and kernels through
+// one with counters in device memory; the write pointer carries the position between them.
+//
+// Submission n waits until gates[n % kGates] equals n + 1. The value is new each time that a gate
+// is used, so nothing has to close it again.
+#include "engines/rocm/sdma_queue.hpp"
+
+#include <atomic>
+
+#include "engines/rocm/kfd.hpp"
+#include "engines/sdma/commands.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+using sdma::address_of;
+
+// The host's stores to device memory can linger on the way, where a doorbell would overtake them.
+// Reading one back completes them all.
+template <typename Word>
+void complete_host_stores(const Word* last) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  drain_stores();
+  static_cast<void>(*static_cast<const volatile Word*>(last));
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+class SdmaQueue final : public EngineQueue {
+ public:
+  SdmaQueue(Context& context, int peer, int engine, size_t ring_bytes)
+      : EngineQueue(context, peer, fmt::format("user-mode SDMA queue on engine {}", engine)),
+        kfd_(create_kfd_queue(context.gpu, engine, ring_bytes, sizeof(State))),
+        state_(new (kfd_->state) State{}),
+        ring_(view(ring_bytes, host_cursors_)) {
+    if (!kfd_->engine_chosen) add_to_description(" or another of its kind (the driver chose)");
+    state_->ring = view(ring_bytes, state_->cursors);
+    complete_host_stores(&state_->ring.bytes);
+    self_test(false, kAnswerTime);
+    self_test(true, kAnswerTime);
+  }
+  ~SdmaQueue() override { settle(); }
+
+ private:
+  struct Cursors {
+    uint64_t reserved, committed, rptr_seen;
+  };
+  struct State {
+    alignas(128) sdma::Ring ring;
+    alignas(128) Cursors cursors;
+    alignas(128) QueueCounters counters;
+    alignas(128) uint32_t gates[kGates];
+    uint32_t scratch;
+  };
+
+  sdma::Ring view(size_t bytes, Cursors& cursors) const {
+    return {kfd_->ring,         bytes,
+            kfd_->rptr,         kfd_->wptr,
+            kfd_->doorbell,     &cursors.reserved,
+            &cursors.committed, &cursors.rptr_seen};
+  }
+
+  QueueCounters* counters() const override { return &state_->counters; }
+  uint32_t finished() const override { return load_relaxed(state_->counters.finished); }
+
+  // Calls emit(split) for each run of packets.
+  template <typename Emit>
+  void encode(std::span<const Command> commands, Emit emit) const {
+    sdma::CommandEncoder(address_of(&state_->scratch)).encode(commands, emit);
+  }
+  sdma::Single<sdma::kAtomicWords> count_as_finished() const {
+    return {sdma::atomic_add64(address_of(state_->counters.finished), 1)};
+  }
+
+  // Enters all the runs that for_each_run(emit) gives, or none.
+  template <typename ForEachRun>
+  bool put_from_host(ForEachRun for_each_run) {
+    uint64_t words = 0;
+    for_each_run([&](const auto& run) { words += run.words(); });
+    host_cursors_.reserved = host_cursors_.committed = load_relaxed(ring_.wptr);
+    const auto give_up = [] { return true; };
+    sdma::Reservation claim;
+    if (sdma::reserve(ring_, words, give_up, claim) != sdma::Outcome::kDone) return false;
+    sdma::Writer writer(ring_, claim.packets);
+    for_each_run([&](const auto& run) { sdma::encode_all(run, writer); });
+    complete_host_stores(ring_.at(claim.end - sizeof(uint32_t)));
+    return sdma::publish(ring_, claim, give_up) == sdma::Outcome::kDone;
+  }
+
+  std::optional<Gate> put_behind_gate(std::span<const Command> commands, uint32_t number) override {
+    const Gate gate{counters(), &state_->gates[number % kGates], number + 1, nullptr};
+    const bool entered = put_from_host([&](auto emit) {
+      emit(sdma::Single<sdma::kPollWords>{
+          sdma::poll(address_of(gate.word), sdma::Compare::kEqual, gate.value)});
+      encode(commands, emit);
+      emit(count_as_finished());
+    });
+    return entered ? std::optional(gate) : std::nullopt;
+  }
+
+  bool put_now(std::span<const Command> commands) override {
+    return wait_for(kAnswerTime,
+                    [&] { return put_from_host([&](auto emit) { encode(commands, emit); }); });
+  }
+
+  void put_by_kernel(std::span<const Command> commands, const Turn& turn,
+                     Launcher& launcher) override {
+    const Launcher::Target target{turn, &state_->ring, ring_.max_words()};
+    encode(commands, [&]<typename Run>(const Run& run) {
+      if constexpr (std::is_same_v<Run, sdma::CopySplit>) {
+        launcher.write(target, run);
+      } else {
+        launcher.write(target, run.packet.words);
+      }
+    });
+    launcher.write(target, count_as_finished().packet.words);
+    launcher.end_submission();
+  }
+
+  void hand_to_kernels() override {
+    const uint64_t position = load_relaxed(ring_.wptr);
+    state_->cursors = {position, position, load_relaxed(ring_.rptr)};
+    complete_host_stores(&state_->cursors.rptr_seen);
+  }
+  bool kernels_have_left() const override {
+    return load_relaxed(&state_->cursors.committed) == load_relaxed(ring_.wptr);
+  }
+
+  std::unique_ptr<KfdQueue> kfd_;
+  State* state_;  // in device memory, which the host reads slowly
+  Cursors host_cursors_{};
+  sdma::Ring ring_;
+};
+
+}  // namespace
+
+std::unique_ptr<EngineQueue> create_sdma_queue(Context& context, int peer, int engine,
+                                               size_t ring_bytes) {
+  return std::make_unique<SdmaQueue>(context, peer, engine, ring_bytes);
+}
+
+}  // namespace ferry::rocm
