@@ -9,6 +9,7 @@
 namespace ferry {
 
 inline constexpr int kMaxStrips = kMaxChunks + 4;
+inline constexpr int64_t kMaxTiles = 1 << 30;
 
 // Rows of C whose tiles come together in the order. Tiles start at `begin`; the last may be short.
 struct Strip {
@@ -46,7 +47,6 @@ FERRY_HD int64_t tiles_in(const Schedule& schedule, const Strip& strip) {
          ceil_div(schedule.n, schedule.tile_n);
 }
 
-// The planner keeps this at or under 2^30.
 FERRY_HD int64_t tile_count(const Schedule& schedule) {
   int64_t count = 0;
   for (int i = 0; i < schedule.strip_count; ++i) count += tiles_in(schedule, schedule.strips[i]);

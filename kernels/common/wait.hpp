@@ -22,11 +22,16 @@ struct Watch {
 
 FERRY_HD bool has_failed(const Watch& watch) { return load_relaxed(&watch.control->failed) != 0; }
 
-FERRY_HD void report_fault(const Watch& watch, Fault fault) {
+FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
   if (compare_and_swap(&watch.control->failed, 0U, 1U) != 0) return;
   if (load_relaxed(&watch.board->poison) != 0) return;
-  fault.round = load_relaxed(&watch.control->round);
-  watch.board->ranks[watch.rank].fault = fault;
+  // Member by member: Clang copies a whole struct through scratch memory on AMD GPUs.
+  const auto copy = [](const Call& call) {
+    return Call{call.operation, call.dtype, call.m, call.n, call.k, call.digest};
+  };
+  watch.board->ranks[watch.rank].fault = {
+      fault.kind,     fault.peer, fault.index,      load_relaxed(&watch.control->round),
+      fault.expected, fault.seen, copy(fault.mine), copy(fault.theirs)};
   fence_release();
   store_relaxed(&watch.board->poison, static_cast<uint32_t>(1 + watch.rank));
   fence_release();

@@ -1,0 +1,25 @@
+// Lays a rank's tiles over the chunks that it receives, and tells how long they would take.
+#pragma once
+
+#include <span>
+
+#include "kernels/common/gemm.hpp"
+
+namespace ferry {
+
+// In each function `arrivals[c]` is when chunk c lands, in seconds from the start of the GEMM.
+
+// Fills the tile and the strips of a schedule that has all else.
+void lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
+                int workers);
+
+// When the last tile ends, if each takes equally long once it has its input.
+double gemm_finish(const Schedule& schedule, std::span<const double> arrivals,
+                   const GemmKernel& kernel, int workers);
+
+// A kernel cannot have fewer than one worker, even on fewer units than that takes.
+inline int workers_on(const GemmKernel& kernel, int units) {
+  return greater(units / kernel.units, 1);
+}
+
+}  // namespace ferry
