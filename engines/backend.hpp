@@ -40,6 +40,7 @@ struct DeviceId {
 struct DeviceTraits {
   std::string name;
   int ordinal = 0;
+  int visible_devices = 1;
   DeviceId id;
   int units = 1;                    // compute units, or cores
   std::vector<GemmKernel> kernels;  // never empty

@@ -93,6 +93,8 @@ typedef struct ferry_world_info {
   const char* backend;
   const char* device_name;
   int32_t device;
+  int32_t visible_devices;
+  int32_t ranks_on_device; /* this one included */
   int32_t compute_units;
   ferry_stream stream; /* the world's own, for callers that have none */
 } ferry_world_info;

@@ -1,0 +1,50 @@
+// The C entry points for AG-GEMM and its trace.
+#include "runtime/api/guard.hpp"
+#include "runtime/ops/ag_gemm.hpp"
+
+using namespace ferry;
+
+namespace {
+
+AgGemmRequest request_of(const World& world, const ferry_ag_gemm_args* given) {
+  const ferry_ag_gemm_args args = read_struct(given, "args");
+  return read_request(world, args,
+                      args.tuning != nullptr ? read_struct(args.tuning, "tuning") : ferry_tuning{});
+}
+
+}  // namespace
+
+int64_t ferry_split(int64_t total, int32_t ranks, int32_t rank, int64_t* first) {
+  if (total < 0 || rank < 0 || rank >= ranks) return -1;
+  if (first != nullptr) *first = total / ranks * rank + lesser<int64_t>(rank, total % ranks);
+  return even_share(total, ranks, rank);
+}
+
+ferry_status ferry_ag_gemm_workspace(int64_t m, int64_t k, size_t* bytes) {
+  return guard([&] { required(bytes, "bytes") = ag_gemm_workspace(m, k); });
+}
+
+ferry_status ferry_ag_gemm(ferry_world* world, const ferry_ag_gemm_args* args,
+                           ferry_stream stream) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    ag_gemm(*world, request_of(*world, args), stream);
+  });
+}
+
+ferry_status ferry_ag_gemm_explain(ferry_world* world, const ferry_ag_gemm_args* args,
+                                   ferry_plan_info* info) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    write_struct(info, explain(*world, request_of(*world, args)), "info");
+  });
+}
+
+ferry_status ferry_trace_read(ferry_world* world, ferry_event_fn report, void* context) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    if (report == nullptr) fail(FERRY_ERROR_INVALID_ARGUMENT, "report is null");
+    if (!world->tracer) fail(FERRY_ERROR_INVALID_ARGUMENT, "the world lacks the setting trace=1");
+    world->tracer->read(report, context);
+  });
+}

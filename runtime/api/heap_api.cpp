@@ -1,0 +1,132 @@
+// The C entry points for what is allocated symmetrically: heap blocks and signals.
+#include "runtime/api/guard.hpp"
+#include "runtime/world/world.hpp"
+
+using namespace ferry;
+
+namespace {
+
+struct Claim {
+  static constexpr size_t kNoRoom = SIZE_MAX;
+  size_t size, offset, memory;
+};
+
+// Collective. Ranks that disagree, or lack room, all get the same error and keep their world.
+void require_agreement(World& world, HubStep step, const Claim& mine, const char* function) {
+  std::vector<Claim> all;
+  world.commit([&] { all = world.hub.all_gather(step, mine); });
+  for (size_t rank = 1; rank < all.size(); ++rank) {
+    if (all[rank].memory != all[0].memory) {
+      fail(FERRY_ERROR_MISMATCH, "ranks disagree on {}: rank 0 and rank {} name different memory",
+           function, rank);
+    }
+    if (all[rank].size != all[0].size) {
+      fail(FERRY_ERROR_MISMATCH, "ranks disagree on {}: rank 0 asks for {} and rank {} for {}",
+           function, all[0].size, rank, all[rank].size);
+    }
+    if (all[rank].offset != all[0].offset) {
+      fail(FERRY_ERROR_MISMATCH, "ranks disagree on {}: rank 0 and rank {} have not freed the same",
+           function, rank);
+    }
+  }
+}
+
+Location locate(const World& world, const void* pointer) {
+  const std::optional<Location> location = world.heap.locate(pointer);
+  if (!location) fail(FERRY_ERROR_INVALID_ARGUMENT, "pointer is not in this world's heap");
+  return *location;
+}
+
+}  // namespace
+
+ferry_status ferry_alloc(ferry_world* world, ferry_memory memory, size_t bytes, void** pointer) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    required(pointer, "pointer") = nullptr;
+    if (memory != FERRY_MEMORY_DEVICE && memory != FERRY_MEMORY_HOST) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "memory is {}; it must be 0 or 1",
+           static_cast<int>(memory));
+    }
+    Allocator& allocator = world->heap.allocator(memory);
+    const size_t offset = allocator.find_room(bytes).value_or(Claim::kNoRoom);
+    require_agreement(*world, HubStep::kAllocate, {bytes, offset, memory}, "ferry_alloc");
+    if (offset == Claim::kNoRoom) {
+      fail(FERRY_ERROR_OUT_OF_MEMORY,
+           "the heap has no room for {} bytes: {}_heap_bytes is {}, and the largest gap is {}",
+           bytes, memory == FERRY_MEMORY_HOST ? "host" : "device", allocator.capacity(),
+           allocator.largest_gap());
+    }
+    allocator.take(offset, bytes);
+    *pointer = world->heap.user_address({memory, offset}, world->roster.rank);
+  });
+}
+
+ferry_status ferry_free(ferry_world* world, void* pointer) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    if (pointer == nullptr) return;
+    const auto [memory, offset] = locate(*world, pointer);
+    if (!world->heap.allocator(memory).release(offset)) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "pointer is not the start of a live heap block");
+    }
+  });
+}
+
+ferry_status ferry_peer_pointer(ferry_world* world, const void* pointer, int32_t peer,
+                                void** peer_pointer) {
+  return guard([&] {
+    const World& self = required(world, "world");
+    required(peer_pointer, "peer_pointer") =
+        self.heap.user_address(locate(self, pointer), self.checked_rank(peer, "peer"));
+  });
+}
+
+ferry_status ferry_copy(ferry_world* world, void* to, const void* from, size_t bytes,
+                        ferry_stream stream) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    if (bytes == 0) return;
+    for (const auto& [pointer, name] :
+         {std::pair<const void*, const char*>{to, "to"}, {from, "from"}}) {
+      // Only heap blocks have a known size; other memory may be pageable.
+      if (pointer == nullptr || world->heap.locate(pointer)) world->resolve(pointer, bytes, name);
+    }
+    world->device.copy_bytes(to, from, bytes, stream);
+  });
+}
+
+ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signals** signals) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    required(signals, "signals") = nullptr;
+    if (count < 1 || count > FERRY_MAX_SIGNALS) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "count is {}; it must be from 1 to {}", count,
+           FERRY_MAX_SIGNALS);
+    }
+    const auto words = static_cast<size_t>(count);
+    const size_t first = world->signal_words.find_room(words).value_or(Claim::kNoRoom);
+    if (first != Claim::kNoRoom) {
+      // The agreement below is also the barrier that keeps a peer's first signal after this.
+      const std::vector<uint32_t> zeros(words);
+      Device& device = world->device;
+      device.copy_bytes(world->heap.signals(world->roster.rank) + first, zeros.data(),
+                        words * sizeof(uint32_t), device.own_stream());
+      device.synchronize(device.own_stream());
+    }
+    require_agreement(*world, HubStep::kCreateSignals, {words, first, 0}, "ferry_signals_create");
+    if (first == Claim::kNoRoom) {
+      fail(FERRY_ERROR_OUT_OF_MEMORY, "no room for {} more signals; a world has {}", count,
+           FERRY_MAX_SIGNALS);
+    }
+    world->signal_words.take(first, words);
+    *signals = &world->signals.emplace_back(ferry_signals{world, first, count});
+  });
+}
+
+void ferry_signals_destroy(ferry_signals* signals) {
+  if (signals == nullptr) return;
+  World& world = *signals->world;
+  const std::lock_guard lock(world.mutex);
+  world.signal_words.release(signals->first);
+  world.signals.remove_if([&](const ferry_signals& other) { return &other == signals; });
+}

@@ -1,0 +1,132 @@
+// The C entry points for queues, transfers and waits.
+#include "runtime/api/guard.hpp"
+#include "runtime/world/world.hpp"
+
+using namespace ferry;
+
+namespace {
+
+uint32_t* signal_word(const ferry_signals& signals, int32_t index, int rank, const char* name) {
+  if (index < 0 || index >= signals.count) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; these signals go from 0 to {}", name, index,
+         signals.count - 1);
+  }
+  return signals.world->heap.signals(rank) + signals.first + index;
+}
+
+// One side of a transfer, on `rank`.
+struct Side {
+  const void* pointer;
+  size_t pitch;
+  const char* name;
+  bool remote;
+};
+
+void* address_of(const World& world, const Side& side, const Copy& shape, int peer) {
+  size_t extent = 0;
+  if (side.pitch < shape.width) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{}_pitch is {}, less than the width of {}", side.name,
+         side.pitch, shape.width);
+  }
+  if (__builtin_mul_overflow(shape.height - 1, side.pitch, &extent) ||
+      __builtin_add_overflow(extent, shape.width, &extent)) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "the rows at {} exceed the address space", side.name);
+  }
+  const std::optional<Location> location = world.heap.locate(side.pointer);
+  if (side.remote && !location) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} names the peer's side, so it must be in the heap",
+         side.name);
+  }
+  void* local = world.resolve(side.pointer, extent, side.name);
+  return side.remote ? world.heap.device_address(*location, peer) : local;
+}
+
+void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream stream) {
+  World& world = *queue.world;
+  const std::lock_guard lock(world.mutex);
+  std::vector<Command> commands;
+  if (transfer.width > 0) {
+    const auto pitch = [&](size_t given) { return given != 0 ? given : transfer.width; };
+    Copy copy{nullptr,
+              nullptr,
+              transfer.width,
+              greater<size_t>(transfer.height, 1),
+              pitch(transfer.to_pitch),
+              pitch(transfer.from_pitch)};
+    copy.to = address_of(world, {transfer.to, copy.to_pitch, "to", put}, copy, queue.peer);
+    copy.from = address_of(world, {transfer.from, copy.from_pitch, "from", !put}, copy, queue.peer);
+    commands.emplace_back(copy);
+  }
+  if (transfer.signals != nullptr) {
+    if (transfer.signals->world != &world) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "the signals and the queue belong to different worlds");
+    }
+    const int receiver = put ? queue.peer : world.roster.rank;
+    commands.emplace_back(
+        Signal{signal_word(*transfer.signals, transfer.signal_index, receiver, "signal_index"),
+               transfer.signal_value});
+  }
+  const Submission submission{queue.queue.get(), commands};
+  world.commit([&] {
+    if (!commands.empty()) world.device.start({&submission, 1}, stream);
+  });
+}
+
+}  // namespace
+
+ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value, int32_t peer,
+                        ferry_stream stream) {
+  return guard([&] {
+    World& world = *required(signals, "signals").world;
+    const Awaited awaited{signal_word(*signals, index, world.roster.rank, "index"), value,
+                          FaultKind::kSignalTimeout, world.checked_rank(peer, "peer"), index};
+    world.commit([&] { world.device.wait(awaited, stream); });
+  });
+}
+
+ferry_status ferry_queue_create(ferry_world* world, int32_t peer, ferry_queue** queue) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    required(queue, "queue") = nullptr;
+    world->faults.check();
+    const Routes& routes = *world->routes;
+    std::unique_ptr<Queue> made = routes.create_queue(world->checked_rank(peer, "peer"));
+    const ferry_carrier carrier = routes.test(*made, peer, FERRY_MEMORY_DEVICE);
+    std::string description = made->description();
+    *queue = &world->queues.emplace_back(
+        ferry_queue{world, peer, std::move(made), carrier, std::move(description)});
+  });
+}
+
+void ferry_queue_destroy(ferry_queue* queue) {
+  if (queue == nullptr) return;
+  World& world = *queue->world;
+  const std::lock_guard lock(world.mutex);
+  world.queues.remove_if([&](const ferry_queue& other) { return &other == queue; });
+}
+
+ferry_status ferry_queue_get_info(const ferry_queue* queue, ferry_queue_info* info) {
+  return guard([&] {
+    const ferry_queue& self = required(queue, "queue");
+    write_struct(info, {0, self.peer, self.carrier, self.description.c_str()}, "info");
+  });
+}
+
+ferry_status ferry_put(ferry_queue* queue, const ferry_transfer* transfer, ferry_stream stream) {
+  return guard(
+      [&] { submit(required(queue, "queue"), read_struct(transfer, "transfer"), true, stream); });
+}
+
+ferry_status ferry_get(ferry_queue* queue, const ferry_transfer* transfer, ferry_stream stream) {
+  return guard(
+      [&] { submit(required(queue, "queue"), read_struct(transfer, "transfer"), false, stream); });
+}
+
+ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream) {
+  return guard([&] {
+    World& world = *required(queue, "queue").world;
+    const std::lock_guard lock(world.mutex);
+    Queue* const joined = queue->queue.get();
+    world.commit([&] { world.device.join({&joined, 1}, stream); });
+  });
+}

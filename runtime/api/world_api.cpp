@@ -1,0 +1,75 @@
+// The C entry points for errors and worlds.
+#include "runtime/api/guard.hpp"
+#include "runtime/ops/round.hpp"
+
+using namespace ferry;
+
+namespace {
+
+// An array, so that reporting a lack of memory needs none.
+thread_local char last_error[1024];
+
+}  // namespace
+
+ferry_status ferry::remember_error(ferry_status status, const char* message) noexcept {
+  last_error[std::string_view(message).copy(last_error, sizeof last_error - 1)] = '\0';
+  return status;
+}
+
+const char* ferry_last_error(void) { return last_error; }
+
+const char* ferry_version(void) { return FERRY_VERSION; }
+
+ferry_status ferry_world_create(const ferry_world_options* options, ferry_world** world) {
+  return guard([&] {
+    required(world, "world") = nullptr;
+    *world = World::create(read_struct(options, "options")).release();
+  });
+}
+
+void ferry_world_destroy(ferry_world* world) { delete world; }
+
+ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info) {
+  return guard([&] {
+    const World& self = required(world, "world");
+    const DeviceTraits& traits = self.device.traits();
+    write_struct(info,
+                 {0, self.roster.rank, self.roster.ranks(), self.opened.backend.c_str(),
+                  traits.name.c_str(), traits.ordinal, traits.visible_devices,
+                  self.roster.ranks_on_device(), traits.units, self.device.own_stream()},
+                 "info");
+  });
+}
+
+ferry_status ferry_world_set_timeout(ferry_world* world, uint32_t timeout_ms) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    world->set_timeout(timeout_ms);
+  });
+}
+
+ferry_status ferry_world_check(ferry_world* world) {
+  return guard([&] { required(world, "world").faults.check(); });
+}
+
+ferry_status ferry_world_abort(ferry_world* world) {
+  return guard([&] {
+    World& self = required(world, "world");
+    self.faults.report(FERRY_ERROR_ABORTED,
+                       fmt::format("rank {} aborted the world", self.roster.rank));
+  });
+}
+
+ferry_status ferry_synchronize(ferry_world* world, ferry_stream stream) {
+  return guard([&] {
+    required(world, "world").device.synchronize(stream);
+    world->faults.check();
+  });
+}
+
+ferry_status ferry_barrier(ferry_world* world, ferry_stream stream) {
+  return guard([&] {
+    const std::lock_guard lock(required(world, "world").mutex);
+    barrier(*world, stream);
+  });
+}

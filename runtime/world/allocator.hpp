@@ -1,0 +1,62 @@
+// First fit over a range of offsets. Ranks that make the same calls get the same offsets.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <optional>
+
+#include "kernels/common/portable.hpp"
+
+namespace ferry {
+
+class Allocator {
+ public:
+  // `capacity` is a multiple of `alignment`.
+  Allocator(size_t capacity, size_t alignment) : capacity_(capacity), alignment_(alignment) {}
+
+  // Where take() would put a block; it changes nothing.
+  std::optional<size_t> find_room(size_t size) const {
+    std::optional<size_t> found;
+    for_each_gap([&](size_t begin, size_t length) {
+      if (!found && length >= std::max<size_t>(size, 1)) found = begin;
+    });
+    return found;
+  }
+
+  void take(size_t offset, size_t size) { blocks_[offset] = size; }
+  bool release(size_t offset) { return blocks_.erase(offset) != 0; }
+
+  size_t capacity() const { return capacity_; }
+  size_t largest_gap() const {
+    size_t largest = 0;
+    for_each_gap([&](size_t, size_t length) { largest = std::max(largest, length); });
+    return largest;
+  }
+
+  // Whether [offset, offset + size) lies within one block.
+  bool holds(size_t offset, size_t size) const {
+    auto block = blocks_.upper_bound(offset);
+    if (block == blocks_.begin()) return false;
+    --block;
+    const size_t end = block->first + block->second;
+    return offset <= end && size <= end - offset;
+  }
+
+ private:
+  template <typename Visit>
+  void for_each_gap(Visit visit) const {
+    size_t begin = 0;
+    for (const auto& [offset, size] : blocks_) {
+      visit(begin, offset - begin);
+      begin = offset + round_up(std::max<size_t>(size, 1), alignment_);
+    }
+    visit(begin, capacity_ - begin);
+  }
+
+  size_t capacity_;
+  size_t alignment_;
+  std::map<size_t, size_t> blocks_;  // offset to size
+};
+
+}  // namespace ferry

@@ -1,0 +1,37 @@
+// The host's side of the board (kernels/common/control.hpp). Any thread may use it, and none
+// blocks.
+//
+// A host thread that reports a fault claims `reported_`, fills this rank's status and message, and
+// publishes them by its store to the board's poison. Readers keep the first poison that they see.
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include "kernels/common/wait.hpp"
+#include "runtime/world/sharing.hpp"
+
+namespace ferry {
+
+class Faults {
+ public:
+  Faults(Region board, int rank, uint64_t ticks_per_second);
+
+  Watch watch(Control* control) const;
+  Board* board() const { return reinterpret_cast<Board*>(region_.user); }
+
+  void set_timeout(uint32_t milliseconds);
+  // Does nothing if the world already has a fault.
+  void report(ferry_status status, const std::string& message);
+  // Throws the world's first fault, if it has one.
+  void check();
+
+ private:
+  Region region_;
+  int rank_;
+  uint64_t ticks_per_second_;
+  std::atomic_flag reported_;
+  std::atomic<uint32_t> first_poison_ = 0;
+};
+
+}  // namespace ferry

@@ -1,0 +1,94 @@
+#include "runtime/world/heap.hpp"
+
+namespace ferry {
+namespace {
+
+constexpr size_t kAlignment = 256;
+constexpr size_t kPage = 4096;
+constexpr size_t kLargestPart = size_t{1} << 44;
+
+constexpr size_t kSignalsOffset = round_up(sizeof(Control), kPage);
+constexpr std::array<size_t, 2> kScratchOffset{
+    kSignalsOffset + FERRY_MAX_SIGNALS * sizeof(uint32_t), 0};
+
+constexpr size_t heap_offset(ferry_memory memory) {
+  return kScratchOffset[memory] + Heap::kScratchBytes;
+}
+
+size_t checked_size(size_t bytes, const char* name) {
+  if (bytes > kLargestPart) {
+    fail(FERRY_ERROR_OUT_OF_MEMORY, "{} is {}; the limit is {}", name, bytes, kLargestPart);
+  }
+  return bytes;
+}
+
+Allocator make_allocator(size_t bytes, const char* name) {
+  return {round_up(checked_size(bytes, name), kAlignment), kAlignment};
+}
+
+}  // namespace
+
+Heap::Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_options& options,
+           uint32_t first_round)
+    : rank_(roster.rank),
+      workspace_bytes_(checked_size(options.workspace_bytes, "workspace_bytes")),
+      allocators_{make_allocator(options.device_heap_bytes, "device_heap_bytes"),
+                  make_allocator(options.host_heap_bytes, "host_heap_bytes")} {
+  const auto heap_end = [&](ferry_memory memory) {
+    return heap_offset(memory) + allocator(memory).capacity();
+  };
+  const size_t before_workspace = heap_end(FERRY_MEMORY_DEVICE);
+  regions_[FERRY_MEMORY_DEVICE] = share_device_regions(
+      hub, roster, device, before_workspace + workspace_bytes_, before_workspace);
+  for (int owner = 0; owner < roster.ranks() && options.host_heap_bytes > 0; ++owner) {
+    regions_[FERRY_MEMORY_HOST].push_back(
+        share_host_region(hub, roster, device, owner, heap_end(FERRY_MEMORY_HOST)));
+  }
+  initialise_control(roster, device, first_round);
+}
+
+void Heap::initialise_control(const Roster& roster, Device& device, uint32_t first_round) const {
+  Control initial{};
+  initial.round = first_round;
+  for (int peer = 0; peer < roster.ranks(); ++peer) {
+    std::ranges::fill(initial.hello[peer], uint64_t{first_round} << 32);
+    // A passive peer's answer is this rank's own hello, sent straight back.
+    const bool passive = roster.is_passive(peer);
+    initial.outbox[peer] = passive ? control(rank_)->hello[peer] : control(peer)->hello[rank_];
+    initial.peers[peer] = control(peer);
+  }
+  device.copy_bytes(control(rank_), &initial, sizeof initial, device.own_stream());
+  device.synchronize(device.own_stream());
+}
+
+uint32_t* Heap::signals(int rank) const {
+  return reinterpret_cast<uint32_t*>(base(rank) + kSignalsOffset);
+}
+
+std::byte* Heap::scratch(ferry_memory memory, int rank) const {
+  return regions_[memory][rank].device + kScratchOffset[memory];
+}
+
+std::byte* Heap::workspace(int rank) const {
+  return device_address({FERRY_MEMORY_DEVICE, allocator(FERRY_MEMORY_DEVICE).capacity()}, rank);
+}
+
+std::byte* Heap::device_address(const Location& location, int rank) const {
+  return regions_[location.memory][rank].device + heap_offset(location.memory) + location.offset;
+}
+
+std::byte* Heap::user_address(const Location& location, int rank) const {
+  return regions_[location.memory][rank].user + heap_offset(location.memory) + location.offset;
+}
+
+std::optional<Location> Heap::locate(const void* pointer) const {
+  for (const ferry_memory memory : {FERRY_MEMORY_DEVICE, FERRY_MEMORY_HOST}) {
+    if (allocator(memory).capacity() == 0) continue;
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(pointer) -
+                             reinterpret_cast<uintptr_t>(user_address({memory, 0}, rank_));
+    if (offset < allocator(memory).capacity()) return Location{memory, offset};
+  }
+  return std::nullopt;
+}
+
+}  // namespace ferry

@@ -1,0 +1,56 @@
+// The symmetric memory of a world. Every rank has the same layout:
+//
+//   device:  control | users' signals | probe scratch | heap | workspace
+//   host:    probe scratch | heap
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "runtime/world/allocator.hpp"
+#include "runtime/world/sharing.hpp"
+
+namespace ferry {
+
+// A byte of the heap, on whichever rank.
+struct Location {
+  ferry_memory memory;
+  size_t offset;
+};
+
+class Heap {
+ public:
+  static constexpr size_t kScratchBytes = 128 << 10;
+
+  // Collective. On return this rank's control block is ready for round `first_round` + 1.
+  Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_options& options,
+       uint32_t first_round);
+
+  // These give the device's addresses.
+  Control* control(int rank) const { return reinterpret_cast<Control*>(base(rank)); }
+  uint32_t* signals(int rank) const;
+  std::byte* scratch(ferry_memory memory, int rank) const;
+  std::byte* workspace(int rank) const;
+  std::byte* device_address(const Location& location, int rank) const;
+
+  std::byte* user_address(const Location& location, int rank) const;
+  size_t workspace_bytes() const { return workspace_bytes_; }
+
+  // Where a caller's pointer lies, if in this rank's heap.
+  std::optional<Location> locate(const void* pointer) const;
+
+  Allocator& allocator(ferry_memory memory) { return allocators_[memory]; }
+  const Allocator& allocator(ferry_memory memory) const { return allocators_[memory]; }
+
+ private:
+  std::byte* base(int rank) const { return regions_[FERRY_MEMORY_DEVICE][rank].device; }
+  void initialise_control(const Roster& roster, Device& device, uint32_t first_round) const;
+
+  int rank_;
+  size_t workspace_bytes_;
+  std::array<Allocator, 2> allocators_;         // by ferry_memory
+  std::array<std::vector<Region>, 2> regions_;  // by ferry_memory, then by rank
+};
+
+}  // namespace ferry

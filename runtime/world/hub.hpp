@@ -1,0 +1,78 @@
+// The ranks' slow path: blocking exchanges for set-up and allocation. No call's data goes this way.
+//
+// Every rank has a local socket to rank 0, which relays. In an exchange each rank sends one message
+// and gets one back. Either may be an error instead, so that all ranks learn one cause.
+#pragma once
+
+#include <chrono>
+#include <cstring>
+#include <functional>
+#include <type_traits>
+#include <vector>
+
+#include "engines/error.hpp"
+#include "runtime/world/local_socket.hpp"
+
+namespace ferry {
+
+// Ranks that are at different steps get an error, not each other's bytes.
+enum class HubStep : uint32_t { kJoin, kCreateWorld, kAllocate, kCreateSignals };
+
+class Hub {
+ public:
+  // A hub of one rank.
+  Hub() = default;
+  // Meets the other ranks as the options say.
+  Hub(const ferry_world_options& options, std::chrono::milliseconds timeout);
+
+  void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
+  // Called now and then during a wait, which it can end by throwing.
+  void set_interruption(std::function<void()> check) { interruption_ = std::move(check); }
+
+  template <typename T>
+  std::vector<T> all_gather(HubStep step, const T& mine) {
+    return unpack<T>(exchange(step, std::as_bytes(std::span(&mine, 1)), {}).bytes);
+  }
+
+  // Every rank gets the value and the descriptor that `owner` gives. The others give no descriptor.
+  template <typename T>
+  std::pair<T, FileDescriptor> broadcast(int owner, const T& value,
+                                         const FileDescriptor& descriptor) {
+    Datagram all = exchange(HubStep::kCreateWorld, std::as_bytes(std::span(&value, 1)), descriptor);
+    return {unpack<T>(all.bytes)[owner], std::move(all.descriptor)};
+  }
+
+  void barrier() { all_gather(HubStep::kCreateWorld, char{}); }
+
+  // Makes the other ranks' next exchange fail with this error. The hub is useless afterwards.
+  void announce(const Error& error) noexcept;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  template <typename T>
+  std::vector<T> unpack(const std::vector<std::byte>& bytes) const {
+    static_assert(std::is_trivially_copyable_v<T> &&
+                  sizeof(T) * FERRY_MAX_RANKS < kLargestDatagram);
+    std::vector<T> all(ranks_);
+    std::memcpy(static_cast<void*>(all.data()), bytes.data(), bytes.size());
+    return all;
+  }
+
+  std::string agree_on_name(const ferry_world_options& options, FileDescriptor& listener) const;
+  void admit(const FileDescriptor& listener);
+  void join(const std::string& name, bool listening);
+  Datagram exchange(HubStep step, std::span<const std::byte> mine,
+                    const FileDescriptor& descriptor);
+  Datagram collect(HubStep step, std::span<const std::byte> mine);
+  Datagram await_reply(HubStep step, size_t size);
+  std::vector<size_t> poll(std::span<const FileDescriptor* const> sockets);
+
+  int rank_ = 0;
+  int ranks_ = 1;
+  std::chrono::milliseconds timeout_{};
+  std::function<void()> interruption_;
+  std::vector<FileDescriptor> sockets_;  // by rank: rank 0 has all the others, they have rank 0
+};
+
+}  // namespace ferry

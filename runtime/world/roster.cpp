@@ -1,0 +1,84 @@
+#include "runtime/world/roster.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <random>
+
+namespace ferry {
+namespace {
+
+using Word = std::array<char, 16>;
+
+Word word(std::string_view text) {
+  Word result{};
+  text.copy(result.data(), result.size() - 1);
+  return result;
+}
+
+// A process id alone can repeat across containers, and a random number alone across a fork.
+uint64_t process_token() {
+  static const uint64_t kRandom = uint64_t{std::random_device()()} << 32;
+  return kRandom | static_cast<uint32_t>(getpid());
+}
+
+struct Introduction {
+  Member member;
+  Word version, backend;
+  uint64_t device_heap_bytes, host_heap_bytes, workspace_bytes, first_round;
+};
+
+}  // namespace
+
+int Roster::ranks_on_device() const {
+  int count = 0;
+  for (int peer = 0; peer < ranks(); ++peer) count += shares_device(peer) ? 1 : 0;
+  return count;
+}
+
+int Roster::ranks_in_context() const {
+  int count = 0;
+  for (int peer = 0; peer < ranks(); ++peer) {
+    count += shares_device(peer) && shares_process(peer) ? 1 : 0;
+  }
+  return count;
+}
+
+Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_view backend,
+                   const DeviceId& device, uint32_t first_round) {
+  const Introduction mine{
+      {process_token(), device}, word(FERRY_VERSION),     word(backend), options.device_heap_bytes,
+      options.host_heap_bytes,   options.workspace_bytes, first_round};
+  Roster roster{options.rank, options.passive_peers != 0, std::vector<Member>(options.ranks)};
+  roster.members[roster.rank] = mine.member;
+  if (roster.passive_peers) return roster;
+
+  const std::vector<Introduction> all = hub.all_gather(HubStep::kCreateWorld, mine);
+  for (int rank = 0; rank < roster.ranks(); ++rank) {
+    const auto compare = [&](std::string_view name, const auto& first, const auto& other) {
+      if (first == other) return;
+      fail(FERRY_ERROR_MISMATCH, "ranks disagree on {}: rank 0 has {} and rank {} has {}", name,
+           first, rank, other);
+    };
+    const auto text = [](const Word& value) {
+      return std::string_view(value.data(), strnlen(value.data(), value.size()));
+    };
+    const Introduction &first = all[0], &other = all[rank];
+    compare("the version of Ferry", text(first.version), text(other.version));
+    compare("the back end", text(first.backend), text(other.backend));
+    compare("device_heap_bytes", first.device_heap_bytes, other.device_heap_bytes);
+    compare("host_heap_bytes", first.host_heap_bytes, other.host_heap_bytes);
+    compare("workspace_bytes", first.workspace_bytes, other.workspace_bytes);
+    compare("first_round", first.first_round, other.first_round);
+    roster.members[rank] = other.member;
+  }
+  return roster;
+}
+
+DeviceAddress address_of(const DeviceId& device) {
+  const uint32_t location = device.pci_location;
+  return {{device.pci_domain, location >> 8 & 0xFF, location >> 3 & 0x1F, location & 7},
+          device.kfd_gpu_id};
+}
+
+}  // namespace ferry

@@ -1,0 +1,40 @@
+// Who the ranks of a world are, and where they run.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "engines/backend.hpp"
+#include "runtime/topology/model.hpp"
+#include "runtime/world/hub.hpp"
+
+namespace ferry {
+
+struct Member {
+  uint64_t process = 0;  // equal for threads of one process
+  DeviceId device;
+};
+
+struct Roster {
+  int rank = 0;
+  bool passive_peers = false;
+  std::vector<Member> members;  // passive peers have no process and no device
+
+  int ranks() const { return static_cast<int>(members.size()); }
+  const Member& self() const { return members[rank]; }
+  bool is_passive(int peer) const { return passive_peers && peer != rank; }
+  bool shares_device(int peer) const {
+    return !is_passive(peer) && members[peer].device == self().device;
+  }
+  bool shares_process(int peer) const { return members[peer].process == self().process; }
+  int ranks_on_device() const;
+  int ranks_in_context() const;
+};
+
+// Introduces the ranks to each other, and refuses those whose options disagree.
+Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_view backend,
+                   const DeviceId& device, uint32_t first_round);
+
+DeviceAddress address_of(const DeviceId& device);
+
+}  // namespace ferry

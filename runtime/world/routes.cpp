@@ -1,0 +1,136 @@
+#include "runtime/world/routes.hpp"
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "runtime/plan/cost_model.hpp"
+#include "runtime/plan/plan.hpp"
+#include "runtime/topology/machine.hpp"
+
+namespace ferry {
+namespace {
+
+// What the worlds of this process share.
+struct Process {
+  std::mutex mutex;
+  // By own device, the peer's, whether the far side is host memory, and the kind of queue.
+  std::map<std::tuple<DeviceId, DeviceId, bool, std::string>, ferry_carrier> tested;
+  // Ranks whose copies need compute units, by device. GEMMs of two worlds that together filled the
+  // device would starve the copies that both wait for.
+  std::map<DeviceId, int> tenants;
+};
+
+Process& process() {
+  static auto* const kProcess = new Process;  // worlds may outlive static destructors
+  return *kProcess;
+}
+
+std::vector<Placement> place(const Roster& roster) {
+  if (!address_of(roster.self().device).pci.known()) return std::vector<Placement>(roster.ranks());
+  std::vector<DeviceAddress> addresses;
+  addresses.reserve(roster.ranks());
+  for (const Member& member : roster.members) addresses.push_back(address_of(member.device));
+  return place_rank(live_machine().topology, addresses, roster.rank);
+}
+
+}  // namespace
+
+Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, int queues)
+    : roster_(roster),
+      device_(device),
+      heap_(heap),
+      placements_(place(roster)),
+      carriers_(roster.ranks(), FERRY_CARRIER_NONE) {
+  agree_on_rates(hub, queues);
+  for (int index = 0; index < std::min(rates_.queues, roster.ranks() - 1); ++index) {
+    queues_.push_back(create_queue(peer_of_queue(roster.rank, index, roster.ranks())));
+  }
+  test_routes(hub);
+  copies_need_units_ =
+      host_carrier_ == FERRY_CARRIER_CU || std::ranges::count(carriers_, FERRY_CARRIER_CU) > 0;
+  const std::lock_guard lock(process().mutex);
+  process().tenants[roster.self().device] += copies_need_units_ ? 1 : 0;
+}
+
+Routes::~Routes() {
+  const std::lock_guard lock(process().mutex);
+  process().tenants[roster_.self().device] -= copies_need_units_ ? 1 : 0;
+}
+
+void Routes::agree_on_rates(Hub& hub, int queues) {
+  const DeviceTraits& traits = device_.traits();
+  const LinkUse use = roster_.passive_peers ? LinkUse{1, kHostLinkBytesPerSecond}
+                                            : use_of_links(placements_, roster_.rank, traits.queues,
+                                                           traits.link_bytes_per_second);
+  struct Proposal {
+    Rates rates;
+    bool ring;
+  };
+  const int count =
+      std::clamp(queues != 0 ? queues : use.queues, 1, greater(roster_.ranks() - 1, 1));
+  const std::vector<Proposal> all = hub.all_gather(
+      HubStep::kCreateWorld, Proposal{make_rates(count, use.bytes_per_second, traits.chunk_seconds,
+                                                 traits.kernels, gemm_units(false)),
+                                      use.ring});
+  rates_ = all.front().rates;
+  ring_ = std::ranges::any_of(all, &Proposal::ring);
+}
+
+std::unique_ptr<Queue> Routes::create_queue(int peer) const {
+  return device_.create_queue(
+      {peer, roster_.members[peer].device, placements_[peer].engine.value_or(-1)});
+}
+
+// A test fills the device, so ranks that share one take turns.
+void Routes::test_routes(Hub& hub) {
+  const int ranks = roster_.ranks();
+  int own_turn = 0;
+  for (int peer = 0; peer < roster_.rank; ++peer) own_turn += roster_.shares_device(peer) ? 1 : 0;
+  const int turns = std::ranges::max(hub.all_gather(HubStep::kCreateWorld, own_turn)) + 1;
+  for (int turn = 0; turn < turns; ++turn) {
+    for (int peer = 0; peer < ranks && turn == own_turn; ++peer) {
+      if (peer == roster_.rank) continue;
+      Queue& served_by = queue(queue_of_peer(roster_.rank, peer, ranks, rates_.queues));
+      carriers_[peer] = test(served_by, peer, FERRY_MEMORY_DEVICE);
+      if (heap_.allocator(FERRY_MEMORY_HOST).capacity() > 0 && host_carrier_ != FERRY_CARRIER_CU) {
+        host_carrier_ = test(served_by, peer, FERRY_MEMORY_HOST);
+      }
+    }
+    hub.barrier();
+  }
+}
+
+ferry_carrier Routes::test(Queue& queue, int peer, ferry_memory memory) const {
+  const std::tuple key(roster_.self().device, roster_.members[peer].device,
+                       memory == FERRY_MEMORY_HOST || roster_.is_passive(peer),
+                       queue.description());
+  if (const std::lock_guard lock(process().mutex); process().tested.contains(key)) {
+    return process().tested[key];
+  }
+  constexpr size_t kHalf = Heap::kScratchBytes / 2;
+  constexpr size_t kPitch = 8192;
+  std::byte* near = heap_.scratch(FERRY_MEMORY_DEVICE, roster_.rank);
+  std::byte* far = heap_.scratch(memory, peer) + kHalf;
+  const std::array<Copy, 4> copies{{{far, near, kHalf, 1, kHalf, kHalf},
+                                    {near, far, kHalf, 1, kHalf, kHalf},
+                                    {far, near, kPitch / 2, kHalf / kPitch, kPitch, kPitch},
+                                    {near, far, kPitch / 2, kHalf / kPitch, kPitch, kPitch}}};
+  const ferry_carrier carrier = device_.probe(queue, copies);
+  const std::lock_guard lock(process().mutex);
+  return process().tested[key] = carrier;
+}
+
+int Routes::gemm_units(bool commands) const {
+  int units = device_.traits().units;
+  int sharers = roster_.ranks_on_device();
+  if (copies_need_units_ || (commands && device_.commands_need_units())) {
+    units -= greater(units / 32, 2);
+    const std::lock_guard lock(process().mutex);
+    sharers = greater(sharers, process().tenants[roster_.self().device]);
+  }
+  return greater(units / sharers, 1);
+}
+
+}  // namespace ferry

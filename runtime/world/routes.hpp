@@ -1,0 +1,52 @@
+// How this rank reaches its peers: the queues that plans use, where placement put them, what
+// really carries their copies, and how much of the device that leaves for a GEMM.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/plan/problem.hpp"
+#include "runtime/topology/placement.hpp"
+#include "runtime/world/heap.hpp"
+
+namespace ferry {
+
+class Routes {
+ public:
+  // Collective. `queues` overrides their number, unless it is 0.
+  Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, int queues);
+  Routes(const Routes&) = delete;
+  ~Routes();
+
+  Queue& queue(int index) const { return *queues_[index]; }
+  std::unique_ptr<Queue> create_queue(int peer) const;
+
+  // Of this rank's copies to or from `memory` of a peer.
+  ferry_carrier carrier(int peer, ferry_memory memory) const {
+    return memory == FERRY_MEMORY_HOST ? host_carrier_ : carriers_[peer];
+  }
+  // The same for another queue. It may test the route, and so block for some milliseconds.
+  ferry_carrier test(Queue& queue, int peer, ferry_memory memory) const;
+
+  // `commands`: the queues will also hold waits or stamps.
+  int gemm_units(bool commands) const;
+  Hardware hardware(int units) const { return {rates_, ring_, device_.traits().kernels, units}; }
+  bool prefers_ring() const { return ring_; }
+
+ private:
+  void agree_on_rates(Hub& hub, int queues);
+  void test_routes(Hub& hub);
+
+  const Roster& roster_;
+  Device& device_;
+  const Heap& heap_;
+  std::vector<Placement> placements_;  // by peer
+  Rates rates_;
+  bool ring_ = false;
+  std::vector<std::unique_ptr<Queue>> queues_;
+  std::vector<ferry_carrier> carriers_;  // by peer
+  ferry_carrier host_carrier_ = FERRY_CARRIER_NONE;
+  bool copies_need_units_ = false;
+};
+
+}  // namespace ferry

@@ -1,0 +1,123 @@
+#include "runtime/world/sharing.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "runtime/topology/binding.hpp"
+
+namespace ferry {
+namespace {
+
+struct PinnedMemory {
+  template <typename... Args>
+  explicit PinnedMemory(const Args&... args) : memory(args...) {}
+
+  SharedMemory memory;
+  std::unique_ptr<Pin> pin;  // released first
+};
+
+std::shared_ptr<PinnedMemory> create_near(const Device& device, size_t bytes) {
+  auto pinned = std::make_shared<PinnedMemory>(bytes);
+  if (const DeviceAddress address = address_of(device.traits().id); address.pci.known()) {
+    bind_memory_near(address, pinned->memory.data(), pinned->memory.size());
+  }
+  return pinned;
+}
+
+Region pin(Device& device, const std::shared_ptr<PinnedMemory>& pinned) {
+  pinned->pin = device.pin(pinned->memory);
+  return {pinned->memory.data(), pinned->pin->device_address(), pinned};
+}
+
+// Hands device memory to the other threads of this process, for as long as it exists.
+class Offer {
+ public:
+  explicit Offer(const std::shared_ptr<DeviceMemory>& memory) {
+    const std::lock_guard lock(mutex_);
+    ticket_ = ++last_ticket_;
+    offers_[ticket_] = memory;
+  }
+  Offer(const Offer&) = delete;
+  ~Offer() {
+    const std::lock_guard lock(mutex_);
+    offers_.erase(ticket_);
+  }
+
+  uint64_t ticket() const { return ticket_; }
+
+  static std::shared_ptr<DeviceMemory> accept(uint64_t ticket, int owner) {
+    const std::lock_guard lock(mutex_);
+    const auto found = offers_.find(ticket);
+    if (found == offers_.end()) fail(FERRY_ERROR_ABORTED, "rank {} left during set-up", owner);
+    return found->second;
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::map<uint64_t, std::shared_ptr<DeviceMemory>> offers_;
+  static inline uint64_t last_ticket_ = 0;
+  uint64_t ticket_;
+};
+
+Region region_of(const std::shared_ptr<DeviceMemory>& memory) {
+  return {memory->data(), memory->data(), memory};
+}
+
+}  // namespace
+
+Region private_host_region(Device& device, size_t bytes) {
+  return pin(device, create_near(device, bytes));
+}
+
+Region share_host_region(Hub& hub, const Roster& roster, Device& device, int owner, size_t bytes) {
+  if (roster.passive_peers) return private_host_region(device, bytes);
+  if (owner != roster.rank) {
+    const FileDescriptor descriptor = hub.broadcast(owner, char{}, {}).second;
+    return pin(device, std::make_shared<PinnedMemory>(descriptor, bytes));
+  }
+  const std::shared_ptr<PinnedMemory> pinned = create_near(device, bytes);
+  Region region = pin(device, pinned);  // the first touch, which places the pages
+  hub.broadcast(owner, char{}, pinned->memory.descriptor());
+  return region;
+}
+
+std::vector<Region> share_device_regions(Hub& hub, const Roster& roster, Device& device,
+                                         size_t bytes, size_t passive_bytes) {
+  const std::shared_ptr<DeviceMemory> mine = device.allocate(bytes);
+  std::vector<Region> regions(roster.ranks());
+  regions[roster.rank] = region_of(mine);
+  if (roster.passive_peers) {
+    for (Region& region : regions) {
+      if (!region.keeper) region = private_host_region(device, passive_bytes);
+    }
+    return regions;
+  }
+
+  struct Card {
+    uint64_t ticket;
+    decltype(MemoryHandle::bytes) handle;
+  };
+  const Offer offer(mine);
+  const bool other_processes = std::ranges::any_of(roster.members, [&](const Member& member) {
+    return member.process != roster.self().process;
+  });
+  const MemoryHandle own = other_processes ? mine->share() : MemoryHandle{};
+  const FileDescriptor none;
+  for (int owner = 0; owner < roster.ranks(); ++owner) {
+    auto [card, descriptor] = hub.broadcast(owner, Card{offer.ticket(), own.bytes},
+                                            owner == roster.rank ? own.descriptor : none);
+    if (owner == roster.rank) continue;
+    const DeviceId& id = roster.members[owner].device;
+    if (roster.shares_process(owner)) {
+      const std::shared_ptr<DeviceMemory> theirs = Offer::accept(card.ticket, owner);
+      device.attach(*theirs, id);
+      regions[owner] = region_of(theirs);
+    } else {
+      regions[owner] = region_of(device.import({std::move(descriptor), card.handle}, bytes, id));
+    }
+  }
+  hub.barrier();  // the offer and the handle must last until everyone has used them
+  return regions;
+}
+
+}  // namespace ferry

@@ -1,0 +1,31 @@
+// Gives every rank a view of every rank's memory.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engines/backend.hpp"
+#include "runtime/world/hub.hpp"
+#include "runtime/world/roster.hpp"
+
+namespace ferry {
+
+// Memory that this rank has mapped. It stays mapped while a copy of this exists.
+struct Region {
+  std::byte* user = nullptr;    // the address that callers and the host use
+  std::byte* device = nullptr;  // the one that kernels and engines use
+  std::shared_ptr<void> keeper;
+};
+
+// New zeroed host memory, pinned near the device, for this rank alone.
+Region private_host_region(Device& device, size_t bytes);
+
+// Collective. `owner` creates zeroed host memory near its device, and every rank pins it.
+Region share_host_region(Hub& hub, const Roster& roster, Device& device, int owner, size_t bytes);
+
+// Collective. Each rank allocates device memory; the result is indexed by rank. A passive peer gets
+// `passive_bytes` of host memory instead.
+std::vector<Region> share_device_regions(Hub& hub, const Roster& roster, Device& device,
+                                         size_t bytes, size_t passive_bytes);
+
+}  // namespace ferry

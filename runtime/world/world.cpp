@@ -1,0 +1,98 @@
+#include "runtime/world/world.hpp"
+
+#include "runtime/topology/binding.hpp"
+
+using namespace ferry;
+
+namespace {
+
+constexpr uint32_t kDefaultTimeoutMs = 60'000;
+
+uint32_t or_default(uint32_t timeout_ms) {
+  return timeout_ms != 0 ? timeout_ms : kDefaultTimeoutMs;
+}
+const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+}  // namespace
+
+std::unique_ptr<World> ferry_world::create(const ferry_world_options& options) {
+  if (options.ranks < 1 || options.ranks > kMaxRanks) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "ranks is {}; it must be from 1 to {}", options.ranks,
+         kMaxRanks);
+  }
+  if (options.rank < 0 || options.rank >= options.ranks) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "rank is {}; it must be from 0 to {}", options.rank,
+         options.ranks - 1);
+  }
+  // The ranks meet first, so that whatever else goes wrong on one of them, all learn the cause.
+  Hub hub;
+  if (options.ranks > 1 && options.passive_peers == 0) {
+    hub = Hub(options, std::chrono::milliseconds(or_default(options.timeout_ms)));
+  }
+  try {
+    return std::make_unique<World>(options, hub, Settings(or_empty(options.settings)));
+  } catch (const Error& error) {
+    hub.announce(error);
+    throw;
+  }
+}
+
+ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Settings settings)
+    : opened(open_device(or_empty(options.backend), {options.rank, options.device, settings})),
+      device(*opened.device),
+      first_round(settings.take_number("first_round", 0, UINT32_MAX).value_or(0)),
+      roster(take_roster(meeting, options, opened.backend, device.traits().id, first_round)),
+      faults(share_host_region(meeting, roster, device, 0, sizeof(Board)), roster.rank,
+             device.traits().ticks_per_second),
+      heap(meeting, roster, device, options, first_round) {
+  const auto queue_count = settings.take_number("queues", 1, kMaxRanks).value_or(0);
+  if (settings.take_number("trace", 0, 1).value_or(0) != 0) tracer.emplace(device);
+  settings.require_all_taken(opened.backend);
+  faults.set_timeout(or_default(options.timeout_ms));
+
+  const DeviceAddress address = address_of(device.traits().id);
+  device.prepare(
+      {watch(), faults.board(), roster.ranks_on_device(), roster.ranks_in_context(),
+       [this](ferry_status status, const std::string& message) { faults.report(status, message); },
+       [address] {
+         if (address.pci.known()) bind_thread_near(address);
+       }});
+  // This ends with a barrier, so no rank says hello before every control block is ready.
+  routes.emplace(meeting, roster, device, heap, static_cast<int>(queue_count));
+  faults.check();
+
+  hub = std::move(meeting);
+  hub.set_interruption([this] { faults.check(); });
+}
+
+ferry_world::~ferry_world() { device.drain(); }
+
+int ferry_world::checked_rank(int32_t rank, const char* name) const {
+  if (rank < 0 || rank >= roster.ranks()) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be from 0 to {}", name, rank,
+         roster.ranks() - 1);
+  }
+  return rank;
+}
+
+void ferry_world::set_timeout(uint32_t milliseconds) {
+  faults.set_timeout(or_default(milliseconds));
+  hub.set_timeout(std::chrono::milliseconds(or_default(milliseconds)));
+}
+
+void* ferry_world::resolve(const void* pointer, size_t bytes, const char* name) const {
+  if (pointer == nullptr) fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is null", name);
+  if (const std::optional<Location> location = heap.locate(pointer)) {
+    if (!heap.allocator(location->memory).holds(location->offset, bytes)) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "the {} bytes at {} do not lie within one heap block",
+           bytes, name);
+    }
+    return heap.device_address(*location, roster.rank);
+  }
+  void* address = device.resolve(pointer);
+  if (address == nullptr) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is neither memory of device {} nor pinned host memory",
+         name, device.traits().ordinal);
+  }
+  return address;
+}

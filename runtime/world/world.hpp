@@ -1,0 +1,82 @@
+// One rank's view of a world.
+//
+// Calls that change it, or enqueue work, hold `mutex`. Only `faults` is used without it, so that
+// any thread can check or abort while another is blocked.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "runtime/ops/plan_cache.hpp"
+#include "runtime/ops/tracer.hpp"
+#include "runtime/world/backends.hpp"
+#include "runtime/world/faults.hpp"
+#include "runtime/world/routes.hpp"
+
+// The C API's handles are these types themselves.
+
+struct ferry_signals {
+  ferry_world* world;
+  size_t first;  // among the world's words
+  int32_t count;
+};
+
+struct ferry_queue {
+  ferry_world* world;
+  int peer;
+  std::unique_ptr<ferry::Queue> queue;
+  ferry_carrier carrier;
+  std::string description;
+};
+
+struct ferry_world {
+  // Collective.
+  static std::unique_ptr<ferry_world> create(const ferry_world_options& options);
+
+  ferry_world(const ferry_world_options& options, ferry::Hub& meeting, ferry::Settings settings);
+  ferry_world(const ferry_world&) = delete;
+  ~ferry_world();
+
+  ferry::Watch watch() const { return faults.watch(heap.control(roster.rank)); }
+  int checked_rank(int32_t rank, const char* name) const;
+  void set_timeout(uint32_t milliseconds);
+
+  // The device's address for `bytes` at a caller's pointer, which `name` calls in an error.
+  void* resolve(const void* pointer, size_t bytes, const char* name) const;
+
+  // Runs what other ranks rely on. If it fails halfway they must not go on, so the world is
+  // poisoned. The world's first fault is thrown, before or after.
+  template <typename Body>
+  void commit(Body body) {
+    faults.check();
+    try {
+      body();
+    } catch (const ferry::Error& error) {
+      faults.report(error.status(), fmt::format("rank {} failed: {}", roster.rank, error.what()));
+    }
+    faults.check();
+  }
+
+  // In the order of their construction; each may use those above it until it is destroyed.
+  ferry::OpenedDevice opened;
+  ferry::Device& device;
+  uint32_t first_round;
+  ferry::Roster roster;
+  ferry::Faults faults;
+  ferry::Heap heap;
+  std::optional<ferry::Tracer> tracer;
+  std::optional<ferry::Routes> routes;
+  std::list<ferry_queue> queues;
+
+  std::mutex mutex;
+  ferry::Hub hub;
+  ferry::PlanCache plans;
+  ferry::Allocator signal_words{FERRY_MAX_SIGNALS, 1};
+  std::list<ferry_signals> signals;
+};
+
+namespace ferry {
+using World = ferry_world;
+}
