@@ -31,12 +31,15 @@ endif()
 # CMake before 3.27 cannot spell the "a" of sm_90a, which wgmma needs.
 set(CMAKE_CUDA_ARCHITECTURES OFF)
 enable_language(CUDA)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # which CMake 3.25.1 does not know
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_EXTENSIONS OFF)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 
 add_library(ferry_cuda_toolchain INTERFACE)
 target_compile_options(ferry_cuda_toolchain INTERFACE
-  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;-gencode=arch=compute_90a$<COMMA>code=sm_90a>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90a$<COMMA>code=sm_90a>")
 target_link_libraries(ferry_cuda_toolchain INTERFACE CUDA::cudart_static CUDA::cuda_driver)
 
 list(APPEND FERRY_BACKENDS cuda)
