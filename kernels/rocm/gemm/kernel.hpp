@@ -13,6 +13,15 @@ namespace ferry::rocm {
 
 static_assert(kSliceAlignment % kStepK == 0);
 
+// The kernel's first parameter, where the runtime put it, at an address that the compiler must take
+// to be new. So it is never copied to scratch memory, and each phase loads the fields that it needs
+// rather than keeping them all in scalar registers, which would overflow.
+FERRY_DEVICE const GemmArgs& fresh_args() {
+  auto segment = __builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(segment));
+  return *(const GemmArgs*)segment;  // no C++ cast leaves an address space
+}
+
 // Waits for column `k` of the tile's rows, and returns the end of the columns that may be read.
 // The panels can fill LDS, so the answer borrows their first word.
 FERRY_DEVICE int32_t await_columns(ChunkWaiter& waiter, const Tile& tile, int32_t k, char* lds) {
@@ -44,7 +53,8 @@ FERRY_DEVICE Operand operand_b(const GemmArgs& args, const Tile& tile) {
 
 // Computes a tile, or a part of one, of at most Shape. Returns when it began, if traced.
 template <typename Shape, ferry_dtype Type, ferry_layout Layout, Loads Width>
-FERRY_DEVICE uint64_t compute(const GemmArgs& args, const Tile& tile, ChunkWaiter& waiter) {
+FERRY_DEVICE uint64_t compute(const Tile& tile, ChunkWaiter& waiter) {
+  const GemmArgs& args = fresh_args();
   using Product = TileProduct<Shape, Type, Layout>;
   __shared__ __attribute__((aligned(2 * kLineBytes))) char lds[Product::kSharedBytes];
   Product product(lds, operand_a(args, tile), operand_b<Layout>(args, tile));
@@ -56,12 +66,13 @@ FERRY_DEVICE uint64_t compute(const GemmArgs& args, const Tile& tile, ChunkWaite
     product.template add<Width>(k, k_end);
     k = k_end;
   } while (k < args.schedule.k);
-  store_tile<Shape, Type>(args, tile, product.sums());
+  store_tile<Shape, Type>(fresh_args(), tile, product.sums());
   return begin;
 }
 
 template <typename Compute>
-FERRY_DEVICE void for_each_tile(const GemmArgs& args, int workers, int xcds, Compute compute_tile) {
+FERRY_DEVICE void for_each_tile(int workers, int xcds, Compute compute_tile) {
+  const GemmArgs& args = fresh_args();
   const int worker = worker_of(static_cast<int>(__builtin_amdgcn_workgroup_id_x()), workers, xcds);
   TileOrder order(args.schedule);
   ChunkWaiter waiter(args, worker);
@@ -73,29 +84,29 @@ FERRY_DEVICE void for_each_tile(const GemmArgs& args, int workers, int xcds, Com
   }
 }
 
-// Flattened, since a real call would copy `args` to scratch memory.
+// Flattened, since a real call would need scratch memory.
 #define FERRY_GEMM_KERNEL                                                                     \
   __global__ __attribute__((flatten, amdgpu_flat_work_group_size(kGemmThreads, kGemmThreads), \
                             amdgpu_waves_per_eu(1, 1)))
 
 template <typename Shape, ferry_dtype Type, ferry_layout Layout>
-FERRY_GEMM_KERNEL void wide_gemm(const GemmArgs args, int32_t workers, int32_t xcds) {
-  for_each_tile(args, workers, xcds, [&](const Tile& tile, ChunkWaiter& waiter) {
-    return compute<Shape, Type, Layout, Loads::kWide>(args, tile, waiter);
+FERRY_GEMM_KERNEL void wide_gemm(GemmArgs, int32_t workers, int32_t xcds) {
+  for_each_tile(workers, xcds, [&](const Tile& tile, ChunkWaiter& waiter) {
+    return compute<Shape, Type, Layout, Loads::kWide>(tile, waiter);
   });
 }
 
 // For operands that wide_gemm() cannot load. It takes tiles of any shape, a small part at a time.
 template <ferry_dtype Type, ferry_layout Layout>
-FERRY_GEMM_KERNEL void narrow_gemm(const GemmArgs args, int32_t workers, int32_t xcds) {
-  for_each_tile(args, workers, xcds, [&](const Tile& tile, ChunkWaiter& waiter) {
+FERRY_GEMM_KERNEL void narrow_gemm(GemmArgs, int32_t workers, int32_t xcds) {
+  for_each_tile(workers, xcds, [&](const Tile& tile, ChunkWaiter& waiter) {
     uint64_t begin = UINT64_MAX;
     for (int32_t row = 0; row < tile.rows; row += SmallTile::kRows) {
       for (int32_t column = 0; column < tile.columns; column += SmallTile::kColumns) {
         const Tile part{tile.row + row, lesser(SmallTile::kRows, tile.rows - row),
                         tile.column + column, lesser(SmallTile::kColumns, tile.columns - column),
                         tile.from_input};
-        begin = lesser(begin, compute<SmallTile, Type, Layout, Loads::kNarrow>(args, part, waiter));
+        begin = lesser(begin, compute<SmallTile, Type, Layout, Loads::kNarrow>(part, waiter));
       }
     }
     return begin;

@@ -1,0 +1,36 @@
+ferry_add_test(mfma_layout_test SOURCES layout_test.cpp)
+
+# One process for each variant, as the GPU runtime is slow to start.
+add_executable(mfma_gemm_test gemm_test.cpp ${PROJECT_SOURCE_DIR}/tools/common/half.cpp)
+target_link_libraries(mfma_gemm_test PRIVATE ferry_rocm_gemm GTest::gtest_main)
+set_target_properties(mfma_gemm_test PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_test(NAME mfma.kernels COMMAND mfma_gemm_test --gtest_filter=MfmaKernels.*)
+foreach(tile 256 128)
+  foreach(kind bf16_nk bf16_kn f16_nk f16_kn)
+    add_test(NAME mfma.gemm.${kind}_${tile} COMMAND
+      ${FERRY_TEST_LAUNCHER} $<TARGET_FILE:mfma_gemm_test> --gtest_filter=*/${kind}_${tile})
+    set_tests_properties(mfma.gemm.${kind}_${tile} PROPERTIES
+      SKIP_REGULAR_EXPRESSION "no AMD GPU|this build has no kernel" RESOURCE_LOCK gpu TIMEOUT 600)
+  endforeach()
+endforeach()
+
+add_library(mfma_planted OBJECT planted.hip)
+target_link_libraries(mfma_planted PRIVATE ferry_base ferry::hip)
+target_compile_options(mfma_planted PRIVATE -O3)
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+function(_ferry_check_main_loop name target architecture)
+  if(Python3_FOUND)
+    add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B
+      ${CMAKE_CURRENT_SOURCE_DIR}/check_main_loop.py ${FERRY_ROCM_LLVM_BIN}
+      $<TARGET_OBJECTS:${target}> ${architecture} ${ARGN})
+  else()
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: no Python 3.10")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+endfunction()
+foreach(architecture IN LISTS CMAKE_HIP_ARCHITECTURES)
+  _ferry_check_main_loop(mfma.main_loop.${architecture} ferry_rocm_gemm ${architecture})
+  _ferry_check_main_loop(mfma.planted_faults.${architecture} mfma_planted ${architecture} --planted)
+endforeach()

@@ -1,0 +1,110 @@
+"""Reads the AMD GPU kernels out of a HIP object file, and finds their loops."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+SYMBOL = re.compile(r"([0-9a-f]+) <(.+)>:")
+INSTRUCTION = re.compile(r"\s+(\w+)\s*(.*?)\s*// ([0-9A-F]+):.*")
+METADATA = re.compile(r"\.name:\s+(\S+)\s+\.private_segment_fixed_size:\s+(\d+)")
+UNFOLLOWABLE = ("s_setpc", "s_swappc", "s_call")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    address: int
+    name: str
+    operands: str
+
+    @property
+    def target(self) -> int | None:
+        """Where a branch goes. Its operand counts words, signed, from the next instruction."""
+        if not self.name.startswith(("s_branch", "s_cbranch")):
+            return None
+        words = int(self.operands) & 0xFFFF
+        return self.address + 4 + 4 * (words - 0x10000 if words & 0x8000 else words)
+
+
+@dataclass
+class Kernel:
+    symbol: str
+    scratch_bytes: int
+    instructions: list[Instruction]
+
+    def loops(self) -> list[list[Instruction]]:
+        """Every natural loop, with all its paths, wherever the compiler has placed them."""
+        blocks = self._blocks()
+        entry = self.instructions[0].address
+        sources: dict[int, set[int]] = {start: set() for start in blocks}
+        for start, following in zip(blocks, [*list(blocks)[1:], None], strict=True):
+            last = blocks[start][-1]
+            if last.target is not None:
+                sources[last.target].add(start)
+            if following is not None and last.name not in ("s_branch", "s_endpgm"):
+                sources[following].add(start)
+
+        loops = []
+        for header in blocks:
+            body: set[int] = set()
+            for latch in sources[header]:
+                # It is a back edge if every way from the entry to the latch passes the header.
+                reaching, pending = {header}, [latch]
+                while pending:
+                    block = pending.pop()
+                    if block not in reaching:
+                        reaching.add(block)
+                        pending.extend(sources[block])
+                if header == entry or entry not in reaching:
+                    body |= reaching
+            if body:
+                loops.append([each for start in sorted(body) for each in blocks[start]])
+        return loops
+
+    def _blocks(self) -> dict[int, list[Instruction]]:
+        """Basic blocks by address, in order."""
+        targets = {each.target for each in self.instructions}
+        blocks: dict[int, list[Instruction]] = {}
+        block: list[Instruction] = []
+        for each in self.instructions:
+            if each.name.startswith(UNFOLLOWABLE):
+                raise ValueError(f"cannot follow {each.name} in {self.symbol}")
+            ended = not block or block[-1].target is not None or block[-1].name == "s_endpgm"
+            if ended or each.address in targets:
+                block = blocks[each.address] = []
+            block.append(each)
+        return blocks
+
+
+def read_kernels(llvm_bin: Path, hip_object: Path, target: str) -> list[Kernel]:
+    """The kernels that `hip_object` holds for `target`, such as gfx942."""
+
+    def run(tool: str, *arguments: str | Path) -> str:
+        command = [llvm_bin / tool, *arguments]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    with tempfile.TemporaryDirectory() as folder:
+        bundle, code = Path(folder, "bundle"), Path(folder, "code")
+        run("llvm-objcopy", f"--dump-section=.hip_fatbin={bundle}", hip_object, Path(folder, "o"))
+        run(
+            "clang-offload-bundler",
+            "--unbundle",
+            "--type=o",
+            f"--targets=hipv4-amdgcn-amd-amdhsa--{target}",
+            f"--input={bundle}",
+            f"--output={code}",
+        )
+        notes = run("llvm-readelf", "--notes", code)
+        listing = run("llvm-objdump", "--disassemble", code)
+
+    kernels = {name: Kernel(name, int(size), []) for name, size in METADATA.findall(notes)}
+    current = None
+    for line in listing.splitlines():
+        if symbol := SYMBOL.fullmatch(line):
+            current = kernels.get(symbol[2])
+        elif current and (found := INSTRUCTION.fullmatch(line)):
+            current.instructions.append(Instruction(int(found[3], 16), found[1], found[2]))
+    return list(kernels.values())

@@ -1,0 +1,237 @@
+// The MFMA kernels on a GPU, against the CPU.
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include "tests/kernels/rocm/problem.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+class MfmaGemm : public testing::TestWithParam<Variant> {
+ protected:
+  void SetUp() override {
+    hipDeviceProp_t properties;
+    if (hipGetDeviceProperties(&properties, 0) != hipSuccess) GTEST_SKIP() << "no AMD GPU";
+    const std::string_view name = properties.gcnArchName;
+    const auto kernels = gemm_kernels(name.substr(0, name.find(':')));
+    if (kernels.empty()) GTEST_SKIP() << "this build has no kernel for " << name;
+    ASSERT_EQ(kernels.size(), 2U) << "variants() must list every tile";
+    ASSERT_EQ(load_gemm_kernels(), hipSuccess);
+  }
+
+  static int tile() { return GetParam().tile; }
+
+  static void expect_right(const Shape& shape) {
+    const Problem problem(GetParam(), shape);
+    problem.run();
+    EXPECT_TRUE(problem.verdict()) << shape.m << " x " << shape.n << " x " << shape.k;
+  }
+};
+
+TEST_P(MfmaGemm, WholeAndEdgeTiles) {
+  expect_right({.m = tile() + 19, .n = tile() + 40, .k = 200, .padding = 8, .bias = true});
+}
+
+TEST_P(MfmaGemm, FewerStepsThanThePipelineIsDeep) {
+  for (const int k : {8, 64, 72, 128}) expect_right({.m = 1, .n = 8, .k = k});
+}
+
+TEST_P(MfmaGemm, OddShapes) {
+  expect_right({.m = 1, .n = 1, .k = 1, .bias = true});
+  expect_right({.m = tile() + 3, .n = tile() + 5, .k = 67, .padding = 2, .bias = true});
+  expect_right({.m = 9, .n = 13, .k = 64, .bias = true});  // only C, if B is [N, K]
+}
+
+TEST_P(MfmaGemm, EachOperandOffItsAlignment) {
+  expect_right({.m = 17, .n = 24, .k = 72, .tail_a = 1});
+  expect_right({.m = 17, .n = 24, .k = 72, .tail_b = 3, .bias = true});
+  expect_right({.m = 17, .n = 24, .k = 72, .tail_c = 4});
+}
+
+TEST_P(MfmaGemm, ShortStripsLeaveOtherRowsAlone) {
+  for (const int k : {64, 61}) {
+    Problem problem(GetParam(), {.m = 200, .n = 40, .k = k});
+    Schedule& schedule = problem.args.schedule;
+    schedule.strips[0] = {50, 185};
+    schedule.strips[1] = {1, 2};
+    schedule.strips[2] = {7, 40};
+    schedule.strip_count = 3;
+    problem.run();
+    EXPECT_TRUE(problem.verdict()) << "k = " << k;
+  }
+}
+
+TEST_P(MfmaGemm, KeepsNanAndInfinity) {
+  const ferry_dtype dtype = GetParam().dtype;
+  const Problem problem(GetParam(), {.m = 4, .n = 16, .k = 16, .bias = true});
+  problem.a.at(0, 3) = 0xFFFF;  // a NaN whose rounding could carry out of the exponent
+  problem.a.at(1, 5) = to_half(dtype, INFINITY);
+  problem.bias.at(0, 9) = kHalfNan;
+  for (int k = 0; k < 16; ++k) problem.a.at(2, k) = to_half(dtype, 32768);  // overflows f16
+  problem.run();
+  EXPECT_TRUE(problem.verdict());
+}
+
+// Rows 0 to 39 come in three slices along K, rows 40 to 59 are local, and the rest come whole.
+// `gathered` holds NaNs until the worker has got as far as it can without the next chunk.
+void expect_waits_for_chunks(const Variant& variant, int k, int tail) {
+  Problem problem(variant, {.m = 70, .n = 24, .k = k});
+  const Matrix gathered(70, k, 8, tail);
+  const Mapped<TraceLog> log;
+  GemmArgs& args = problem.args;
+  args.input += 40 * args.ld_input;
+  args.gathered = gathered.memory.device();
+  args.ld_gathered = gathered.ld;
+  args.log = log.device();
+  args.workers = 1;
+  Schedule& schedule = args.schedule;
+  schedule.input_begin = 40;
+  schedule.input_end = 60;
+  schedule.strips[0] = {40, 60};
+  schedule.strips[1] = {0, 40};
+  schedule.strips[2] = {60, 70};
+  schedule.strip_count = 3;
+
+  struct Delivery {
+    Arrival chunk;
+    int k_end;
+    uint32_t events_before;  // tiles and waits that the worker finishes without this chunk
+  };
+  const Delivery deliveries[] = {{{0, 40, 0, 1}, 64, 1},
+                                 {{0, 40, 64, 1}, 256, 2},
+                                 {{0, 40, 256, 1}, k, 3},
+                                 {{60, 70, 0, 2}, k, 5}};
+  for (const Delivery& each : deliveries) schedule.chunks[schedule.chunk_count++] = each.chunk;
+
+  require(launch_gemm(args, nullptr));
+  EXPECT_EQ(hipStreamQuery(nullptr), hipErrorNotReady);
+  for (int c = 0; c < schedule.chunk_count; ++c) {
+    const auto& [chunk, k_end, events_before] = deliveries[c];
+    const auto deadline = std::chrono::steady_clock::now() + 30s;
+    while (load_relaxed(&problem.control->traced) < events_before &&
+           std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(1ms);
+    }
+    std::this_thread::sleep_for(100ms);
+    EXPECT_EQ(load_relaxed(&problem.control->traced), events_before) << "before chunk " << c;
+    for (int row = chunk.row_begin; row < chunk.row_end; ++row) {
+      std::copy_n(&problem.a.at(row, chunk.k_begin), k_end - chunk.k_begin,
+                  &gathered.at(row, chunk.k_begin));
+    }
+    store_relaxed(&problem.control->signals[c], kRaised);
+  }
+  require(hipDeviceSynchronize());
+  EXPECT_TRUE(problem.verdict());
+
+  std::string events;
+  for (const TraceEvent& event : std::span(log->events, problem.control->traced)) {
+    events += (event.kind == FERRY_EVENT_WAIT ? " wait " : " tile ") + std::to_string(event.row);
+    EXPECT_LT(0U, event.begin);
+    EXPECT_LE(event.begin, event.end);
+  }
+  EXPECT_EQ(events, " tile 40 wait 0 wait 1 wait 2 tile 0 wait 3 tile 60");
+}
+
+TEST_P(MfmaGemm, WaitsForLateSlices) { expect_waits_for_chunks(GetParam(), 296, 0); }
+TEST_P(MfmaGemm, WaitsForLateUnalignedSlices) {
+  expect_waits_for_chunks(GetParam(), 293, 0);
+  expect_waits_for_chunks(GetParam(), 296, 1);  // only `gathered` is unaligned
+}
+
+TEST_P(MfmaGemm, ReportsAChunkThatNeverComes) {
+  Problem problem(GetParam(), {.m = 8, .n = 8, .k = 128});
+  problem.board->ranks[0].timeout_ticks = 1'000'000;
+  problem.args.gathered = problem.args.input;
+  problem.args.ld_gathered = problem.args.ld_input;
+  Schedule& schedule = problem.args.schedule;
+  schedule.input_end = 0;
+  schedule.chunks[0] = {0, 8, 0, 5};
+  schedule.chunks[1] = {0, 8, 64, 6};
+  schedule.chunk_count = 2;
+  problem.control->signals[0] = kRaised;
+  problem.run();
+  const Fault& fault = problem.board->ranks[0].fault;
+  EXPECT_EQ(problem.board->poison, 1U);
+  EXPECT_EQ(fault.kind, FaultKind::kRoundTimeout);
+  EXPECT_EQ(fault.peer, 6);
+  EXPECT_EQ(fault.index, 1);
+}
+
+TEST_P(MfmaGemm, SharesTilesAmongNoMoreWorkersThanAllowed) {
+  Problem problem(GetParam(), {.m = 10, .n = 8, .k = 8});
+  const Mapped<TraceLog> log;
+  problem.args.log = log.device();
+  problem.args.workers = 9;
+  problem.args.schedule.strip_count = 10;
+  for (int i = 0; i < 10; ++i) problem.args.schedule.strips[i] = {i, i + 1};
+  problem.run();
+  EXPECT_TRUE(problem.verdict());
+  ASSERT_EQ(problem.control->traced, 10U);
+  for (const TraceEvent& event : std::span(log->events, 10)) EXPECT_EQ(event.worker, event.row % 9);
+}
+
+// A, B and C lie side by side in the rows of one allocation, whose last rows are past 4 GiB.
+// The wide kernel takes the first pitch, and the second is too long for it.
+TEST_P(MfmaGemm, OffsetsPastFourGibibytes) {
+  const bool transposed = GetParam().layout == FERRY_LAYOUT_KN;
+  for (const int64_t ld : {(1 << 30) / tile() - 8, 1 << 27}) {
+    const int rows = round_up<int64_t>((int64_t{1} << 31) / ld + 2, 8);
+    void* memory = nullptr;
+    if (hipMalloc(&memory, rows * ld * 2) != hipSuccess) GTEST_SKIP() << "needs 6 GiB on the GPU";
+    const std::unique_ptr<void, hipError_t (*)(void*)> owner(memory, hipFree);
+    auto* const base = static_cast<uint16_t*>(memory);
+
+    // Only A's last row is multiplied, by all of B.
+    Problem problem(GetParam(), {rows, transposed ? 8 : rows, transposed ? rows : 8});
+    const auto copy = [&](void* to, int64_t to_ld, const void* from, int64_t from_ld, int width,
+                          int height) {
+      require(hipMemcpy2D(to, to_ld * 2, from, from_ld * 2, width * 2, height, hipMemcpyDefault));
+    };
+    GemmArgs& args = problem.args;
+    args.input = base;
+    args.b = base + 2048;
+    args.c = base + 4096;
+    args.ld_input = args.ldb = args.ldc = ld;
+    args.schedule.strips[0] = {rows - 1, rows};
+    const auto& [a, b, c] = std::tie(problem.a, problem.b, problem.c);
+    copy(base + (rows - 1) * ld, ld, &a.at(rows - 1, 0), a.ld, a.columns, 1);
+    copy(base + 2048, ld, b.memory.host(), b.ld, b.columns, b.rows);
+    problem.run();
+    copy(&c.at(rows - 1, 0), c.ld, args.c + (rows - 1) * ld, ld, c.columns, 1);
+    EXPECT_TRUE(problem.verdict()) << "ld = " << ld;
+  }
+}
+
+std::vector<Variant> variants() {
+  std::vector<Variant> all;
+  for (const int tile : {256, 128}) {
+    for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
+      all.push_back({tile, dtype, FERRY_LAYOUT_NK});
+      all.push_back({tile, dtype, FERRY_LAYOUT_KN});
+    }
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Rocm, MfmaGemm, testing::ValuesIn(variants()),
+                         testing::PrintToStringParamName());
+
+TEST(MfmaKernels, NoneForAnotherArchitecture) {
+  for (const char* name : {"gfx1100", "gfx94", ""}) EXPECT_TRUE(gemm_kernels(name).empty()) << name;
+}
+
+TEST(MfmaKernels, RefusesAnotherTile) {
+  EXPECT_EQ(launch_gemm({.workers = 1, .schedule = {.tile_m = 256, .tile_n = 128}}, nullptr),
+            hipErrorInvalidValue);
+}
+
+}  // namespace
+}  // namespace ferry::rocm
