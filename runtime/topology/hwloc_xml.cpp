@@ -1,10 +1,14 @@
 #include "runtime/topology/hwloc_xml.hpp"
 
+#include <hwloc.h>
+
 #include <algorithm>
 #include <array>
+#include <climits>
+#include <map>
 
 #include "engines/error.hpp"
-#include "runtime/topology/model.hpp"
+#include "runtime/topology/hwloc_source.hpp"
 #include "runtime/topology/text.hpp"
 #include "runtime/topology/xml.hpp"
 
@@ -26,6 +30,16 @@ constexpr std::array kSetAttributes = {"cpuset"sv,  "complete_cpuset"sv,  "allow
 bool is_bitmap(std::string_view text) {
   return text.starts_with("0x") && !text.ends_with(',') && text.size() < kMaxOsIndex &&
          text.find_first_not_of("0123456789abcdefABCDEFx,.") == std::string_view::npos;
+}
+
+// UINT_MAX for an object without CPUs.
+unsigned first_cpu(const XmlElement& object) {
+  const std::string* text = object.attribute("complete_cpuset");
+  if (text == nullptr) text = object.attribute("cpuset");
+  if (text == nullptr || !is_bitmap(*text)) return UINT_MAX;
+  const HwlocBitmap cpus = make_bitmap();
+  hwloc_bitmap_sscanf(cpus.get(), text->c_str());
+  return hwloc_bitmap_first(cpus.get());
 }
 
 class Rewriter {
@@ -137,9 +151,12 @@ class Rewriter {
       write_attribute("value", required(child, "value"));
       out_ += "/>\n";
     }
+    // hwloc prints a warning for children that are not in CPU order.
+    std::multimap<unsigned, const XmlElement*> children;
     for (const XmlElement& child : object.children) {
-      if (child.name == "object") write_object(child);
+      if (child.name == "object") children.emplace(first_cpu(child), &child);
     }
+    for (const auto& [cpu, child] : children) write_object(*child);
     out_ += "</object>\n";
   }
 

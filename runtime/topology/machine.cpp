@@ -1,9 +1,6 @@
 #include "runtime/topology/machine.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
 
 #include "engines/error.hpp"
 #include "runtime/topology/sources.hpp"
@@ -47,7 +44,7 @@ void check_same_machine(const Machine& machine, const MachineSpec& spec) {
   const auto in_both = [&](const Gpu& gpu) {
     return in_kfd(gpu) && std::ranges::any_of(pci.gpus, [&](const Gpu& package) {
              return package.pci == gpu.pci && package.vendor == gpu.vendor &&
-                    (gpu.device_id == package.device_id);
+                    package.device_id == gpu.device_id;
            });
   };
   const std::vector<Gpu>& gpus = machine.topology.gpus;
@@ -102,23 +99,27 @@ void capture_machine(const Machine& machine, const fs::path& directory) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "a built-in machine needs no capture; load it by name");
   }
   std::error_code error;
-  fs::path target = fs::weakly_canonical(fs::absolute(directory, error), error);
-  if (!target.has_filename()) target = target.parent_path();
-  if (!error && fs::exists(target, error) &&
-      !(fs::is_directory(target, error) && fs::is_empty(target, error))) {
+  if (fs::exists(directory, error) &&
+      !(fs::is_directory(directory, error) && fs::is_empty(directory, error))) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} exists and is not an empty folder", directory.string());
   }
-  static std::atomic<unsigned> captures = 0;
-  const fs::path draft = fmt::format("{}.{}-{}.tmp", target.string(), getpid(), captures++);
-  if (error || !fs::create_directory(draft, error)) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "cannot create {}: {}", directory.string(),
-         error ? error.message() : draft.string() + " is in the way");
+  // The draft lies inside, since the folder itself may be a mount point or the working directory.
+  const fs::path draft = directory / "unfinished";
+  const bool created = fs::create_directory(directory, error);
+  if (!error) fs::create_directory(draft, error);
+  if (error) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "cannot write to {}: {}", directory.string(),
+         error.message());
   }
   try {
     write_capture(*machine.sources, draft);
-    fs::rename(draft, target);
+    for (const char* part : {"hwloc.xml", "kfd"}) {
+      if (fs::exists(draft / part)) fs::rename(draft / part, directory / part);
+    }
+    fs::remove(draft);
   } catch (...) {
     fs::remove_all(draft, error);
+    if (created) fs::remove(directory, error);
     throw;
   }
 }

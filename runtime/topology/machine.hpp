@@ -30,8 +30,8 @@ Machine load_machine(const MachineSpec& spec);
 // Discovered by the first call, from any thread. A source that fails leaves a note, not an error.
 const Machine& live_machine();
 
-// Creates `directory` with hwloc.xml and kfd/, as far as the machine has those sources. It appears
-// whole or not at all, and one that already holds files is refused.
+// Creates `directory` with hwloc.xml and kfd/, as far as the machine has those sources. Each
+// appears whole or not at all, and a folder that already holds files is refused.
 void capture_machine(const Machine& machine, const std::filesystem::path& directory);
 
 }  // namespace ferry

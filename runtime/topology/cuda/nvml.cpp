@@ -91,10 +91,18 @@ class Nvml {
     return device;
   }
 
+  // Newer GPUs give each link's speed, and older ones a speed for all links.
+  uint32_t port_mbps(nvml::Device handle, unsigned link) const {
+    for (nvml::FieldValue speed : {nvml::FieldValue{nvml::kFieldLinkMbps, link},
+                                   nvml::FieldValue{nvml::kFieldCommonLinkMbps}}) {
+      if (ok("nvmlDeviceGetFieldValues", handle, 1, &speed) && speed.result == nvml::kSuccess) {
+        return static_cast<uint32_t>(speed.value);
+      }
+    }
+    return 0;
+  }
+
   std::optional<std::vector<NvlinkPort>> ports(nvml::Device handle) const {
-    nvml::FieldValue speed{.field = nvml::kFieldLinkSpeedMbps};
-    const bool has_speed =
-        ok("nvmlDeviceGetFieldValues", handle, 1, &speed) && speed.result == nvml::kSuccess;
     std::vector<NvlinkPort> active;
     for (unsigned link = 0; link < nvml::kMaxLinks; ++link) {
       int enabled = 0;
@@ -103,7 +111,7 @@ class Nvml {
       if (result != nvml::kSuccess) return std::nullopt;
       if (enabled == 0) continue;
       NvlinkPort& port = active.emplace_back();
-      port.mbps = has_speed ? static_cast<uint32_t>(speed.value) : 0;
+      port.mbps = port_mbps(handle, link);
       int remote = -1;
       nvml::PciInfo pci{};
       ok("nvmlDeviceGetNvLinkRemoteDeviceType", handle, link, &remote);

@@ -18,7 +18,8 @@ inline constexpr unsigned kMaxLinks = 36;
 inline constexpr unsigned kScopeNumaNode = 0;
 inline constexpr int kRemoteIsGpu = 0;
 inline constexpr int kRemoteIsSwitch = 2;
-inline constexpr unsigned kFieldLinkSpeedMbps = 90;  // NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON
+inline constexpr unsigned kFieldLinkMbps = 164;       // NVML_FI_DEV_NVLINK_GET_SPEED
+inline constexpr unsigned kFieldCommonLinkMbps = 90;  // NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON
 
 struct PciInfo {  // nvmlPciInfo_t
   char legacy_bus_id[16];
