@@ -1,0 +1,58 @@
+#include "bench/cuda/runtime.hpp"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+namespace ferry::bench {
+namespace {
+
+std::shared_ptr<CUevent_st> create_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreate(&event));
+  return {event, cudaEventDestroy};
+}
+
+}  // namespace
+
+void check(cudaError_t error, std::source_location at) {
+  if (error == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());  // or the next row's first launch would report it again
+  throw std::runtime_error(
+      fmt::format("CUDA: {}, in {}", cudaGetErrorString(error), at.function_name()));
+}
+
+Stream::Stream() : start_(create_event()), stop_(create_event()) {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  stream_ = {stream, cudaStreamDestroy};
+}
+
+Graph Stream::capture(const std::function<void()>& enqueue) const {
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal));
+  try {
+    enqueue();
+  } catch (...) {
+    if (cudaStreamEndCapture(get(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    throw;
+  }
+  check(cudaStreamEndCapture(get(), &graph));
+  const std::shared_ptr<CUgraph_st> definition(graph, cudaGraphDestroy);
+  cudaGraphExec_t instance = nullptr;
+  check(cudaGraphInstantiate(&instance, graph, 0));
+  return {instance, cudaGraphExecDestroy};
+}
+
+double Stream::time(const Graph& graph) const {
+  synchronize();
+  check(cudaEventRecord(start_.get(), get()));
+  check(cudaGraphLaunch(graph.get(), get()));
+  check(cudaEventRecord(stop_.get(), get()));
+  synchronize();
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()));
+  return 1e3 * milliseconds;
+}
+
+}  // namespace ferry::bench
