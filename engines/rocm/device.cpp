@@ -43,6 +43,7 @@ DeviceTraits describe(const Gpu& gpu) {
   const double rate = gpu.engines.gfx90a ? 32e9 : gpu.architecture == "gfx942" ? 46e9 : 60e9;
   return {.name = gpu.name,
           .ordinal = gpu.ordinal,
+          .visible_devices = gpu.visible,
           .id = gpu.id,
           .units = gpu.units,
           .kernels = {kernels.begin(), kernels.end()},

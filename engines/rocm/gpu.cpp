@@ -128,6 +128,7 @@ std::string explain_no_gpu(const char* kfd_path) {
 Gpu find_gpu(const DeviceOptions& options) {
   Gpu gpu{.ordinal = choose_ordinal(options)};
   const DeviceScope scope(gpu.ordinal);
+  check(hipGetDeviceCount(&gpu.visible), "count the GPUs");
   hipDeviceProp_t properties;
   check(hipGetDeviceProperties(&properties, gpu.ordinal), "query the GPU");
   gpu.architecture.assign(properties.gcnArchName, std::strcspn(properties.gcnArchName, ":"));

@@ -13,6 +13,7 @@ namespace ferry::rocm {
 
 struct Gpu {
   int ordinal = 0;  // HIP's
+  int visible = 0;  // how many HIP sees
   hsa_agent_t agent{};
   uint32_t node = 0;  // libhsakmt's
   DeviceId id;

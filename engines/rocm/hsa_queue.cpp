@@ -26,15 +26,19 @@ Program make_program(std::span<const Command> commands) {
   return std::make_shared<std::vector<Command>>(commands.begin(), commands.end());
 }
 
-// Every queue of the process that uses an engine holds a copy of one pointer.
-std::shared_ptr<void> share_engine(const Gpu& gpu, int engine) {
+// What the process knows of ROCr's ring for one engine. Each queue on it holds the pointer, as does
+// the table.
+struct SharedRing {
+  std::atomic<bool> on_engine = false;  // a probe has shown that ROCr did not substitute kernels
+};
+
+std::shared_ptr<SharedRing> share_ring(const Gpu& gpu, int engine) {
   static std::mutex mutex;
-  static std::map<std::pair<uint32_t, int>, std::weak_ptr<void>> engines;
+  static std::map<std::pair<uint32_t, int>, std::shared_ptr<SharedRing>> table;
   const std::lock_guard lock(mutex);
-  std::weak_ptr<void>& entry = engines[{gpu.node, engine}];
-  std::shared_ptr<void> share = entry.lock();
-  if (!share) entry = share = std::make_shared<char>();
-  return share;
+  std::shared_ptr<SharedRing>& ring = table[{gpu.node, engine}];
+  if (!ring) ring = std::make_shared<SharedRing>();
+  return ring;
 }
 
 class HsaQueue final : public EngineQueue, Proxy::Client {
@@ -42,7 +46,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   HsaQueue(Context& context, Proxy& proxy, int peer, int engine)
       : EngineQueue(context, peer, fmt::format("HSA copies on engine {}", engine)),
         proxy_(proxy),
-        engine_share_(share_engine(context.gpu, engine)),
+        ring_(share_ring(context.gpu, engine)),
         xgmi_(engine >= context.gpu.engines.host),
         counters_(make_on_device<QueueCounters>(context.gpu)),
         mailbox_(make_on_host<Mailbox>(context.gpu)),
@@ -69,7 +73,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
 
   // Copies by compute units wait in a hardware queue that ROCr needs for other things.
   void note_carrier(ferry_carrier carrier) override {
-    on_engine_ = carrier == FERRY_CARRIER_ENGINE;
+    ring_->on_engine = carrier == FERRY_CARRIER_ENGINE;
   }
 
  private:
@@ -205,7 +209,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   }
 
   bool may_hold_engine(const Job& job) const {
-    if (!on_engine_ || !xgmi_ || engine_share_.use_count() > 1) return false;
+    if (!ring_->on_engine || !xgmi_ || ring_.use_count() > 2) return false;
     if (job.next == job.program->size()) return true;
     const Command& command = (*job.program)[job.next];
     const auto* copy = std::get_if<Copy>(&command);
@@ -269,13 +273,12 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   }
 
   Proxy& proxy_;
-  const std::shared_ptr<void> engine_share_;
+  const std::shared_ptr<SharedRing> ring_;
   const bool xgmi_;
   PoolPtr<QueueCounters> counters_;
   PoolPtr<Mailbox> mailbox_;
   HsaSignals gates_{kGates};
   bool tested_ = false;
-  std::atomic<bool> on_engine_ = false;
   std::atomic<uint32_t> finished_ = 0;
 
   std::mutex mutex_;
