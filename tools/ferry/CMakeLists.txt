@@ -1,23 +1,18 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-if(NOT TARGET ferry_tools_common)
-  add_subdirectory(../common ${PROJECT_BINARY_DIR}/tools/common)
-endif()
+find_package(nlohmann_json REQUIRED)
 
+file(GLOB plan_sources CONFIGURE_DEPENDS plan_*.cpp)
 ferry_add_library(ferry_cli
   SOURCES atomic_file.cpp failure.cpp shape_options.cpp text.cpp
-  LINK ferry_tools_common nlohmann_json::nlohmann_json)
+          job.cpp launcher.cpp rank.cpp
+          ag_gemm.cpp memory_limit.cpp problem.cpp run_command.cpp run_report.cpp safetensors.cpp
+          timeline.cpp timing.cpp
+          doctor_advice.cpp doctor_checks.cpp doctor_command.cpp doctor_report.cpp route_probe.cpp
+          topo_command.cpp topo_json.cpp topo_svg.cpp topo_text.cpp
+          ${plan_sources}
+  LINK ferry ferry_plan ferry_tools_common ferry_topology nlohmann_json::nlohmann_json)
 
-file(GLOB subcommands CONFIGURE_DEPENDS topo_*.cpp plan_*.cpp)
-add_executable(ferry_command main.cpp ${subcommands})
-target_link_libraries(ferry_command PRIVATE ferry_cli ferry_topology CLI11::CLI11)
+add_executable(ferry_command main.cpp)
+target_link_libraries(ferry_command PRIVATE ferry_cli CLI11::CLI11)
 set_target_properties(ferry_command PROPERTIES OUTPUT_NAME ferry)
 add_dependencies(ferry_command ferry_backends)
-foreach(library IN ITEMS ferry ferry_plan)
-  if(TARGET ${library})
-    target_link_libraries(ferry_command PRIVATE ${library})
-  endif()
-endforeach()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/topo_command.cpp)
-  target_compile_definitions(ferry_command PRIVATE HAVE_TOPO)
-endif()

@@ -5,7 +5,7 @@
 
 #include "tools/ferry/launch_options.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 
 struct DoctorOptions {
   LaunchOptions launch;  // "auto" examines every back end
@@ -16,4 +16,4 @@ struct DoctorOptions {
 
 int run_doctor(const DoctorOptions& options);
 
-}  // namespace ferry
+}  // namespace ferry::cli

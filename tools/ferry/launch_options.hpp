@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace ferry {
+namespace ferry::cli {
 
 struct LaunchOptions {
   std::string backend = "auto";
@@ -14,4 +14,4 @@ struct LaunchOptions {
   std::optional<double> timeout;      // in seconds
 };
 
-}  // namespace ferry
+}  // namespace ferry::cli

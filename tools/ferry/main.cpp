@@ -14,7 +14,7 @@
 #include "tools/ferry/plan_command.hpp"
 #endif
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
 
 // An empty value is usually an unset shell variable, and must not pass for an absent option.
@@ -95,6 +95,11 @@ CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
   CLI::App& app = *ferry.add_subcommand("plan", "Print an operation's plan and check it");
   add_shape(app, options.shape);
   add_machine(app, options.xml, options.kfd, options.machine);
+  add_number(app, "--rank", "R", options.rank, "Whose queues and tiles to print (0)");
+  app.add_flag("--passive", options.passive, "The peers are passive, as in the link benchmark");
+  add_number(app, "--link-gbps", "RATE", options.link_gbps, "A measured copy rate, in GB/s");
+  add_number(app, "--chunk-us", "TIME", options.chunk_us, "A measured fixed cost of a chunk");
+  add_number(app, "--tflops", "RATE", options.tflops, "A measured GEMM rate of one GPU");
   add_json(app, options.json);
   return app;
 }
@@ -158,31 +163,23 @@ int dispatch(int argc, char** argv) {
 #if __has_include("tools/ferry/plan_command.hpp")
   if (plan_app.parsed()) return run_plan(plan);
 #endif
-#ifdef HAVE_TOPO
-  if (topo_app.parsed()) return run_topo(topo);
-#endif
-#ifdef HAVE_RUN
   if (run_app.parsed()) return run_operation(run);
-#endif
-#ifdef HAVE_DOCTOR
-  return run_doctor(doctor);
-#endif
-  fail_usage("not built {} {}", run_app.parsed(), topo_app.parsed());
+  return topo_app.parsed() ? run_topo(topo) : run_doctor(doctor);
 }
 
 }  // namespace
-}  // namespace ferry
+}  // namespace ferry::cli
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error with a message
   try {
-    const int status = ferry::dispatch(argc, argv);
+    const int status = ferry::cli::dispatch(argc, argv);
     if (std::fflush(stdout) != 0) ferry::fail_run("cannot write to standard output");
     return status;
   } catch (const std::exception& exception) {
     const ferry::Failure failure = ferry::to_failure(exception);
     std::fflush(stdout);
-    std::fprintf(stderr, "ferry: %s\n", ferry::one_line(failure.what()).c_str());
+    std::fprintf(stderr, "ferry: %s\n", ferry::cli::one_line(failure.what()).c_str());
     return failure.exit_status();
   }
 }

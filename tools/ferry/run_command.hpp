@@ -4,7 +4,7 @@
 #include "tools/ferry/launch_options.hpp"
 #include "tools/ferry/shape_options.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 
 // An empty string is an option that was not given.
 struct RunOptions {
@@ -21,4 +21,4 @@ struct RunOptions {
 
 int run_operation(const RunOptions& options);
 
-}  // namespace ferry
+}  // namespace ferry::cli

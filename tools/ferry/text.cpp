@@ -6,7 +6,7 @@
 #include <array>
 #include <bit>
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
 
 // The length of the printable character that `text` starts with, or 0.
@@ -48,4 +48,4 @@ std::string format_seconds(double seconds) {
   return fmt::format("{:.1f} us", seconds * 1e6);
 }
 
-}  // namespace ferry
+}  // namespace ferry::cli

@@ -1,0 +1,149 @@
+#include "tools/ferry/run_command.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "tools/ferry/atomic_file.hpp"
+#include "tools/ferry/memory_limit.hpp"
+#include "tools/ferry/run_report.hpp"
+#include "tools/ferry/text.hpp"
+#include "tools/ferry/timeline.hpp"
+
+namespace ferry::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kMostRepeats = 100'000;
+
+// A launcher's lone task, such as a shell under srun, may still start ranks of its own.
+std::optional<Launcher> launcher_to_join(const RunOptions& options) {
+  std::optional<Launcher> launcher = find_launcher();
+  if (!launcher) return launcher;
+  const bool other_count = options.shape.ranks.value_or(launcher->ranks) != launcher->ranks;
+  if (!other_count && !options.launch.threads) return launcher;
+  if (launcher->ranks == 1) return std::nullopt;
+  fail_usage("{} has started {} ranks as processes; leave out {}", launcher->name, launcher->ranks,
+             other_count ? "--ranks" : "--threads");
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  std::error_code error;
+  const fs::path path = fs::weakly_canonical(fs::absolute(one), error);
+  return !error && path == fs::weakly_canonical(fs::absolute(other), error);
+}
+
+void require_safe_outputs(const RunOptions& options, const Problem& problem) {
+  std::vector<std::string> used;
+  if (problem.a_file) used.push_back(problem.a_file->path);
+  if (problem.b_file) used.push_back(problem.b_file->path);
+  for (const std::string& path : {options.out, options.trace}) {
+    if (path.empty()) continue;
+    require_writable(path);
+    if (std::ranges::any_of(used, [&](const auto& other) { return is_same_file(path, other); })) {
+      fail_usage("writing '{}' would replace another file of this run; choose a new name", path);
+    }
+    used.push_back(path);
+  }
+}
+
+bool may_use_gpu(const std::string& backend) {
+  if (backend != "auto") return backend != "host";
+  std::error_code error;
+  return fs::exists("/dev/kfd", error) || fs::exists("/dev/nvidiactl", error) ||
+         fs::exists("/dev/dxg", error);
+}
+
+// A GPU's memory is left to the library, which knows how much there is.
+void require_memory(const RunOptions& options, const Shape& shape, bool joined) {
+  const double a = 2.0 * shape.m * shape.k;
+  const double b = 2.0 * shape.n * shape.k;
+  const double c = 2.0 * shape.m * shape.n;
+  double needed = (a + b) * (joined ? shape.ranks + 1 : 2) + c * (options.out.empty() ? 2 : 3);
+  if (!may_use_gpu(options.launch.backend)) needed += a + b + c + 2 * a * shape.ranks;
+  const double limit = memory_limit();
+  if (needed > limit) {
+    fail_usage("M={} N={} K={} on {} ranks is too large: it needs {} of memory, and there is {}",
+               shape.m, shape.n, shape.k, shape.ranks, format_bytes(needed), format_bytes(limit));
+  }
+}
+
+ferry_plan_info plan_of_all(Rank& rank, const AgGemm& operation) {
+  const std::vector<ferry_plan_info> plans = rank.all_gather(operation.explain());
+  ferry_plan_info plan = plans[0];
+  plan.carrier = std::ranges::max(plans, {}, &ferry_plan_info::carrier).carrier;
+  return plan;
+}
+
+void run_rank(const RunOptions& options, const Problem& problem, const std::string& launch,
+              Rank& rank, const Emit& emit) {
+  AgGemm operation(rank, problem);
+  const std::vector<int> leaders = rank.device_leaders();
+  RunReport report{rank.info().backend, rank.info().device_name,
+                   static_cast<int>(std::set(leaders.begin(), leaders.end()).size()), launch,
+                   plan_of_all(rank, operation)};
+
+  operation.run_fresh();
+  report.verdict = operation.verify();
+  if (report.verdict.ok() && options.repeats != 0) {
+    report.timing = measure(rank, operation, options.repeats);
+    report.verdict = operation.verify();
+  }
+  std::vector<std::vector<ferry_event>> events;
+  if (report.verdict.ok() && !options.trace.empty()) {
+    operation.run_traced();
+    events = gather_events(rank);
+    report.verdict = operation.verify();
+  }
+  std::vector<uint16_t> c;
+  if (report.verdict.ok() && !options.out.empty()) c = operation.gather_result();
+  if (rank.rank() != 0) return;
+
+  const Shape& shape = problem.shape;
+  if (!events.empty()) write_file(options.trace, format_timeline(std::move(events), leaders));
+  if (!c.empty()) save_matrix(options.out, "c", shape.dtype, shape.m, shape.n, c);
+  emit(options.json ? format_json(problem, report) : format_table(problem, report));
+  if (!report.verdict.ok()) fail_run("{}", report.verdict.mismatch);
+}
+
+}  // namespace
+
+int run_operation(const RunOptions& options) {
+  validate(options.launch);
+  if (options.repeats && (*options.repeats < 0 || *options.repeats > kMostRepeats)) {
+    fail_usage("--repeats is {}; it must be from 0 to {}", *options.repeats, kMostRepeats);
+  }
+  Problem problem = define_problem(options);
+  const std::optional<Launcher> launcher = launcher_to_join(options);
+  if (launcher) problem.shape.ranks = launcher->ranks;
+  require_memory(options, problem.shape, launcher.has_value());
+  require_safe_outputs(options, problem);
+
+  Job job{options.launch, problem.shape.ranks};
+  if (!options.trace.empty()) job.launch.settings.emplace_back("trace=1");
+  AgGemm::reserve(problem.shape, job);
+  load_operands(problem, options.seed.value_or(0));
+
+  const std::string own_launch = options.launch.threads ? "threads" : "processes";
+  const RankMain main = [&](Rank& rank, const Emit& emit) {
+    run_rank(options, problem, launcher ? launcher->name : own_launch, rank, emit);
+  };
+  const JobResult result = launcher ? join_job(job, *launcher, main) : start_job(job, main);
+  if (!result.failure) {
+    fmt::print("{}", result.output[0]);
+    return 0;
+  }
+
+  // A rank can still fail after rank 0 has reported success.
+  const bool wrong = std::string_view(result.failure->what()).starts_with(AgGemm::kWrongResult);
+  if (wrong) {
+    fmt::print("{}", result.output[0]);
+  } else if (options.json && result.failure->exit_status() == kExitFailed &&
+             (!launcher || launcher->rank == 0)) {
+    fmt::print("{}", format_failed_json(job, *result.failure));
+  }
+  throw Failure(*result.failure);
+}
+
+}  // namespace ferry::cli

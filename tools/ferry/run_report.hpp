@@ -1,0 +1,27 @@
+// What `ferry run` prints.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tools/ferry/timing.hpp"
+
+namespace ferry::cli {
+
+struct RunReport {
+  std::string backend;
+  std::string device_name;
+  int devices = 1;
+  std::string launch;    // "processes", "threads" or the launcher's name
+  ferry_plan_info plan;  // rank 0's, but with the carrier of all ranks
+  Verdict verdict;
+  std::optional<Timing> timing;
+};
+
+std::string format_table(const Problem& problem, const RunReport& report);
+std::string format_json(const Problem& problem, const RunReport& report);
+
+// For a run that ended before it had a result.
+std::string format_failed_json(const Job& job, const Failure& failure);
+
+}  // namespace ferry::cli

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Installs the linters that are missing, and runs them all.
+#
+#   tools/lint.sh [PATH...]    files or folders, from the root; by default the whole tree
+#
+# clang-tidy reads the sources that build/ is configured to compile, with their headers.
+set -euo pipefail
+# shellcheck source=tools/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+readonly pinned=(clang-format==14.0.6 mypy==2.5.0 ruff==0.17.8 numpy)
+readonly tidy_versions=(22 21 20)
+readonly paths=("${@:-.}")
+
+# Sets `tidy`.
+install_tidy() {
+  local version
+  for version in "${tidy_versions[@]}"; do
+    have "clang-$version" || have "clang-tidy-$version" || continue
+    tidy=clang-tidy-$version
+    have "$tidy" || install_packages "$tidy"
+    return
+  done
+  die "clang-tidy 20 or later is needed; tools/rocm-toolchain.sh installs the Clang to go with it"
+}
+
+# Sets `files` to those whose path matches the extended regular expression.
+select_files() {
+  mapfile -t files < <(
+    find "${paths[@]}" -type d \( -path './build*' -o -name '.?*' ! -name .ci \) -prune \
+      -o -type f -print | sed 's|^\./||' | grep -E "$1" | sort
+  )
+}
+
+failed=()
+# lint NAME COMMAND...: runs the command on `files`.
+lint() {
+  ((${#files[@]})) || return 0
+  say "$1 on ${#files[@]} files"
+  "${@:2}" "${files[@]}" || failed+=("$1")
+}
+
+# A file's findings are printed together, and only if it has some.
+run_tidy() {
+  # shellcheck disable=SC2016
+  printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c \
+    'output=$("$@" 2>&1) || { echo "$output"; exit 1; }' - \
+    "$tidy" --quiet -p "$build" --extra-arg=-Wno-error
+}
+
+[[ -r $build/compile_commands.json ]] || die "$build is not configured; run tools/test.sh first"
+install_python_packages "${pinned[@]}" || die "could not install ${pinned[*]}"
+have shellcheck || install_packages shellcheck
+install_tidy
+
+select_files '\.(c|h|cpp|hpp|cu|cuh|hip)$'
+lint clang-format "$venv/bin/clang-format" --dry-run --Werror
+select_files '\.sh$|^\.ci/run$'
+lint shellcheck shellcheck --external-sources
+select_files '\.py$'
+lint "ruff check" "$venv/bin/ruff" check --quiet
+lint "ruff format" "$venv/bin/ruff" format --diff --quiet
+mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -vE '^$|^tests/')
+lint mypy "$venv/bin/mypy" --no-error-summary
+
+# Clang cannot read the command lines of nvcc.
+select_files '\.(c|cpp|hip)$'
+mapfile -t files < <(
+  for file in "${files[@]}"; do
+    if grep -qF "/$file\"" "$build/compile_commands.json"; then echo "$file"; fi
+  done
+)
+lint clang-tidy run_tidy
+
+((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
+say "clean"

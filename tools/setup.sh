@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# What demo.sh, test.sh and lint.sh share. Source it; it moves to the root of the checkout.
+#
+# Tools are recognised by trying them, wherever they came from, so the network is used only for
+# what is missing. System packages come from apt; Python ones go into a private environment.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+readonly build=${FERRY_BUILD_DIR:-$PWD/build}
+readonly venv=${XDG_CACHE_HOME:-$HOME/.cache}/ferry/venv
+readonly jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+say() { echo "${0##*/}: $*" >&2; }
+die() {
+  say "$*"
+  exit 1
+}
+have() { command -v "$1" >/dev/null; }
+has_gpu() { [[ -e /dev/kfd || -e /dev/nvidiactl || -e /dev/dxg ]]; }
+
+install_packages() {
+  (($#)) || return 0
+  have apt-get || die "install what Debian calls $*, then try again"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    have sudo || die "run this as root, then try again: apt-get install $*"
+    apt=(sudo "${apt[@]}")
+  fi
+  say "installing $*"
+  "${apt[@]}" update || say "could not update every package list; going on"
+  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null || die "could not install $*"
+}
+
+# Into $venv. Returns non-zero if pip cannot get them.
+install_python_packages() {
+  if ! "$venv/bin/python3" -m pip --version &>/dev/null; then
+    local python=python3
+    if ! python3 -c 'import ensurepip' &>/dev/null; then
+      install_packages python3-venv
+      python=/usr/bin/python3
+    fi
+    "$python" -m venv --clear "$venv" || return
+  fi
+  local pip=("$venv/bin/python3" -m pip install -q --disable-pip-version-check)
+  "${pip[@]}" --no-index "$@" &>/dev/null && return
+  say "installing $* in $venv"
+  "${pip[@]}" --retries 2 "$@"
+}
+
+# Succeeds if the C++ compiler finds the preprocessor condition true.
+compiler_finds() {
+  local prefix prefixes includes=()
+  IFS=: read -ra prefixes <<<"${CMAKE_PREFIX_PATH:-}"
+  for prefix in "${prefixes[@]}"; do includes+=("-I$prefix/include"); done
+  printf '#if !(%s)\n#error\n#endif\n' "$1" |
+    "${CXX:-c++}" "${includes[@]}" -E -x c++ - &>/dev/null
+}
+
+has_recent_cmake() {
+  local version
+  version=$(cmake --version 2>/dev/null) || return
+  [[ $version =~ ([0-9]+)\.([0-9]+) ]] && ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 325))
+}
+
+install_compiler() {
+  [[ -z ${CXX:-} ]] || have "$CXX" || die "CXX names $CXX, which was not found"
+  have "${CXX:-c++}" || install_packages g++
+  compiler_finds '__GNUC__ >= 12 || __clang_major__ >= 16' && return
+  [[ -z ${CXX:-} ]] || die "$CXX is too old: Ferry needs GCC 12 or Clang 16"
+  have g++-12 || install_packages g++-12
+  export CC=gcc-12 CXX=g++-12
+}
+
+install_build_tools() {
+  install_compiler
+  local missing=() package header
+  have cmake || missing+=(cmake)
+  have ninja || have make || missing+=(ninja-build)
+  while read -r package header; do
+    compiler_finds "__has_include(<$header>) || __has_include(<openblas/$header>)" ||
+      missing+=("$package")
+  done <<'LIST'
+libbenchmark-dev benchmark/benchmark.h
+libcli11-dev CLI/CLI.hpp
+libfmt-dev fmt/core.h
+libgtest-dev gtest/gtest.h
+libhwloc-dev hwloc.h
+libopenblas-dev openblas_config.h
+nlohmann-json3-dev nlohmann/json.hpp
+LIST
+  install_packages "${missing[@]}"
+
+  has_recent_cmake && return
+  install_python_packages 'cmake>=3.25' || die "install CMake 3.25 or later, then try again"
+  PATH=$venv/bin:$PATH
+}
+
+# configure PRESET [CMAKE_OPTION...]. The preset `auto` leaves out the GPU back ends where there is
+# no GPU to run them, unless the build folder already has them.
+configure() {
+  local preset=$1 options=("${@:2}")
+  if ! grep -qxF -e "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" -e "CMAKE_HOME_DIRECTORY:INTERNAL=$(pwd -P)" \
+    "$build/CMakeCache.txt" 2>/dev/null; then
+    options+=(--fresh)
+    if have ninja; then options+=(-G Ninja); fi
+    if [[ $preset == auto ]] && ! has_gpu; then preset=host; fi
+  fi
+  if [[ $preset == auto ]] && has_gpu; then preset=default; fi
+  if [[ $preset != auto ]]; then options+=(--preset "$preset"); fi
+  cmake -S . -B "$build" "${options[@]}"
+}
+
+# compile TARGET
+compile() { cmake --build "$build" --parallel "$jobs" --target "$1"; }
