@@ -2,3 +2,5 @@
 ferry_add_library(ferry_cuda_gemm
   SOURCES gemm.cpp tma_bf16_kn.cu tma_bf16_nk.cu tma_f16_kn.cu tma_f16_nk.cu unaligned.cu
   LINK ferry_cuda_toolchain)
+
+ferry_add_library(ferry_cuda_protocol SOURCES filler.cu protocol.cu LINK ferry_cuda_toolchain)

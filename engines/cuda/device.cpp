@@ -1,0 +1,156 @@
+// The CUDA back end's Device.
+#include "engines/cuda/discovery.hpp"
+#include "engines/cuda/probe.hpp"
+#include "kernels/cuda/gemm.hpp"
+#include "kernels/cuda/protocol.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(stream); }
+const StreamQueue& native(const Queue& queue) { return static_cast<const StreamQueue&>(queue); }
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(Gpu gpu)
+      : gpu_(std::move(gpu)),
+        stream_(make_stream(gpu_.context, false)),
+        fork_(make_event(gpu_.context)),
+        last_eager_(make_event(gpu_.context)),
+        last_captured_(make_event(gpu_.context)) {}
+
+  const DeviceTraits& traits() const override { return gpu_.traits; }
+
+  std::shared_ptr<DeviceMemory> allocate(size_t bytes) override {
+    const Scope scope(gpu_.context);
+    return VirtualMemory::create(gpu_.device, bytes);
+  }
+
+  std::shared_ptr<DeviceMemory> import(const MemoryHandle& handle, size_t bytes,
+                                       const DeviceId& /*owner*/) override {
+    const Scope scope(gpu_.context);
+    return VirtualMemory::import(gpu_.device, handle, bytes);
+  }
+
+  void attach(const DeviceMemory& memory, const DeviceId& owner) override {
+    const Scope scope(gpu_.context);
+    if (owner != gpu_.traits.id)
+      static_cast<const VirtualMemory&>(memory).grant_access(gpu_.device);
+  }
+
+  std::unique_ptr<Pin> pin(const SharedMemory& memory) override {
+    return pin_memory(gpu_.context, memory);
+  }
+
+  void prepare(const Membership& membership) override {
+    require_hardware_queues(membership.ranks_in_context);
+    const Scope scope(gpu_.context);
+    watch_ = membership.watch;
+    check(load_protocol_kernels(), "load Ferry's kernels");
+    check(load_gemm_kernels(), "load Ferry's GEMM kernels");
+    probe_ = std::make_unique<Probe>(gpu_.context, gpu_.traits.units, stream_.get());
+  }
+
+  std::unique_ptr<Queue> create_queue(const QueueOptions& /*options*/) override {
+    return std::make_unique<StreamQueue>(gpu_.context, watch_);
+  }
+
+  ferry_carrier probe(Queue& queue, std::span<const Copy> copies) override {
+    const Scope scope(gpu_.context);
+    return probe_->run(native(queue), copies);
+  }
+
+  Stream own_stream() override { return stream_.get(); }
+
+  void synchronize(Stream stream) override {
+    const Scope scope(gpu_.context);
+    check(cudaStreamSynchronize(native(stream)), "finish the stream's work");
+  }
+
+  void drain() noexcept override {
+    const Scope scope(gpu_.context);
+    cudaDeviceSynchronize();
+  }
+
+  void* resolve(const void* pointer) override {
+    const Scope scope(gpu_.context);
+    CUdeviceptr address = 0;
+    const CUresult result = cuPointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                                  reinterpret_cast<CUdeviceptr>(pointer));
+    return result == CUDA_SUCCESS ? reinterpret_cast<void*>(address) : nullptr;
+  }
+
+  // A capture can follow only its own events, and eager work only eager ones.
+  void begin_call(Stream stream) override {
+    const Scope scope(gpu_.context);
+    capture_ = capture_id(native(stream));
+    if (capture_ != 0 && capture_ != last_capture_) return;
+    check(cudaStreamWaitEvent(native(stream), last_call()), "order a call after the last");
+  }
+
+  void end_call(Stream stream) override {
+    const Scope scope(gpu_.context);
+    check(cudaEventRecord(last_call(), native(stream)), "mark the end of a call");
+    if (capture_ != 0) last_capture_ = capture_;
+  }
+
+  void copy_bytes(void* to, const void* from, size_t bytes, Stream stream) override {
+    copy({to, from, bytes, 1, bytes, bytes}, stream);
+  }
+
+  void copy(const Copy& copy, Stream stream) override {
+    const Scope scope(gpu_.context);
+    copy_async(copy, native(stream));
+  }
+
+  void round(const RoundArgs& args, Stream stream) override {
+    const Scope scope(gpu_.context);
+    check(launch_round(args, native(stream)), "launch the handshake");
+  }
+
+  void wait(const Awaited& awaited, Stream stream) override {
+    const Scope scope(gpu_.context);
+    check(launch_wait(watch_, awaited, native(stream)), "launch a wait");
+  }
+
+  void gemm(const GemmArgs& args, Stream stream) override {
+    const Scope scope(gpu_.context);
+    check(launch_gemm(args, native(stream)), "launch the GEMM");
+  }
+
+  void start(std::span<const Submission> submissions, Stream stream) override {
+    const Scope scope(gpu_.context);
+    check(cudaEventRecord(fork_.get(), native(stream)), "mark the start of a transfer");
+    for (const auto& [queue, commands] : submissions) {
+      native(*queue).wait_for(fork_.get());
+      native(*queue).enqueue(commands);
+    }
+  }
+
+  void join(std::span<Queue* const> queues, Stream stream) override {
+    const Scope scope(gpu_.context);
+    for (const Queue* queue : queues) native(*queue).join_into(native(stream));
+  }
+
+  bool commands_need_units() const override { return true; }
+
+ private:
+  cudaEvent_t last_call() const { return capture_ != 0 ? last_captured_.get() : last_eager_.get(); }
+
+  Gpu gpu_;
+  OwnedStream stream_;
+  OwnedEvent fork_, last_eager_, last_captured_;
+  unsigned long long capture_ = 0;       // of the call in progress
+  unsigned long long last_capture_ = 0;  // in which last_captured_ was recorded
+  Watch watch_{};
+  std::unique_ptr<Probe> probe_;
+};
+
+std::unique_ptr<Device> open(const DeviceOptions& options) {
+  return std::make_unique<CudaDevice>(open_gpu(options));
+}
+
+}  // namespace
+}  // namespace ferry::cuda
+
+FERRY_DEFINE_BACKEND(ferry::cuda::open);

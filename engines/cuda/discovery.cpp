@@ -1,0 +1,94 @@
+#include "engines/cuda/discovery.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "engines/cuda/handles.hpp"
+#include "kernels/cuda/gemm.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+int attribute(CUdevice device, CUdevice_attribute name) {
+  int value = 0;
+  check(cuDeviceGetAttribute(&value, name, device), "describe the device");
+  return value;
+}
+
+int count_devices() {
+  int count = 0;
+  if (const cudaError_t result = cudaGetDeviceCount(&count)) {
+    cudaGetLastError();
+    fail(FERRY_ERROR_UNSUPPORTED, "the cuda back end has no GPU: {}", cudaGetErrorString(result));
+  }
+  return count;
+}
+
+void require_hopper(CUdevice device, const std::string& name) {
+  const int major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (major != 9 || minor != 0) {
+    fail(FERRY_ERROR_UNSUPPORTED,
+         "the cuda back end needs a Hopper GPU (compute capability 9.0), and {} has {}.{}", name,
+         major, minor);
+  }
+  if (attribute(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) == 0) {
+    fail(FERRY_ERROR_UNSUPPORTED, "the driver cannot share the memory of {} between ranks", name);
+  }
+}
+
+DeviceId identify(CUdevice device) {
+  DeviceId id;
+  id.pci_domain = attribute(device, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID);
+  id.pci_location = attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) << 8 |
+                    attribute(device, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID) << 3;
+  CUuuid uuid{};
+  check(cuDeviceGetUuid_v2(&uuid, device), "identify the device");
+  std::memcpy(id.uuid.data(), uuid.bytes, id.uuid.size());
+  return id;
+}
+
+}  // namespace
+
+Gpu open_gpu(const DeviceOptions& options) {
+  Gpu gpu{};
+  DeviceTraits& traits = gpu.traits;
+  traits.visible_devices = count_devices();
+  traits.ordinal = options.ordinal == FERRY_DEVICE_BY_RANK ? options.rank % traits.visible_devices
+                                                           : options.ordinal;
+  if (traits.ordinal < 0 || traits.ordinal >= traits.visible_devices) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "device is {}, but CUDA shows devices 0 to {}",
+         traits.ordinal, traits.visible_devices - 1);
+  }
+  check(cuDeviceGet(&gpu.device, traits.ordinal), "find the device");
+  std::array<char, 256> name{};
+  check(cuDeviceGetName(name.data(), name.size() - 1, gpu.device), "name the device");
+  traits.name = name.data();
+  require_hopper(gpu.device, traits.name);
+  check(cuDevicePrimaryCtxRetain(&gpu.context, gpu.device), "create a context");
+
+  traits.id = identify(gpu.device);
+  traits.units = attribute(gpu.device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  traits.kernels.assign(gemm_kernels().begin(), gemm_kernels().end());
+  traits.link_bytes_per_second = 340e9;  // three quarters of an H100's NVLink
+  traits.chunk_seconds = 4e-6;
+  return gpu;
+}
+
+void require_hardware_queues(int ranks_in_context) {
+  constexpr int kDefault = 8, kMost = 32;
+  const char* text = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  const long given = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+  const long connections = given > 0 ? std::min<long>(given, kMost) : kDefault;
+  const int needed = 2 * ranks_in_context;  // the caller's stream and a queue
+  if (ranks_in_context == 1 || connections >= needed) return;
+  fail(
+      FERRY_ERROR_UNSUPPORTED,
+      "{} thread ranks on one GPU need {} hardware queues, or one that waits holds up the one that "
+      "it waits for; CUDA_DEVICE_MAX_CONNECTIONS allows {}. {}",
+      ranks_in_context, needed, connections,
+      needed <= kMost ? "Set it to 32 before CUDA starts, or run the ranks as processes"
+                      : "Run the ranks as processes");
+}
+
+}  // namespace ferry::cuda

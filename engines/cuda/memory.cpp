@@ -1,0 +1,102 @@
+#include "engines/cuda/memory.hpp"
+
+#include "engines/cuda/handles.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+constexpr CUmemAllocationHandleType kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+CUmemAllocationProp properties_for(CUdevice device) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.requestedHandleTypes = kDescriptor;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+  return properties;
+}
+
+size_t whole_granules(CUdevice device, size_t bytes) {
+  const CUmemAllocationProp properties = properties_for(device);
+  size_t granule = 0;
+  check(cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED),
+        "read the size of its pages");
+  return round_up(bytes, granule);
+}
+
+class HostPin final : public Pin {
+ public:
+  HostPin(CUcontext context, const SharedMemory& memory) : registration_(nullptr, {context}) {
+    const Scope scope(context);
+    check(cudaHostRegister(memory.data(), memory.size(),
+                           cudaHostRegisterMapped | cudaHostRegisterPortable),
+          fmt::format("pin {} bytes of host memory", memory.size()));
+    registration_.reset(memory.data());
+    check(cudaHostGetDevicePointer(&address_, memory.data(), 0), "map host memory");
+  }
+
+  std::byte* device_address() const override { return static_cast<std::byte*>(address_); }
+
+ private:
+  std::unique_ptr<void, Destroyer<cudaHostUnregister>> registration_;
+  void* address_ = nullptr;
+};
+
+}  // namespace
+
+std::shared_ptr<VirtualMemory> VirtualMemory::create(CUdevice device, size_t bytes) {
+  auto memory = std::make_shared<VirtualMemory>();
+  memory->size_ = whole_granules(device, bytes);
+  const CUmemAllocationProp properties = properties_for(device);
+  check(cuMemCreate(&memory->allocation_, memory->size_, &properties, 0),
+        fmt::format("allocate {} bytes for the heap and the workspace", memory->size_));
+  memory->map(device);
+  return memory;
+}
+
+std::shared_ptr<VirtualMemory> VirtualMemory::import(CUdevice device, const MemoryHandle& handle,
+                                                     size_t bytes) {
+  auto memory = std::make_shared<VirtualMemory>();
+  memory->size_ = whole_granules(device, bytes);
+  const auto descriptor = static_cast<uintptr_t>(handle.descriptor.get());
+  check(cuMemImportFromShareableHandle(&memory->allocation_, reinterpret_cast<void*>(descriptor),
+                                       kDescriptor),
+        "import a peer's heap");
+  memory->map(device);
+  return memory;
+}
+
+VirtualMemory::~VirtualMemory() {
+  if (mapped_) cuMemUnmap(address_, size_);
+  if (address_ != 0) cuMemAddressFree(address_, size_);
+  if (allocation_ != 0) cuMemRelease(allocation_);
+}
+
+void VirtualMemory::map(CUdevice device) {
+  check(cuMemAddressReserve(&address_, size_, 0, 0, 0), "reserve addresses for a heap");
+  check(cuMemMap(address_, size_, 0, allocation_, 0), "map a heap");
+  mapped_ = true;
+  grant_access(device);
+}
+
+void VirtualMemory::grant_access(CUdevice device) const {
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device},
+                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  if (const CUresult result = cuMemSetAccess(address_, size_, &access, 1)) {
+    fail(FERRY_ERROR_UNSUPPORTED,
+         "device {} cannot reach a rank's heap ({}); every pair of GPUs needs peer access, which "
+         "`nvidia-smi topo -p2p w` shows",
+         device, describe(result));
+  }
+}
+
+MemoryHandle VirtualMemory::share() const {
+  int descriptor = -1;
+  check(cuMemExportToShareableHandle(&descriptor, allocation_, kDescriptor, 0), "export the heap");
+  return {FileDescriptor(descriptor)};
+}
+
+std::unique_ptr<Pin> pin_memory(CUcontext context, const SharedMemory& memory) {
+  return std::make_unique<HostPin>(context, memory);
+}
+
+}  // namespace ferry::cuda

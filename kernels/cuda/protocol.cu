@@ -1,0 +1,46 @@
+#include "kernels/cuda/protocol.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+__global__ void __launch_bounds__(kRoundThreads)
+    round_kernel(const __grid_constant__ RoundArgs args) {
+  run_round_steps(args, static_cast<int>(threadIdx.x), kRoundThreads);
+}
+
+__global__ void wait_kernel(Watch watch, Awaited awaited) {
+  // What follows may be a copy and its signal, which must not leave before the poison.
+  if (!await(watch, awaited)) has_poisoned(watch);
+  fence_acquire();
+}
+
+__global__ void stamp_kernel(uint64_t* ticks) { *ticks = now_ticks(); }
+
+}  // namespace
+
+cudaError_t load_protocol_kernels() {
+  cudaFuncAttributes attributes;
+  for (const void* kernel :
+       {reinterpret_cast<const void*>(round_kernel), reinterpret_cast<const void*>(wait_kernel),
+        reinterpret_cast<const void*>(stamp_kernel)}) {
+    if (const cudaError_t error = cudaFuncGetAttributes(&attributes, kernel)) return error;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t launch_round(const RoundArgs& args, cudaStream_t stream) {
+  round_kernel<<<1, kRoundThreads, 0, stream>>>(args);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_wait(const Watch& watch, const Awaited& awaited, cudaStream_t stream) {
+  wait_kernel<<<1, 1, 0, stream>>>(watch, awaited);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_stamp(uint64_t* ticks, cudaStream_t stream) {
+  stamp_kernel<<<1, 1, 0, stream>>>(ticks);
+  return cudaGetLastError();
+}
+
+}  // namespace ferry::cuda

@@ -1,0 +1,17 @@
+// The small kernels around a GEMM. Each function works on the thread's current device.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/common/round.hpp"
+
+namespace ferry::cuda {
+
+// So that no later launch waits for a running kernel.
+cudaError_t load_protocol_kernels();
+
+cudaError_t launch_round(const RoundArgs& args, cudaStream_t stream);
+cudaError_t launch_wait(const Watch& watch, const Awaited& awaited, cudaStream_t stream);
+cudaError_t launch_stamp(uint64_t* ticks, cudaStream_t stream);
+
+}  // namespace ferry::cuda
