@@ -12,7 +12,7 @@
 namespace ferry {
 namespace {
 
-constexpr int kGroupRows = 1024;  // with a wave of tiles, about as tall as it is wide
+constexpr int kGroupRows = 2048;  // with a wave of tiles, about as tall as it is wide
 
 std::vector<double> arrivals_of(const std::vector<Chunk>& chunks) {
   std::vector<double> arrivals(chunks.size());

@@ -1,0 +1,53 @@
+#include "runtime/plan/cost_model.hpp"
+
+#include <gtest/gtest.h>
+
+#include "tests/runtime/plan/plans.hpp"
+
+namespace ferry {
+namespace {
+
+// Four ranks, each with one 128 x 1024 shard. A shard takes 10 s on a link, and a tile takes
+// `tile_seconds` on the one worker.
+Estimate estimate_with(double tile_seconds, int queues, const Tuning& tuning) {
+  const GemmKernel kernel{128, 256, 1, 2.0 * 128 * 256 * 1024 / tile_seconds};
+  constexpr double kLink = 128 * 1024 * 2 / 10.0;
+  Hardware hardware = hardware_with({kernel}, queues, 1);
+  hardware.rates.link_bytes_per_second = kLink;
+  const Plan plan = plan_ag_gemm(even_problem(4, 512, 1024, 1024, tuning), hardware);
+  return estimate(plan, {[](int, int) { return kLink; }, 0, 0.5});
+}
+
+TEST(CostModel, ASlowLinkLeavesOneTileAfterTheLastByte) {
+  const Estimate result = estimate_with(2, 1, {.k_slices = 1});
+  EXPECT_DOUBLE_EQ(result.transfer, 30);
+  EXPECT_DOUBLE_EQ(result.gemm, 8);
+  EXPECT_DOUBLE_EQ(result.serial, 38.5);
+  EXPECT_DOUBLE_EQ(result.overlapped, 32.5);
+}
+
+TEST(CostModel, SlicesOfKShortenThatTail) {
+  EXPECT_DOUBLE_EQ(estimate_with(2, 1, {.k_slices = 4}).overlapped, 31);
+}
+
+TEST(CostModel, ASlowGemmHidesTheWholeTransfer) {
+  EXPECT_DOUBLE_EQ(estimate_with(20, 1, {.k_slices = 1}).overlapped, 80.5);
+}
+
+TEST(CostModel, QueuesRunSideBySideButARingDoesNot) {
+  EXPECT_DOUBLE_EQ(estimate_with(2, 3, {.k_slices = 1}).transfer, 10);
+  EXPECT_DOUBLE_EQ(estimate_with(2, 3, {.k_slices = 1}).overlapped, 16.5);
+  EXPECT_DOUBLE_EQ(estimate_with(2, 3, {.route = FERRY_ROUTE_RING, .k_slices = 1}).transfer, 30);
+}
+
+TEST(CostModel, AMeshGetsAQueueForEachPeerAndASwitchOne) {
+  std::vector<Placement> placements(4);
+  for (Placement& each : placements) each.link = {LinkKind::kXgmi, LinkPath::kDirect, 64000};
+  EXPECT_EQ(use_of_links(placements, 0, 1, 1).queues, 3);
+  EXPECT_DOUBLE_EQ(use_of_links(placements, 0, 1, 1).bytes_per_second, 48e9);
+  for (Placement& each : placements) each.link.path = LinkPath::kSwitched;
+  EXPECT_EQ(use_of_links(placements, 0, 1, 1).queues, 1);
+}
+
+}  // namespace
+}  // namespace ferry

@@ -1,0 +1,40 @@
+#include "tools/ferry/plan_command.hpp"
+
+#include "runtime/plan/ag_gemm.hpp"
+#include "runtime/plan/checker.hpp"
+#include "tools/ferry/failure.hpp"
+#include "tools/ferry/plan_report.hpp"
+
+namespace ferry::cli {
+
+int run_plan(const PlanOptions& options) {
+  PlanReport report{resolve_shape(options.shape)};
+  Shape& shape = report.shape;
+  report.machine = plan_machine(options, shape.ranks);
+  shape.ranks = report.machine.ranks;
+  const int64_t rank = options.rank.value_or(0);
+  if (rank < 0 || rank >= shape.ranks) {
+    fail_usage("--rank is {}; it must be from 0 to {}", rank, shape.ranks - 1);
+  }
+  report.rank = static_cast<int>(rank);
+
+  // As `ferry run` has it, with A in the heap.
+  const AgGemmProblem problem{split_counts(shape.m, shape.ranks, nullptr, "m"),
+                              split_counts(shape.n, shape.ranks, nullptr, "n"),
+                              checked_dimension(shape.k, "k"),
+                              read_tuning(shape.tuning),
+                              report.rank,
+                              options.passive,
+                              true,
+                              InPlace::kAlways};
+  report.plan = plan_ag_gemm(problem, report.machine.hardware);
+  report.flaw = find_flaw(report.plan);
+  if (!report.flaw && report.machine.no_estimate.empty()) {
+    report.estimate = estimate(report.plan, report.machine.costs);
+  }
+  fmt::print("{}", options.json ? plan_json(report) : plan_text(report));
+  if (report.flaw) fail_run("the plan is unsafe: {}", *report.flaw);
+  return 0;
+}
+
+}  // namespace ferry::cli

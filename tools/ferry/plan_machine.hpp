@@ -1,0 +1,25 @@
+// The machine that `ferry plan` plans for: its ranks' GPUs, their links and their speeds.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/plan/cost_model.hpp"
+#include "runtime/plan/problem.hpp"
+#include "tools/ferry/plan_command.hpp"
+
+namespace ferry::cli {
+
+struct PlannedMachine {
+  int ranks;
+  std::string description;
+  Hardware hardware;
+  Costs costs;
+  std::vector<std::vector<Placement>> placements;  // from each rank to each
+  std::string no_estimate;                         // why there can be none, or empty
+};
+
+// Rank r gets GPU r, modulo their number. `ranks` serves where the options leave it open.
+PlannedMachine plan_machine(const PlanOptions& options, int ranks);
+
+}  // namespace ferry::cli
