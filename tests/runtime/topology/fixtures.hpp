@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -18,7 +19,9 @@ namespace ferry::test {
 class ScratchFolder {
  public:
   ScratchFolder() {
-    std::string pattern = testing::TempDir() + "ferry-topology-XXXXXX";
+    // A KFD tree is thousands of tiny files, which a disk can take many seconds to delete.
+    const bool in_memory = access("/dev/shm", W_OK) == 0;
+    std::string pattern = (in_memory ? "/dev/shm/" : testing::TempDir()) + "ferry-topology-XXXXXX";
     if (mkdtemp(pattern.data()) == nullptr) fail_errno("mkdtemp");
     path_ = pattern;
   }
