@@ -45,7 +45,7 @@ GpuFigures figures_of(const Family& family, int units) {
                      family.fabric_bytes_per_second, false};
   for (const cuda::Shape& shape : cuda::kShapes) {
     figures.kernels.push_back(
-        {shape.tile_m(), shape.tile_n(), shape.blocks(), shape.flops * family.peak / kHopperPeak});
+        {shape.tile_m(), shape.tile_n, shape.blocks, shape.flops * family.peak / kHopperPeak});
   }
   return figures;
 }
