@@ -1,3 +1,10 @@
+ferry_add_test(tools_test SOURCES common_test.cpp output_test.cpp LINK ferry_cli)
+
+add_library(ferry_broken MODULE broken_library.cpp)
+target_link_libraries(ferry_broken PRIVATE ferry_base ferry ${CMAKE_DL_LIBS})
+set_target_properties(ferry_broken PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+
 # The command is tested through pytest, by the first Python on PATH that has it and NumPy.
 function(_ferry_has_pytest result python)
   execute_process(COMMAND ${python} -c "import numpy, pytest"

@@ -60,3 +60,11 @@ def backend(request, ferry):
         pytest.skip(result.stderr.strip())
     assert result.returncode == 0, result.stderr
     return request.param
+
+
+@pytest.fixture
+def broken_library(ferry):
+    """An environment in which libferry has the faults of broken_library.cpp."""
+    library = Path(ferry.path).parents[1] / "tests/lib/libferry_broken.so"
+    assert library.is_file()
+    return {"LD_PRELOAD": str(library)}

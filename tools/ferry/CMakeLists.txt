@@ -1,7 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB plan_sources CONFIGURE_DEPENDS plan_*.cpp)
 ferry_add_library(ferry_cli
   SOURCES atomic_file.cpp failure.cpp shape_options.cpp text.cpp
           job.cpp launcher.cpp rank.cpp
@@ -9,7 +8,7 @@ ferry_add_library(ferry_cli
           timeline.cpp timing.cpp
           doctor_advice.cpp doctor_checks.cpp doctor_command.cpp doctor_report.cpp route_probe.cpp
           topo_command.cpp topo_json.cpp topo_svg.cpp topo_text.cpp
-          ${plan_sources}
+          plan_command.cpp plan_machine.cpp plan_report.cpp
   LINK ferry ferry_plan ferry_tools_common ferry_topology nlohmann_json::nlohmann_json)
 
 add_executable(ferry_command main.cpp)

@@ -7,12 +7,10 @@
 
 #include "tools/ferry/doctor_command.hpp"
 #include "tools/ferry/failure.hpp"
+#include "tools/ferry/plan_command.hpp"
 #include "tools/ferry/run_command.hpp"
 #include "tools/ferry/text.hpp"
 #include "tools/ferry/topo_command.hpp"
-#if __has_include("tools/ferry/plan_command.hpp")
-#include "tools/ferry/plan_command.hpp"
-#endif
 
 namespace ferry::cli {
 namespace {
@@ -90,7 +88,6 @@ void add_machine(CLI::App& app, std::string& xml, std::string& kfd, std::string&
   add_text(app, "--machine", "NAME", machine, "Use a built-in machine: mi300x");
 }
 
-#if __has_include("tools/ferry/plan_command.hpp")
 CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
   CLI::App& app = *ferry.add_subcommand("plan", "Print an operation's plan and check it");
   add_shape(app, options.shape);
@@ -103,7 +100,6 @@ CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
   add_json(app, options.json);
   return app;
 }
-#endif
 
 CLI::App& add_topo(CLI::App& ferry, TopoOptions& options) {
   CLI::App& app = *ferry.add_subcommand("topo", "Show the GPUs, their links and their engines");
@@ -143,13 +139,11 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(1);
   app.get_formatter()->column_width(34);
   RunOptions run;
+  PlanOptions plan;
   TopoOptions topo;
   DoctorOptions doctor;
   const CLI::App& run_app = add_run(app, run);
-#if __has_include("tools/ferry/plan_command.hpp")
-  PlanOptions plan;
   const CLI::App& plan_app = add_plan(app, plan);
-#endif
   const CLI::App& topo_app = add_topo(app, topo);
   add_doctor(app, doctor);
   try {
@@ -160,9 +154,7 @@ int dispatch(int argc, char** argv) {
     fail_usage("{} (see ferry {} --help)", error.what(), argv[1]);
   }
 
-#if __has_include("tools/ferry/plan_command.hpp")
   if (plan_app.parsed()) return run_plan(plan);
-#endif
   if (run_app.parsed()) return run_operation(run);
   return topo_app.parsed() ? run_topo(topo) : run_doctor(doctor);
 }

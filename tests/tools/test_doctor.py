@@ -1,0 +1,53 @@
+"""ferry doctor, on a sound machine and with faults planted."""
+
+import itertools
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize("launch", [(), ("--threads",)])
+def test_every_route_is_checked(ferry, backend, tmp_path, launch):
+    result = ferry.json("doctor", "--backend", backend, "--ranks", 3, *launch, cwd=tmp_path)
+    (findings,) = result["backends"]
+    assert (result["ok"], findings["status"], findings["faults"]) == (True, "ok", [])
+    routes = findings["routes"]
+    assert [(r["from"], r["to"]) for r in routes] == list(itertools.permutations(range(3), 2))
+    for route in routes:
+        assert (route["data"], route["2d"], route["order"]) == ("ok", "ok", "ok")
+        assert route["carried_by"] in ("engine", "cu")
+        assert min(route["bytes_per_second"], route["latency_seconds"]) > 0
+    assert findings["gemms"]
+
+
+def test_report_covers_every_back_end(ferry, tmp_path):
+    env = {"HSA_XNACK": "0", "HSA_PRIVATE": "secret", "ROCR_VISIBLE_DEVICES": ""}
+    assert "ferry-doctor.txt" in ferry.ok("doctor", cwd=tmp_path, env=env)
+    report = (tmp_path / "ferry-doctor.txt").read_text()
+    for words in ("rocm: unavailable", "Try, with an AMD GPU", "cuda: ", "host: ok", "HSA_XNACK=0"):
+        assert words in report
+    assert ferry.ok("--version").split()[1] in report
+    assert "secret" not in report
+
+
+def test_named_back_end_that_is_absent(ferry, tmp_path):
+    env = {"ROCR_VISIBLE_DEVICES": ""}
+    assert "rocm" in ferry.error("doctor", "--backend", "rocm", cwd=tmp_path, env=env).lower()
+
+
+@pytest.mark.parametrize("setting", ["stall_after=2", "fail_after=2"])
+def test_broken_queue_is_reported_with_advice(ferry, tmp_path, setting):
+    options = ("--backend", "host", "--set", setting, "--timeout", 2, "--report", tmp_path / "r")
+    assert "host failed at" in ferry.error("doctor", *options, status=1)
+    report = (tmp_path / "r").read_text()
+    assert "FAILED" in report
+    assert "Try: " in report
+
+
+def test_lost_bytes_and_a_wrong_product_are_found(ferry, tmp_path, broken_library):
+    result = ferry("doctor", "--backend", "host", "--json", cwd=tmp_path, env=broken_library)
+    assert result.returncode == 1
+    (findings,) = json.loads(result.stdout)["backends"]
+    outcomes = [(r["from"], r["data"], r["2d"]) for r in findings["routes"]]
+    assert outcomes == [(0, "ok", "ok"), (1, "ok", "WRONG")]
+    assert [fault["check"] for fault in findings["faults"]] == ["2D copy", "AG-GEMM"]
