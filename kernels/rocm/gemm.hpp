@@ -10,13 +10,18 @@
 
 namespace ferry::rocm {
 
-// `architecture` is as "gfx942". Empty if this build has no kernel for it.
+// `architecture` is as "gfx942". Empty if this build has no kernel for it. Their `flops` are
+// estimates from published peaks, not measurements.
 std::span<const GemmKernel> gemm_kernels(std::string_view architecture);
 
 // Loads and configures every GEMM kernel, so that no later launch waits for a running kernel.
 hipError_t load_gemm_kernels();
 
 // args.schedule has the tile of one of gemm_kernels().
+//
+// Any operands give the right result. The fast kernel needs A and B to start on 16 bytes, k and
+// their leading dimensions (and n, for B as [K, N]) to be multiples of 8, and those leading
+// dimensions to be under 2^22.
 hipError_t launch_gemm(const GemmArgs& args, hipStream_t stream);
 
 }  // namespace ferry::rocm

@@ -19,7 +19,7 @@ struct Variant {
 };
 
 template <typename Shape, ferry_dtype Type, ferry_layout Layout>
-constexpr Variant variant() {
+constexpr Variant variant() noexcept {
   return {Shape::kRows,
           Shape::kColumns,
           Type,

@@ -115,8 +115,8 @@ FERRY_GEMM_KERNEL void narrow_gemm(GemmArgs, int32_t workers, int32_t xcds) {
 
 template <typename Shape, ferry_dtype Type, ferry_layout Layout>
 bool suits_wide_gemm(const GemmArgs& args) {
-  using A = typename TileProduct<Shape, Type, Layout>::StagerA;
-  using B = typename TileProduct<Shape, Type, Layout>::StagerB;
+  using A = TileProduct<Shape, Type, Layout>::StagerA;
+  using B = TileProduct<Shape, Type, Layout>::StagerB;
   const Schedule& s = args.schedule;
   return (s.input_begin == s.input_end || A::can_load_wide(args.input, args.ld_input, s.k)) &&
          (args.gathered == nullptr || A::can_load_wide(args.gathered, args.ld_gathered, s.k)) &&

@@ -24,7 +24,7 @@ PLANTED = {
     "rare_release_in_loop": {"cache write-back"},
     "acquire_in_loop": {"cache invalidation"},
     "scalar_load_in_loop": {"scalar load"},
-    "scratch_in_loop": {"scratch"},
+    "scratch_in_loop": {"scratch", "scratch reserved"},
 }
 
 LOADS = ("buffer_load", "global_load", "flat_load")
@@ -58,6 +58,8 @@ def find_faults(kernel: Kernel, loop: list[Instruction], wide: bool) -> set[str]
     short = [each for each in named(loop, "buffer_load", "buffer_store") if not is_wide(each)]
     if named(loop, "scratch_") or (kernel.scratch_bytes > 0 and short):
         faults.add("scratch")
+    if kernel.scratch_bytes > 0:
+        faults.add("scratch reserved")  # a launch may then wait for the runtime to allocate it
     if wide:
         widths = [is_wide(each) for each in named(loop, *LOADS)]
         if not any(widths):
