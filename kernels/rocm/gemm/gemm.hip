@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernels/rocm/gemm/estimates.hpp"
 #include "kernels/rocm/gemm/kernel.hpp"
 
 namespace ferry::rocm {
@@ -40,24 +41,12 @@ const Variant kVariants[] = {
     variant<SmallTile, FERRY_F16, FERRY_LAYOUT_KN>(),
 };
 
-struct Target {
-  std::string_view architecture;
-  GemmKernel kernels[2];
-};
-
-// These rates are estimates, not measurements: AMD's published dense bf16 peak for one compute
-// unit, times an assumed share of it.
-constexpr Target target(std::string_view architecture, double peak) {
-  return {architecture,
-          {{LargeTile::kRows, LargeTile::kColumns, 1, 0.45 * peak},
-           {SmallTile::kRows, SmallTile::kColumns, 1, 0.30 * peak}}};
+template <typename Shape>
+constexpr bool has_tile(const GemmKernel& kernel) {
+  return kernel.tile_m == Shape::kRows && kernel.tile_n == Shape::kColumns;
 }
-
-constexpr Target kTargets[] = {
-    target("gfx90a", 383e12 / 220),   // MI250X
-    target("gfx942", 1307e12 / 304),  // MI300X
-    target("gfx950", 2500e12 / 256),  // MI355X
-};
+static_assert(has_tile<LargeTile>(kTargets[0].kernels[0]) &&
+              has_tile<SmallTile>(kTargets[0].kernels[1]));
 
 // HIP 6.3 does not report this. An XCD of an MI300A, MI300X or MI325X has 38 compute units. Eight
 // is right for an MI355X, and also keeps neighbours together where there are one, two or four.
@@ -67,12 +56,8 @@ int32_t guess_xcds(int compute_units) { return compute_units % 38 == 0 ? compute
 
 std::span<const GemmKernel> gemm_kernels(std::string_view architecture) {
   constexpr std::string_view kBuilt = FERRY_ROCM_ARCHITECTURES;
-  for (const Target& known : kTargets) {
-    if (known.architecture == architecture && kBuilt.find(architecture) != kBuilt.npos) {
-      return known.kernels;
-    }
-  }
-  return {};
+  if (kBuilt.find(architecture) == kBuilt.npos) return {};
+  return estimated_kernels(architecture);
 }
 
 hipError_t load_gemm_kernels() {
