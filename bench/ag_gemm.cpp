@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <stdexcept>
 
 #include "bench/benchmarks.hpp"
 #include "bench/passive_world.hpp"

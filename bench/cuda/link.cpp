@@ -1,6 +1,7 @@
 // The rows of the link benchmark. The floor is the longer of the bare copies and cuBLAS alone.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 

@@ -1,4 +1,6 @@
 // Puts, gets and signals. Each rank sends to the next and fetches from it.
+#include <algorithm>
+
 #include "tests/conformance/harness/world.hpp"
 
 namespace ferry::conformance {

@@ -5,18 +5,6 @@
 namespace ferry::conformance {
 namespace {
 
-// M changes from call to call, and so do the plan and the place of A.
-std::vector<Problem> mixed_problems(int64_t ranks) {
-  return {{.m = 9 * ranks, .n = 8 * ranks, .k = 64},
-          {.m = 7, .n = 8 * ranks + 1, .k = 33, .tuning = {.route = FERRY_ROUTE_RING}},
-          {.m = 4 * ranks + 1,
-           .n = 8 * ranks,
-           .k = 128,
-           .a = Place::kDeviceHeap,
-           .tuning = {.direction = FERRY_DIRECTION_PULL, .k_slices = 2}},
-          {.m = 2 * ranks, .n = 8 * ranks, .k = 64, .a = Place::kDeviceHeap}};
-}
-
 FERRY_SCENARIO(Rounds, BackToBack, .threads = {1, 2, 3, 4, 8}, .processes = {2},
                .small_threads = {2, 4}, .small_processes = {2}) {
   World world(rank);

@@ -1,4 +1,5 @@
 // Creating and destroying worlds, and the calls that they refuse.
+#include <array>
 #include <filesystem>
 
 #include "tests/conformance/harness/gemm.hpp"

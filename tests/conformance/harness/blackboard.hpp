@@ -7,6 +7,7 @@
 #include <ferry/ferry.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>

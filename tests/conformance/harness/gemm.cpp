@@ -311,6 +311,17 @@ void Series::verify() const {
   }
 }
 
+std::vector<Problem> mixed_problems(int64_t ranks) {
+  return {{.m = 9 * ranks, .n = 8 * ranks, .k = 64},
+          {.m = 7, .n = 8 * ranks + 1, .k = 33, .tuning = {.route = FERRY_ROUTE_RING}},
+          {.m = 4 * ranks + 1,
+           .n = 8 * ranks,
+           .k = 128,
+           .a = Place::kDeviceHeap,
+           .tuning = {.direction = FERRY_DIRECTION_PULL, .k_slices = 2}},
+          {.m = 2 * ranks, .n = 8 * ranks, .k = 64, .a = Place::kDeviceHeap}};
+}
+
 void check_all(World& world, const std::vector<Problem>& problems) {
   for (uint64_t seed = 0; const Problem& problem : problems) Gemm(world, problem).run(seed++);
 }

@@ -101,6 +101,9 @@ class Series {
   int calls_ = 0;
 };
 
+// Small problems that differ in M, in their plan and in the place of A.
+std::vector<Problem> mixed_problems(int64_t ranks);
+
 // Runs each problem once.
 void check_all(World& world, const std::vector<Problem>& problems);
 

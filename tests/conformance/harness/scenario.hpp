@@ -2,7 +2,8 @@
 // like AgGemm.Shapes/cuda_threads_4. The ranks run in child processes, where EXPECT works as usual.
 //
 // FERRY_TEST_SMALL=1 shrinks sizes, call counts and teams, and lengthens every timeout, for very
-// slow devices and for sanitizers.
+// slow devices and for sanitizers. FERRY_TEST_DEADLINE sets the seconds that a test may take, and
+// FERRY_TEST_SEED the seed of the hostile host back end.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-ferry_add_conformance(host SOURCES adapter.cpp engine_faults_test.cpp)
+ferry_add_conformance(host SOURCES adapter.cpp host_test.cpp)
 
 add_executable(conformance_c99 ../c99_test.c)
 target_link_libraries(conformance_c99 PRIVATE ferry)

@@ -1,4 +1,4 @@
-// Engines that stall or fail, which only the host back end can arrange.
+// What only the host back end can arrange or afford.
 #include "tests/conformance/harness/gemm.hpp"
 
 namespace ferry::conformance {
@@ -21,6 +21,12 @@ FERRY_SCENARIO(Host, StalledEngine, .threads = {3}, .processes = {2}) {
 
 FERRY_SCENARIO(Host, FailedEngine, .threads = {3}, .processes = {2}) {
   check_broken_engines(rank, "fail_after=0", FERRY_ERROR_SYSTEM);
+}
+
+// Processes that share a GPU take turns on it, which would make this take minutes there.
+FERRY_SCENARIO(Host, BackToBack, .processes = {3, 4, 8}) {
+  World world(rank);
+  check_series(world, mixed_problems(rank.count()), 1000);
 }
 
 }  // namespace
