@@ -14,7 +14,7 @@ namespace ferry::cuda {
 inline constexpr int kRowElements = 64;
 static_assert(kSliceAlignment % kRowElements == 0);
 
-// Every box is kRowElements wide. It is block_m high for A, block_n for B as [N, K], and
+// Every box is kRowElements wide. It is block_m high for A, tile_n for B as [N, K], and
 // kRowElements for B as [K, N].
 struct TensorMaps {
   CUtensorMap input, gathered, b;

@@ -71,12 +71,13 @@ class Epilogue {
 
  private:
   static constexpr int kPairs = C::kBlockN / 4;
+  static constexpr int kSquares = ceil_div(C::kBlockN, 16);  // of 16 x 16; the last may be half
 
   // Registers cannot be indexed at run time, hence the search for the panel.
   FERRY_DEVICE void spill_panel() const {
     const uint32_t scratch = ptx::shared_address(scratch_);
 #pragma unroll
-    for (int square = 0; square < C::kBlockN / 16; ++square) {
+    for (int square = 0; square < kSquares; ++square) {
       if (square / 4 != panel_) continue;
       const uint32_t* pairs = &pairs_[4 * square];
       ptx::store_matrices(scratch + swizzled(lane_ % 16, square % 4 * 2 + lane_ / 16), pairs[0],
@@ -112,7 +113,7 @@ class Epilogue {
   int top_;  // the warp's first row within a patch
   int lane_;
 
-  uint32_t pairs_[kPairs];
+  uint32_t pairs_[4 * kSquares] = {};
   uint16_t* corner_ = nullptr;
   int32_t rows_ = 0, columns_ = 0;  // from the corner to the patch's end
   int panel_ = C::kPanels;          // the next to be stored

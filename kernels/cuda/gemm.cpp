@@ -88,7 +88,7 @@ struct Operand {
     return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
                                   const_cast<uint16_t*>(data), extents, &pitch, box, steps,
                                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
   }
 };
@@ -100,17 +100,17 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int workers, cudaSt
   const Operand gathered{args.gathered, s.m, s.k, args.ld_gathered, shape.block_m};
   const Operand b = args.b_layout == FERRY_LAYOUT_KN
                         ? Operand{args.b, s.k, s.n, args.ldb, kRowElements}
-                        : Operand{args.b, s.n, s.k, args.ldb, shape.block_n};
-  const int blocks = workers * shape.blocks();
+                        : Operand{args.b, s.n, s.k, args.ldb, shape.tile_n};
+  const int blocks = workers * shape.blocks;
   if (!input.suits_tma() || !gathered.suits_tma() || !b.suits_tma()) {
     return Launch(unaligned_entry(args.dtype, args.b_layout), blocks, 1)
-        .start(stream, args, shape.blocks());
+        .start(stream, args, shape.blocks);
   }
   TensorMaps maps{};
   if (!input.describe(maps.input) || !gathered.describe(maps.gathered) || !b.describe(maps.b)) {
     return cudaErrorInvalidValue;
   }
-  return Launch(tma_entries_for(args.dtype, args.b_layout)[index], blocks, shape.blocks())
+  return Launch(tma_entries_for(args.dtype, args.b_layout)[index], blocks, shape.blocks)
       .start(stream, maps, args);
 }
 
@@ -120,7 +120,7 @@ std::span<const GemmKernel> gemm_kernels() {
   static constexpr auto kKernels = [] {
     std::array<GemmKernel, kShapes.size()> kernels{};
     std::ranges::transform(kShapes, kernels.begin(), [](const Shape& shape) {
-      return GemmKernel{shape.tile_m(), shape.tile_n(), shape.blocks(), shape.flops};
+      return GemmKernel{shape.tile_m(), shape.tile_n, shape.blocks, shape.flops};
     });
     return kernels;
   }();
@@ -141,7 +141,7 @@ cudaError_t load_gemm_kernels() {
   // Every kernel takes a whole SM, so type and layout do not change how many fit.
   const TmaEntries entries = tma_entries_for(FERRY_BF16, FERRY_LAYOUT_NK);
   for (size_t i = 0; i < kShapes.size(); ++i) {
-    const Launch one_worker(entries[i], kShapes[i].blocks(), kShapes[i].blocks());
+    const Launch one_worker(entries[i], kShapes[i].blocks, kShapes[i].blocks);
     int capacity = 0;
     if (const cudaError_t error = one_worker.count_clusters(capacity)) return error;
     capacities[device][i] = capacity;
@@ -151,7 +151,7 @@ cudaError_t load_gemm_kernels() {
 
 cudaError_t launch_gemm(const GemmArgs& args, cudaStream_t stream) {
   const auto shape = std::ranges::find_if(kShapes, [&](const Shape& candidate) {
-    return candidate.tile_m() == args.schedule.tile_m && candidate.tile_n() == args.schedule.tile_n;
+    return candidate.tile_m() == args.schedule.tile_m && candidate.tile_n == args.schedule.tile_n;
   });
   if (shape == kShapes.end() || args.workers < 1) return cudaErrorInvalidValue;
   const size_t index = shape - kShapes.begin();

@@ -34,12 +34,10 @@ struct alignas(16) Patch {
 };
 inline constexpr int32_t kNoPatch = -1;  // as `row`
 
-template <int kM, int kN, int kClusterRows, int kClusterColumns, ferry_dtype kDtype,
-          ferry_layout kLayout>
+template <int kM, int kN, int kClusterBlocks, ferry_dtype kDtype, ferry_layout kLayout>
 struct Config {
   static constexpr int kBlockM = kM, kBlockN = kN;
-  static constexpr int kClusterM = kClusterRows, kClusterN = kClusterColumns;
-  static constexpr int kBlocks = kClusterM * kClusterN;
+  static constexpr int kBlocks = kClusterBlocks;
   static constexpr bool kHalf = kDtype == FERRY_F16;
   static constexpr bool kRowsAlongN = kLayout == FERRY_LAYOUT_KN;
 
@@ -52,7 +50,7 @@ struct Config {
   static constexpr int kStages =
       (kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes;
 
-  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % 16 == 0);
+  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % 8 == 0);
 };
 
 // The part of `tile` that starts `down` rows and `across` columns into it.
@@ -62,6 +60,21 @@ FERRY_DEVICE Patch patch_of(const Tile& tile, int32_t down, int32_t across) {
           lesser(tile.columns - across, C::kBlockN)};
 }
 
+// K steps of one patch whose input has arrived, from the end of the previous segment or from 0.
+struct Segment {
+  Patch patch;
+  int32_t k_end;
+  bool from_input;
+  bool acquired;  // its input includes a chunk that is new to this block
+};
+
+// From the thread that waits for chunks to those that load. `posted` publishes the segment, and
+// `taken` lets it be overwritten.
+struct Mailbox {
+  Segment segment;
+  uint64_t posted, taken;
+};
+
 template <typename C>
 struct alignas(1024) Shared {
   std::byte stages[C::kStages][C::kStageBytes];  // A, then B
@@ -69,7 +82,7 @@ struct alignas(1024) Shared {
   Patch patches[C::kStages];
   uint64_t full[C::kStages];
   uint64_t empty[C::kStages];
-  int32_t readable;  // among producer threads: how far along K the tile's input has arrived
+  Mailbox mailbox;
 
   // Every thread of the block calls this first. `producers` threads will arrive at each `full`.
   static FERRY_DEVICE Shared& set_up(int producers) {
@@ -81,12 +94,12 @@ struct alignas(1024) Shared {
       ptx::barrier_init(ptx::shared_address(&shared.empty[threadIdx.x]),
                         C::kConsumerWarps * C::kBlocks);
       ptx::fence_async_shared();
+    } else if (threadIdx.x == kWarp) {
+      ptx::barrier_init(ptx::shared_address(&shared.mailbox.posted), 1);
+      ptx::barrier_init(ptx::shared_address(&shared.mailbox.taken), 1);
     }
-    if constexpr (C::kBlocks > 1) {
-      ptx::sync_cluster();
-    } else {
-      __syncthreads();
-    }
+    __syncthreads();
+    if constexpr (C::kBlocks > 1) ptx::share_barriers();
     return shared;
   }
 };

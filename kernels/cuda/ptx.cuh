@@ -39,8 +39,17 @@ FERRY_DEVICE void sync_some() {
   asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
+// A barrier among all threads of the cluster.
 FERRY_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// A cheaper one, which publishes only the mbarriers that have been initialised.
+FERRY_DEVICE void share_barriers() {
+  asm volatile(
+      "fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; "
+      "barrier.cluster.wait;" ::
+          : "memory");
 }
 
 // Orders this thread's view of global memory before its later TMA loads.

@@ -5,21 +5,25 @@
 
 namespace ferry::cuda {
 
-// A worker is a cluster of one or two blocks. Two blocks one above the other share their B, and two
-// side by side share their A.
+// A worker is one block, or a cluster of two, one above the other, that share their B.
 struct Shape {
-  int block_m, block_n;  // 64 or 128; a width that wgmma.cuh defines
-  int cluster_m, cluster_n;
+  int block_m;  // 64 or 128
+  int tile_n;   // a width that wgmma.cuh defines
+  int blocks;
   double flops;  // per second and worker
 
-  constexpr int tile_m() const { return block_m * cluster_m; }
-  constexpr int tile_n() const { return block_n * cluster_n; }
-  constexpr int blocks() const { return cluster_m * cluster_n; }
+  constexpr int tile_m() const { return block_m * blocks; }
 };
 
+// The many widths let the planner fill the last wave. Rates are for bf16 with B as [N, K], on an
+// H100 SXM, over four full waves of random data with K = 8192. With B as [K, N], a width that
+// is no multiple of 64 reads across cache lines, and reaches only 60 to 75% of its rate.
 inline constexpr std::array kShapes = {
-    Shape{128, 256, 2, 1, 12.4e12}, Shape{128, 256, 1, 1, 6.0e12}, Shape{128, 208, 1, 2, 12.0e12},
-    Shape{128, 160, 2, 1, 11.6e12}, Shape{128, 128, 1, 1, 5.0e12}, Shape{64, 128, 1, 1, 3.0e12},
+    Shape{128, 256, 2, 12.17e12}, Shape{128, 256, 1, 6.12e12}, Shape{128, 224, 1, 6.06e12},
+    Shape{128, 216, 1, 6.04e12},  Shape{128, 208, 1, 6.03e12}, Shape{128, 192, 1, 6.00e12},
+    Shape{128, 160, 1, 5.88e12},  Shape{128, 144, 1, 5.79e12}, Shape{128, 128, 1, 5.71e12},
+    Shape{128, 112, 1, 4.96e12},  Shape{128, 80, 1, 3.84e12},  Shape{64, 128, 1, 4.30e12},
+    Shape{64, 96, 1, 3.68e12},    Shape{64, 32, 1, 1.49e12},
 };
 
 }  // namespace ferry::cuda

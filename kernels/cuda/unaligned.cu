@@ -98,9 +98,9 @@ class Producer {
                             ? args_.input + (patch.row - args_.schedule.input_begin) * lda
                             : args_.gathered + patch.row * lda;
     for (uint32_t k = 0; k < args_.schedule.k;) {
-      if (leads()) shared_.readable = waiter_.await_column(tile, k).k_end;
+      if (leads()) shared_.mailbox.segment.k_end = waiter_.await_column(tile, k).k_end;
       ptx::sync_some<kProducers>();
-      const uint32_t k_end = shared_.readable;
+      const uint32_t k_end = shared_.mailbox.segment.k_end;
       ptx::sync_some<kProducers>();
 #pragma unroll 1
       for (; k < k_end; k += kRowElements) fill_stage(patch, a, lda, k);
@@ -158,7 +158,7 @@ __global__ __launch_bounds__(kThreads, 1) void unaligned_gemm(const __grid_const
 
 template <ferry_dtype kDtype, ferry_layout kLayout>
 Entry entry() {
-  using C = Config<kPatchSize, kPatchSize, 1, 1, kDtype, kLayout>;
+  using C = Config<kPatchSize, kPatchSize, 1, kDtype, kLayout>;
   return {reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
 }
 

@@ -39,9 +39,8 @@ FERRY_DEVICE void pin(float (&sums)[kCount]) {
 
 // The instruction names each of its N / 2 registers, so every N needs its own text.
 // clang-format off
-#define FERRY_EIGHT(i) \
-  "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3]), \
-  "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
+#define FERRY_FOUR(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
+#define FERRY_EIGHT(i) FERRY_FOUR(i), FERRY_FOUR((i) + 4)
 #define FERRY_TEXT_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define FERRY_TEXT_32 FERRY_TEXT_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define FERRY_TEXT_48 FERRY_TEXT_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -55,6 +54,7 @@ FERRY_DEVICE void pin(float (&sums)[kCount]) {
 #define FERRY_TEXT_176 FERRY_TEXT_160 ", %80, %81, %82, %83, %84, %85, %86, %87"
 #define FERRY_TEXT_192 FERRY_TEXT_176 ", %88, %89, %90, %91, %92, %93, %94, %95"
 #define FERRY_TEXT_208 FERRY_TEXT_192 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define FERRY_TEXT_216 FERRY_TEXT_208 ", %104, %105, %106, %107"
 #define FERRY_TEXT_224 FERRY_TEXT_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
 #define FERRY_TEXT_240 FERRY_TEXT_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define FERRY_TEXT_256 FERRY_TEXT_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
@@ -71,6 +71,7 @@ FERRY_DEVICE void pin(float (&sums)[kCount]) {
 #define FERRY_SUMS_176 FERRY_SUMS_160, FERRY_EIGHT(80)
 #define FERRY_SUMS_192 FERRY_SUMS_176, FERRY_EIGHT(88)
 #define FERRY_SUMS_208 FERRY_SUMS_192, FERRY_EIGHT(96)
+#define FERRY_SUMS_216 FERRY_SUMS_208, FERRY_FOUR(104)
 #define FERRY_SUMS_224 FERRY_SUMS_208, FERRY_EIGHT(104)
 #define FERRY_SUMS_240 FERRY_SUMS_224, FERRY_EIGHT(112)
 #define FERRY_SUMS_256 FERRY_SUMS_240, FERRY_EIGHT(120)
@@ -95,12 +96,15 @@ FERRY_DEVICE void pin(float (&sums)[kCount]) {
 // clang-format on
 
 FERRY_DEFINE_MULTIPLY(32, "%16, %17", "%18", "%19")
-FERRY_DEFINE_MULTIPLY(64, "%32, %33", "%34", "%35")
+FERRY_DEFINE_MULTIPLY(80, "%40, %41", "%42", "%43")
 FERRY_DEFINE_MULTIPLY(96, "%48, %49", "%50", "%51")
+FERRY_DEFINE_MULTIPLY(112, "%56, %57", "%58", "%59")
 FERRY_DEFINE_MULTIPLY(128, "%64, %65", "%66", "%67")
+FERRY_DEFINE_MULTIPLY(144, "%72, %73", "%74", "%75")
 FERRY_DEFINE_MULTIPLY(160, "%80, %81", "%82", "%83")
 FERRY_DEFINE_MULTIPLY(192, "%96, %97", "%98", "%99")
 FERRY_DEFINE_MULTIPLY(208, "%104, %105", "%106", "%107")
+FERRY_DEFINE_MULTIPLY(216, "%108, %109", "%110", "%111")
 FERRY_DEFINE_MULTIPLY(224, "%112, %113", "%114", "%115")
 FERRY_DEFINE_MULTIPLY(256, "%128, %129", "%130", "%131")
 
