@@ -53,7 +53,10 @@ DeviceTraits describe(const Gpu& gpu) {
           .chunk_seconds = 5e-6};
 }
 
-hipStream_t hip(Stream stream) { return static_cast<hipStream_t>(stream); }
+// Not every HIP call knows the legacy stream by its other name.
+hipStream_t hip(Stream stream) {
+  return stream == hipStreamLegacy ? nullptr : static_cast<hipStream_t>(stream);
+}
 
 class RocmDevice final : public Device {
  public:
@@ -133,6 +136,7 @@ class RocmDevice final : public Device {
 
   void begin_call(Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
+    check_stream(context_.gpu, hip(stream));
     context_.log.follow_last_call(hip(stream));
     in_call_ = true;
   }
@@ -161,6 +165,7 @@ class RocmDevice final : public Device {
   }
   void wait(const Awaited& awaited, Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
+    check_stream(context_.gpu, hip(stream));
     check(launch_wait(context_.membership.watch, awaited, hip(stream)), "start a wait");
     context_.log.note_work(hip(stream));
   }
@@ -191,6 +196,7 @@ class RocmDevice final : public Device {
   template <typename Work>
   void enqueue(Stream stream, Work work) {
     const DeviceScope scope(traits_.ordinal);
+    if (!in_call_) check_stream(context_.gpu, hip(stream));
     work();
     if (!in_call_) context_.log.note_work(hip(stream));
   }

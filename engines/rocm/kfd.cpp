@@ -7,10 +7,10 @@ namespace {
 
 constexpr size_t kPageBytes = 4096;
 
+// Releases of libhsakmt differ in which status they give for one cause.
 void check(HSAKMT_STATUS status, std::string_view action) {
   if (status == HSAKMT_STATUS_SUCCESS) return;
-  fail(status == HSAKMT_STATUS_NO_MEMORY ? FERRY_ERROR_OUT_OF_MEMORY : FERRY_ERROR_SYSTEM,
-       "cannot {}: libhsakmt status {}", action, static_cast<int>(status));
+  fail(FERRY_ERROR_SYSTEM, "cannot {}: libhsakmt status {}", action, static_cast<int>(status));
 }
 
 // Once per process. Closing would take away state that ROCr's copy shares, so it stays open.

@@ -33,6 +33,17 @@ int hardware_queues() {
   return count > 0 ? static_cast<int>(lesser<long>(count, kMaxRanks)) : 4;
 }
 
+void check_stream(const Gpu& gpu, hipStream_t stream) {
+  hipDevice_t owner = 0;
+  if (!succeeded(hipStreamGetDevice(stream, &owner))) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "the stream is not a live HIP stream");
+  }
+  if (owner != gpu.ordinal) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "the stream belongs to HIP device {}; this rank is on {}",
+         owner, gpu.ordinal);
+  }
+}
+
 bool is_capturing(hipStream_t stream) {
   if (stream == nullptr) return false;  // asking would spoil a capture on another stream
   hipStreamCaptureStatus status = hipStreamCaptureStatusNone;

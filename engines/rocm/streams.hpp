@@ -25,6 +25,9 @@ OwnedStream make_stream(const Gpu& gpu, Priority priority);
 // How many streams of one priority are sure to run side by side.
 int hardware_queues();
 
+// HIP would run a kernel on whichever device the stream belongs to. The GPU must be current.
+void check_stream(const Gpu& gpu, hipStream_t stream);
+
 bool is_capturing(hipStream_t stream);
 
 // Remembers where a rank's work ends on each stream, so that it can be awaited without waiting for

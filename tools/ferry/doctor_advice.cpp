@@ -66,8 +66,10 @@ constexpr Advice kGemm = {
     "which may hold the compute units, and try with or without --threads",
     kTransfer.host};
 
-constexpr Advice kCarrier = {"unset HSA_ENABLE_SDMA and HSA_ENABLE_PEER_SDMA, or --set queue=sdma",
-                             "see that nvidia-smi topo -p2p w allows each pair", kTransfer.host};
+constexpr Advice kCarrier = {
+    "unset HSA_ENABLE_SDMA; stop other jobs, which may hold the engines' queues; or --set "
+    "queue=sdma",
+    "see that nvidia-smi topo -p2p w allows each pair", kTransfer.host};
 
 struct CheckTraits {
   const char* name;

@@ -171,7 +171,7 @@ FERRY_SCENARIO(Rocm, SlotsRunOutAndComeBack, .threads = {1}, .small_threads = {1
     ferry_queue* queue = nullptr;
     status = ferry_queue_create(world.get(), 0, &queue);
   }
-  expect_error(status, FERRY_ERROR_OUT_OF_MEMORY, "queue=hsa");
+  expect_error(status, FERRY_ERROR_SYSTEM, "queue=hsa");
 }
 
 void expect_refusal(Rank& rank, const char* settings, ferry_status status, const char* cause) {

@@ -1,0 +1,158 @@
+// What the public API cannot ask of a queue or of the copy kernel.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "engines/rocm/hsa_queue.hpp"
+#include "engines/rocm/sdma_queue.hpp"
+#include "engines/rocm/status.hpp"
+#include "kernels/rocm/copy.hpp"
+
+namespace ferry::rocm {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kPeer = 3;
+constexpr size_t kBytes = 1 << 16;
+
+struct Words {
+  Board board;
+  uint32_t gate, done;
+  alignas(32) uint64_t before;
+  alignas(32) uint64_t after;
+  uint8_t from[kBytes], to[kBytes];
+};
+
+class OnGpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    Settings settings("");
+    try {
+      context_.gpu = find_gpu({0, 0, settings});
+    } catch (const Error& error) {
+      ASSERT_EQ(error.status(), FERRY_ERROR_UNSUPPORTED) << error.what();
+      GTEST_SKIP() << "no usable GPU: " << error.what();
+    }
+    words_ = make_on_host<Words>(context_.gpu);
+    std::generate_n(words_->from, kBytes, [n = 0]() mutable { return 1 + n++ % 251; });
+    control_ = allocate_memory(context_.gpu, sizeof(Control));
+    const Control zero{};
+    check(hipMemcpy(control_->data(), &zero, sizeof zero, hipMemcpyDefault), "clear");
+    context_.membership = {
+        .watch = {reinterpret_cast<Control*>(control_->data()), &words_->board, 0, 1000},
+        .host_board = &words_->board,
+        .report_fault = [this](ferry_status, const std::string& message) { fault_ = message; }};
+    set_timeout(60s);
+    context_.setup_stream = make_stream(context_.gpu, Priority::kLowest);
+  }
+
+  void set_timeout(Seconds time) {
+    words_->board.ranks[0].timeout_ticks = time.count() * context_.gpu.ticks_per_second;
+  }
+  hipStream_t stream() const { return context_.setup_stream.get(); }
+
+  Context context_;
+  PoolPtr<Words> words_;
+  std::shared_ptr<DeviceMemory> control_;
+  std::string fault_;
+};
+
+TEST_F(OnGpu, CopyKernelTakesAnyShape) {
+  struct Shape {
+    uint64_t width, height, to_pitch, from_pitch, to, from;
+  };
+  for (const Shape& s : {Shape{1, 1, 1, 1, 0, 0},
+                         {60'001, 1, 60'001, 60'001, 3, 1},
+                         {16, 300, 16, 16, 0, 0},
+                         {2, 3000, 6, 4, 2, 0},
+                         {130, 70, 256, 134, 0, 2},
+                         {20'000, 3, 20'016, 20'002, 16, 0}}) {
+    std::fill_n(words_->to, kBytes, 0);
+    std::vector<uint8_t> expected(kBytes);
+    for (uint64_t y = 0; y < s.height; ++y) {
+      std::copy_n(words_->from + s.from + y * s.from_pitch, s.width,
+                  &expected[s.to + y * s.to_pitch]);
+    }
+    check(launch_copy({words_->to + s.to, words_->from + s.from, s.width, s.height, s.to_pitch,
+                       s.from_pitch},
+                      1, stream()),
+          "copy");
+    check(hipStreamSynchronize(stream()), "wait");
+    EXPECT_TRUE(std::ranges::equal(words_->to, expected)) << s.height << " rows of " << s.width;
+  }
+}
+
+TEST_F(OnGpu, ForeignStreamsAreRefused) {
+  check_stream(context_.gpu, stream());
+  check_stream(context_.gpu, nullptr);
+  check_stream(context_.gpu, hipStreamPerThread);
+  Gpu other = context_.gpu;
+  ++other.ordinal;
+  EXPECT_THROW(check_stream(other, stream()), Error);
+}
+
+class RocmQueue : public OnGpu, public testing::WithParamInterface<const char*> {
+ protected:
+  void SetUp() override {
+    OnGpu::SetUp();
+    if (IsSkipped() || HasFatalFailure()) return;
+    const int engine = choose_engine(context_.gpu.engines, -1, kPeer, true);
+    queue_ = GetParam() == std::string("sdma") ? create_sdma_queue(context_, kPeer, engine, 4096)
+                                               : create_hsa_queue(context_, proxy_, kPeer, engine);
+  }
+
+  void start(const std::vector<Command>& commands) {
+    Launcher launcher(context_.membership.watch, stream());
+    queue_->start(commands, launcher);
+    launcher.flush();
+  }
+  void join() {
+    Launcher launcher(context_.membership.watch, stream());
+    queue_->join(launcher);
+    launcher.flush();
+    check(hipStreamSynchronize(stream()), "wait");
+  }
+  Wait gate() const { return {{&words_->gate, kRaised}}; }
+  Copy copy() const { return {words_->to, words_->from, kBytes, 1, kBytes, kBytes}; }
+
+  Proxy proxy_{nullptr};
+  std::unique_ptr<EngineQueue> queue_;
+};
+
+TEST_P(RocmQueue, WaitHoldsTheQueueAndNotTheStream) {
+  start({Stamp{&words_->before}, gate(), copy(), Stamp{&words_->after}, Signal{&words_->done, 7}});
+  check(hipStreamSynchronize(stream()), "wait");
+  ASSERT_TRUE(wait_for(60s, [&] { return load_relaxed(&words_->before) != 0; }));
+  std::this_thread::sleep_for(100ms);
+  EXPECT_EQ(words_->to[0], 0);
+  EXPECT_EQ(load_relaxed(&words_->done), 0U);
+
+  store_relaxed(&words_->gate, kRaised);
+  join();
+  EXPECT_EQ(words_->done, 7U);
+  EXPECT_TRUE(std::ranges::equal(words_->to, words_->from));
+  EXPECT_GE(words_->after, words_->before + context_.gpu.ticks_per_second / 20);
+  queue_.reset();
+  EXPECT_EQ(words_->board.poison, 0U);
+  EXPECT_EQ(fault_, "");
+}
+
+TEST_P(RocmQueue, StuckEngineIsNamedAndDestroyReturns) {
+  set_timeout(200ms);
+  start({gate(), copy()});
+  join();
+  ASSERT_EQ(words_->board.poison, 1U);
+  EXPECT_EQ(words_->board.ranks[0].fault.kind, FaultKind::kQueueTimeout);
+  EXPECT_EQ(words_->board.ranks[0].fault.peer, kPeer);
+  queue_.reset();
+  // Only a user-mode queue leaves the wait to its engine; the proxy gives up by itself.
+  EXPECT_EQ(fault_.find("rank 3") != std::string::npos, GetParam() == std::string("sdma"))
+      << fault_;
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, RocmQueue, testing::Values("sdma", "hsa"),
+                         [](const auto& kind) { return std::string(kind.param); });
+
+}  // namespace
+}  // namespace ferry::rocm
