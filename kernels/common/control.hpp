@@ -22,7 +22,7 @@ inline constexpr int kRoundSignals = kMaxChunks + kMaxRanks;
 inline constexpr uint32_t kRaised = 1;
 constexpr int consumed_signal(int peer) { return kMaxChunks + peer; }
 
-enum class Operation : uint32_t { kBarrier = 1, kAgGemm = 2 };
+enum class Operation : uint32_t { kNone, kBarrier, kAgGemm };
 
 // What a rank was asked to do. Ranks compare `digest`; the rest is for the message if they differ.
 struct Call {
@@ -40,6 +40,7 @@ struct Control {
   uint32_t busy;    // a call is between its first and last step
   uint32_t failed;  // a kernel has met a fault, or seen the board's poison
   uint32_t traced;  // events recorded in this round
+  uint64_t looked;  // when a waiting thread last looked at the board
   Call call;
   // Constant after set-up.
   uint64_t* outbox[kMaxRanks];  // the pair of hello slots that this rank writes for each peer

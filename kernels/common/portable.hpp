@@ -105,7 +105,9 @@ FERRY_HD void sync_workgroup() {
 }
 
 FERRY_HD void fence_acquire() {
-#if defined(__CUDA_ARCH__)
+#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.acquire.sys;" ::: "memory");  // unlike acq_rel, it waits for nothing
+#elif defined(__CUDA_ARCH__)
   asm volatile("fence.acq_rel.sys;" ::: "memory");
 #elif defined(__HIP_DEVICE_COMPILE__)
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");

@@ -1,10 +1,14 @@
 // Waits that always end, for host and device.
 //
 // A wait polls its word with relaxed loads. Only once it has lasted a while does it look at the
-// board, which is across the host link, for poison and for the deadline. The first thread of a rank
-// to give up claims Control::failed, fills the rank's fault, and publishes it by poisoning the
-// board. Every later wait of that rank then ends at once, and work runs on to its end with
-// meaningless data, which the host never reports as good because it reads the same poison.
+// board for poison and for the deadline, and then one thread of the rank at a time, the one that
+// advances Control::looked: the board is across the host link, where reads queue behind the copies
+// and behind each other.
+//
+// The first thread of a rank to give up claims Control::failed, fills the rank's fault, and
+// publishes it by poisoning the board. Every later wait of that rank then ends at once, and work
+// runs on to its end with meaningless data, which the host never reports as good because it reads
+// the same poison.
 #pragma once
 
 #include "kernels/common/control.hpp"
@@ -48,19 +52,28 @@ FERRY_HD bool has_poisoned(const Watch& watch) {
 
 enum class Outcome { kReady, kAbandoned, kTimedOut };
 
+// A thread that loses its turn loses it to another long wait, which ends or times out itself.
+FERRY_HD bool takes_turn_at_board(const Watch& watch, uint64_t now) {
+  const uint64_t looked = load_relaxed(&watch.control->looked);
+  return static_cast<int64_t>(now - looked) >= watch.check_ticks / 2 &&
+         compare_and_swap(&watch.control->looked, looked, now) == looked;
+}
+
 // Polls until ready(). It does not acquire, and leaves reporting a timeout to the caller.
 template <typename Ready>
 FERRY_HD Outcome poll_until(const Watch& watch, Ready ready) {
   if (ready()) return Outcome::kReady;
+  if (has_failed(watch)) return Outcome::kAbandoned;
   const uint64_t start = now_ticks();
   uint64_t checked = start;
   for (uint32_t polls = 0;; polls += polls < UINT32_MAX) {
-    if (polls % 16 == 0 && has_failed(watch)) return Outcome::kAbandoned;
     relax(polls);
     const uint64_t now = now_ticks();  // before the poll, so that a long preemption is no timeout
     if (ready()) return Outcome::kReady;
     if (now - checked < watch.check_ticks) continue;
     checked = now;
+    if (has_failed(watch)) return Outcome::kAbandoned;
+    if (!takes_turn_at_board(watch, now)) continue;
     if (load_relaxed(&watch.board->poison) != 0) {
       store_relaxed(&watch.control->failed, 1U);
       return Outcome::kAbandoned;

@@ -5,7 +5,7 @@
 namespace ferry {
 namespace {
 
-constexpr uint64_t kChecksPerSecond = 5000;
+constexpr uint64_t kChecksPerSecond = 500;
 
 std::string describe(const Call& call) {
   if (call.operation == Operation::kBarrier) return "barrier";
