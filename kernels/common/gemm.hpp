@@ -16,6 +16,9 @@ struct GemmKernel {
   int32_t tile_m, tile_n;  // of one worker; no two kernels of a back end share both
   int32_t units;           // compute units that one worker occupies
   double flops;            // per second and worker, on a full device: for the planner's estimates
+  // B is read again for each strip. One of this height takes half as long again; 0 if that is free.
+  int32_t reuse_rows = 0;
+  double kn_share = 1;  // of `flops`, with B as [K, N]
 };
 
 // Pointers are aligned to their 2-byte elements and no more; leading dimensions count elements.

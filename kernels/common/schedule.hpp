@@ -28,7 +28,7 @@ struct Schedule {
   int32_t tile_m, tile_n;
   int32_t group_m;  // rows of tiles walked together, a column at a time, to reuse B
   // These rows are read from the rank's own input, and all others from the gathered copy.
-  // No strip crosses either bound.
+  // No tile crosses either bound.
   int32_t input_begin, input_end;
   int32_t strip_count, chunk_count;
   Strip strips[kMaxStrips];  // local rows first, then as they arrive

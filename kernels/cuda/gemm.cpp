@@ -119,9 +119,7 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int workers, cudaSt
 std::span<const GemmKernel> gemm_kernels() {
   static constexpr auto kKernels = [] {
     std::array<GemmKernel, kShapes.size()> kernels{};
-    std::ranges::transform(kShapes, kernels.begin(), [](const Shape& shape) {
-      return GemmKernel{shape.tile_m(), shape.tile_n, shape.blocks, shape.flops};
-    });
+    std::ranges::transform(kShapes, kernels.begin(), &Shape::kernel);
     return kernels;
   }();
   return kKernels;

@@ -3,6 +3,8 @@
 
 #include <array>
 
+#include "kernels/common/gemm.hpp"
+
 namespace ferry::cuda {
 
 // A worker is one block, or a cluster of two, one above the other, that share their B.
@@ -13,6 +15,9 @@ struct Shape {
   double flops;  // per second and worker
 
   constexpr int tile_m() const { return block_m * blocks; }
+  constexpr GemmKernel kernel() const {
+    return {tile_m(), tile_n, blocks, flops, 128, tile_n % 64 == 0 ? 1 : 0.65};
+  }
 };
 
 // The many widths let the planner fill the last wave. Rates are for bf16 with B as [N, K], on an

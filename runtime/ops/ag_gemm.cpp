@@ -182,7 +182,7 @@ class AgGemm {
     const AgGemmRequest& r = request_;
     device_.gemm(
         {r.a.data, r.a.ld, all.data, all.ld, r.b.data, r.b.ld, r.bias.data, r.c.data, r.c.ld,
-         r.dtype, r.b_layout, plan_->workers, world_.watch(), log(), part_.schedule},
+         r.dtype, r.problem.b_layout, plan_->workers, world_.watch(), log(), part_.schedule},
         stream);
   }
 

@@ -77,7 +77,7 @@ AgGemmRequest read_request(const World& world, const ferry_ag_gemm_args& args,
   problem.passive_peers = world.roster.passive_peers;
 
   request.dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
-  request.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
+  problem.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
   request.phases = checked_enum(tuning.phases, FERRY_PHASES_GEMM_ONLY, "phases");
   request.traced = tuning.trace != 0;
   request.call = {Operation::kAgGemm, request.dtype, static_cast<uint32_t>(args.m),
@@ -86,7 +86,7 @@ AgGemmRequest read_request(const World& world, const ferry_ag_gemm_args& args,
   require_resources(world, request);
 
   const int64_t n = problem.n_counts[rank];
-  const bool nk = request.b_layout == FERRY_LAYOUT_NK;
+  const bool nk = problem.b_layout == FERRY_LAYOUT_NK;
   request.a = read_matrix(world, args.a, problem.m_counts[rank], args.k, args.lda, "a", "lda");
   request.a.first_row = std::reduce(problem.m_counts.begin(), problem.m_counts.begin() + rank);
   request.b = read_matrix(world, args.b, nk ? n : args.k, nk ? args.k : n, args.ldb, "b", "ldb");

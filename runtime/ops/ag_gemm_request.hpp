@@ -21,7 +21,6 @@ struct AgGemmRequest {
   AgGemmProblem problem;
   Call call;  // all but the digest
   ferry_dtype dtype;
-  ferry_layout b_layout;
   ferry_phases phases;
   bool traced;
   Matrix a, b, bias, c, gathered_a;

@@ -148,7 +148,7 @@ class Planner {
     return in_place ? Staging::kNone : Staging::kAfterHandshake;
   }
 
-  // Returns when the rank's GEMM would end.
+  // Returns the cost of that kernel.
   double tile(int rank, const GemmKernel& kernel) {
     RankPlan& part = plan_.ranks[rank];
     Schedule& schedule = part.schedule;
@@ -158,32 +158,25 @@ class Planner {
     schedule.input_end = in_place ? part.input.row_end() : 0;
     schedule.group_m = problem_.tuning.group_m != 0 ? problem_.tuning.group_m
                                                     : ceil_div(kGroupRows, kernel.tile_m);
-    const std::vector<double> arrivals = arrivals_of(chunks_[rank]);
-    const int workers = workers_on(kernel, hardware_.units);
-    lay_strips(schedule, arrivals, kernel, workers);
-    return gemm_finish(schedule, arrivals, kernel, workers);
+    return lay_strips(schedule, arrivals_of(chunks_[rank]), kernel,
+                      workers_on(kernel, hardware_.units));
   }
 
   void choose_kernel() {
     const Tuning& tuning = problem_.tuning;
     double best = std::numeric_limits<double>::infinity();
     std::string offered;
-    for (const GemmKernel& kernel : hardware_.kernels) {
+    for (GemmKernel kernel : hardware_.kernels) {
+      if (problem_.b_layout == FERRY_LAYOUT_KN) kernel.flops *= kernel.kn_share;
       if (tuning.tile_m != 0 &&
           (kernel.tile_m != tuning.tile_m || kernel.tile_n != tuning.tile_n)) {
         offered += fmt::format(" {}x{}", kernel.tile_m, kernel.tile_n);
         continue;
       }
-      // Where the link decides the end, this small share prefers the kernel that does less work.
-      constexpr double kWorkWeight = 0.05;
-      const int workers = workers_on(kernel, hardware_.units);
-      const Schedule& schedule = plan_.ranks[problem_.rank].schedule;
-      const double finish = tile(problem_.rank, kernel);
-      const double cost = finish + kWorkWeight * gemm_finish(schedule, {}, kernel, workers);
-      if (cost < best) {
+      if (const double cost = tile(problem_.rank, kernel); cost < best) {
         best = cost;
         plan_.kernel = kernel;
-        plan_.workers = workers;
+        plan_.workers = workers_on(kernel, hardware_.units);
       }
     }
     if (plan_.kernel.tile_m == 0) {

@@ -173,7 +173,7 @@ class Checker {
               std::min(row, strip.begin), rank);
       for (const int32_t bound : {schedule.input_begin, schedule.input_end}) {
         require(bound <= strip.begin || bound >= strip.end ||
-                    schedule.input_begin == schedule.input_end,
+                    (bound - strip.begin) % schedule.tile_m == 0,
                 "a tile of rank {} reads two buffers at row {}", rank, bound);
       }
       row = strip.end;

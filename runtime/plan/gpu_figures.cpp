@@ -44,8 +44,7 @@ GpuFigures figures_of(const Family& family, int units) {
   GpuFigures figures{std::string(family.name),       units, {}, 4e-6, 10e-6,
                      family.fabric_bytes_per_second, false};
   for (const cuda::Shape& shape : cuda::kShapes) {
-    figures.kernels.push_back(
-        {shape.tile_m(), shape.tile_n, shape.blocks, shape.flops * family.peak / kHopperPeak});
+    figures.kernels.emplace_back(shape.kernel()).flops *= family.peak / kHopperPeak;
   }
   return figures;
 }

@@ -1,6 +1,7 @@
 // What the planner is asked.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -18,6 +19,10 @@ struct Rates {
   double gemm_flops = 0;             // of one rank
   double tile_seconds_per_k = 0;     // how long one tile takes, for each element of K
 };
+
+// Links differ from machine to machine, so plans are made to suit these multiples of the time that
+// the rates promise.
+inline constexpr std::array kLinkSlowness{0.9, 1.3};
 
 // For a rank that has `units` compute units and these kernels.
 Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
@@ -58,6 +63,7 @@ struct AgGemmProblem {
   bool passive_peers = false;
   bool input_in_heap = false;
   InPlace in_place = InPlace::kIfNoMoreTiles;
+  ferry_layout b_layout = FERRY_LAYOUT_NK;
 
   auto operator<=>(const AgGemmProblem&) const = default;
   int ranks() const { return static_cast<int>(m_counts.size()); }

@@ -3,92 +3,153 @@
 #include <algorithm>
 #include <vector>
 
+#include "runtime/plan/problem.hpp"
+
 namespace ferry {
 namespace {
 
-double tile_seconds(const Schedule& schedule, const GemmKernel& kernel) {
-  return 2.0 * kernel.tile_m * kernel.tile_n * schedule.k / kernel.flops;
-}
+// Where the link decides the end, this share of the work still prefers the layout that does less.
+constexpr double kWorkWeight = 0.05;
 
 struct TimedStrip {
   Strip rows;
-  double arrival;  // of its last chunk
+  double arrival = 0;  // of its last chunk
+  double start = 0;    // the earliest at which a tile could start and then never wait
 };
 
-// Cuts rows [begin, end) where the latest chunk under a row of tiles changes.
-void cut_range(const Schedule& schedule, std::span<const double> arrivals, int32_t begin,
-               int32_t end, std::vector<TimedStrip>& strips) {
-  for (int32_t row = begin; row < end;) {
-    const Tile first{row, lesser(schedule.tile_m, end - row)};
-    double arrival = 0;
-    int32_t edge = end;  // the next row at which a chunk starts or stops
-    for (int c = 0; c < schedule.chunk_count; ++c) {
-      const Arrival& chunk = schedule.chunks[c];
-      if (feeds(chunk, first)) arrival = greater(arrival, arrivals[c]);
-      if (chunk.row_begin > row) edge = lesser(edge, chunk.row_begin);
-      if (chunk.row_end > row) edge = lesser(edge, chunk.row_end);
+class Tiler {
+ public:
+  Tiler(const Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
+        int workers)
+      : schedule_(schedule),
+        arrivals_(arrivals),
+        kernel_(kernel),
+        workers_(workers),
+        tile_seconds_(2.0 * kernel.tile_m * kernel.tile_n * schedule.k / kernel.flops) {}
+
+  TimedStrip timed(const Strip& rows) const {
+    TimedStrip strip{rows};
+    for (size_t c = 0; c < arrivals_.size(); ++c) {
+      const Arrival& chunk = schedule_.chunks[c];
+      if (!feeds(chunk, {rows.begin, rows.end - rows.begin})) continue;
+      strip.arrival = greater(strip.arrival, arrivals_[c]);
+      strip.start =
+          greater(strip.start, arrivals_[c] - tile_seconds_ * chunk.k_begin / schedule_.k);
     }
-    const int32_t whole = (edge - row) / schedule.tile_m * schedule.tile_m;
-    const int32_t next = row + greater(whole, first.rows);
-    if (row > begin && strips.back().arrival == arrival) {
-      strips.back().rows.end = next;
-    } else {
-      strips.push_back({{row, next}, arrival});
-    }
-    row = next;
+    return strip;
   }
-}
+
+  // Cuts rows [begin, end) where the latest chunk under a row of tiles changes.
+  void cut(int32_t begin, int32_t end, std::vector<TimedStrip>& strips) const {
+    for (int32_t row = begin; row < end; row = strips.back().rows.end) {
+      int32_t edge = end;  // the next row at which a chunk starts or stops
+      for (const Arrival& chunk : std::span(schedule_.chunks, schedule_.chunk_count)) {
+        if (chunk.row_begin > row) edge = lesser(edge, chunk.row_begin);
+        if (chunk.row_end > row) edge = lesser(edge, chunk.row_end);
+      }
+      const int32_t tile_rows = greater((edge - row) / kernel_.tile_m, 1);
+      const TimedStrip next = timed({row, lesser(row + tile_rows * kernel_.tile_m, end)});
+      if (row > begin && strips.back().arrival == next.arrival) {
+        strips.back() = joined(strips.back(), next);
+      } else {
+        strips.push_back(next);
+      }
+    }
+  }
+
+  // Taller strips reuse B better, but start later. Joins neighbours wherever that costs less.
+  double join_strips(std::vector<TimedStrip>& strips) const {
+    double least = cost(strips);
+    std::vector<TimedStrip> trial;
+    for (size_t below = strips.size(); below-- > 1;) {
+      if (!may_join(strips[below - 1].rows, strips[below].rows)) continue;
+      trial = strips;
+      trial[below - 1] = joined(strips[below - 1], strips[below]);
+      trial.erase(trial.begin() + static_cast<ptrdiff_t>(below));
+      if (const double trial_cost = cost(trial); trial_cost < least) {
+        least = trial_cost;
+        strips.swap(trial);
+      }
+    }
+    return least;
+  }
+
+  // The worker that takes a strip's first tile has the most waves still to do after its wait.
+  double finish(std::span<const TimedStrip> strips, double slowness) const {
+    double latest = 0, work = 0;  // of the strips from here on, in tiles
+    int64_t tiles = 0;
+    for (size_t i = strips.size(); i-- > 0;) {
+      const int64_t count = tiles_in(schedule_, strips[i].rows);
+      tiles += count;
+      work += static_cast<double>(count) * reread_factor(strips[i].rows);
+      if (tiles == 0) continue;
+      const auto waves = static_cast<double>(ceil_div<int64_t>(tiles, workers_));
+      latest = greater(latest, strips[i].start * slowness +
+                                   tile_seconds_ * waves * work / static_cast<double>(tiles));
+    }
+    return latest;
+  }
+
+ private:
+  static TimedStrip joined(const TimedStrip& above, const TimedStrip& below) {
+    return {{above.rows.begin, below.rows.end},
+            greater(above.arrival, below.arrival),
+            greater(above.start, below.start)};
+  }
+
+  // The rank's own rows stay first and alone, unless they are too few to be done well alone.
+  bool may_join(const Strip& above, const Strip& below) const {
+    const int32_t height = above.end - above.begin;
+    const bool own = timed(above).arrival == 0;
+    return above.end == below.begin && height % kernel_.tile_m == 0 &&
+           (!own || height <= kernel_.reuse_rows);
+  }
+
+  double reread_factor(const Strip& strip) const {
+    const double ratio =
+        lesser(static_cast<double>(kernel_.reuse_rows) / (strip.end - strip.begin), 1.0);
+    return 1 + ratio * ratio / 2;
+  }
+
+  double cost(std::span<const TimedStrip> strips) const {
+    double sum = kWorkWeight * finish(strips, 0);
+    for (const double slowness : kLinkSlowness)
+      sum += finish(strips, slowness) / kLinkSlowness.size();
+    return sum;
+  }
+
+  const Schedule& schedule_;
+  std::span<const double> arrivals_;
+  const GemmKernel& kernel_;
+  int workers_;
+  double tile_seconds_;
+};
 
 }  // namespace
 
-void lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
-                int workers) {
+double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
+                  int workers) {
   schedule.tile_m = kernel.tile_m;
   schedule.tile_n = kernel.tile_n;
+  const Tiler tiler(schedule, arrivals, kernel, workers);
   std::vector<TimedStrip> strips;
-  cut_range(schedule, arrivals, schedule.input_begin, schedule.input_end, strips);
-  cut_range(schedule, arrivals, schedule.input_end, schedule.m, strips);
-  cut_range(schedule, arrivals, 0, schedule.input_begin, strips);
+  tiler.cut(schedule.input_begin, schedule.input_end, strips);
+  tiler.cut(schedule.input_end, schedule.m, strips);
+  tiler.cut(0, schedule.input_begin, strips);
   std::ranges::stable_sort(strips, {}, &TimedStrip::arrival);
-
-  // Taller strips reuse B better. So one joins the strip above it if it will have arrived by the
-  // time that strip starts.
-  const double per_tile = tile_seconds(schedule, kernel) / workers;
-  double start = 0;   // of the latest strip
-  double finish = 0;  // likewise
-  schedule.strip_count = 0;
-  for (const auto& [rows, arrival] : strips) {
-    Strip* latest = schedule.strip_count > 0 ? &schedule.strips[schedule.strip_count - 1] : nullptr;
-    const bool same_source = rows.begin != schedule.input_begin && rows.begin != schedule.input_end;
-    if (latest != nullptr && latest->end == rows.begin && same_source && arrival <= start) {
-      latest->end = rows.end;
-    } else {
-      schedule.strips[schedule.strip_count++] = rows;
-      start = finish = greater(finish, arrival);
-    }
-    finish += per_tile * static_cast<double>(tiles_in(schedule, rows));
-  }
+  const double cost = tiler.join_strips(strips);
+  schedule.strip_count = static_cast<int32_t>(strips.size());
+  std::ranges::transform(strips, schedule.strips, &TimedStrip::rows);
+  return cost;
 }
 
 double gemm_finish(const Schedule& schedule, std::span<const double> arrivals,
                    const GemmKernel& kernel, int workers) {
-  const double tile = tile_seconds(schedule, kernel);
-  const auto waves = [&](int64_t tiles) {
-    return static_cast<double>(ceil_div<int64_t>(tiles, workers));
-  };
-  int64_t left = tile_count(schedule);
-  double finish = tile * waves(left);
-  // The worker that takes a strip's first tile has the most tiles still to do after its wait.
-  for (const Strip& strip : std::span(schedule.strips, schedule.strip_count)) {
-    for (size_t c = 0; c < arrivals.size() && left > 0; ++c) {
-      const Arrival& chunk = schedule.chunks[c];
-      if (!feeds(chunk, {strip.begin, strip.end - strip.begin})) continue;
-      const double done = static_cast<double>(chunk.k_begin) / schedule.k;
-      finish = greater(finish, arrivals[c] + tile * (waves(left) - done));
-    }
-    left -= tiles_in(schedule, strip);
-  }
-  return finish;
+  const Tiler tiler(schedule, arrivals, kernel, workers);
+  std::vector<TimedStrip> strips(schedule.strip_count);
+  std::ranges::transform(std::span(schedule.strips, strips.size()), strips.begin(),
+                         [&](const Strip& rows) { return tiler.timed(rows); });
+  return tiler.finish(strips, 1);
 }
 
 }  // namespace ferry

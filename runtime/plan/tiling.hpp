@@ -9,11 +9,12 @@ namespace ferry {
 
 // In each function `arrivals[c]` is when chunk c lands, in seconds from the start of the GEMM.
 
-// Fills the tile and the strips of a schedule that has all else.
-void lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
-                int workers);
+// Fills the tile and the strips of a schedule that has all else. Returns a cost in seconds, by
+// which kernels can be compared.
+double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
+                  int workers);
 
-// When the last tile ends, if each takes equally long once it has its input.
+// When the last tile ends. With no arrivals, nothing is awaited.
 double gemm_finish(const Schedule& schedule, std::span<const double> arrivals,
                    const GemmKernel& kernel, int workers);
 

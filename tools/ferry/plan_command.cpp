@@ -26,7 +26,8 @@ int run_plan(const PlanOptions& options) {
                               report.rank,
                               options.passive,
                               true,
-                              InPlace::kAlways};
+                              InPlace::kAlways,
+                              shape.b_layout};
   report.plan = plan_ag_gemm(problem, report.machine.hardware);
   report.flaw = find_flaw(report.plan);
   if (!report.flaw && report.machine.no_estimate.empty()) {

@@ -121,10 +121,11 @@ class Draw {
   }
 
   Hardware hardware(int ranks) {
-    Hardware hardware = hardware_with(
-        {{one_of({64, 128, 256}), one_of({128, 208, 512}), between(1, 2), 1e9 * between(1, 9000)},
-         {64, 64, 1, 1e9 * between(1, 3000)}},
-        between(1, std::max(ranks - 1, 1)), one_of({1, 2, 16, 132, 304}));
+    Hardware hardware =
+        hardware_with({{one_of({64, 128, 256}), one_of({128, 208, 512}), between(1, 2),
+                        1e9 * between(1, 9000), one_of({0, 128, 512})},
+                       {64, 64, 1, 1e9 * between(1, 3000)}},
+                      between(1, std::max(ranks - 1, 1)), one_of({1, 2, 16, 132, 304}));
     hardware.rates.link_bytes_per_second = 1e9 * one_of({1, 50, 400});
     hardware.prefer_ring = between(0, 5) == 0;
     return hardware;
