@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "engines/error.hpp"
 #include "runtime/topology/hwloc_source.hpp"
@@ -203,7 +202,8 @@ Topology describe_hwloc(hwloc_topology* tree) {
     if (is_gpu(object)) devices.push_back(object);
   }
   std::ranges::stable_sort(devices, {}, address_of);
-  devices.erase(std::ranges::unique(devices, {}, address_of).begin(), devices.end());
+  const auto repeats = [](hwloc_obj_t a, hwloc_obj_t b) { return address_of(a) == address_of(b); };
+  devices.erase(std::unique(devices.begin(), devices.end(), repeats), devices.end());
   if (devices.size() > kMaxGpus) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "the topology has {} GPUs; the limit is {}", devices.size(),
          kMaxGpus);

@@ -21,6 +21,7 @@ struct PciAddress {
   uint32_t device = 0;
   uint32_t function = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that the comparison is made with.
   auto operator<=>(const PciAddress&) const = default;
   bool known() const { return *this != PciAddress{}; }
   PciAddress function_zero() const { return {domain, bus, device, 0}; }
