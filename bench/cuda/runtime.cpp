@@ -15,11 +15,10 @@ std::shared_ptr<CUevent_st> create_event() {
 
 }  // namespace
 
-void check(cudaError_t error, std::source_location at) {
+void check(cudaError_t error, const char* caller) {
   if (error == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // or the next row's first launch would report it again
-  throw std::runtime_error(
-      fmt::format("CUDA: {}, in {}", cudaGetErrorString(error), at.function_name()));
+  throw std::runtime_error(fmt::format("CUDA: {}, in {}", cudaGetErrorString(error), caller));
 }
 
 Stream::Stream() : start_(create_event()), stop_(create_event()) {

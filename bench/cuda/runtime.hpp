@@ -5,11 +5,10 @@
 
 #include <functional>
 #include <memory>
-#include <source_location>
 
 namespace ferry::bench {
 
-void check(cudaError_t error, std::source_location at = std::source_location::current());
+void check(cudaError_t error, const char* caller = __builtin_FUNCTION());
 
 template <typename T>
 using DeviceArray = std::unique_ptr<T, cudaError_t (*)(void*)>;

@@ -14,17 +14,16 @@ int gather_through_blackboard(void* context, const void* mine, void* all, size_t
 
 }  // namespace
 
-void require(ferry_status status, std::source_location at) {
+void require(ferry_status status, Line at) {
   if (status == FERRY_OK) return;
-  give_up(fmt::format("{}:{}: status {}: {}", at.file_name(), at.line(), static_cast<int>(status),
+  give_up(fmt::format("{}:{}: status {}: {}", at.file, at.number, static_cast<int>(status),
                       ferry_last_error()));
 }
 
-void expect_error(ferry_status status, ferry_status expected, const std::string& cause,
-                  std::source_location at) {
+void expect_error(ferry_status status, ferry_status expected, const std::string& cause, Line at) {
   const std::string message = status == FERRY_OK ? "" : ferry_last_error();
   if (status == expected && !message.empty() && message.find(cause) != std::string::npos) return;
-  ADD_FAILURE_AT(at.file_name(), static_cast<int>(at.line()))
+  ADD_FAILURE_AT(at.file, at.number)
       << fmt::format("expected status {} with \"{}\", got status {}: {}",
                      static_cast<int>(expected), cause, static_cast<int>(status), message);
 }
@@ -74,7 +73,7 @@ World::~World() {
   ferry_world_destroy(world_);
 }
 
-void World::run(const std::function<void()>& enqueue, std::source_location at) {
+void World::run(const std::function<void()>& enqueue, Line at) {
   owner_.meet();
   enqueue();
   require(ferry_synchronize(world_, stream()), at);

@@ -8,7 +8,6 @@
 #include <fmt/core.h>
 
 #include <optional>
-#include <source_location>
 
 #include "tests/conformance/harness/scenario.hpp"
 
@@ -18,12 +17,21 @@ using namespace std::chrono_literals;
 
 inline constexpr size_t kKiB = 1 << 10, kMiB = 1 << 20, kGiB = 1 << 30;
 
+// As std::source_location, which Clang lacks before version 15.
+struct Line {
+  const char* file;
+  int number;
+};
+inline Line here(const char* file = __builtin_FILE(), int number = __builtin_LINE()) {
+  return {file, number};
+}
+
 // Gives up unless the call succeeded.
-void require(ferry_status status, std::source_location at = std::source_location::current());
+void require(ferry_status status, Line at = here());
 
 // Expects this status, and a message that contains `cause`.
 void expect_error(ferry_status status, ferry_status expected, const std::string& cause,
-                  std::source_location at = std::source_location::current());
+                  Line at = here());
 
 struct Config {
   size_t device_heap = 4 * kMiB;
@@ -67,8 +75,7 @@ class World {
   bool has_passive_peers() const { return passive_; }
 
   // Every rank enqueues its work and waits for the stream, between two host barriers.
-  void run(const std::function<void()>& enqueue,
-           std::source_location at = std::source_location::current());
+  void run(const std::function<void()>& enqueue, Line at = here());
   // As run(), for work that should fail. Returns the fault, whether the call or the stream gave it.
   ferry_status attempt(const std::function<ferry_status()>& enqueue);
   // Every rank calls it, outside run().
