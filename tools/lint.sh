@@ -40,12 +40,27 @@ lint() {
   "${@:2}" "${files[@]}" || failed+=("$1")
 }
 
-# A file's findings are printed together, and only if it has some.
+# Prints a file's findings together, and only if it has some.
+tidy_file() {
+  local output options=(-p "$build" --extra-arg=-Wno-error)
+  if [[ $1 == *.cu ]]; then
+    # Clang cannot read nvcc's command lines, and takes all asm statements for equal.
+    local bin
+    bin=$(sed -n 's/^CUDAToolkit_BIN_DIR:PATH=//p' "$build/CMakeCache.txt")
+    options=(--checks=-bugprone-branch-clone -- -x cuda -std=c++20 -I. -Iinclude
+      --cuda-path="${bin%/bin}" --cuda-gpu-arch=sm_90a --cuda-host-only -Wno-unknown-cuda-version
+      -include "$build/missing_from_clang.cuh")
+  fi
+  output=$("$tidy" --quiet "$1" "${options[@]}" 2>&1) && return
+  echo "$output"
+  return 1
+}
+
 run_tidy() {
-  # shellcheck disable=SC2016
-  printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c \
-    'output=$("$@" 2>&1) || { echo "$output"; exit 1; }' - \
-    "$tidy" --quiet -p "$build" --extra-arg=-Wno-error
+  echo 'template <typename T> __device__ void __stcs(T*, T);' >"$build/missing_from_clang.cuh"
+  export -f tidy_file
+  export build tidy
+  printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_file "$@"' -
 }
 
 [[ -r $build/compile_commands.json ]] || die "$build is not configured; run tools/test.sh first"
@@ -63,8 +78,7 @@ lint "ruff format" "$venv/bin/ruff" format --diff --quiet
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -vE '^$|^tests/')
 lint mypy "$venv/bin/mypy" --no-error-summary
 
-# Clang cannot read the command lines of nvcc.
-select_files '\.(c|cpp|hip)$'
+select_files '\.(c|cpp|cu|hip)$'
 mapfile -t files < <(
   for file in "${files[@]}"; do
     if grep -qF "/$file\"" "$build/compile_commands.json"; then echo "$file"; fi

@@ -215,8 +215,9 @@ void validate(const LaunchOptions& options) {
     fail_usage("--backend '{}' is unknown; use auto, host, cuda or rocm", backend);
   }
   constexpr int kMostSeconds = UINT32_MAX / 1000;
-  if (options.timeout && !(*options.timeout > 0 && *options.timeout <= kMostSeconds)) {
-    fail_usage("--timeout is {}; it must be more than 0 and at most {} seconds", *options.timeout,
+  const double timeout = options.timeout.value_or(1);
+  if (std::isnan(timeout) || timeout <= 0 || timeout > kMostSeconds) {
+    fail_usage("--timeout is {}; it must be more than 0 and at most {} seconds", timeout,
                kMostSeconds);
   }
   for (const std::string& setting : options.settings) {

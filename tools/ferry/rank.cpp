@@ -23,6 +23,7 @@ void Rank::barrier() const {
 }
 
 void Rank::copy(void* to, const void* from, size_t bytes) const {
+  synchronize();  // or a driver would wait for other ranks inside its copy of pageable memory
   if (bytes > 0) check(ferry_copy(world(), to, from, bytes, stream()));
   synchronize();
 }

@@ -140,15 +140,18 @@ double RouteProbe::time_puts(size_t bytes, int count) const {
 }
 
 RouteProbe::Speed RouteProbe::measure_speed() const {
-  const auto best_time = [this](size_t bytes) {
-    const double once = time_puts(bytes, 1);
-    const int count = static_cast<int>(std::min(kStepSeconds / once, 50.0));
-    return count == 0 ? once : std::min(once, time_puts(bytes, count));
+  const auto warm_time = [this](size_t bytes) {
+    const double cold = time_puts(bytes, 1);  // may have met pages never touched
+    return std::min(cold,
+                    time_puts(bytes, static_cast<int>(std::clamp(kStepSeconds / cold, 1.0, 50.0))));
   };
-  const double latency = best_time(8);
-  size_t bytes = kBufferBytes / 512;
-  while (bytes < kBufferBytes && time_puts(bytes, 1) < kStepSeconds) bytes *= 8;
-  return {bytes, static_cast<double>(bytes) / best_time(bytes), latency};
+  const double latency = warm_time(8);
+  for (size_t bytes = kBufferBytes / 512;; bytes *= 8) {
+    const double seconds = warm_time(bytes);
+    if (bytes == kBufferBytes || seconds > kStepSeconds / 4) {
+      return {bytes, static_cast<double>(bytes) / seconds, latency};
+    }
+  }
 }
 
 }  // namespace ferry::cli
