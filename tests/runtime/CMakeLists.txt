@@ -1,2 +1,3 @@
 add_subdirectory(topology)
 add_subdirectory(plan)
+add_subdirectory(world)

@@ -1,0 +1,1 @@
+ferry_add_test(world_test SOURCES allocator_test.cpp hub_test.cpp LINK ferry_hub)
