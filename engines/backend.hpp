@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "engines/build_id.hpp"
 #include "engines/command.hpp"
 #include "engines/error.hpp"
 #include "engines/settings.hpp"
@@ -173,11 +174,11 @@ struct DeviceOptions {
 // A module exports `ferry_backend`, through FERRY_DEFINE_BACKEND. `open` throws
 // FERRY_ERROR_UNSUPPORTED, with the reason, if the machine has no device that it can use.
 struct Backend {
-  const char* version;
+  const char* build_id;
   std::unique_ptr<Device> (*open)(const DeviceOptions& options);
 };
 
 #define FERRY_DEFINE_BACKEND(open) \
-  extern "C" FERRY_API const ::ferry::Backend ferry_backend { FERRY_VERSION, open }
+  extern "C" FERRY_API const ::ferry::Backend ferry_backend { FERRY_BUILD_ID, open }
 
 }  // namespace ferry

@@ -32,8 +32,9 @@ const Backend& load(std::string_view name) {
          dlerror());
   }
   const auto* backend = static_cast<const Backend*>(dlsym(module, "ferry_backend"));
-  if (backend == nullptr || std::string_view(backend->version) != FERRY_VERSION) {
-    fail(FERRY_ERROR_UNSUPPORTED, "{} is not from Ferry {}", path.string(), FERRY_VERSION);
+  if (backend == nullptr || std::string_view(backend->build_id) != FERRY_BUILD_ID) {
+    fail(FERRY_ERROR_UNSUPPORTED, "{} is from another build of Ferry; rebuild or remove it",
+         path.string());
   }
   return *backend;
 }

@@ -47,7 +47,7 @@ int Roster::ranks_in_context() const {
 Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_view backend,
                    const DeviceId& device, uint32_t first_round) {
   const Introduction mine{
-      {process_token(), device}, word(FERRY_VERSION),     word(backend), options.device_heap_bytes,
+      {process_token(), device}, word(FERRY_BUILD_ID),    word(backend), options.device_heap_bytes,
       options.host_heap_bytes,   options.workspace_bytes, first_round};
   Roster roster{options.rank, options.passive_peers != 0, std::vector<Member>(options.ranks)};
   roster.members[roster.rank] = mine.member;
@@ -64,7 +64,7 @@ Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_vie
       return std::string_view(value.data(), strnlen(value.data(), value.size()));
     };
     const Introduction &first = all[0], &other = all[rank];
-    compare("the version of Ferry", text(first.version), text(other.version));
+    compare("the build of Ferry", text(first.version), text(other.version));
     compare("the back end", text(first.backend), text(other.backend));
     compare("device_heap_bytes", first.device_heap_bytes, other.device_heap_bytes);
     compare("host_heap_bytes", first.host_heap_bytes, other.host_heap_bytes);
