@@ -144,7 +144,7 @@ void run_children(const Scenario& scenario, const Team& team, const std::string&
   if (no_device) GTEST_SKIP() << *no_device;
 
   const OwnedBlackboard blackboard(team.ranks);
-  Environment environment = scenario.teams.environment;
+  Environment environment = scenario.teams().environment;
   if (team.threads) environment.merge(Environment(team.target.thread_environment));
   Children children;
   for (int rank = 0; rank < (team.threads ? 1 : team.ranks); ++rank) {

@@ -29,7 +29,7 @@ class ScenarioTest final : public testing::Test {
 };
 
 void register_tests(const Scenario& scenario, const Target& target, bool threads) {
-  const Teams& teams = scenario.teams;
+  const Teams teams = scenario.teams();
   for (const int ranks : threads ? scaled(teams.threads, teams.small_threads)
                                  : scaled(teams.processes, teams.small_processes)) {
     const std::string name = fmt::format("{}/{}_{}_{}", scenario.name, target.name,
@@ -48,8 +48,8 @@ bool is_small() {
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
-bool add_scenario(Scenario scenario) noexcept {
-  scenarios().push_back(std::move(scenario));
+bool add_scenario(const Scenario& scenario) noexcept {
+  scenarios().push_back(scenario);
   return true;
 }
 

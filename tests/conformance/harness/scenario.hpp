@@ -73,16 +73,17 @@ struct Scenario {
   const char* file;
   int line;
   void (*body)(Rank&);
-  Teams teams;
+  Teams (*teams)();
 };
 
-bool add_scenario(Scenario scenario) noexcept;
+bool add_scenario(const Scenario& scenario) noexcept;
 
 // FERRY_SCENARIO(Suite, Name, .threads = {2, 4}) { ... `rank` ... }
-#define FERRY_SCENARIO(suite, name, ...)                                             \
-  void suite##name(Rank& rank);                                                      \
-  const bool k##suite##name =                                                        \
-      add_scenario({#suite, #name, __FILE__, __LINE__, suite##name, {__VA_ARGS__}}); \
+#define FERRY_SCENARIO(suite, name, ...)                                                  \
+  void suite##name(Rank& rank);                                                           \
+  Teams suite##name##Teams() { return {__VA_ARGS__}; }                                    \
+  const bool k##suite##name =                                                             \
+      add_scenario({#suite, #name, __FILE__, __LINE__, suite##name, suite##name##Teams}); \
   void suite##name(Rank& rank)
 
 }  // namespace ferry::conformance
