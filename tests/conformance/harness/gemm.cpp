@@ -269,9 +269,9 @@ Series::Series(World& world, const Problem& problem, int most_calls)
       most_calls_(most_calls) {
   gemm_.load(most_calls);
   Elements all(inputs_.size() / sizeof(uint16_t), kHalfNan);
+  const size_t each = gemm_.a().size() / sizeof(uint16_t);
   for (int call = 0; call < most_calls; ++call) {
-    std::ranges::copy(gemm_.input(call, world.rank()),
-                      all.data() + call * gemm_.a().size() / sizeof(uint16_t));
+    std::ranges::copy(gemm_.input(call, world.rank()), all.data() + call * each);
   }
   inputs_.write(all);
   // The first copy within a device may load a kernel.

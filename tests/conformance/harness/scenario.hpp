@@ -18,7 +18,7 @@ namespace ferry::conformance {
 bool is_small();
 
 template <typename T>
-T scaled(T full, T small) {
+T scaled(const T& full, const T& small) {
   return is_small() ? small : full;
 }
 
