@@ -15,6 +15,8 @@
 namespace ferry::rocm {
 namespace {
 
+constexpr int kHsaAttempts = 2;
+
 enum class QueueKind { kAuto, kSdma, kHsa };
 
 struct QueueSettings {
@@ -212,12 +214,28 @@ class RocmDevice final : public Device {
                error.what());
         }
         fallback = fmt::format("; fell back from a user-mode queue: {}", error.what());
+        if (error.status() == FERRY_ERROR_TIMEOUT) {
+          engine = substitute_engine(context_.gpu.engines, engine);
+        }
       }
     }
     if (!proxy_) proxy_.emplace(context_.membership.bind_thread);
-    std::unique_ptr<EngineQueue> queue = create_hsa_queue(context_, *proxy_, peer, engine);
-    queue->add_to_description(fallback);
-    return queue;
+    // Unless the driver recommends engines, ROCr lets it put each ring on any xGMI engine, even a
+    // dead one. The next ring lands on another.
+    for (int attempts_left = kHsaAttempts;;) {
+      try {
+        std::unique_ptr<EngineQueue> queue = create_hsa_queue(context_, *proxy_, peer, engine);
+        queue->add_to_description(fallback);
+        return queue;
+      } catch (const Error& error) {
+        if (error.status() != FERRY_ERROR_TIMEOUT || engine < context_.gpu.engines.host ||
+            --attempts_left == 0) {
+          fail(error.status(), "no queue to rank {}: {}{}", peer, error.what(), fallback);
+        }
+        fallback += fmt::format("; {}", error.what());
+        engine = substitute_engine(context_.gpu.engines, engine);
+      }
+    }
   }
 
   Context context_;

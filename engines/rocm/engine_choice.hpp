@@ -36,6 +36,19 @@ constexpr int choose_engine(const Engines& engines, int wanted, int peer, bool r
   return -1;
 }
 
+// Where to turn when a usable engine does not answer: the next of its kind, else any other, else
+// itself.
+constexpr int substitute_engine(const Engines& engines, int dead) {
+  for (const bool same_kind : {true, false}) {
+    for (int step = 1; step < engines.count(); ++step) {
+      const int engine = (dead + step) % engines.count();
+      const bool alike = (engine < engines.host) == (dead < engines.host);
+      if (is_usable(engines, engine) && alike == same_kind) return engine;
+    }
+  }
+  return dead;
+}
+
 // The bit by which HSA knows an engine. After gfx90a it swaps the first two.
 constexpr uint32_t hsa_engine_bit(const Engines& engines, int engine) {
   const bool swapped = !engines.gfx90a && engines.host == 2 && engine < 2;

@@ -44,7 +44,7 @@ std::shared_ptr<SharedRing> share_ring(const Gpu& gpu, int engine) {
 class HsaQueue final : public EngineQueue, Proxy::Client {
  public:
   HsaQueue(Context& context, Proxy& proxy, int peer, int engine)
-      : EngineQueue(context, peer, fmt::format("HSA copies on engine {}", engine)),
+      : EngineQueue(context, peer, fmt::format("HSA queue on ROCr's engine {}", engine)),
         proxy_(proxy),
         ring_(share_ring(context.gpu, engine)),
         xgmi_(engine >= context.gpu.engines.host),
@@ -65,9 +65,9 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     static_cast<void>(mailbox_.release());
   }
 
-  // The engine may be working through another queue's copies, so this allows it the full time.
+  // A shared ring may be working through others' copies, so it gets the world's full timeout.
   void test() {
-    self_test(false, greater(context_.timeout(), kAnswerTime));
+    self_test(false, has_ring_to_itself() ? kAnswerTime : greater(context_.timeout(), kAnswerTime));
     tested_ = true;
   }
 
@@ -88,6 +88,9 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     uint64_t row = 0;      // of a copy that goes row by row
     bool fetched = false;  // the word of a wait
   };
+
+  // HIP makes its copies to and from the host on the host-facing engines.
+  bool has_ring_to_itself() const { return xgmi_ && ring_.use_count() <= 2; }
 
   // ---- The caller's thread ----
 
@@ -209,7 +212,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   }
 
   bool may_hold_engine(const Job& job) const {
-    if (!ring_->on_engine || !xgmi_ || ring_.use_count() > 2) return false;
+    if (!ring_->on_engine || !has_ring_to_itself()) return false;
     if (job.next == job.program->size()) return true;
     const Command& command = (*job.program)[job.next];
     const auto* copy = std::get_if<Copy>(&command);

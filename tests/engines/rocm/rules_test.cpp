@@ -43,6 +43,14 @@ TEST(RocmEngines, UnplacedPeersAreSpread) {
   EXPECT_EQ(chosen, (std::set{2, 4, 6, 8, 10, 12, 14}));
 }
 
+TEST(RocmEngines, DeadEngineHasASubstitute) {
+  EXPECT_EQ(substitute_engine(kMi300x, 4), 6);
+  EXPECT_EQ(substitute_engine(kMi300x, 14), 2);
+  EXPECT_EQ(substitute_engine(kMi300x, 0), 2);
+  EXPECT_EQ(substitute_engine(kMi250x, 4), 2);
+  EXPECT_EQ(substitute_engine(kPartition, 0), 0);
+}
+
 TEST(RocmEngines, HsaSwapsTheHostFacingEngines) {
   EXPECT_EQ(hsa_engine_bit(kMi300x, 0), 0b10U);
   EXPECT_EQ(hsa_engine_bit(kMi300x, 4), 0b10000U);
