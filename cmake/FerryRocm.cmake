@@ -84,10 +84,11 @@ function(_ferry_rocm_architectures out)
   set(${out} "${known}" PARENT_SCOPE)
 endfunction()
 
+# AMD's packages put libdrm in /opt/amdgpu, and the system's may then be absent.
 macro(_ferry_find_rocm_library variable name)
   unset(${variable})
-  find_library(${variable} ${name} HINTS "${FERRY_ROCM_ROOT}"
-               PATH_SUFFIXES lib lib64 lib/rocm_sysdeps/lib NO_CACHE)
+  find_library(${variable} ${name} HINTS "${FERRY_ROCM_ROOT}" /opt/amdgpu
+    PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} lib/rocm_sysdeps/lib NO_CACHE)
 endmacro()
 
 if(NOT FERRY_ROCM)
