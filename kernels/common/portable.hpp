@@ -121,6 +121,7 @@ FERRY_HD void fence_release() {
   asm volatile("fence.acq_rel.sys;" ::: "memory");
 #elif defined(__HIP_DEVICE_COMPILE__)
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");  // Clang can drop the wait for its write-back
 #else
   __atomic_signal_fence(__ATOMIC_RELEASE);
 #endif

@@ -34,3 +34,12 @@ foreach(architecture IN LISTS CMAKE_HIP_ARCHITECTURES)
   _ferry_check_main_loop(mfma.main_loop.${architecture} ferry_rocm_gemm ${architecture})
   _ferry_check_main_loop(mfma.planted_faults.${architecture} mfma_planted ${architecture} --planted)
 endforeach()
+
+if(Python3_FOUND)
+  foreach(architecture IN LISTS CMAKE_HIP_ARCHITECTURES)
+    add_test(NAME rocm.releases.${architecture} COMMAND ${Python3_EXECUTABLE} -B
+      ${CMAKE_CURRENT_SOURCE_DIR}/check_releases.py ${FERRY_ROCM_LLVM_BIN} ${architecture}
+      $<TARGET_OBJECTS:ferry_rocm_kernels> $<TARGET_OBJECTS:ferry_rocm_gemm>
+      $<TARGET_OBJECTS:ferry_rocm> COMMAND_EXPAND_LISTS)
+  endforeach()
+endif()
