@@ -32,6 +32,7 @@ class LaneCutter {
       : tuning_(problem.tuning),
         chunk_seconds_(rates.chunk_seconds),
         k_(problem.k),
+        most_slices_(rates.row_by_row ? 1 : k_ / kNarrowestSlice),
         budget_(kMaxChunks / (problem.ranks() - 1)),
         lane_rows_(lane_rows),
         row_copy_(kElementBytes * static_cast<double>(k_) / rates.link_bytes_per_second) {
@@ -97,7 +98,7 @@ class LaneCutter {
   // n slices turn a delay of `seconds` into seconds / n, and cost n chunks of narrow rows.
   int slices_for(double seconds) const {
     return static_cast<int>(
-        std::min<double>(std::sqrt(seconds / (2 * chunk_seconds_)), k_ / kNarrowestSlice));
+        std::min<double>(std::sqrt(seconds / (2 * chunk_seconds_)), most_slices_));
   }
 
   int32_t wanted_rows() const {
@@ -136,6 +137,7 @@ class LaneCutter {
   const Tuning& tuning_;
   double chunk_seconds_;
   int32_t k_;
+  int most_slices_;
   int budget_;  // chunks for one shard
   int32_t lane_rows_;
   double row_copy_, row_gemm_;  // seconds for each row

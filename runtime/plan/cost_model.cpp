@@ -43,6 +43,15 @@ LinkUse use_of_links(std::span<const Placement> placements, int rank, int defaul
   return use;
 }
 
+int peer_to_place_for(std::span<const Placement> placements, int rank, int queue, int queues) {
+  const int ranks = static_cast<int>(placements.size());
+  for (int lane = queue; lane < ranks - 1; lane += queues) {
+    const int peer = peer_of_queue(rank, lane, ranks);
+    if (placements[peer].link.kind == LinkKind::kXgmi) return peer;
+  }
+  return peer_of_queue(rank, queue, ranks);
+}
+
 Estimate estimate(const Plan& plan, const Costs& costs) {
   std::vector<std::array<double, kRoundSignals>> raised(plan.ranks.size());
   std::vector<std::vector<double>> clocks;  // by rank and queue

@@ -24,6 +24,10 @@ struct LinkUse {
 LinkUse use_of_links(std::span<const Placement> placements, int rank, int default_queues,
                      double default_bytes_per_second);
 
+// The peer whose placement suits all that a queue serves. An xGMI engine reaches anything, but a
+// host-facing one must not drive an xGMI link.
+int peer_to_place_for(std::span<const Placement> placements, int rank, int queue, int queues);
+
 struct Costs {
   std::function<double(int from, int to)> bytes_per_second;
   double chunk_seconds;  // each copy with its signal

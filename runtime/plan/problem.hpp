@@ -18,6 +18,7 @@ struct Rates {
   double chunk_seconds = 0;          // the fixed cost of a copy with its signal
   double gemm_flops = 0;             // of one rank
   double tile_seconds_per_k = 0;     // how long one tile takes, for each element of K
+  bool row_by_row = false;           // a 2D copy costs `chunk_seconds` for each row
 };
 
 // Links differ from machine to machine, so plans are made to suit these multiples of the time that

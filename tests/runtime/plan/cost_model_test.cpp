@@ -49,5 +49,14 @@ TEST(CostModel, AMeshGetsAQueueForEachPeerAndASwitchOne) {
   EXPECT_EQ(use_of_links(placements, 0, 1, 1).queues, 1);
 }
 
+TEST(CostModel, SharedQueueIsPlacedForItsXgmiPeer) {
+  std::vector<Placement> placements(4);  // rank 1 shares its GPU with rank 0
+  placements[2].link.kind = placements[3].link.kind = LinkKind::kXgmi;
+  EXPECT_EQ(peer_to_place_for(placements, 1, 0, 1), 3);
+  EXPECT_EQ(peer_to_place_for(placements, 1, 0, 2), 2);
+  EXPECT_EQ(peer_to_place_for(placements, 1, 1, 2), 3);
+  EXPECT_EQ(peer_to_place_for(placements, 1, 0, 3), 0);
+}
+
 }  // namespace
 }  // namespace ferry

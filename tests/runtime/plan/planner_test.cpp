@@ -177,6 +177,18 @@ TEST(Planner, EightTileRowsInGroupsOf24WithFewKBlocks) {
   }
 }
 
+TEST(Planner, RowsStayWholeWhereEachRowCostsACopy) {
+  const auto has_slices = [](bool row_by_row, const Tuning& tuning) {
+    Hardware hardware = hopper_like();
+    hardware.rates.row_by_row = row_by_row;
+    const Plan plan = plan_ag_gemm(even_problem(4, 4096, 1024, 8192, tuning), hardware);
+    return std::ranges::any_of(writes_to(plan, 0), [](const Rect& r) { return r.columns < 8192; });
+  };
+  EXPECT_TRUE(has_slices(false, {}));
+  EXPECT_FALSE(has_slices(true, {}));
+  EXPECT_TRUE(has_slices(true, {.k_slices = 2}));
+}
+
 TEST(Planner, GroupsWalkDownBeforeAcross) {
   const Plan plan = plan_ag_gemm(even_problem(1, 3 * 128, 512, 64, {.group_m = 2}), hopper_like());
   std::vector<std::pair<int, int>> order;
