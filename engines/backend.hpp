@@ -80,6 +80,8 @@ class Queue {
  public:
   virtual ~Queue() = default;
   virtual std::string description() const = 0;  // its kind and engine; any fallback, and why
+  // Whether a 2D copy costs as much as a separate copy of each row.
+  virtual bool copies_row_by_row() const { return false; }
 };
 
 struct QueueOptions {
@@ -140,6 +142,7 @@ class Device {
   virtual void* resolve(const void* pointer) = 0;
 
   // Frame a collective call, and order it after the previous one if that was on another stream.
+  // begin_call() refuses a stream that the call could not use, and the world then stays usable.
   virtual void begin_call(Stream stream) = 0;
   virtual void end_call(Stream stream) = 0;
 

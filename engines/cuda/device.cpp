@@ -16,7 +16,7 @@ class CudaDevice final : public Device {
       : gpu_(std::move(gpu)),
         stream_(make_stream(gpu_.context, false)),
         fork_(make_event(gpu_.context)),
-        last_eager_(make_event(gpu_.context)),
+        last_call_(make_event(gpu_.context)),
         last_captured_(make_event(gpu_.context)) {}
 
   const DeviceTraits& traits() const override { return gpu_.traits; }
@@ -80,18 +80,28 @@ class CudaDevice final : public Device {
     return result == CUDA_SUCCESS ? reinterpret_cast<void*>(address) : nullptr;
   }
 
-  // A capture can follow only its own events, and eager work only eager ones.
+  // Within a capture, calls follow each other directly. Its first call follows `last_call_`, and
+  // each records that again, through nodes of the graph: so launches, too, run in the host's order.
   void begin_call(Stream stream) override {
     const Scope scope(gpu_.context);
     capture_ = capture_id(native(stream));
-    if (capture_ != 0 && capture_ != last_capture_) return;
-    check(cudaStreamWaitEvent(native(stream), last_call()), "order a call after the last");
+    require_usable(native(stream));
+    const bool follows_capture = capture_ != 0 && capture_ == last_capture_;
+    const bool external = capture_ != 0 && !follows_capture;
+    check(cudaStreamWaitEvent(native(stream), (follows_capture ? last_captured_ : last_call_).get(),
+                              external ? cudaEventWaitExternal : cudaEventWaitDefault),
+          "order a call after the last");
   }
 
   void end_call(Stream stream) override {
     const Scope scope(gpu_.context);
-    check(cudaEventRecord(last_call(), native(stream)), "mark the end of a call");
-    if (capture_ != 0) last_capture_ = capture_;
+    check(
+        cudaEventRecordWithFlags(last_call_.get(), native(stream),
+                                 capture_ != 0 ? cudaEventRecordExternal : cudaEventRecordDefault),
+        "mark the end of a call");
+    if (capture_ == 0) return;
+    check(cudaEventRecord(last_captured_.get(), native(stream)), "mark the end of a captured call");
+    last_capture_ = std::exchange(capture_, 0);
   }
 
   void copy_bytes(void* to, const void* from, size_t bytes, Stream stream) override {
@@ -124,6 +134,7 @@ class CudaDevice final : public Device {
     for (const auto& [queue, commands] : submissions) {
       native(*queue).wait_for(fork_.get());
       native(*queue).enqueue(commands);
+      if (capture_ != 0) captured_queue_ = native(*queue).stream();
     }
   }
 
@@ -135,13 +146,31 @@ class CudaDevice final : public Device {
   bool commands_need_units() const override { return true; }
 
  private:
-  cudaEvent_t last_call() const { return capture_ != 0 ? last_captured_.get() : last_eager_.get(); }
+  void require_usable(cudaStream_t stream) const {
+    // A queue that a capture has drawn in stays in it until it ends.
+    if (const auto queue = captured_queue_.lock()) {
+      cudaStreamCaptureStatus status{};
+      unsigned long long id = 0;
+      check(cudaStreamGetCaptureInfo(queue.get(), &status, &id), "examine a queue");
+      if (status != cudaStreamCaptureStatusNone && id != capture_) {
+        fail(FERRY_ERROR_INVALID_ARGUMENT, "the world is part of another capture, which is open");
+      }
+    }
+    CUcontext context = gpu_.context;
+    if (capture_ != 0 || cuStreamGetCtx(stream, &context) != CUDA_SUCCESS) return;
+    const Scope owner(context);
+    if (CUdevice device = 0; cuCtxGetDevice(&device) == CUDA_SUCCESS && device != gpu_.device) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "the stream is of device {}, but the world of device {}",
+           device, gpu_.device);
+    }
+  }
 
   Gpu gpu_;
   OwnedStream stream_;
-  OwnedEvent fork_, last_eager_, last_captured_;
-  unsigned long long capture_ = 0;       // of the call in progress
-  unsigned long long last_capture_ = 0;  // in which last_captured_ was recorded
+  OwnedEvent fork_, last_call_, last_captured_;
+  unsigned long long capture_ = 0;             // of the call in progress
+  unsigned long long last_capture_ = 0;        // in which last_captured_ was recorded
+  std::weak_ptr<CUstream_st> captured_queue_;  // the latest that a captured call used
   Watch watch_{};
   std::unique_ptr<Probe> probe_;
 };

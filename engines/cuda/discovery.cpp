@@ -18,7 +18,6 @@ int attribute(CUdevice device, CUdevice_attribute name) {
 int count_devices() {
   int count = 0;
   if (const cudaError_t result = cudaGetDeviceCount(&count)) {
-    cudaGetLastError();
     fail(FERRY_ERROR_UNSUPPORTED, "the cuda back end has no GPU: {}", cudaGetErrorString(result));
   }
   return count;

@@ -14,7 +14,6 @@ namespace ferry::cuda {
 
 inline void check(cudaError_t result, std::string_view what) {
   if (result == cudaSuccess) return;
-  cudaGetLastError();  // so that a later launch is not blamed
   fail(result == cudaErrorMemoryAllocation ? FERRY_ERROR_OUT_OF_MEMORY : FERRY_ERROR_SYSTEM,
        "CUDA cannot {}: {}", what, cudaGetErrorString(result));
 }
@@ -82,6 +81,9 @@ inline unsigned long long capture_id(cudaStream_t stream) {
   cudaStreamCaptureStatus status{};
   unsigned long long id = 0;
   check(cudaStreamGetCaptureInfo(stream, &status, &id), "use the stream");
+  if (status == cudaStreamCaptureStatusInvalidated) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "the stream's capture has already failed; end it");
+  }
   return status == cudaStreamCaptureStatusNone ? 0 : id;
 }
 

@@ -18,6 +18,7 @@ class StreamQueue final : public Queue {
 
   std::string description() const override { return "CUDA stream; the driver picks the engine"; }
 
+  std::weak_ptr<CUstream_st> stream() const { return stream_; }
   void wait_for(cudaEvent_t event) const;
   void enqueue(std::span<const Command> commands) const;
   void join_into(cudaStream_t stream) const;
@@ -25,7 +26,7 @@ class StreamQueue final : public Queue {
 
  private:
   Watch watch_;
-  OwnedStream stream_;
+  std::shared_ptr<CUstream_st> stream_;
   OwnedEvent done_;
 };
 

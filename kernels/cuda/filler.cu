@@ -1,6 +1,7 @@
 #include "kernels/cuda/filler.hpp"
 
 #include "kernels/common/portable.hpp"
+#include "kernels/cuda/launch.cuh"
 
 namespace ferry::cuda {
 namespace {
@@ -50,8 +51,8 @@ cudaError_t load_filler_kernel() {
 
 cudaError_t launch_filler(FillerOnDevice* device, FillerOnHost* host, int multiprocessors,
                           cudaStream_t stream) {
-  filler_kernel<<<multiprocessors * kBlocksPerMultiprocessor, kThreads, 0, stream>>>(device, host);
-  return cudaGetLastError();
+  return launch(filler_kernel, multiprocessors * kBlocksPerMultiprocessor, kThreads, stream, device,
+                host);
 }
 
 }  // namespace ferry::cuda

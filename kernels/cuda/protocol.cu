@@ -1,5 +1,7 @@
 #include "kernels/cuda/protocol.hpp"
 
+#include "kernels/cuda/launch.cuh"
+
 namespace ferry::cuda {
 namespace {
 
@@ -29,18 +31,15 @@ cudaError_t load_protocol_kernels() {
 }
 
 cudaError_t launch_round(const RoundArgs& args, cudaStream_t stream) {
-  round_kernel<<<1, kRoundThreads, 0, stream>>>(args);
-  return cudaGetLastError();
+  return launch(round_kernel, 1, kRoundThreads, stream, args);
 }
 
 cudaError_t launch_wait(const Watch& watch, const Awaited& awaited, cudaStream_t stream) {
-  wait_kernel<<<1, 1, 0, stream>>>(watch, awaited);
-  return cudaGetLastError();
+  return launch(wait_kernel, 1, 1, stream, watch, awaited);
 }
 
 cudaError_t launch_stamp(uint64_t* ticks, cudaStream_t stream) {
-  stamp_kernel<<<1, 1, 0, stream>>>(ticks);
-  return cudaGetLastError();
+  return launch(stamp_kernel, 1, 1, stream, ticks);
 }
 
 }  // namespace ferry::cuda

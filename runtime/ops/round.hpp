@@ -20,8 +20,9 @@ inline void run_steps(World& world, RoundArgs& args, uint32_t steps, Stream stre
 // Enqueues `body` as one collective call, after the world's earlier ones.
 template <typename Body>
 void enqueue_call(World& world, Stream stream, Body body) {
+  world.faults.check();
+  world.device.begin_call(stream);
   world.commit([&] {
-    world.device.begin_call(stream);
     body();
     world.device.end_call(stream);
   });

@@ -64,6 +64,41 @@ FERRY_SCENARIO(Cuda, ThreadsOnOneConnectionAreRefused, .threads = {2},
   ferry_world_destroy(world);
 }
 
+// Were the launches not ordered, each rank would multiply the other graph's shard.
+FERRY_SCENARIO(Cuda, GraphsOnTwoStreamsRunInTheHostsOrder, .threads = {2}, .processes = {2}) {
+  World world(rank);
+  const std::shared_ptr<void> stream = rank.device().create_stream();
+  const Gemm first(world, {40, 16, 64});
+  const Gemm second(world, {40, 16, 64});
+  const Graph one = world.capture([&] { first.enqueue(); });
+  const Graph two =
+      rank.device().capture(stream.get(), [&] { require(second.call(stream.get())); });
+  first.load(1);
+  second.load(2);
+  world.run([&] {
+    rank.device().delay(rank.index() == 0 ? world.stream() : stream.get(), 20ms);
+    one();
+    two();
+    require(ferry_synchronize(world.get(), stream.get()));
+  });
+  first.verify(1);
+  second.verify(2);
+}
+
+FERRY_SCENARIO(Cuda, ACallBesideAnOpenCaptureIsRefused, .processes = {2}) {
+  World world(rank);
+  const std::shared_ptr<void> other = rank.device().create_stream();
+  const Gemm gemm(world, {40, 16, 64});
+  const Graph graph = world.capture([&] {
+    gemm.enqueue();
+    expect_error(gemm.call(other.get()), FERRY_ERROR_INVALID_ARGUMENT, "capture");
+  });
+  gemm.load(1);
+  world.run(graph);
+  gemm.verify(1);
+  gemm.run(2);
+}
+
 void check_carrier(World& world, ferry_carrier expected) {
   const Gemm gemm(world, {.m = 1024, .n = 64, .k = 256, .a = Place::kDeviceHeap});
   const ferry_plan_info plan = gemm.explain();

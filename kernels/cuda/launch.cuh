@@ -1,0 +1,16 @@
+// A launch that returns its own error, where <<<>>> would leave it among earlier ones.
+#pragma once
+
+#include <cuda_runtime.h>
+
+namespace ferry::cuda {
+
+template <typename... Parameters>
+cudaError_t launch(void (*kernel)(Parameters...), int blocks, int threads, cudaStream_t stream,
+                   Parameters... arguments) {
+  void* pointers[] = {static_cast<void*>(&arguments)...};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(threads),
+                          static_cast<void**>(pointers), 0, stream);
+}
+
+}  // namespace ferry::cuda
