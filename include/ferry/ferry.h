@@ -7,7 +7,10 @@
  *
  * A collective function is called by every rank, in the same order. A function that takes a stream
  * only enqueues work on it, allocates no device memory and may be captured in a graph. Enqueued
- * work reports its faults through ferry_world_check() and ferry_synchronize(). */
+ * work reports its faults through ferry_world_check() and ferry_synchronize().
+ *
+ * A refused call enqueues nothing. If it was collective and only this rank was refused, repeat it
+ * or abort the world: otherwise the peers' call pairs up with this rank's next one. */
 #ifndef FERRY_FERRY_H_
 #define FERRY_FERRY_H_
 
@@ -62,11 +65,11 @@ typedef struct ferry_world_options {
   size_t size;
   int32_t rank;
   int32_t ranks;
-  const char* backend; /* "rocm", "cuda" or "host"; by default the first of them that works */
+  const char* backend; /* "rocm", "cuda" or "host"; by default the first that works here */
   int32_t device;      /* the CUDA or HIP ordinal */
   uint32_t timeout_ms; /* for each wait; 60 s by default */
 
-  /* How more than one rank meet; give one of the two. `all_gather` is called once, during
+  /* How more than one rank meet; give one of the two. `all_gather` is called only during
    * ferry_world_create(). `rendezvous` is a name that the ranks share and no other job of this
    * user on this machine has. */
   ferry_all_gather_fn all_gather;
@@ -102,8 +105,8 @@ typedef struct ferry_world_info {
 /* Collective. */
 FERRY_API ferry_status ferry_world_create(const ferry_world_options* options, ferry_world** world);
 
-/* Waits for this rank's device, then frees the world with its heap, signals and queues. It does
- * not wait for other ranks to call it. Accepts NULL. */
+/* Waits for this rank's whole device, so not during a graph capture, then frees the world with its
+ * heap, signals and queues. It does not wait for other ranks to call it. Accepts NULL. */
 FERRY_API void ferry_world_destroy(ferry_world* world);
 
 /* The strings last as long as the world. */
@@ -174,7 +177,7 @@ typedef struct ferry_transfer {
   void* to;
   const void* from;
   size_t width;      /* 0 sends the signal alone */
-  size_t height;     /* 1 by default */
+  size_t height;     /* 0 is one row if no pitch is given, and else none */
   size_t to_pitch;   /* `width` by default */
   size_t from_pitch; /* `width` by default */
 
@@ -191,7 +194,8 @@ FERRY_API ferry_status ferry_signals_create(ferry_world* world, int32_t count,
 FERRY_API void ferry_signals_destroy(ferry_signals* signals);
 
 /* Holds the stream until this rank's word has reached `value`: until the 32-bit difference
- * word - value is not negative, so that counters may wrap. A timeout names `peer` as the sender. */
+ * word - value is not negative, so that counters may wrap. A timeout names `peer` as the sender.
+ * A graph freezes `value`, so it must set the word back before its next replay. */
 FERRY_API ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value,
                                   int32_t peer, ferry_stream stream);
 
@@ -262,7 +266,7 @@ typedef struct ferry_ag_gemm_args {
   const int64_t* n_counts; /* each rank's columns of C; likewise */
   int32_t dtype;           /* ferry_dtype, of every matrix and of the bias */
   int32_t b_layout;        /* ferry_layout */
-  const void* a;           /* [own m, k] */
+  const void* a; /* [own m, k]; to be pulled from the heap, the same place on every rank */
   int64_t lda;
   const void* b; /* [own n, k], or [k, own n] */
   int64_t ldb;
@@ -324,7 +328,8 @@ typedef struct ferry_event {
 typedef void (*ferry_event_fn)(void* context, const ferry_event* event);
 
 /* Reports the events of this rank's latest traced call, which must have finished. It keeps the
- * first 65536 waits and tiles. The world needs the setting "trace=1". */
+ * first 65536 waits and tiles. The world needs the setting "trace=1".
+ * `report` must not call Ferry. */
 FERRY_API ferry_status ferry_trace_read(ferry_world* world, ferry_event_fn report, void* context);
 
 #ifdef __cplusplus

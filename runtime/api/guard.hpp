@@ -38,12 +38,16 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
+// A struct's size in the release that introduced it. Specialise this before adding a field to one.
+template <typename T>
+inline constexpr size_t kFirstSize = sizeof(T);
+
 // The size that a caller's size-first struct declares.
 template <typename T>
 size_t declared_size(const T* given, const char* name) {
   constexpr size_t kLargest = 4096;
   const size_t size = required(given, name).size;
-  if (size < sizeof(size_t) || size > kLargest) {
+  if (size < kFirstSize<T> || size > kLargest) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}->size is {1}; set it to sizeof(*{0})", name, size);
   }
   return size;

@@ -14,6 +14,7 @@ struct Claim {
 // Collective. Ranks that disagree, or lack room, all get the same error and keep their world.
 void require_agreement(World& world, HubStep step, const Claim& mine, const char* function) {
   std::vector<Claim> all;
+  world.faults.check();
   world.commit([&] { all = world.hub.all_gather(step, mine); });
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank].memory != all[0].memory) {
@@ -105,19 +106,21 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
     }
     const auto words = static_cast<size_t>(count);
     const size_t first = world->signal_words.find_room(words).value_or(Claim::kNoRoom);
-    if (first != Claim::kNoRoom) {
-      // The agreement below is also the barrier that keeps a peer's first signal after this.
-      const std::vector<uint32_t> zeros(words);
-      Device& device = world->device;
-      device.copy_bytes(world->heap.signals(world->roster.rank) + first, zeros.data(),
-                        words * sizeof(uint32_t), device.own_stream());
-      device.synchronize(device.own_stream());
-    }
     require_agreement(*world, HubStep::kCreateSignals, {words, first, 0}, "ferry_signals_create");
     if (first == Claim::kNoRoom) {
       fail(FERRY_ERROR_OUT_OF_MEMORY, "no room for {} more signals; a world has {}", count,
            FERRY_MAX_SIGNALS);
     }
+    // Only now is every peer done with whatever these words were before. The second exchange keeps
+    // a peer's first signal after the zeros.
+    world->commit([&] {
+      const std::vector<uint32_t> zeros(words);
+      Device& device = world->device;
+      device.copy_bytes(world->heap.signals(world->roster.rank) + first, zeros.data(),
+                        words * sizeof(uint32_t), device.own_stream());
+      device.synchronize(device.own_stream());
+      world->hub.all_gather(HubStep::kCreateSignals, char{});
+    });
     world->signal_words.take(first, words);
     *signals = &world->signals.emplace_back(ferry_signals{world, first, count});
   });

@@ -45,7 +45,8 @@ void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream
   World& world = *queue.world;
   const std::lock_guard lock(world.mutex);
   std::vector<Command> commands;
-  if (transfer.width > 0) {
+  const bool pitched = transfer.to_pitch != 0 || transfer.from_pitch != 0;
+  if (transfer.width > 0 && (transfer.height > 0 || !pitched)) {
     const auto pitch = [&](size_t given) { return given != 0 ? given : transfer.width; };
     Copy copy{nullptr,
               nullptr,
@@ -67,7 +68,7 @@ void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream
                transfer.signal_value});
   }
   const Submission submission{queue.queue.get(), commands};
-  world.commit([&] {
+  world.if_healthy([&] {
     if (!commands.empty()) world.device.start({&submission, 1}, stream);
   });
 }
@@ -80,7 +81,7 @@ ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value, i
     World& world = *required(signals, "signals").world;
     const Awaited awaited{signal_word(*signals, index, world.roster.rank, "index"), value,
                           FaultKind::kSignalTimeout, world.checked_rank(peer, "peer"), index};
-    world.commit([&] { world.device.wait(awaited, stream); });
+    world.if_healthy([&] { world.device.wait(awaited, stream); });
   });
 }
 
@@ -127,6 +128,6 @@ ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream) {
     World& world = *required(queue, "queue").world;
     const std::lock_guard lock(world.mutex);
     Queue* const joined = queue->queue.get();
-    world.commit([&] { world.device.join({&joined, 1}, stream); });
+    world.if_healthy([&] { world.device.join({&joined, 1}, stream); });
   });
 }

@@ -61,10 +61,8 @@ ferry_status ferry_world_abort(ferry_world* world) {
 }
 
 ferry_status ferry_synchronize(ferry_world* world, ferry_stream stream) {
-  return guard([&] {
-    required(world, "world").device.synchronize(stream);
-    world->faults.check();
-  });
+  return guard(
+      [&] { required(world, "world").commit([&] { world->device.synchronize(stream); }); });
 }
 
 ferry_status ferry_barrier(ferry_world* world, ferry_stream stream) {

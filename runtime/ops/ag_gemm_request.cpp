@@ -1,6 +1,7 @@
 #include "runtime/ops/ag_gemm_request.hpp"
 
 #include <numeric>
+#include <tuple>
 
 namespace ferry {
 namespace {
@@ -28,7 +29,29 @@ Matrix read_matrix(const World& world, const void* pointer, int64_t rows, int64_
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is not aligned to its 2-byte elements", name);
   }
   const auto bytes = static_cast<size_t>(((rows - 1) * ld + columns) * kElementBytes);
-  return {static_cast<uint16_t*>(world.resolve(pointer, bytes, name)), ld};
+  return {static_cast<uint16_t*>(world.resolve(pointer, bytes, name)), ld, 0,
+          rows == 1 || ld == columns ? rows * columns : 0};
+}
+
+// Matrices with gaps between their rows may interleave, so only dense ones are compared.
+void require_apart(const Matrix& output, const char* output_name, const Matrix& other,
+                   const char* other_name) {
+  const std::less<> before;
+  if (output.dense > 0 && other.dense > 0 && before(output.data, other.data + other.dense) &&
+      before(other.data, output.data + output.dense)) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} overlaps {}", output_name, other_name);
+  }
+}
+
+void require_outputs_apart(const AgGemmRequest& request) {
+  const auto& [a, all] = std::tie(request.a, request.gathered_a);
+  require_apart(request.c, "c", a, "a");
+  require_apart(request.c, "c", request.b, "b");
+  require_apart(request.c, "c", request.bias, "bias");
+  require_apart(request.c, "c", all, "gathered_a");
+  require_apart(all, "gathered_a", request.b, "b");
+  const bool in_place = all.data != nullptr && all.at({a.first_row}) == a.data;
+  if (!in_place) require_apart(all, "gathered_a", a, "a, but not at this rank's rows");
 }
 
 // Kernels are fastest on device memory with 16-byte rows, which the workspace always is.
@@ -96,6 +119,7 @@ AgGemmRequest read_request(const World& world, const ferry_ag_gemm_args& args,
     request.gathered_a = read_matrix(world, args.gathered_a, args.m, args.k, args.ld_gathered,
                                      "gathered_a", "ld_gathered");
   }
+  require_outputs_apart(request);
   problem.input_in_heap = request.a_location.has_value();
   problem.in_place = in_place_policy(request);
   return request;

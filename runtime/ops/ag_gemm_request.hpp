@@ -13,6 +13,7 @@ struct Matrix {
   uint16_t* data = nullptr;
   int64_t ld = 0;
   int32_t first_row = 0;  // the row of the whole matrix that `data` points at
+  int64_t dense = 0;      // its number of elements, if it is a caller's and has no gaps
 
   uint16_t* at(const Rect& rect) const { return data + (rect.row - first_row) * ld + rect.column; }
 };

@@ -17,8 +17,8 @@ struct Process {
   std::mutex mutex;
   // By own device, the peer's, whether the far side is host memory, and the kind of queue.
   std::map<std::tuple<DeviceId, DeviceId, bool, std::string>, ferry_carrier> tested;
-  // Ranks whose copies need compute units, by device. GEMMs of two worlds that together filled the
-  // device would starve the copies that both wait for.
+  // Ranks of all worlds, by device. Where queues need compute units, GEMMs of two worlds that
+  // together filled the device would starve the queues that both wait for.
   std::map<DeviceId, int> tenants;
 };
 
@@ -45,18 +45,21 @@ Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
       carriers_(roster.ranks(), FERRY_CARRIER_NONE) {
   agree_on_rates(hub, queues);
   for (int index = 0; index < std::min(rates_.queues, roster.ranks() - 1); ++index) {
-    queues_.push_back(create_queue(peer_of_queue(roster.rank, index, roster.ranks())));
+    queues_.push_back(
+        create_queue(peer_to_place_for(placements_, roster.rank, index, rates_.queues)));
   }
+  const int row_by_row = std::ranges::any_of(queues_, &Queue::copies_row_by_row) ? 1 : 0;
+  rates_.row_by_row = std::ranges::max(hub.all_gather(HubStep::kCreateWorld, row_by_row)) != 0;
   test_routes(hub);
   copies_need_units_ =
       host_carrier_ == FERRY_CARRIER_CU || std::ranges::count(carriers_, FERRY_CARRIER_CU) > 0;
   const std::lock_guard lock(process().mutex);
-  process().tenants[roster.self().device] += copies_need_units_ ? 1 : 0;
+  ++process().tenants[roster.self().device];
 }
 
 Routes::~Routes() {
   const std::lock_guard lock(process().mutex);
-  process().tenants[roster_.self().device] -= copies_need_units_ ? 1 : 0;
+  --process().tenants[roster_.self().device];
 }
 
 void Routes::agree_on_rates(Hub& hub, int queues) {
@@ -113,10 +116,12 @@ ferry_carrier Routes::test(Queue& queue, int peer, ferry_memory memory) const {
   constexpr size_t kPitch = 8192;
   std::byte* near = heap_.scratch(FERRY_MEMORY_DEVICE, roster_.rank);
   std::byte* far = heap_.scratch(memory, peer) + kHalf;
-  const std::array<Copy, 4> copies{{{far, near, kHalf, 1, kHalf, kHalf},
-                                    {near, far, kHalf, 1, kHalf, kHalf},
-                                    {far, near, kPitch / 2, kHalf / kPitch, kPitch, kPitch},
-                                    {near, far, kPitch / 2, kHalf / kPitch, kPitch, kPitch}}};
+  std::vector<Copy> copies;
+  for (const auto& [to, from] : {std::pair{far, near}, {near, far}}) {
+    copies.push_back({to, from, kHalf, 1, kHalf, kHalf});
+    copies.push_back({to, from, kPitch / 2, kHalf / kPitch, kPitch, kPitch});
+    copies.push_back({to + 2, from, kPitch / 2 - 2, 2, kPitch - 2, kPitch});  // as with an odd K
+  }
   const ferry_carrier carrier = device_.probe(queue, copies);
   const std::lock_guard lock(process().mutex);
   return process().tested[key] = carrier;

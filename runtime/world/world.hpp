@@ -46,15 +46,24 @@ struct ferry_world {
   // The device's address for `bytes` at a caller's pointer, which `name` calls in an error.
   void* resolve(const void* pointer, size_t bytes, const char* name) const;
 
+  // Throws the world's first fault, before or after running `body`.
+  template <typename Body>
+  void if_healthy(Body body) {
+    faults.check();
+    body();
+    faults.check();
+  }
+
   // Runs what other ranks rely on. If it fails halfway they must not go on, so the world is
-  // poisoned. The world's first fault is thrown, before or after.
+  // poisoned. Afterwards it throws the world's first fault.
   template <typename Body>
   void commit(Body body) {
-    faults.check();
     try {
       body();
-    } catch (const ferry::Error& error) {
-      faults.report(error.status(), fmt::format("rank {} failed: {}", roster.rank, error.what()));
+    } catch (const std::exception& error) {
+      const auto* known = dynamic_cast<const ferry::Error*>(&error);
+      faults.report(known != nullptr ? known->status() : FERRY_ERROR_SYSTEM,
+                    fmt::format("rank {} failed: {}", roster.rank, error.what()));
     }
     faults.check();
   }

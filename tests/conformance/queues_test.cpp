@@ -200,6 +200,30 @@ FERRY_SCENARIO(Queues, SignalCreationRacesPeer, .threads = {2}, .small_threads =
   }
 }
 
+// Rank 1 sends a last signal, which nobody awaits, when rank 0 is already making the next array.
+FERRY_SCENARIO(Queues, NewSignalsForgetOldOnes, .threads = {2}, .small_threads = {2}) {
+  World world(rank);
+  const Queue queue = world.create_queue(world.next());
+  Signals signals = world.create_signals(1);
+  world.run([&] {
+    if (rank.index() == 1) {
+      world.delay(50ms);
+      const ferry_transfer last{.size = sizeof last, .signals = signals.get(), .signal_value = 1};
+      require(ferry_put(queue.get(), &last, world.stream()));
+      require(ferry_quiet(queue.get(), world.stream()));
+      world.synchronize();
+    }
+    signals.reset();
+    ferry_signals* next = nullptr;
+    require(ferry_signals_create(world.get(), 1, &next));
+    signals = {next, ferry_signals_destroy};
+  });
+  require(ferry_world_set_timeout(world.get(), 100));
+  expect_error(
+      world.attempt([&] { return ferry_wait(signals.get(), 0, 1, world.next(), world.stream()); }),
+      FERRY_ERROR_TIMEOUT, "");
+}
+
 FERRY_SCENARIO(Queues, Bounds, .threads = {2}, .small_threads = {2}) {
   constexpr auto kInvalid = FERRY_ERROR_INVALID_ARGUMENT;
   World world(rank);
@@ -221,6 +245,7 @@ FERRY_SCENARIO(Queues, Bounds, .threads = {2}, .small_threads = {2}) {
                  "");
     expect_error(link.try_put({0, block.at(), ordinary.at(), 8, 2, 4}), kInvalid, "pitch");
     expect_error(link.try_put({0, block.at(), nullptr, 8}), kInvalid, "from");
+    link.put({0, block.at(), ordinary.at(), 8, 0, 16});  // rows with a pitch, but none of them
     link.put(link.signalled({}, 7, 1));
     link.wait(7, 1);
     link.quiet();

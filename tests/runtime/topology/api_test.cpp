@@ -38,10 +38,11 @@ TEST(TopologyApi, DescribesGpusAndLinks) {
   EXPECT_EQ(engine_from_c("mi300x", 2, 0), 10);
 }
 
-TEST(TopologyApi, AnOlderCallersStructIsNotOverrun) {
+TEST(TopologyApi, AStructThatIsTooSmallIsRefusedAndNotWritten) {
   ferry_gpu_info gpu{.size = offsetof(ferry_gpu_info, numa), .numa = 77};
-  ASSERT_EQ(ferry_topology_get_gpu(load({.machine = "mi300x"}).get(), 0, &gpu), FERRY_OK);
-  EXPECT_EQ(gpu.device_id, 0x74a1);
+  ASSERT_EQ(ferry_topology_get_gpu(load({.machine = "mi300x"}).get(), 0, &gpu),
+            FERRY_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(gpu.device_id, 0);
   EXPECT_EQ(gpu.numa, 77);
 }
 
