@@ -321,7 +321,7 @@ typedef struct ferry_event {
   int64_t end_ns;
   int32_t peer;  /* of a copy or a wait, else -1 */
   int32_t chunk; /* likewise; the receiver's number for it */
-  int64_t row;   /* the first row and column: in C for a tile, else in A */
+  int64_t row;   /* the first row and column: of a tile in C; of a copy, or what waited, in A */
   int64_t column;
 } ferry_event;
 

@@ -16,7 +16,8 @@ struct Strip {
   int32_t begin, end;
 };
 
-// Chunk c covers these rows of A from column `k_begin` on, and raises round signal c.
+// Tiles of these rows, which include those of chunk c, await round signal c before they read
+// column `k_begin` of A.
 struct Arrival {
   int32_t row_begin, row_end;
   int32_t k_begin;

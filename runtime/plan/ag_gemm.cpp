@@ -32,7 +32,9 @@ class Planner {
     for (int rank = 0; rank < ranks_; ++rank) fill_queues(rank);
     choose_kernel();
     for (int rank = 0; rank < ranks_; ++rank) {
-      if (!plan_.ranks[rank].passive) tile(rank, plan_.kernel);
+      if (plan_.ranks[rank].passive) continue;
+      tile(rank, plan_.kernel);
+      start_together(plan_.ranks[rank].schedule, plan_.kernel);
     }
     return std::move(plan_);
   }

@@ -143,6 +143,18 @@ double lay_strips(Schedule& schedule, std::span<const double> arrivals, const Ge
   return cost;
 }
 
+void start_together(Schedule& schedule, const GemmKernel& kernel) {
+  for (const Strip& strip : std::span(schedule.strips, schedule.strip_count)) {
+    const int32_t height = strip.end - strip.begin;
+    if (height <= kernel.tile_m || height > 4 * kernel.reuse_rows) continue;
+    for (Arrival& chunk : std::span(schedule.chunks, schedule.chunk_count)) {
+      if (!feeds(chunk, {strip.begin, height})) continue;
+      chunk.row_begin = lesser(chunk.row_begin, strip.begin);
+      chunk.row_end = greater(chunk.row_end, strip.end);
+    }
+  }
+}
+
 double gemm_finish(const Schedule& schedule, std::span<const double> arrivals,
                    const GemmKernel& kernel, int workers) {
   const Tiler tiler(schedule, arrivals, kernel, workers);

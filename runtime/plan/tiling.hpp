@@ -14,6 +14,10 @@ namespace ferry {
 double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
                   int workers);
 
+// Has all tiles of a short strip await all of its chunks. They share their loads of B only if they
+// run in step, and one that started early would gain less than that loses.
+void start_together(Schedule& schedule, const GemmKernel& kernel);
+
 // When the last tile ends. With no arrivals, nothing is awaited.
 double gemm_finish(const Schedule& schedule, std::span<const double> arrivals,
                    const GemmKernel& kernel, int workers);

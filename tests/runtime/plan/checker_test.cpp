@@ -8,10 +8,11 @@ namespace ferry {
 namespace {
 
 // Three ranks of 256 rows. Each shard comes in two pieces, and the last piece in two slices of K.
+// The kernel joins no strips, so no signal stands in for another.
 Plan small_plan(ferry_direction direction = FERRY_DIRECTION_PUSH,
                 ferry_route route = FERRY_ROUTE_DIRECT) {
   const Tuning tuning{direction, route, int64_t{128} * 256 * kElementBytes, 2};
-  return plan_ag_gemm(even_problem(3, 768, 768, 256, tuning), hopper_like());
+  return plan_ag_gemm(even_problem(3, 768, 768, 256, tuning), hardware_with({{128, 256, 1, 6e12}}));
 }
 
 class Checker : public testing::Test {

@@ -214,6 +214,16 @@ TEST(Planner, TheLastRowsOfALinkBoundCallComeInSlicesOfK) {
   EXPECT_EQ(writes.back().row_end(), 8192);
 }
 
+TEST(Planner, ShardsOfOneTileRowAreJoinedAndStartTogether) {
+  const Plan plan =
+      plan_ag_gemm(even_problem(8, 1024, 106496, 16384), hardware_with({{128, 208, 1, 6e12, 128}}));
+  const Schedule& schedule = plan.ranks[0].schedule;
+  ASSERT_GT(schedule.strips[0].end, 128);
+  EXPECT_EQ(writes_to(plan, 0).front().row, 128);
+  EXPECT_EQ(schedule.chunks[0].row_begin, 0);
+  EXPECT_EQ(schedule.chunks[0].row_end, schedule.strips[0].end);
+}
+
 TEST(Planner, StagesOnlyWhereNeeded) {
   const auto staging = [](int m, ferry_direction direction, bool in_heap) {
     AgGemmProblem problem = even_problem(4, m, 1024, 512, {.direction = direction});
