@@ -70,7 +70,7 @@ std::string format_routes(const Findings& findings) {
   for (const auto& [ends, route] : findings.routes) {
     const bool timed = route.bytes > 0;
     const std::string bandwidth =
-        fmt::format("{:.3g} GB/s at {}", route.bytes_per_second / 1e9, format_bytes(route.bytes));
+        fmt::format("{:.4g} GB/s at {}", route.bytes_per_second / 1e9, format_bytes(route.bytes));
     text += fmt::format(kRow, fmt::format("{} -> {}", ends.first, ends.second),
                         outcome(route, Check::kData), outcome(route, Check::k2d),
                         outcome(route, Check::kOrder), route.carrier, timed ? bandwidth : "-",
