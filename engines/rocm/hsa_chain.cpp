@@ -105,7 +105,7 @@ void HsaChain::store(void* to, uint64_t value, size_t bytes) {
 
 void HsaChain::leak() {
   completions_.leak();
-  static_cast<void>(staging_.release());
+  abandon(staging_);
 }
 
 }  // namespace ferry::rocm

@@ -61,8 +61,8 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     chain_.leak();
     gates_.leak();
     leak_answers();
-    static_cast<void>(counters_.release());
-    static_cast<void>(mailbox_.release());
+    abandon(counters_);
+    abandon(mailbox_);
   }
 
   // A shared ring may be working through others' copies, so it gets the world's full timeout.
@@ -221,22 +221,21 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   }
 
   bool step(Job& job, const Copy& copy) {
-    if (copy.width == 0 || copy.height == 0) {
-      job.row = copy.height;
-    } else if (copy.contiguous()) {
-      chain_.copy(copy.to, copy.from, copy.width * copy.height);
-      job.row = copy.height;
-    } else if (job.row == 0 && HsaChain::is_rectangle(copy) && chain_.copy_rectangle(copy)) {
-      job.row = copy.height;
-    } else {
+    if (job.row > 0 || !copy_at_once(copy)) {
       chain_.copy(static_cast<std::byte*>(copy.to) + job.row * copy.to_pitch,
                   static_cast<const std::byte*>(copy.from) + job.row * copy.from_pitch, copy.width);
-      ++job.row;
+      if (++job.row < copy.height) return true;
     }
-    if (job.row == copy.height) {
-      job.row = 0;
-      ++job.next;
-    }
+    job.row = 0;
+    ++job.next;
+    return true;
+  }
+
+  // Returns false if it must go row by row.
+  bool copy_at_once(const Copy& copy) {
+    if (copy.width == 0 || copy.height == 0) return true;
+    if (!copy.contiguous()) return HsaChain::is_rectangle(copy) && chain_.copy_rectangle(copy);
+    chain_.copy(copy.to, copy.from, copy.width * copy.height);
     return true;
   }
 

@@ -26,6 +26,12 @@ struct PoolFree {
 template <typename T>
 using PoolPtr = std::unique_ptr<T, PoolFree>;
 
+// For memory that a stuck engine may yet write to.
+template <typename T>
+void abandon(PoolPtr<T>& memory) {
+  [[maybe_unused]] const T* const kept = memory.release();
+}
+
 void* allocate_from_pool(const Gpu& gpu, hsa_amd_memory_pool_t pool, size_t bytes);
 
 // Zeroed, and at one address for the host and the GPU.

@@ -70,7 +70,7 @@ class EngineQueue : public Queue {
   // For destructors. Returns whether the engine has finished with everything, and else reports it.
   bool settle() noexcept;
   // Keeps a stuck engine from writing to freed memory, should it ever resume.
-  void leak_answers() { static_cast<void>(answers_.release()); }
+  void leak_answers() { abandon(answers_); }
 
   Context& context_;
   const int peer_;

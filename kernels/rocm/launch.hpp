@@ -22,7 +22,7 @@ hipError_t load_kernels(Kernels... kernels) {
 template <typename... Args>
 hipError_t launch(void (*kernel)(Args...), dim3 grid, dim3 block, hipStream_t stream,
                   const std::type_identity_t<Args>&... args) {
-  void* pointers[] = {const_cast<Args*>(&args)...};
+  void* pointers[] = {static_cast<void*>(const_cast<Args*>(&args))...};
   return hipLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, pointers, 0, stream);
 }
 
