@@ -15,7 +15,9 @@ constexpr double kLinkEfficiency = 0.75;
 }  // namespace
 
 double achieved_bytes_per_second(const Link& link, double otherwise) {
-  if (link.mbps.value_or(0) == 0 || link.nominal) return otherwise;
+  if (link.mbps.value_or(0) == 0 || link.nominal) {
+    return link.kind == LinkKind::kPcie ? kHostLinkBytesPerSecond : otherwise;
+  }
   return kLinkEfficiency * 1e6 * static_cast<double>(link.mbps.value_or(0));
 }
 

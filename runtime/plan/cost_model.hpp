@@ -12,7 +12,7 @@ namespace ferry {
 // What a copy engine typically gets from pinned host memory over PCIe 5.
 inline constexpr double kHostLinkBytesPerSecond = 50e9;
 
-// What copies achieve on a link, or `otherwise` if its bandwidth is not known.
+// What copies achieve on a link, or `otherwise` if its bandwidth is not known and it is not PCIe.
 double achieved_bytes_per_second(const Link& link, double otherwise);
 
 // How a rank should drive the links that placement gave it.

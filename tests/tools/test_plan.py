@@ -46,7 +46,7 @@ def test_the_text_labels_the_estimate_and_gives_the_verdict(ferry):
     text = ferry.ok(*MI300X, "--route", "ring", "--rank", 3)
     assert "Rank 3, queue 0 on engine 10" in text
     assert "Estimate (a model, not a measurement)" in text
-    assert "the xgmi link from rank" in text
+    assert "(kind: xgmi), taken as 48 GB/s" in text
     assert text.endswith("Checker: ok, for every rank\n")
 
 

@@ -72,8 +72,8 @@ PlannedMachine plan_machine(const PlanOptions& options, int ranks) {
   const auto rate = [=, placements = machine.placements](int from, int to) {
     if (link || passive) return link.value_or(kHostLinkBytesPerSecond);
     const Link& between = placements[from][to].link;
-    const bool on_fabric = between.kind == LinkKind::kXgmi || between.kind == LinkKind::kNvlink;
-    return achieved_bytes_per_second(between, on_fabric ? fabric : kHostLinkBytesPerSecond);
+    return achieved_bytes_per_second(
+        between, between.kind == LinkKind::kUnknown ? kHostLinkBytesPerSecond : fabric);
   };
   machine.costs = {rate, chunk.value_or(figures.chunk_seconds), figures.round_seconds};
 

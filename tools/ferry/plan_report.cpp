@@ -86,9 +86,8 @@ std::string estimate_text(const PlanReport& report) {
   if (link_bound(estimate)) {
     const int from = estimate.last_sender;
     const LinkKind kind = report.machine.placements[from][estimate.rank].link.kind;
-    bound = fmt::format("the {}link from rank {} to rank {}, at {:.0f} GB/s",
-                        kind == LinkKind::kUnknown ? "" : fmt::format("{} ", to_string(kind)), from,
-                        estimate.rank,
+    bound = fmt::format("the link from rank {} to rank {} (kind: {}), taken as {:.0f} GB/s", from,
+                        estimate.rank, to_string(kind),
                         report.machine.costs.bytes_per_second(from, estimate.rank) / 1e9);
   }
   return fmt::format(

@@ -40,6 +40,11 @@ TEST(CostModel, QueuesRunSideBySideButARingDoesNot) {
   EXPECT_DOUBLE_EQ(estimate_with(2, 3, {.route = FERRY_ROUTE_RING, .k_slices = 1}).transfer, 30);
 }
 
+TEST(CostModel, PcieOfUnknownWidthIsNotTakenForTheFabric) {
+  EXPECT_DOUBLE_EQ(achieved_bytes_per_second({LinkKind::kPcie}, 340e9), 50e9);
+  EXPECT_DOUBLE_EQ(achieved_bytes_per_second({LinkKind::kNvlink}, 340e9), 340e9);
+}
+
 TEST(CostModel, AMeshGetsAQueueForEachPeerAndASwitchOne) {
   std::vector<Placement> placements(4);
   for (Placement& each : placements) each.link = {LinkKind::kXgmi, LinkPath::kDirect, 64000};
