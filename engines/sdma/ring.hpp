@@ -40,7 +40,8 @@ struct Ring {
   // The largest request that fits an empty ring wherever it starts, padding included.
   FERRY_HD constexpr uint64_t max_words() const { return bytes / 2 / sizeof(uint32_t); }
   FERRY_HD uint32_t* at(uint64_t position) const {
-    return words + (position & (bytes - 1)) / sizeof(uint32_t);
+    const uint64_t index = (position & (bytes - 1)) / sizeof(uint32_t);
+    return &words[index];
   }
 };
 

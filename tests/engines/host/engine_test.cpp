@@ -179,11 +179,11 @@ std::vector<uint8_t> race_two_copies(std::optional<uint64_t> seed) {
 
 TEST(Engine, HostileCopiesOverlapInAnOrderThatTheSeedFixes) {
   EXPECT_EQ(race_two_copies(std::nullopt), std::vector<uint8_t>(64, 2));
-  std::set<std::vector<uint8_t>> outcomes;
+  std::set<std::string> outcomes;
   for (uint64_t seed = 0; seed < 20; ++seed) {
     const auto target = race_two_copies(seed);
     EXPECT_EQ(target, race_two_copies(seed));
-    outcomes.insert(target);
+    outcomes.emplace(target.begin(), target.end());
   }
   EXPECT_GT(outcomes.size(), 10U);
 }
