@@ -169,6 +169,7 @@ class RocmDevice final : public Device {
     const DeviceScope scope(traits_.ordinal);
     check_stream(context_.gpu, hip(stream));
     check(launch_wait(context_.membership.watch, awaited, hip(stream)), "start a wait");
+    context_.log.acquire(hip(stream));
     context_.log.note_work(hip(stream));
   }
   void gemm(const GemmArgs& args, Stream stream) override {
@@ -189,6 +190,7 @@ class RocmDevice final : public Device {
       Launcher launcher(context_.membership.watch, hip(stream));
       for (Queue* queue : queues) static_cast<EngineQueue*>(queue)->join(launcher);
       launcher.flush();
+      if (!in_call_) context_.log.acquire(hip(stream));  // a call's copies land only in the heap
     });
   }
   bool commands_need_units() const override { return false; }

@@ -9,8 +9,11 @@ namespace {
 constexpr int kThreads = 1024;
 
 // The other waves keep their slots by waiting at the barrier.
-__global__ __launch_bounds__(kThreads) void filler_kernel(FillerFlags* flags, uint64_t most_ticks) {
+__global__ __launch_bounds__(kThreads) void filler_kernel(FillerFlags* flags, const uint32_t* word,
+                                                          uint64_t most_ticks) {
   if (threadIdx.x == 0) {
+    const uint32_t before = load_relaxed(word);
+    drain_stores();  // and loads
     store_relaxed(&flags->resident[blockIdx.x], 1U);
     const uint64_t start = now_ticks();
     while (load_relaxed(&flags->release) == 0) {
@@ -21,6 +24,7 @@ __global__ __launch_bounds__(kThreads) void filler_kernel(FillerFlags* flags, ui
       }
       __builtin_amdgcn_s_sleep(127);
     }
+    if (load_relaxed(word) == before) store_relaxed(&flags->stale, 1U);
   }
   sync_workgroup();
 }
@@ -33,8 +37,9 @@ hipError_t filler_groups_per_unit(int* groups) {
   return hipOccupancyMaxActiveBlocksPerMultiprocessor(groups, filler_kernel, kThreads, 0);
 }
 
-hipError_t launch_filler(FillerFlags* flags, int groups, uint64_t most_ticks, hipStream_t stream) {
-  return launch(filler_kernel, groups, kThreads, stream, flags, most_ticks);
+hipError_t launch_filler(FillerFlags* flags, const uint32_t* word, int groups, uint64_t most_ticks,
+                         hipStream_t stream) {
+  return launch(filler_kernel, groups, kThreads, stream, flags, word, most_ticks);
 }
 
 }  // namespace ferry::rocm

@@ -44,8 +44,8 @@ class HsaChain {
 
   // At least one byte: HSA never completes an empty copy.
   void copy(void* to, const void* from, size_t bytes);
-  // HSA has one call for rectangles. It is particular about alignment, and takes a host-facing
-  // engine of its own choice.
+  // HSA has one call for rectangles. It is particular about alignment, and always takes a
+  // host-facing engine, which must not drive an xGMI link.
   static bool is_rectangle(const Copy& copy);
   // Returns false, having done nothing, if HSA has no engine for it.
   bool copy_rectangle(const Copy& copy);

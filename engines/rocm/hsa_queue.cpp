@@ -71,6 +71,8 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     tested_ = true;
   }
 
+  bool copies_row_by_row() const override { return xgmi_; }
+
   // Copies by compute units wait in a hardware queue that ROCr needs for other things.
   void note_carrier(ferry_carrier carrier) override {
     ring_->on_engine = carrier == FERRY_CARRIER_ENGINE;
@@ -215,9 +217,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     if (!ring_->on_engine || !has_ring_to_itself()) return false;
     if (job.next == job.program->size()) return true;
     const Command& command = (*job.program)[job.next];
-    const auto* copy = std::get_if<Copy>(&command);
-    return copy != nullptr ? !HsaChain::is_rectangle(*copy)
-                           : std::holds_alternative<Signal>(command);
+    return std::holds_alternative<Copy>(command) || std::holds_alternative<Signal>(command);
   }
 
   bool step(Job& job, const Copy& copy) {
@@ -234,7 +234,8 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   // Returns false if it must go row by row.
   bool copy_at_once(const Copy& copy) {
     if (copy.width == 0 || copy.height == 0) return true;
-    if (!copy.contiguous()) return HsaChain::is_rectangle(copy) && chain_.copy_rectangle(copy);
+    if (!copy.contiguous())
+      return !xgmi_ && HsaChain::is_rectangle(copy) && chain_.copy_rectangle(copy);
     chain_.copy(copy.to, copy.from, copy.width * copy.height);
     return true;
   }

@@ -11,14 +11,15 @@
 namespace ferry::rocm {
 namespace {
 
-// HSA packs smaller allocations into blocks of this size, and shares only whole blocks.
+// HSA packs smaller allocations into blocks of this size, and shares only whole blocks. It hands a
+// freed one out again, though peers may still write to it, unless the allocation was larger.
 constexpr size_t kBlockBytes = size_t{2} << 20;
 
 class HipMemory final : public DeviceMemory {
  public:
   HipMemory(int ordinal, size_t bytes) : ordinal_(ordinal), imported_(false) {
     const DeviceScope scope(ordinal_);
-    const size_t whole = greater(round_up(bytes, kBlockBytes), greater(bytes, kBlockBytes));
+    const size_t whole = greater(round_up(bytes, kBlockBytes), greater(bytes, 2 * kBlockBytes));
     check(hipExtMallocWithFlags(&data_, whole, hipDeviceMallocUncached),
           fmt::format("allocate {} bytes on HIP device {}", bytes, ordinal_));
   }
@@ -28,7 +29,7 @@ class HipMemory final : public DeviceMemory {
     std::memcpy(&ipc, handle.bytes.data(), sizeof ipc);
     check(hipIpcOpenMemHandle(&data_, ipc, hipIpcMemLazyEnablePeerAccess),
           "map another process's GPU memory (all ranks need the same HSA_ENABLE_IPC_MODE_LEGACY, "
-          "and ROCR_VISIBLE_DEVICES must not hide a peer)");
+          "the same number of visible GPUs, and different process ids)");
   }
   HipMemory(const HipMemory&) = delete;
   HipMemory& operator=(const HipMemory&) = delete;

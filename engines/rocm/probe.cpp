@@ -22,11 +22,14 @@ class Filler {
     check(filler_groups_per_unit(&per_unit), "size the probe");
     groups_ = lesser(per_unit * context.gpu.units, FillerFlags::kMaxGroups);
     const auto ticks = static_cast<uint64_t>(limit.count() * context.gpu.ticks_per_second);
-    check(launch_filler(flags_.get(), groups_, ticks, stream_), "start the probe");
+    check(launch_filler(flags_.get(), context.probed_word.get(), groups_, ticks, stream_),
+          "start the probe");
   }
   Filler(const Filler&) = delete;
   Filler& operator=(const Filler&) = delete;
-  ~Filler() {
+  ~Filler() { release(); }
+
+  void release() {
     store_relaxed(&flags_->release, 1U);
     succeeded(hipStreamSynchronize(stream_));
   }
@@ -36,6 +39,7 @@ class Filler {
                        [](const uint32_t& flag) { return load_relaxed(&flag) != 0; });
   }
   bool expired() const { return load_relaxed(&flags_->expired) != 0; }
+  bool stale() const { return load_relaxed(&flags_->stale) != 0; }
 
  private:
   PoolPtr<FillerFlags> flags_;
@@ -53,7 +57,9 @@ void finish(const Context& context, const EngineQueue& queue) {
 }  // namespace
 
 ferry_carrier probe_carrier(Context& context, EngineQueue& queue, std::span<const Copy> copies) {
-  const std::vector<Command> commands(copies.begin(), copies.end());
+  if (!context.probed_word) context.probed_word = make_on_device<uint32_t>(context.gpu);
+  std::vector<Command> commands(copies.begin(), copies.end());
+  commands.emplace_back(Signal{context.probed_word.get(), 1});
   // The first run also lets ROCr create whatever it creates on demand.
   const auto start = std::chrono::steady_clock::now();
   queue.run_now(commands);
@@ -61,14 +67,20 @@ ferry_carrier probe_carrier(Context& context, EngineQueue& queue, std::span<cons
   const Seconds alone = std::chrono::steady_clock::now() - start;
   const Seconds grace = kLeastGrace + lesser(kGraceFactor * alone, kAnswerTime);
 
-  bool on_engine = false;
-  {
-    const Filler filler(context, 2 * (kFillTime + grace));
-    wait_for(kFillTime, [&] { return filler.resident(); });
-    queue.run_now(commands);
-    on_engine = queue.await_run(grace) && !filler.expired();
-  }
+  Filler filler(context, 2 * (kFillTime + grace));
+  const bool resident = wait_for(kFillTime, [&] { return filler.resident(); });
+  ++std::get<Signal>(commands.back()).value;
+  queue.run_now(commands);
+  const bool on_engine = queue.await_run(grace) && !filler.expired();
+  filler.release();
   finish(context, queue);
+  // Older drivers do not have a PCIe-attached gfx90a's engines invalidate its own L2 cache.
+  if (resident && on_engine && filler.stale()) {
+    fail(FERRY_ERROR_UNSUPPORTED,
+         "kernels on HIP device {} do not see what its copy engines write. Try an amdgpu driver "
+         "from after February 2025",
+         context.gpu.ordinal);
+  }
   const ferry_carrier carrier = on_engine ? FERRY_CARRIER_ENGINE : FERRY_CARRIER_CU;
   queue.note_carrier(carrier);
   return carrier;

@@ -24,7 +24,8 @@ struct Context {
   Gpu gpu;
   Membership membership{};
   StreamLog log;
-  OwnedStream setup_stream;  // for work that never waits for another rank
+  OwnedStream setup_stream;       // for work that never waits for another rank
+  PoolPtr<uint32_t> probed_word;  // in memory of the heap's kind
 
   bool poisoned() const { return load_relaxed(&membership.host_board->poison) != 0; }
   Seconds timeout() const {

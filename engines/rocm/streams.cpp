@@ -53,6 +53,7 @@ bool is_capturing(hipStream_t stream) {
 
 StreamLog::~StreamLog() {
   for (const Mark& mark : marks_) succeeded(hipEventDestroy(mark.event));
+  if (fence_ != nullptr) succeeded(hipEventDestroy(fence_));
 }
 
 void StreamLog::note_work(hipStream_t stream) { note(stream, false); }
@@ -89,6 +90,15 @@ void StreamLog::follow_last_call(hipStream_t stream) {
   if (last == marks_.end() || (last->stream == stream && last->thread == thread_of(stream))) return;
   if (is_capturing(stream)) return;
   check(hipStreamWaitEvent(stream, last->event, 0), "order this call after the previous one");
+}
+
+void StreamLog::acquire(hipStream_t stream) {
+  if (is_capturing(stream)) return;
+  const std::lock_guard lock(mutex_);
+  if (fence_ == nullptr) {
+    check(hipEventCreateWithFlags(&fence_, hipEventDisableTiming), "create an event");
+  }
+  check(hipEventRecord(fence_, stream), "record an event on the stream");
 }
 
 void StreamLog::wait() noexcept {

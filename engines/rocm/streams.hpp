@@ -43,6 +43,9 @@ class StreamLog {
   void note_call(hipStream_t stream);
   // Orders the stream after the latest noted call. A graph cannot depend on work outside it.
   void follow_last_call(hipStream_t stream);
+  // Has the command processor acquire from the system, as HIP does after its own copies. Unlike a
+  // kernel's acquire, that also drops the lines of ordinary device memory. A graph cannot hold it.
+  void acquire(hipStream_t stream);
   void wait() noexcept;
 
  private:
@@ -56,6 +59,7 @@ class StreamLog {
 
   std::mutex mutex_;
   std::list<Mark> marks_;  // the latest first
+  hipEvent_t fence_ = nullptr;
   bool captured_ = false;
 };
 

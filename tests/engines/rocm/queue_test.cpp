@@ -1,9 +1,11 @@
 // What the public API cannot ask of a queue or of the copy kernel.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 
 #include "engines/rocm/hsa_queue.hpp"
+#include "engines/rocm/probe.hpp"
 #include "engines/rocm/sdma_queue.hpp"
 #include "engines/rocm/status.hpp"
 #include "kernels/rocm/copy.hpp"
@@ -92,6 +94,41 @@ TEST_F(OnGpu, ForeignStreamsAreRefused) {
   EXPECT_THROW(check_stream(other, stream()), Error);
 }
 
+// A peer in another process may write to it after it has been freed.
+TEST_F(OnGpu, FreedHeapGoesBackToTheDriver) {
+  std::shared_ptr<DeviceMemory> heap = allocate_memory(context_.gpu, 1);
+  const std::byte* const freed = heap->data();
+  heap.reset();
+  EXPECT_EQ(msync(const_cast<std::byte*>(freed), 1, MS_ASYNC), -1) << "it is still mapped";
+}
+
+// Answers the host at once, and loses what it should write to device memory.
+class UnseenQueue final : public EngineQueue {
+ public:
+  explicit UnseenQueue(Context& context) : EngineQueue(context, kPeer, "unseen") {}
+
+ private:
+  QueueCounters* counters() const override { return nullptr; }
+  uint32_t finished() const override { return 0; }
+  std::optional<Gate> put_behind_gate(std::span<const Command>, uint32_t) override { return {}; }
+  void put_by_kernel(std::span<const Command>, const Turn&, Launcher&) override {}
+  bool put_now(std::span<const Command> commands) override {
+    const auto& answer = std::get<Signal>(commands.back());
+    store_relaxed(answer.word, answer.value);
+    return true;
+  }
+};
+
+TEST_F(OnGpu, ProbeRefusesEnginesWhoseWritesKernelsDoNotSee) {
+  UnseenQueue queue(context_);
+  try {
+    probe_carrier(context_, queue, {});
+    FAIL() << "the probe passed";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.status(), FERRY_ERROR_UNSUPPORTED) << error.what();
+  }
+}
+
 class RocmQueue : public OnGpu, public testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override {
@@ -136,6 +173,17 @@ TEST_P(RocmQueue, WaitHoldsTheQueueAndNotTheStream) {
   queue_.reset();
   EXPECT_EQ(words_->board.poison, 0U);
   EXPECT_EQ(fault_, "");
+}
+
+// HSA would give a whole rectangle to a host-facing engine.
+TEST_P(RocmQueue, RectanglesStayOnAnXgmiEngine) {
+  const bool by_rows = GetParam() == std::string("hsa") && context_.gpu.engines.xgmi > 0;
+  EXPECT_EQ(queue_->copies_row_by_row(), by_rows);
+  start({Copy{words_->to, words_->from, 8, 5, 16, 32}});
+  join();
+  for (size_t i = 0; i < 96; ++i) {
+    EXPECT_EQ(words_->to[i], i < 80 && i % 16 < 8 ? words_->from[i / 16 * 32 + i % 16] : 0) << i;
+  }
 }
 
 TEST_P(RocmQueue, StuckEngineIsNamedAndDestroyReturns) {
