@@ -5,10 +5,7 @@ add_executable(ferry-bench ag_gemm.cpp main.cpp options.cpp passive_world.cpp ro
 target_link_libraries(ferry-bench PRIVATE ferry ferry_tools_common benchmark::benchmark CLI11::CLI11)
 
 if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
-  # Without ferry_cuda_toolchain's driver library: the program must start where there is no driver.
-  ferry_add_library(ferry_bench_data SOURCES cuda/data.cu LINK CUDA::cudart_static)
-  target_compile_options(ferry_bench_data PRIVATE
-    $<TARGET_PROPERTY:ferry_cuda_toolchain,INTERFACE_COMPILE_OPTIONS>)
+  ferry_add_library(ferry_bench_data SOURCES cuda/data.cu LINK ferry_cuda_toolchain)
   target_sources(ferry-bench PRIVATE cuda/link.cpp cuda/link_case.cpp cuda/runtime.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_data CUDA::cublas)
 else()

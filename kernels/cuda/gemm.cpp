@@ -67,6 +67,19 @@ cudaError_t load(const Entry& entry) {
                               entry.shared_bytes);
 }
 
+// Null if the driver lacks it. It is looked up, so that a program with these kernels starts even
+// where there is no driver.
+auto* tensor_map_encoder() {
+  static void* const kFunction = [] {
+    constexpr unsigned kInterfaceVersion = 12000;
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, kInterfaceVersion,
+                                     cudaEnableDefault, nullptr);
+    return function;
+  }();
+  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(kFunction);
+}
+
 // A matrix that TMA loads in boxes of `box_rows`. It may be absent.
 struct Operand {
   const uint16_t* data;
@@ -85,11 +98,11 @@ struct Operand {
     const cuuint64_t pitch = static_cast<cuuint64_t>(ld) * sizeof(uint16_t);
     const cuuint32_t box[] = {kRowElements, static_cast<cuuint32_t>(box_rows)};
     const cuuint32_t steps[] = {1, 1};
-    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
-                                  const_cast<uint16_t*>(data), extents, &pitch, box, steps,
-                                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+    return tensor_map_encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
+                                const_cast<uint16_t*>(data), extents, &pitch, box, steps,
+                                CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
   }
 };
 
@@ -126,6 +139,7 @@ std::span<const GemmKernel> gemm_kernels() {
 }
 
 cudaError_t load_gemm_kernels() {
+  if (tensor_map_encoder() == nullptr) return cudaErrorSymbolNotFound;
   int device = 0;
   if (const cudaError_t error = current_device(device)) return error;
   for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {

@@ -19,7 +19,7 @@ struct Advice {
 constexpr Advice kAbsence = {
     "with an AMD GPU: install ROCm 6.3 or later and build again; join the group that owns /dev/kfd "
     "(usually render); give a container /dev/kfd and /dev/dri; check ROCR_VISIBLE_DEVICES",
-    "with a Hopper GPU: see that nvidia-smi lists it; install CUDA 12.3 or later and build again; "
+    "with a Hopper GPU: see that nvidia-smi lists it; install CUDA 12.5 or later and build again; "
     "start a container with --gpus all; check CUDA_VISIBLE_DEVICES",
     "install OpenBLAS (libopenblas-dev) and build again"};
 
@@ -39,8 +39,7 @@ constexpr Advice kWorld = {
 
 constexpr Advice kQueue = {
     "--set queue=hsa, which needs no user-mode queues; stop other jobs, which may hold the "
-    "engines' "
-    "queues; look in dmesg for amdgpu errors",
+    "engines' queues; look in dmesg for amdgpu errors",
     "stop other jobs on the GPUs; look in dmesg for Xid errors",
     "raise the limit on threads (ulimit -u)"};
 
