@@ -18,7 +18,7 @@ int attribute(CUdevice device, CUdevice_attribute name) {
 int count_devices() {
   int count = 0;
   if (const cudaError_t result = cudaGetDeviceCount(&count)) {
-    fail(FERRY_ERROR_UNSUPPORTED, "the cuda back end has no GPU: {}", cudaGetErrorString(result));
+    fail(FERRY_ERROR_UNSUPPORTED, "CUDA finds no GPU: {}", cudaGetErrorString(result));
   }
   return count;
 }
@@ -28,8 +28,7 @@ void require_hopper(CUdevice device, const std::string& name) {
   const int minor = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (major != 9 || minor != 0) {
     fail(FERRY_ERROR_UNSUPPORTED,
-         "the cuda back end needs a Hopper GPU (compute capability 9.0), and {} has {}.{}", name,
-         major, minor);
+         "it needs a Hopper GPU (compute capability 9.0), and {} has {}.{}", name, major, minor);
   }
   if (attribute(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) == 0) {
     fail(FERRY_ERROR_UNSUPPORTED, "the driver cannot share the memory of {} between ranks", name);
