@@ -62,8 +62,8 @@ class HostDevice final : public Device {
                 .queues = 2,
                 .link_bytes_per_second = 5e9,
                 .chunk_seconds = 5e-6} {
-    if (const auto seed = options.settings.take_number("hostile", 0, UINT64_MAX); seed > 0U) {
-      std::seed_seq mixed{sdma::low(*seed), sdma::high(*seed), sdma::low(options.rank)};
+    if (const uint64_t seed = options.settings.take_number("hostile", 0, UINT64_MAX).value_or(0)) {
+      std::seed_seq mixed{sdma::low(seed), sdma::high(seed), sdma::low(options.rank)};
       queue_seeds_.emplace(mixed);
     }
     mischief_.stall_after = options.settings.take_number("stall_after", 0, UINT64_MAX);

@@ -26,7 +26,7 @@ class Transfers {
   void dawdle();
 
  private:
-  uint64_t below(uint64_t bound) { return (*random_)() % bound; }
+  uint64_t below(uint64_t bound) { return random_ ? (*random_)() % bound : 0; }
   void scatter(const packet::Copy& copy, int cuts);
   void land_some();
   void land_until(size_t left);

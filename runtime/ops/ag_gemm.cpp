@@ -27,6 +27,7 @@ class AgGemm {
         device_(world.device),
         routes_(*world.routes),
         request_(request),
+        input_(request.a_location.value_or(Location{})),
         rank_(world.roster.rank),
         plan_(find_plan()),
         part_(plan_->ranks.front()) {
@@ -104,8 +105,7 @@ class AgGemm {
   void require_room_on_peers() const {
     const int64_t rows = std::ranges::max(request_.problem.m_counts);
     const int64_t bytes = ((rows - 1) * request_.a.ld + request_.problem.k) * kElementBytes;
-    const auto [memory, offset] = *request_.a_location;
-    if (rows > 0 && !world_.heap.allocator(memory).holds(offset, bytes)) {
+    if (rows > 0 && !world_.heap.allocator(input_.memory).holds(input_.offset, bytes)) {
       fail(FERRY_ERROR_INVALID_ARGUMENT,
            "the heap block of a is too small for the tallest shard, of {} rows", rows);
     }
@@ -121,7 +121,7 @@ class AgGemm {
       digest.add(problem.m_counts[rank], problem.n_counts[rank]);
     }
     if (pulls_from_heap()) {
-      digest.add(request_.a_location->memory, request_.a_location->offset, request_.a.ld);
+      digest.add(input_.memory, input_.offset, request_.a.ld);
     }
     return digest.folded();
   }
@@ -137,9 +137,8 @@ class AgGemm {
     if (place.buffer == Buffer::kGathered) return gathered(place.rank);
     if (place.rank == rank_) return request_.a;
     const auto counts = request_.problem.m_counts.begin();
-    return {
-        reinterpret_cast<uint16_t*>(world_.heap.device_address(*request_.a_location, place.rank)),
-        request_.a.ld, std::reduce(counts, counts + place.rank)};
+    return {reinterpret_cast<uint16_t*>(world_.heap.device_address(input_, place.rank)),
+            request_.a.ld, std::reduce(counts, counts + place.rank)};
   }
 
   void lower(const Step& step, int queue, std::vector<Command>& commands) const {
@@ -200,27 +199,26 @@ class AgGemm {
 
   // A rank that copies nothing itself reports the route on which it receives.
   ferry_carrier carrier() const {
-    const bool from_host = request_.a_location && request_.a_location->memory == FERRY_MEMORY_HOST;
-    const ferry_memory input = from_host ? FERRY_MEMORY_HOST : FERRY_MEMORY_DEVICE;
     ferry_carrier worst = FERRY_CARRIER_NONE;
     for (const std::vector<Step>& queue : part_.queues) {
       for (const Step& step : queue) {
         const auto* copy = std::get_if<CopyStep>(&step);
         if (copy == nullptr) continue;
         const ferry_memory memory =
-            copy->from.buffer == Buffer::kInput ? input : FERRY_MEMORY_DEVICE;
+            copy->from.buffer == Buffer::kInput ? input_.memory : FERRY_MEMORY_DEVICE;
         worst = std::max(worst, routes_.carrier(peer_of(*copy, rank_), memory));
       }
     }
     const auto sender = std::ranges::find_if(part_.senders, [](int who) { return who != kNobody; });
     if (worst != FERRY_CARRIER_NONE || sender == part_.senders.end()) return worst;
-    return routes_.carrier(*sender, input);
+    return routes_.carrier(*sender, input_.memory);
   }
 
   World& world_;
   Device& device_;
   const Routes& routes_;
   const AgGemmRequest& request_;
+  Location input_;  // of A, if it is in the heap; else it counts as device memory
   int rank_;
   std::shared_ptr<const Plan> plan_;
   const RankPlan& part_;

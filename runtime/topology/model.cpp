@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
+
+#include "runtime/topology/text.hpp"
 
 namespace ferry {
 
@@ -14,10 +15,18 @@ std::string to_string(const PciAddress& address) {
 
 std::optional<PciAddress> parse_pci_address(std::string_view text) {
   PciAddress address;
-  char extra = 0;
-  const int fields = std::sscanf(std::string(text).c_str(), "%8x:%2x:%2x.%1x%c", &address.domain,
-                                 &address.bus, &address.device, &address.function, &extra);
-  return fields == 4 ? std::optional(address) : std::nullopt;
+  // Takes hexadecimal digits up to the separator, which is not there after the last field.
+  const auto take = [&](uint32_t& field, size_t most_digits, char separator) {
+    const size_t digits = separator != '\0' ? text.find(separator) : text.size();
+    if (digits > most_digits) return false;
+    const std::optional<uint32_t> value = parse_number<uint32_t>(text.substr(0, digits), 16);
+    text.remove_prefix(std::min(digits + 1, text.size()));
+    field = value.value_or(0);
+    return value.has_value();
+  };
+  const bool whole = take(address.domain, 8, ':') && take(address.bus, 2, ':') &&
+                     take(address.device, 2, '.') && take(address.function, 1, '\0');
+  return whole ? std::optional(address) : std::nullopt;
 }
 
 std::string_view to_string(GpuVendor vendor) {

@@ -27,8 +27,9 @@ std::vector<std::string_view> split_words(std::string_view text);
 template <typename T>
 std::optional<T> parse_number(std::string_view text, int base = 10) {
   T value{};
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, value, base);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto result = std::from_chars(begin, end, value, base);
   return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
 }
 

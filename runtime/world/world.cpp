@@ -46,7 +46,9 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
              device.traits().ticks_per_second),
       heap(meeting, roster, device, options, first_round) {
   const auto queue_count = settings.take_number("queues", 1, kMaxRanks).value_or(0);
-  if (settings.take_number("trace", 0, 1).value_or(0) != 0) tracer.emplace(device);
+  if (settings.take_number("trace", 0, 1).value_or(0) != 0) {
+    tracer = std::make_unique<Tracer>(device);
+  }
   settings.require_all_taken(opened.backend);
   faults.set_timeout(or_default(options.timeout_ms));
 
@@ -58,7 +60,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
          if (address.pci.known()) bind_thread_near(address);
        }});
   // This ends with a barrier, so no rank says hello before every control block is ready.
-  routes.emplace(meeting, roster, device, heap, static_cast<int>(queue_count));
+  routes = std::make_unique<Routes>(meeting, roster, device, heap, static_cast<int>(queue_count));
   faults.check();
 
   hub = std::move(meeting);

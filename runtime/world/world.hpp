@@ -7,7 +7,6 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "runtime/ops/plan_cache.hpp"
 #include "runtime/ops/tracer.hpp"
@@ -75,8 +74,8 @@ struct ferry_world {
   ferry::Roster roster;
   ferry::Faults faults;
   ferry::Heap heap;
-  std::optional<ferry::Tracer> tracer;
-  std::optional<ferry::Routes> routes;
+  std::unique_ptr<ferry::Tracer> tracer;  // with the setting trace=1
+  std::unique_ptr<ferry::Routes> routes;
   std::list<ferry_queue> queues;
 
   std::mutex mutex;

@@ -69,7 +69,7 @@ FERRY_SCENARIO(World, SurvivesBadArguments, .threads = {2}, .small_threads = {2}
     if (rank.index() == 0) {
       expect_error(ferry_ag_gemm(world.get(), nullptr, world.stream()), kInvalid, "args");
       refuse("size", [](auto& a, auto&) { a.size = 0; });
-      refuse("size", [](auto& a, auto&) { a.size = sizeof &a; });
+      refuse("size", [](auto& a, auto&) { a.size = sizeof(void*); });
       refuse("c overlaps a", [](auto& a, auto&) { a.a = a.c; });
       refuse("c overlaps b", [](auto& a, auto&) { a.b = static_cast<char*>(a.c) + 2; });
       refuse("gathered_a overlaps a",

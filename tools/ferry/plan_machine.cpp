@@ -1,6 +1,7 @@
 #include "tools/ferry/plan_machine.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/plan/gpu_figures.hpp"
 #include "runtime/topology/machine.hpp"
@@ -12,7 +13,7 @@ namespace {
 std::optional<double> scaled(std::optional<double> value, double scale, const char* name) {
   constexpr double kLeast = 1e-3, kMost = 1e6;
   if (!value) return std::nullopt;
-  if (!(*value >= kLeast && *value <= kMost)) {
+  if (std::isnan(*value) || *value < kLeast || *value > kMost) {
     fail_usage("{} is {}; it must be from {} to {}", name, *value, kLeast, kMost);
   }
   return *value * scale;

@@ -41,7 +41,7 @@ INSTANTIATE_TEST_SUITE_P(, EngineTest, testing::Bool(),
                          [](const auto& mode) { return mode.param ? "hostile" : "plain"; });
 
 TEST_P(EngineTest, CopiesAnyRectangleAndNothingElse) {
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): failures repeat
   const auto source = test::random_bytes(2048, 3);
   for (int i = 0; i < 1000; ++i) {
     const size_t unit = 1 << random() % 5;

@@ -91,7 +91,7 @@ TEST(Split, GigabyteCopiesAreCut) {
 }
 
 TEST(Split, AnyCopyIsCoveredExactly) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): failures repeat
   // Sizes crowd round the limits, in every element size.
   const auto size = [&]() -> uint64_t {
     const uint64_t limits[] = {2, 64, 1 << 14, 1 << 19, kMaxLinearBytes};

@@ -36,7 +36,7 @@ void expect_gpus(const Topology& topology, uint32_t device_id, uint64_t pcie_mbp
 
 Link unknown_link(size_t /*from*/, size_t /*to*/) { return {}; }
 
-const std::vector<uint32_t> kMi300xBuses = {0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5};
+constexpr std::array<uint32_t, 8> kMi300xBuses = {0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5};
 
 class Captures : public testing::Test {
  protected:
@@ -52,6 +52,7 @@ class Captures : public testing::Test {
   std::filesystem::path unpack(std::string_view name) const {
     setenv("ARCHIVE", fmt::format("{}/kfd/{}.tar.gz", FERRY_CAPTURES, name).c_str(), 1);
     setenv("FOLDER", folder_.path().c_str(), 1);
+    // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed, and paths are variables.
     EXPECT_EQ(std::system(R"(tar -xzf "$ARCHIVE" -C "$FOLDER")"), 0);
     return folder_.path() / name;
   }
@@ -71,7 +72,8 @@ TEST_F(Captures, Mi250x) {
 
 TEST_F(Captures, Mi300xPciOnly) {
   const Topology topology = from_xml("amd-mi300x-8gpu-supermicro");
-  expect_gpus(topology, 0x74a1, 63015, kMi300xBuses, {0, 0, 0, 0, 1, 1, 1, 1});
+  expect_gpus(topology, 0x74a1, 63015, {kMi300xBuses.begin(), kMi300xBuses.end()},
+              {0, 0, 0, 0, 1, 1, 1, 1});
   expect_links(topology, unknown_link);
 }
 
