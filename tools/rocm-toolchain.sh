@@ -78,7 +78,8 @@ install_runtimes() {
     die "micromamba, mamba or conda is needed to fetch the ROCm runtimes; install one"
   [[ -d $prefix/conda-meta ]] && verb=install
   say "installing ${runtimes[*]}"
-  "$client" "$verb" -y -q -p "$prefix" --override-channels -c conda-forge "${runtimes[@]}"
+  "$client" "$verb" -y -q -p "$prefix" --override-channels -c conda-forge "${runtimes[@]}" ||
+    die "${client##*/} could not install them; see that it can reach conda-forge"
 }
 
 install_headers() {
