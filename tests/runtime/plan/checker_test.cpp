@@ -66,7 +66,8 @@ TEST_F(Checker, RejectsASignalOutOfRange) {
 
 TEST_F(Checker, RejectsACycleOfWaits) {
   // Each rank's first send now awaits the first chunk that the next rank sends.
-  for (int rank = 0; rank < 3; ++rank) queue(rank).insert(queue(rank).begin() + 1, WaitStep{0});
+  const Step wait = WaitStep{0};
+  for (int rank = 0; rank < 3; ++rank) queue(rank).insert(queue(rank).begin() + 1, wait);
   expect_flaw("cycle");
 }
 
