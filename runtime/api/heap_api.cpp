@@ -1,5 +1,6 @@
 // The C entry points for what is allocated symmetrically: heap blocks and signals.
 #include "runtime/api/guard.hpp"
+#include "runtime/in_range.hpp"
 #include "runtime/world/world.hpp"
 
 using namespace ferry;
@@ -100,11 +101,7 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
   return guard([&] {
     const std::lock_guard lock(required(world, "world").mutex);
     required(signals, "signals") = nullptr;
-    if (count < 1 || count > FERRY_MAX_SIGNALS) {
-      fail(FERRY_ERROR_INVALID_ARGUMENT, "count is {}; it must be from 1 to {}", count,
-           FERRY_MAX_SIGNALS);
-    }
-    const auto words = static_cast<size_t>(count);
+    const auto words = in_range<size_t>(count, 1, FERRY_MAX_SIGNALS, "count");
     const size_t first = world->signal_words.find_room(words).value_or(Claim::kNoRoom);
     require_agreement(*world, HubStep::kCreateSignals, {words, first, 0}, "ferry_signals_create");
     if (first == Claim::kNoRoom) {

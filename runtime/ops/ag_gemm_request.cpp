@@ -3,19 +3,12 @@
 #include <numeric>
 #include <tuple>
 
+#include "runtime/in_range.hpp"
+
 namespace ferry {
 namespace {
 
 constexpr int64_t kLargestLd = int64_t{2} * FERRY_MAX_DIMENSION;
-
-template <typename Enum>
-Enum checked_enum(int32_t value, Enum last, const char* name) {
-  if (value < 0 || value > last) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be from 0 to {}", name, value,
-         static_cast<int>(last));
-  }
-  return static_cast<Enum>(value);
-}
 
 Matrix read_matrix(const World& world, const void* pointer, int64_t rows, int64_t columns,
                    int64_t ld, const char* name, const char* ld_name) {

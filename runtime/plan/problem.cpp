@@ -2,20 +2,9 @@
 
 #include <algorithm>
 
-#include "engines/error.hpp"
+#include "runtime/in_range.hpp"
 
 namespace ferry {
-namespace {
-
-int64_t in_range(int64_t value, int64_t most, const char* name) {
-  if (value < 0 || value > most) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be from 0 to {}", name, value, most);
-  }
-  return value;
-}
-
-}  // namespace
-
 Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
                  const std::vector<GemmKernel>& kernels, int units) {
   const GemmKernel& best = *std::ranges::max_element(
@@ -25,23 +14,20 @@ Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
 }
 
 Tuning read_tuning(const ferry_tuning& tuning) {
-  const auto small = [](int32_t value, int32_t most, const char* name) {
-    return static_cast<int>(in_range(value, most, name));
-  };
   if ((tuning.tile_m == 0) != (tuning.tile_n == 0)) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "tile_m and tile_n must be given together");
   }
-  return {static_cast<ferry_direction>(small(tuning.direction, FERRY_DIRECTION_PULL, "direction")),
-          static_cast<ferry_route>(small(tuning.route, FERRY_ROUTE_RING, "route")),
-          in_range(tuning.chunk_bytes, INT64_MAX, "chunk_bytes"),
-          small(tuning.k_slices, INT32_MAX, "k_slices"),
-          small(tuning.tile_m, INT32_MAX, "tile_m"),
-          small(tuning.tile_n, INT32_MAX, "tile_n"),
-          small(tuning.group_m, INT32_MAX, "group_m")};
+  return {checked_enum(tuning.direction, FERRY_DIRECTION_PULL, "direction"),
+          checked_enum(tuning.route, FERRY_ROUTE_RING, "route"),
+          in_range<int64_t>(tuning.chunk_bytes, 0, INT64_MAX, "chunk_bytes"),
+          in_range<int>(tuning.k_slices, 0, INT32_MAX, "k_slices"),
+          in_range<int>(tuning.tile_m, 0, INT32_MAX, "tile_m"),
+          in_range<int>(tuning.tile_n, 0, INT32_MAX, "tile_n"),
+          in_range<int>(tuning.group_m, 0, INT32_MAX, "group_m")};
 }
 
 int32_t checked_dimension(int64_t value, const char* name) {
-  return static_cast<int32_t>(in_range(value, FERRY_MAX_DIMENSION, name));
+  return in_range<int32_t>(value, 0, FERRY_MAX_DIMENSION, name);
 }
 
 int64_t even_share(int64_t total, int ranks, int rank) {

@@ -1,5 +1,6 @@
 #include "runtime/world/world.hpp"
 
+#include "runtime/in_range.hpp"
 #include "runtime/topology/binding.hpp"
 
 using namespace ferry;
@@ -16,14 +17,8 @@ const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
 }  // namespace
 
 std::unique_ptr<World> ferry_world::create(const ferry_world_options& options) {
-  if (options.ranks < 1 || options.ranks > kMaxRanks) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "ranks is {}; it must be from 1 to {}", options.ranks,
-         kMaxRanks);
-  }
-  if (options.rank < 0 || options.rank >= options.ranks) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "rank is {}; it must be from 0 to {}", options.rank,
-         options.ranks - 1);
-  }
+  in_range<int>(options.ranks, 1, kMaxRanks, "ranks");
+  in_range<int>(options.rank, 0, options.ranks - 1, "rank");
   // The ranks meet first, so that whatever else goes wrong on one of them, all learn the cause.
   Hub hub;
   if (options.ranks > 1 && options.passive_peers == 0) {
@@ -70,11 +65,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
 ferry_world::~ferry_world() { device.drain(); }
 
 int ferry_world::checked_rank(int32_t rank, const char* name) const {
-  if (rank < 0 || rank >= roster.ranks()) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be from 0 to {}", name, rank,
-         roster.ranks() - 1);
-  }
-  return rank;
+  return in_range<int>(rank, 0, roster.ranks() - 1, name);
 }
 
 void ferry_world::set_timeout(uint32_t milliseconds) {
