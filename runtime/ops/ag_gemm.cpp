@@ -1,7 +1,5 @@
 #include "runtime/ops/ag_gemm.hpp"
 
-#include <numeric>
-
 #include "runtime/digest.hpp"
 #include "runtime/ops/round.hpp"
 
@@ -136,9 +134,8 @@ class AgGemm {
   Matrix matrix_at(const Place& place) const {
     if (place.buffer == Buffer::kGathered) return gathered(place.rank);
     if (place.rank == rank_) return request_.a;
-    const auto counts = request_.problem.m_counts.begin();
     return {reinterpret_cast<uint16_t*>(world_.heap.device_address(input_, place.rank)),
-            request_.a.ld, std::reduce(counts, counts + place.rank)};
+            request_.a.ld, request_.problem.first_row(place.rank)};
   }
 
   void lower(const Step& step, int queue, std::vector<Command>& commands) const {

@@ -1,6 +1,5 @@
 #include "runtime/ops/ag_gemm_request.hpp"
 
-#include <numeric>
 #include <tuple>
 
 #include "runtime/in_range.hpp"
@@ -104,7 +103,7 @@ AgGemmRequest read_request(const World& world, const ferry_ag_gemm_args& args,
   const int64_t n = problem.n_counts[rank];
   const bool nk = problem.b_layout == FERRY_LAYOUT_NK;
   request.a = read_matrix(world, args.a, problem.m_counts[rank], args.k, args.lda, "a", "lda");
-  request.a.first_row = std::reduce(problem.m_counts.begin(), problem.m_counts.begin() + rank);
+  request.a.first_row = problem.first_row(rank);
   request.b = read_matrix(world, args.b, nk ? n : args.k, nk ? args.k : n, args.ldb, "b", "ldb");
   request.c = read_matrix(world, args.c, args.m, n, args.ldc, "c", "ldc");
   if (args.bias != nullptr) request.bias = read_matrix(world, args.bias, 1, n, n, "bias", "n");

@@ -4,7 +4,7 @@
 #include <array>
 #include <compare>
 #include <cstdint>
-#include <optional>
+#include <numeric>
 #include <vector>
 
 #include "kernels/common/gemm.hpp"
@@ -68,6 +68,9 @@ struct AgGemmProblem {
 
   auto operator<=>(const AgGemmProblem&) const = default;
   int ranks() const { return static_cast<int>(m_counts.size()); }
+  int32_t first_row(int owner) const {
+    return std::reduce(m_counts.begin(), m_counts.begin() + owner);
+  }
 };
 
 // Refuses a negative dimension, or one past the limit.
