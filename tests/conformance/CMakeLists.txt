@@ -25,7 +25,5 @@ function(ferry_add_conformance backend)
 endfunction()
 
 foreach(backend IN LISTS FERRY_BACKENDS)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${backend}/CMakeLists.txt)
-    add_subdirectory(${backend})
-  endif()
+  add_subdirectory(${backend})
 endforeach()

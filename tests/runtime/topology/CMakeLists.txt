@@ -12,7 +12,5 @@ target_compile_definitions(topology_test PRIVATE
   FERRY_FAKE_NVML="$<TARGET_FILE:fake_nvml>"
   FERRY_CAPTURES="${PROJECT_SOURCE_DIR}/../shared/topologies")
 
-if(TARGET ferry)
-  ferry_add_test(topology_api_test SOURCES api_test.cpp api_from_c.c LINK ferry ferry_topology)
-  set_target_properties(topology_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
-endif()
+ferry_add_test(topology_api_test SOURCES api_test.cpp api_from_c.c LINK ferry ferry_topology)
+set_target_properties(topology_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
