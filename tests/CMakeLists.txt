@@ -2,6 +2,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 include(FerryPytest)
 
+# Tests spend their time in the library, and take twice as long to compile at -O3.
+add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+
 add_subdirectory(engines/sdma)
 foreach(backend IN ITEMS host rocm)
   if(backend IN_LIST FERRY_BACKENDS)
