@@ -6,7 +6,8 @@ ferry_add_library(ferry_bench_common
   LINK ferry ferry_tools_common benchmark::benchmark)
 
 add_executable(ferry-bench
-  collectives.cpp gemm.cpp main.cpp options.cpp passive_gemm.cpp thread_ranks.cpp)
+  cases.cpp collectives.cpp gemm.cpp main.cpp options.cpp passive_gemm.cpp summary.cpp
+  thread_ranks.cpp)
 target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11)
 
 if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
@@ -14,8 +15,8 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     SOURCES cuda/data.cu cuda/global_reduce.cu cuda/runtime.cpp cuda/timing.cu cuda/trips.cu
     LINK ferry_cuda_toolchain)
   target_sources(ferry-bench PRIVATE
-    cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp cuda/link.cpp cuda/link_case.cpp
-    cuda/round_trip.cpp cuda/rows.cpp cuda/stopwatch.cpp)
+    cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp cuda/link.cpp
+    cuda/link_case.cpp cuda/product.cpp cuda/round_trip.cpp cuda/rows.cpp cuda/stopwatch.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
 else()
   target_sources(ferry-bench PRIVATE no_cuda.cpp)
@@ -45,7 +46,7 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
   add_bench_test(CollectivesAreRight "^collective/" ${on_host} --ranks 3 --bytes 2,1000001)
   add_bench_test(EveryFormIsRight "^decode/" ${on_host})
   add_bench_test(GpuRowsAreRight
-                 "^global-reduce|^(link|gather|round-trip)/(.*small|alone|triggered|proxy|iter)"
+                 "^global-reduce|^(link|gemm|gather|round-trip)/(.*small|alone|triggered|proxy|iter)"
                  ferry-bench --shard-bytes 1M --case small:3:1000:1536:512
                  --case small:3:1000:1536:520:ag-gemm-k --case small:3:1000:1536:512:gemm-ag)
   set_tests_properties(Bench.GpuRowsAreRight PROPERTIES

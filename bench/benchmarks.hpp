@@ -15,7 +15,8 @@ void add_collective_rows(const Options& options);
 void add_cuda_rows(const Options& options);
 
 inline void skip_cuda_rows(const std::string& reason) {
-  for (const char* name : {"link", "gather", "round-trip", "global-reduce"}) {
+  for (const char* name :
+       {"link", "gemm", "auto", "call", "gather", "round-trip", "global-reduce"}) {
     add_skipped_row(name, reason);
   }
 }

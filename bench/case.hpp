@@ -4,6 +4,7 @@
 #include <ferry/ferry.h>
 
 #include <string>
+#include <vector>
 
 namespace ferry::bench {
 
@@ -19,6 +20,9 @@ struct Case {
   int64_t m, n, k;  // global
   ferry_gemm_operation operation = FERRY_AG_GEMM;
 
+  bool operator==(const Case&) const = default;
+
+  Case with_m(int64_t rows) const { return {name, ranks, rows, n, k, operation}; }
   ferry_dtype dtype() const { return operation == FERRY_AG_GEMM ? FERRY_BF16 : FERRY_F16; }
   bool sends_c() const { return operation == FERRY_GEMM_AG; }  // or else it fetches A
 
@@ -39,5 +43,9 @@ struct Case {
   }
   int64_t lda() const { return shard_of(0).columns; }  // on every rank
 };
+
+std::vector<Case> link_cases();
+std::vector<Case> other_gemm_cases();  // more layers, and M from 256 to 32768
+std::vector<Case> auto_cases();        // a few layers at each power of two up to M = 8192
 
 }  // namespace ferry::bench

@@ -11,31 +11,6 @@
 namespace ferry::bench {
 namespace {
 
-// Tensor-parallel layers of published models. Of the last two operations, each has one layer at
-// three heights, and two whose copies take about as long as their GEMM on a Hopper GPU with PCIe 5.
-std::vector<Case> built_in_cases() {
-  return {{"llama-405b-up", 8, 8192, 106496, 16384},
-          {"llama-405b-up-short", 8, 1024, 106496, 16384},
-          {"llama-70b-up", 8, 8192, 57344, 8192},
-          {"llama-70b-qkv", 8, 8192, 10240, 8192},
-          {"gpt3-up", 8, 4096, 49152, 12288},
-          {"llama-70b-up-tp4", 4, 2048, 57344, 8192},
-          {"llama-8b-up-tp2", 2, 4096, 28672, 4096},
-          {"llama-70b-qkv-tp2", 2, 8192, 10240, 8192},
-
-          {"m1024", 8, 1024, 3584, 8192, FERRY_AG_GEMM_K},
-          {"m4096", 8, 4096, 3584, 8192, FERRY_AG_GEMM_K},
-          {"m16384", 8, 16384, 3584, 8192, FERRY_AG_GEMM_K},
-          {"gpt3-out", 8, 4096, 12288, 12288, FERRY_AG_GEMM_K},
-          {"deepseek-v3-out-tp2", 2, 4096, 7168, 16384, FERRY_AG_GEMM_K},
-
-          {"m1024", 8, 8 * 1024, 3584, 8192, FERRY_GEMM_AG},
-          {"m4096", 8, 8 * 4096, 3584, 8192, FERRY_GEMM_AG},
-          {"m16384", 8, 8 * 16384, 3584, 8192, FERRY_GEMM_AG},
-          {"llama-8b-down-tp2", 2, 2 * 8192, 4096, 14336, FERRY_GEMM_AG},
-          {"llama-70b-down-tp3", 3, 3 * 4096, 8192, 28672, FERRY_GEMM_AG}};
-}
-
 // N if there is no such name.
 template <size_t N>
 int value_of(const Names<N>& names, std::string_view name) {
@@ -158,7 +133,7 @@ void set_variants(Options& options, Sweeps sweeps) {
 }  // namespace
 
 Options parse_options(int argc, char** argv) {
-  Options options{.cases = built_in_cases()};
+  Options options{.cases = link_cases()};
   Sweeps sweeps;
   std::vector<std::string> cases;
   std::string dtype(kDtypes[options.dtype]);
@@ -175,7 +150,10 @@ Options parse_options(int argc, char** argv) {
       "  collective/                  each collective at each size, among thread ranks\n"
       "  decode/                      a 28 KiB all-reduce among 8 thread ranks\n"
       "Rows on a Hopper GPU, with passive peers:\n"
-      "  link/                        fused GEMMs, against bare copies and cuBLAS\n"
+      "  link/                        fused GEMMs, against their floors and their peers\n"
+      "  gemm/                        the polling GEMM with its signals set, against cuBLAS\n"
+      "  auto/                        AG-GEMM from M = 8 up, against copies and then cuBLAS\n"
+      "  call/                        what an eager call and its planning cost the CPU\n"
       "  gather/                      all-gather, against bare copies and beside cuBLAS\n"
       "  round-trip/                  from a kernel through a copy, against bare driver calls");
   app.add_option("--backend", options.backend,

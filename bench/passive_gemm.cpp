@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace ferry::bench {
-namespace {
 
 ferry_gemm_args bare_args(const Case& shape) {
   return {.size = sizeof(ferry_gemm_args),
@@ -22,13 +21,15 @@ size_t workspace_for(const Case& shape) {
   return bytes;
 }
 
+namespace {
+
 // Rank 0's shard is the largest.
 size_t block_elements(const Case& shape) {
   return shape.sends_c() ? shape.m * shape.n : shape.shard_of(0).rows * shape.lda();
 }
 
-size_t heap_bytes(const Case& shape) {
-  return (shape.sends_c() ? 1 : kVersions) * heap_for(block_elements(shape) * sizeof(uint16_t));
+size_t heap_bytes(const Case& shape, int versions) {
+  return (shape.sends_c() ? 1 : versions) * heap_for(block_elements(shape) * sizeof(uint16_t));
 }
 
 bool issued_by_kernel(const Variant& variant) {
@@ -38,23 +39,32 @@ bool issued_by_kernel(const Variant& variant) {
 }  // namespace
 
 PassiveGemm::PassiveGemm(const Case& shape, const Options& options, const std::string& backend,
-                         const std::string& settings, size_t spare_bytes)
+                         const std::string& settings, size_t spare_bytes, int versions)
     : shape_(shape),
       workspace_bytes_(workspace_for(shape)),
+      block_elements_(block_elements(shape)),
       world_({.ranks = shape.ranks,
               .backend = backend.c_str(),
               .timeout_ms = options.timeout_ms,
-              .device_heap_bytes = heap_bytes(shape) + spare_bytes,
+              .device_heap_bytes = heap_bytes(shape, versions) + spare_bytes,
               .workspace_bytes = workspace_bytes_,
               .settings = settings.c_str(),
               .passive_peers = 1,
               .kernel_queues =
                   std::ranges::any_of(options.variants_of(shape.operation), issued_by_kernel)}) {
   if (shape.sends_c()) {
-    c_ = world_.allocate<uint16_t>(block_elements(shape));
+    c_ = world_.allocate<uint16_t>(block_elements_);
   } else {
-    for (uint16_t*& block : shards_) block = world_.allocate<uint16_t>(block_elements(shape));
+    for (int v = 0; v < versions; ++v) shards_[v] = world_.allocate<uint16_t>(block_elements_);
   }
+}
+
+bool PassiveGemm::reshape(const Case& shape) {
+  const bool fits = shape.operation == shape_.operation && shape.ranks == shape_.ranks &&
+                    block_elements(shape) <= block_elements_ &&
+                    workspace_for(shape) <= workspace_bytes_;
+  if (fits) shape_ = shape;
+  return fits;
 }
 
 ferry_gemm_args PassiveGemm::args(int version, const void* own_a, const void* b, void* own_c,

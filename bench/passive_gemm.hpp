@@ -9,15 +9,21 @@
 
 namespace ferry::bench {
 
+// With the operation, the sizes and the type alone.
+ferry_gemm_args bare_args(const Case& shape);
+size_t workspace_for(const Case& shape);
+
 class PassiveGemm {
  public:
   // The world serves every variant of the case that has these settings. `spare_bytes` of its heap
   // are left free.
   PassiveGemm(const Case& shape, const Options& options, const std::string& backend,
-              const std::string& settings, size_t spare_bytes = 0);
+              const std::string& settings, size_t spare_bytes = 0, int versions = kVersions);
+
+  // Turns to another case of the same operation and ranks. False if that does not fit.
+  bool reshape(const Case& shape);
 
   const World& world() const { return world_; }
-  size_t workspace_bytes() const { return workspace_bytes_; }
 
   // If the case fetches A.
   uint16_t* shard(int version, int rank) const { return world_.on_rank(rank, shards_[version]); }
@@ -30,7 +36,7 @@ class PassiveGemm {
 
  private:
   Case shape_;
-  size_t workspace_bytes_;
+  size_t workspace_bytes_, block_elements_;
   World world_;
   std::array<uint16_t*, kVersions> shards_{};
   uint16_t* c_ = nullptr;

@@ -44,6 +44,33 @@ void repeat(const Effort& effort, int least, const std::function<void()>& turn) 
   }
 }
 
+// The turns are the rows of a balanced Latin square, which are then walked backwards.
+Standings compete(const Effort& effort, const std::vector<Entrant>& entrants) {
+  const size_t count = entrants.size();
+  size_t turn = 0;
+  return take_turns<Standings>(effort, [&](Standings& into) {
+    for (size_t step = 0; step < count; ++step) {
+      const size_t place = turn / count % 2 == 0 ? step : count - 1 - step;
+      const size_t shift = place % 2 == 1 ? (place + 1) / 2 : count - place / 2;
+      const Entrant& entrant = entrants[(turn + shift) % count];
+      into[entrant.name].add(entrant.time());
+    }
+    ++turn;
+  });
+}
+
+double report(benchmark::State& state, const Standings& standings, const std::string& own) {
+  for (const auto& [name, samples] : standings) {
+    if (name == own) continue;
+    state.counters[name + "_us"] = samples.median();
+    state.counters[name + "_spread_pct"] = samples.spread();
+  }
+  const Samples& samples = standings.at(own);
+  state.counters["spread_pct"] = samples.spread();
+  state.counters["samples"] = static_cast<double>(samples.size());
+  return samples.median();
+}
+
 void add_row(const std::string& name, std::function<double(benchmark::State&)> measure,
              const std::string& group) {
   benchmark::RegisterBenchmark(name.c_str(),

@@ -4,6 +4,7 @@
 #include <benchmark/benchmark.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@ class Samples {
   void add(double microseconds);
   size_t size() const { return sorted_.size(); }
   double median() const { return quantile(0.5); }
+  double most() const { return quantile(1); }
   // Between the first and third quartiles, as a percentage of the median.
   double spread() const { return 100 * (quantile(0.75) - quantile(0.25)) / median(); }
 
@@ -46,6 +48,19 @@ Result take_turns(const Effort& effort, Turn turn) {
   repeat(effort, 3, [&] { turn(result); });
   return result;
 }
+
+struct Entrant {
+  std::string name;
+  std::function<double()> time;  // of one run, in microseconds; throws if its result is wrong
+};
+
+using Standings = std::map<std::string, Samples>;
+
+// Takes turns in changing orders, so that each entrant follows each other one equally often.
+Standings compete(const Effort& effort, const std::vector<Entrant>& entrants);
+
+// Sets NAME_us and NAME_spread_pct for all but `own`, the row's subject, whose time it returns.
+double report(benchmark::State& state, const Standings& standings, const std::string& own);
 
 // `measure` sets the counters and returns the row's time in microseconds. If it throws, the row
 // reports the error and the others still run. Adjacent rows of one `group` share a set-up.

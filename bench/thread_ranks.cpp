@@ -11,11 +11,11 @@
 
 namespace ferry::bench {
 
-ThreadRanks::ThreadRanks(ferry_world_options options) : worlds_(options.ranks) {
+ThreadRanks::ThreadRanks(ferry_world_options options, int device) : worlds_(options.ranks) {
   static int worlds = 0;
   const std::string rendezvous = fmt::format("ferry-bench-{}-{}", getpid(), worlds++);
   options.rendezvous = rendezvous.c_str();
-  options.device = FERRY_DEVICE_BY_RANK;
+  options.device = device;
   each([&](int rank) {
     ferry_world_options own = options;
     own.rank = rank;

@@ -1,112 +1,152 @@
-// The rows of the link benchmark. The floor is the longer of the bare copies and cuBLAS alone.
+// The rows whose contenders share a LinkCase: link/, gemm/ and auto/.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <map>
+#include <limits>
 
 #include "bench/cuda/link_case.hpp"
 #include "bench/cuda/rows.hpp"
 #include "bench/names.hpp"
+#include "bench/summary.hpp"
 
 namespace ferry::bench {
 namespace {
 
-using Figures = std::map<std::string, double>;
+struct Outcome {
+  Standings standings;  // "ferry" is the row's subject
+  Ratios ratios;
+  ferry_plan_info plan;
 
-// The cases of one operation and variant.
-class Column {
- public:
-  double measure(benchmark::State& state, LinkCase& link, const Variant& variant) {
-    const Case& shape = link.shape();
-    const LinkResult result = link.measure(variant);
-    const double time = result.overlapped.median();
-    const double floor = std::max(result.copies.median(), result.cublas.median());
-    Figures figures{{"over_floor", time / floor}, {"over_serial", time / result.serial.median()}};
-    if (result.gemm.size() != 0) {
-      figures["gemm_over_cublas"] = result.gemm.median() / result.cublas.median();
-      state.counters.insert(
-          {{"transfer_us", result.transfer.median()}, {"gemm_us", result.gemm.median()}});
-    }
-    rows_[shape.name] = {time, figures};
-    state.counters.insert(figures.begin(), figures.end());
-    state.counters.insert({{"copies_us", result.copies.median()},
-                           {"cublas_us", result.cublas.median()},
-                           {"serial_us", result.serial.median()},
-                           {"spread_pct", result.overlapped.spread()},
-                           {"samples", static_cast<double>(result.overlapped.size())},
-                           {"chunks", result.plan.chunks}});
-    if (!shape.sends_c()) {
-      state.counters["workspace_over_a"] =
-          static_cast<double>(result.workspace_bytes) /
-          static_cast<double>(shape.m * shape.k * sizeof(uint16_t));
-    }
-    state.SetLabel(fmt::format("{}x{}x{} on {} ranks, {}", shape.m, shape.n, shape.k, shape.ranks,
-                               describe(result.plan)));
-    return time;
-  }
-
-  // Over the cases that have run and were right.
-  double summarise(benchmark::State& state) const {
-    if (rows_.empty()) {
-      state.SetLabel("skipped: no case has a result");
-      return 0;
-    }
-    Figures logarithms, counts;
-    double time = 1;
-    double worst = 0;
-    for (const auto& [name, row] : rows_) {
-      time *= std::pow(row.time, 1 / static_cast<double>(rows_.size()));
-      worst = std::max(worst, row.figures.at("over_serial"));
-      for (const auto& [figure, value] : row.figures) {
-        logarithms[figure] += std::log(value);
-        ++counts[figure];
-      }
-    }
-    for (const auto& [figure, sum] : logarithms) {
-      state.counters[figure] = std::exp(sum / counts[figure]);
-    }
-    state.counters["worst_over_serial"] = worst;
-    state.counters["cases"] = static_cast<double>(rows_.size());
-    return time;
-  }
-
- private:
-  struct Row {
-    double time;
-    Figures figures;
-  };
-
-  std::map<std::string, Row> rows_;
+  double time(const char* name) const { return standings.at(name).median(); }
+  double over(const char* name) const { return time("ferry") / time(name); }
 };
 
-void add_rows(const Options& options, ferry_gemm_operation operation) {
-  const std::string stem =
-      operation == FERRY_AG_GEMM ? "link/" : fmt::format("link/{}/", kGemms[operation]);
-  const Variants& variants = options.variants_of(operation);
-  const auto columns = std::make_shared<std::map<std::string, Column>>();
-  for (const Case& shape : options.cases) {
-    if (shape.operation != operation) continue;
-    for (const Variant& variant : variants) {
-      const auto measure = [&, columns](benchmark::State& state) {
-        return (*columns)[variant.suffix].measure(state, set_up<LinkCase>(shape, options), variant);
+using Contest = Outcome (*)(LinkCase&, const Case&, const ferry_tuning&, const Options&);
+
+// The floor is the longer of the bare copies and cuBLAS alone.
+Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tuning,
+                      const Options& options) {
+  Outcome outcome{.plan = link.explain(tuning)};
+  std::vector<Entrant> entrants{link.copies(), link.cublas(), link.serial(),
+                                link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)};
+  if (shape.operation == FERRY_AG_GEMM) entrants.push_back(link.pipelined());
+
+  ferry_tuning halves = tuning;  // left to itself, the planner might choose anew for each
+  halves.mover = outcome.plan.mover;
+  halves.tile_m = outcome.plan.tile_m;
+  halves.tile_n = outcome.plan.tile_n;
+  const bool separable = halves.mover != FERRY_MOVER_LOAD &&
+                         link.accepts(halves, FERRY_PHASES_TRANSFER_ONLY) &&
+                         link.accepts(halves, FERRY_PHASES_GEMM_ONLY);
+  if (separable) {
+    entrants.push_back(link.ferry("transfer", halves, FERRY_PHASES_TRANSFER_ONLY));
+    entrants.push_back(link.ferry("gemm", halves, FERRY_PHASES_GEMM_ONLY));
+  }
+  outcome.standings = compete(options.effort, entrants);
+
+  const double floor = std::max(outcome.time("copies"), outcome.time("cublas"));
+  double best_peer = std::numeric_limits<double>::infinity();
+  for (const char* peer : {"serial", "pipelined"}) {
+    if (outcome.standings.contains(peer)) best_peer = std::min(best_peer, outcome.time(peer));
+  }
+  outcome.ratios = {{"over_floor", outcome.time("ferry") / floor},
+                    {"over_serial", outcome.over("serial")},
+                    {"over_best_peer", outcome.time("ferry") / best_peer},
+                    {"best_peer_over_floor", best_peer / floor}};
+  if (separable) outcome.ratios["gemm_over_cublas"] = outcome.time("gemm") / outcome.time("cublas");
+  return outcome;
+}
+
+// Ferry's time is of a whole call, handshake included, whose signals are raised from the start.
+Outcome against_cublas(LinkCase& link, const Case& /*shape*/, const ferry_tuning& tuning,
+                       const Options& options) {
+  ferry_tuning polling = tuning;
+  if (polling.mover == FERRY_MOVER_AUTO && polling.mover_units == 0) {
+    polling.mover = FERRY_MOVER_ENGINE;
+  }
+  polling.phases = FERRY_PHASES_GEMM_ONLY;
+  Outcome outcome{.plan = link.explain(polling)};
+  outcome.standings =
+      compete({2 * options.effort.samples, options.effort.seconds / 3},
+              {link.cublas(), link.ferry("ferry", polling, FERRY_PHASES_GEMM_ONLY)});
+  outcome.ratios = {{"over_cublas", outcome.over("cublas")}};
+  return outcome;
+}
+
+Outcome against_serial(LinkCase& link, const Case& /*shape*/, const ferry_tuning& tuning,
+                       const Options& options) {
+  Outcome outcome{.plan = link.explain(tuning)};
+  outcome.standings =
+      compete({2 * options.effort.samples, options.effort.seconds / 6},
+              {link.serial(), link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)});
+  outcome.ratios = {{"over_serial", outcome.over("serial")}};
+  return outcome;
+}
+
+struct Family {
+  std::string stem;
+  std::vector<Case> cases;
+  const Variants& variants;
+  Contest contest;
+  int versions = kVersions;
+};
+
+double report_outcome(benchmark::State& state, const Case& shape, const Outcome& outcome) {
+  state.counters.insert(outcome.ratios.begin(), outcome.ratios.end());
+  state.counters["chunks"] = outcome.plan.chunks;
+  if (outcome.standings.contains("copies") && !shape.sends_c()) {
+    state.counters["workspace_over_a"] = static_cast<double>(workspace_for(shape)) /
+                                         static_cast<double>(shape.m * shape.k * sizeof(uint16_t));
+  }
+  state.SetLabel(fmt::format("{}x{}x{} on {} ranks, mover {}, {}", shape.m, shape.n, shape.k,
+                             shape.ranks, kMovers.at(outcome.plan.mover), describe(outcome.plan)));
+  return report(state, outcome.standings, "ferry");
+}
+
+// A row for each case and variant, then for each variant a summary of those that ran and were
+// right.
+void add_family(const Options& options, const Family& family) {
+  const auto summaries = std::make_shared<std::map<std::string, Summary>>();
+  for (const Case& shape : family.cases) {
+    for (const Variant& variant : family.variants) {
+      const auto measure = [&options, &variant, shape, summaries, contest = family.contest,
+                            versions = family.versions](benchmark::State& state) {
+        auto& link = set_up<LinkCase>(options, versions);
+        link.load(shape, variant.settings);
+        const Outcome outcome = contest(link, shape, variant.tuning, options);
+        (*summaries)[variant.suffix].add(shape.name, outcome.time("ferry"), outcome.ratios);
+        return report_outcome(state, shape, outcome);
       };
-      add_row(stem + shape.name + variant.suffix, measure, stem + shape.name);
+      add_row(family.stem + shape.name + variant.suffix, measure, family.stem);
     }
   }
-  for (const Variant& variant : variants) {
-    add_row(stem + "geomean" + variant.suffix, [&variant, columns](benchmark::State& state) {
-      return (*columns)[variant.suffix].summarise(state);
-    });
+  for (const Variant& variant : family.variants) {
+    add_row(family.stem + "geomean" + variant.suffix,
+            [&variant, summaries](benchmark::State& state) {
+              return (*summaries)[variant.suffix].report(state);
+            });
   }
+}
+
+std::vector<Case> cases_of(const Options& options, ferry_gemm_operation operation) {
+  std::vector<Case> cases = options.cases;
+  std::erase_if(cases, [&](const Case& shape) { return shape.operation != operation; });
+  return cases;
 }
 
 }  // namespace
 
 void add_link_rows(const Options& options) {
   for (const auto operation : {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG}) {
-    add_rows(options, operation);
+    const std::string stem =
+        operation == FERRY_AG_GEMM ? "link/" : fmt::format("link/{}/", kGemms[operation]);
+    add_family(options,
+               {stem, cases_of(options, operation), options.variants_of(operation), against_floor});
   }
+  const Variants& variants = options.variants;
+  add_family(options, {"gemm/", cases_of(options, FERRY_AG_GEMM), variants, against_cublas, 1});
+  add_family(options, {"gemm/other/", other_gemm_cases(), variants, against_cublas, 1});
+  add_family(options, {"auto/", auto_cases(), variants, against_serial});
 }
 
 }  // namespace ferry::bench

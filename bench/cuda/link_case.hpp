@@ -1,58 +1,60 @@
-// One case of the link benchmark. One rank computes on the whole GPU. The other ranks' shards of A
-// come from pinned host memory, or its rows of C go there, over the GPU's link to the host.
+// The contenders of the link benchmark. One rank computes on the whole GPU. The other ranks' shards
+// of A come from pinned host memory, or its rows of C go there, over the GPU's link to the host.
+//
+// Each contender is replayed from a graph, after the same steps: C is poisoned, and the GPU rests
+// for as long as one GEMM takes, so that what ran before does not set its clock.
 #pragma once
 
-#include "bench/cuda/cublas.hpp"
-#include "bench/cuda/data.hpp"
-#include "bench/passive_gemm.hpp"
+#include "bench/cuda/product.hpp"
 
 namespace ferry::bench {
 
-struct LinkResult {
-  Samples copies;  // one contiguous cudaMemcpyAsync for each peer
-  Samples cublas;  // one GEMM for the rank's whole product
-  Samples serial;  // one, then the other
-  Samples overlapped;
-  Samples transfer, gemm;  // Ferry's two halves; empty if its plan cannot run them apart
-  ferry_plan_info plan{sizeof plan};
-  size_t workspace_bytes = 0;
-};
-
 class LinkCase {
  public:
-  LinkCase(Case shape, const Options& options);
+  // With one version of A, stale data would not show: that is for rows that move none.
+  LinkCase(const Options& options, int versions) : options_(options), versions_(versions) {}
 
-  const Case& shape() const { return shape_; }
-  // Throws if any result is wrong. The case can go on to other variants.
-  LinkResult measure(const Variant& variant);
+  // Keeps the operands and the world where they serve, as pinning the peers' heaps can take
+  // seconds. Entrants made before are void.
+  void load(const Case& shape, const std::string& settings);
+
+  ferry_plan_info explain(const ferry_tuning& tuning) const;
+  bool accepts(ferry_tuning tuning, ferry_phases phases) const;
+
+  Entrant copies();     // one contiguous cudaMemcpyAsync for each peer
+  Entrant cublas();     // one GEMM for the rank's whole product
+  Entrant serial();     // one, then the other
+  Entrant pipelined();  // for AG-GEMM: one GEMM for each shard, as soon as its copy has landed
+  Entrant ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases);
+
+  // What precedes a timed run, for contenders that are timed elsewhere.
+  void rest() const;
 
  private:
-  using Graphs = std::array<Graph, kVersions>;
+  using Graphs = std::vector<Graph>;  // by version
 
-  size_t c_bytes() const { return c_elements_ * sizeof(uint16_t); }
-  void open_world(const std::string& settings);
-  void scatter(int version) const;
+  const Case& shape() const { return product_->shape(); }
+  size_t c_bytes() const { return product_->c_elements() * sizeof(uint16_t); }
+  int advance(int& version) const { return version = (version + 1) % versions_; }
+  void copy_bare(int version, int peer, const Stream& stream) const;
   void copy_bare(int version) const;
-  void multiply(int version, uint16_t* c) const;
   ferry_gemm_args args(int version, const ferry_tuning& tuning) const;
-  bool accepts(ferry_tuning tuning, ferry_phases phases) const;
   Graphs capture_each(const std::function<void(int)>& enqueue) const;
-  Graphs capture_ferry(ferry_tuning tuning, ferry_phases phases) const;
-  double time_checked(const char* contender, const Graphs& graphs, int version, bool sends) const;
-  void verify(const char* contender, int rank, const uint16_t* c, int version) const;
+  Entrant baseline(const std::string& name, bool lands, const std::function<void(int)>& enqueue);
+  double time_ferry(const std::string& name, const Graph& graph, ferry_phases phases) const;
+  double time(const Graph& graph) const;
 
-  Case shape_;
   const Options& options_;
-  size_t c_elements_;
-  Stream stream_;
-  Cublas cublas_;
-  Comparer comparer_{stream_};
-  DeviceArray<uint16_t> b_, c_;
-  DeviceArray<uint16_t> landing_{nullptr, cudaFree};  // for bare copies of shards along K
-  std::vector<DeviceArray<uint16_t>> a_, expected_;   // of the whole product, for each version
+  int versions_;
+  Workshop shop_;
+  Stream side_;  // for the pipelined copies
+  std::unique_ptr<Product> product_;
+  DeviceArray<uint16_t> c_{nullptr, cudaFree};
+  DeviceArray<uint16_t> landing_{nullptr, cudaFree};  // of bare copies of A
   std::string settings_;
   std::unique_ptr<PassiveGemm> gemm_;
-  int calls_ = 0;
+  double rest_microseconds_ = 0;
+  int landed_ = 0, gathered_ = 0;  // the latest versions that bare copies and Ferry have moved
 };
 
 }  // namespace ferry::bench

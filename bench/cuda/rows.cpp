@@ -41,6 +41,7 @@ void add_cuda_rows(const Options& options) {
     return;
   }
   add_link_rows(options);
+  add_call_rows(options);
   add_gather_rows(options);
   add_round_trip_rows(options);
   add_global_reduce_rows(options);

@@ -5,8 +5,11 @@
 
 namespace ferry::bench {
 
-// Fused GEMMs, against bare copies and cuBLAS.
+// Fused GEMMs against their floors and their peers, and the polling GEMM against cuBLAS.
 void add_link_rows(const Options& options);
+
+// What a call costs the CPU.
+void add_call_rows(const Options& options);
 
 // All-gather by engine: against bare copies, and beside cuBLAS.
 void add_gather_rows(const Options& options);

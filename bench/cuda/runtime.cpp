@@ -7,9 +7,9 @@
 namespace ferry::bench {
 namespace {
 
-std::shared_ptr<CUevent_st> create_event() {
+std::shared_ptr<CUevent_st> create_event(unsigned flags = cudaEventDefault) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreate(&event));
+  check(cudaEventCreateWithFlags(&event, flags));
   return {event, cudaEventDestroy};
 }
 
@@ -37,6 +37,12 @@ Stream::Stream(void* borrowed)
     : stream_(static_cast<cudaStream_t>(borrowed), [](cudaStream_t) {}),
       start_(create_event()),
       stop_(create_event()) {}
+
+void Stream::follow(const Stream& other) const {
+  const std::shared_ptr<CUevent_st> event = create_event(cudaEventDisableTiming);
+  check(cudaEventRecord(event.get(), other.get()));
+  check(cudaStreamWaitEvent(get(), event.get()));
+}
 
 Graph Stream::capture(const std::function<void()>& enqueue) const {
   cudaGraph_t graph = nullptr;

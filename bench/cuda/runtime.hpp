@@ -40,6 +40,8 @@ class Stream {
   void copy(void* to, const void* from, size_t bytes) const {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, get()));
   }
+  // Later work waits for what the other stream now holds.
+  void follow(const Stream& other) const;
   Graph capture(const std::function<void()>& enqueue) const;
   // Microseconds between two events round one replay. The stream is idle at the first event, so
   // the time includes whatever the launch keeps the GPU waiting for.

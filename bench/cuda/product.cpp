@@ -1,0 +1,54 @@
+#include "bench/cuda/product.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <stdexcept>
+
+namespace ferry::bench {
+
+Product::Product(const Workshop& shop, Case shape, int versions)
+    : shop_(shop), shape_(std::move(shape)), b_(allocate<uint16_t>(shape_.own_n() * shape_.k)) {
+  fill_uniform(shape_.dtype(), b_.get(), shape_.own_n() * shape_.k, kVersions, shop.stream);
+  for (int version = 0; version < versions; ++version) {
+    a_.push_back(allocate<uint16_t>(a_elements()));
+    expected_.push_back(allocate<uint16_t>(c_elements()));
+    fill_uniform(shape_.dtype(), a_.back().get(), a_elements(), version, shop.stream);
+    shop.cublas.set_math(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    multiply(a(version), shape_.own_m(), expected_.back().get());
+    shop.cublas.set_math(CUBLAS_DEFAULT_MATH);
+  }
+  shop.stream.synchronize();
+}
+
+void Product::multiply(const uint16_t* a, int64_t rows, uint16_t* c) const {
+  if (rows != 0) shop_.cublas.multiply(shape_.dtype(), rows, shape_.own_n(), shape_.k, a, b(), c);
+}
+
+void Product::scatter(const PassiveGemm& gemm, int version, int64_t m) const {
+  constexpr size_t kElement = sizeof(uint16_t);
+  for (int rank = 0; rank < shape_.ranks; ++rank) {
+    const Shard shard = shape_.with_m(m).shard_of(rank);
+    if (shard.rows == 0 || shard.columns == 0) break;
+    check(cudaMemcpy2DAsync(gemm.shard(version, rank), shape_.lda() * kElement,
+                            a(version) + shard.first, shape_.k * kElement, shard.columns * kElement,
+                            shard.rows, cudaMemcpyDefault, shop_.stream.get()));
+  }
+}
+
+void Product::verify(const std::string& source, const uint16_t* c, int64_t rows, int version,
+                     Sums sums) const {
+  // One unit in the last place, and some slack. An element of C is about sqrt(k) / 3 in size. Sums
+  // in another order differ by far less than 1/256 of that, and 64 stale columns of A move it by 4.
+  const float scale = sums == Sums::kExact ? 1 : 8;
+  const Tolerance tolerance{scale * (shape_.dtype() == FERRY_BF16 ? 0x1p-7F : 0x1p-10F),
+                            scale * std::sqrt(static_cast<float>(shape_.k)) / 3 / 256};
+  const size_t count = rows * shape_.own_n();
+  const uint64_t wrong =
+      shop_.comparer.count_wrong(shape_.dtype(), c, expected_[version].get(), count, tolerance);
+  if (wrong == 0) return;
+  throw std::runtime_error(fmt::format(
+      "wrong result: {} of {} elements from {} differ from the reference", wrong, count, source));
+}
+
+}  // namespace ferry::bench

@@ -1,0 +1,48 @@
+// Rank 0's whole product in device memory: random operands, and what C must be for each version of
+// A.
+#pragma once
+
+#include "bench/case.hpp"
+#include "bench/cuda/cublas.hpp"
+#include "bench/cuda/data.hpp"
+#include "bench/passive_gemm.hpp"
+
+namespace ferry::bench {
+
+// What outlasts a product.
+struct Workshop {
+  Stream stream;
+  Cublas cublas{stream};
+  Comparer comparer{stream};
+};
+
+// By default cuBLAS may round its partial sums, which Ferry may not.
+enum class Sums { kExact, kRounded };
+
+class Product {
+ public:
+  Product(const Workshop& shop, Case shape, int versions);
+
+  const Case& shape() const { return shape_; }
+  int versions() const { return static_cast<int>(a_.size()); }
+  size_t a_elements() const { return shape_.own_m() * shape_.k; }
+  size_t c_elements() const { return shape_.own_m() * shape_.own_n(); }
+  const uint16_t* a(int version) const { return a_[version].get(); }
+  const uint16_t* b() const { return b_.get(); }
+
+  // Enqueues cuBLAS's product of `rows` rows with B.
+  void multiply(const uint16_t* a, int64_t rows, uint16_t* c) const;
+  // Enqueues copies of each rank's shard to its heap, as if A had only `m` rows.
+  void scatter(const PassiveGemm& gemm, int version, int64_t m) const;
+  // Throws unless these are the first rows of C. Waits for the stream.
+  void verify(const std::string& source, const uint16_t* c, int64_t rows, int version,
+              Sums sums = Sums::kExact) const;
+
+ private:
+  const Workshop& shop_;
+  Case shape_;
+  DeviceArray<uint16_t> b_;
+  std::vector<DeviceArray<uint16_t>> a_, expected_;
+};
+
+}  // namespace ferry::bench
