@@ -9,6 +9,10 @@ namespace {
 // Longer than most GEMMs, so that the thread is awake for the last tile of one.
 constexpr std::chrono::milliseconds kSpinTime{10};
 
+// Two laps below the wrap, so that every short run crosses it.
+constexpr uint32_t kFirstTicket = 0U - 2 * Request::kSlots;
+static_assert(Request::parity(kFirstTicket) == Request::parity(0));
+
 Port* allocate_port() {
   void* memory = nullptr;
   check(cudaMalloc(&memory, sizeof(Port)), "allocate a kernel queue");
@@ -37,12 +41,14 @@ ProxyPort::ProxyPort(CUcontext context, const Membership& membership, Proxy& pro
       stream_(stream),
       pin_(pin_memory(context, slots_)),
       port_(allocate_port(), {context}),
-      reader_(*new (slots_.data()) RequestSlots{}, port_.get()) {
-  const Port initial{.requests = reinterpret_cast<Request*>(pin_->device_address())};
+      reader_(*new (slots_.data()) RequestSlots{}, port_.get(), kFirstTicket) {
+  const Port initial{.requests = reinterpret_cast<Request*>(pin_->device_address()),
+                     .finished = {kFirstTicket},
+                     .tickets = kFirstTicket};
   // The signal changes nothing. It has the driver set up what it needs before any kernel waits.
   const std::array<Command, 2> commands{
       Copy{port_.get(), &initial, sizeof initial, 1, sizeof initial, sizeof initial},
-      Signal{port_->finished, 0}};
+      Signal{port_->finished, kFirstTicket}};
   enqueue_commands(membership.watch, commands, stream);
   check(cudaStreamSynchronize(stream), "set up a kernel queue");
   proxy_.add(*this);
@@ -66,9 +72,9 @@ Proxy::Activity ProxyPort::pump() noexcept {
     enqueue_commands(membership_.watch, *commands, stream_);
     return Proxy::Activity::kProgress;
   } catch (const std::exception& error) {
-    membership_.report_fault(
-        FERRY_ERROR_SYSTEM,
-        fmt::format("the kernel queue to rank {} failed: {}", peer_, error.what()));
+    membership_.report_fault(FERRY_ERROR_SYSTEM,
+                             fmt::format("the kernel queue from rank {} to rank {} failed: {}",
+                                         membership_.watch.rank, peer_, error.what()));
     return Proxy::Activity::kIdle;
   }
 }

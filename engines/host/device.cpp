@@ -70,6 +70,7 @@ class HostDevice final : public Device {
     }
     mischief_.stall_after = options.settings.take_number("stall_after", 0, UINT64_MAX);
     mischief_.fail_after = options.settings.take_number("fail_after", 0, UINT64_MAX);
+    mischief_.lose_after = options.settings.take_number("lose_after", 0, UINT64_MAX);
   }
 
   const DeviceTraits& traits() const override { return traits_; }

@@ -15,7 +15,8 @@ EngineQueue::EngineQueue(const Membership& membership, int peer, const Mischief&
                    [this, peer](const std::string& fault) {
                      report_fault_(
                          FERRY_ERROR_SYSTEM,
-                         fmt::format("the engine that serves rank {} halted: {}", peer, fault));
+                         fmt::format("the engine of rank {} that serves rank {} halted: {}",
+                                     watch_.rank, peer, fault));
                    },
                .on_start = membership.bind_thread,
                .on_idle =
@@ -43,7 +44,7 @@ void EngineQueue::submit(std::span<const Command> commands) {
   idle_ = ticketed_ = false;
 
   const std::lock_guard lock(mutex_);
-  backlog_.append(commands);
+  append(commands);
   // A ticket now spares finish() a round trip, but after a copy it would keep the next from
   // overlapping it.
   if (!backlog_.ends_in_copy()) append_ticket();
@@ -69,6 +70,14 @@ void EngineQueue::finish() noexcept {
     report_fault_(FERRY_ERROR_SYSTEM, error.what());
   }
   engine_.stop();
+}
+
+void EngineQueue::append(std::span<const Command> commands) {
+  if (!mischief_.lose_after) return backlog_.append(commands);
+  for (const Command& command : commands) {
+    if (std::holds_alternative<Signal>(command) && signals_++ == *mischief_.lose_after) continue;
+    backlog_.append({&command, 1});
+  }
 }
 
 void EngineQueue::append_ticket() {

@@ -21,6 +21,7 @@ struct Mischief {
   std::optional<uint64_t> hostile_seed;
   std::optional<uint64_t> stall_after;  // this many submissions, or packets from kernels
   std::optional<uint64_t> fail_after;
+  std::optional<uint64_t> lose_after;  // this many signals; the next alone is dropped
 };
 
 class EngineQueue : public Queue {
@@ -42,6 +43,7 @@ class EngineQueue : public Queue {
   void stop() { engine_.stop(); }
 
  private:
+  void append(std::span<const Command> commands);
   void append_ticket();
   void feed();
 
@@ -49,11 +51,12 @@ class EngineQueue : public Queue {
   std::function<void(ferry_status, const std::string&)> report_fault_;
   int peer_;
   Mischief mischief_;
-  uint64_t submissions_ = 0;
+  uint64_t submissions_ = 0, signals_ = 0;
   bool idle_ = true;       // nothing was submitted since finish()
   bool ticketed_ = false;  // the latest ticket follows all that was submitted
-  uint32_t ticket_ = 0;
-  uint32_t finished_ = 0;
+  // They start where the round number does, so that one setting brings both to their wrap.
+  uint32_t ticket_ = load_relaxed(&watch_.control->round);
+  uint32_t finished_ = ticket_;
   uint32_t scratch_ = 0;
   std::optional<Port> port_;
   uint64_t drained_ = 0;  // where the port's ring stood after finish()

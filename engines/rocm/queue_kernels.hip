@@ -27,8 +27,9 @@ __device__ void end_turn(const Turn& turn) {
 // Repeats an attempt on a ring, which gives up at once, until the deadline.
 template <typename Attempt>
 __device__ bool persist(const Watch& watch, const Turn& turn, Attempt attempt) {
-  const Outcome outcome =
-      poll_until(watch, [&] { return attempt([] { return true; }) == sdma::Outcome::kDone; });
+  const Outcome outcome = poll_until(
+      watch, [&] { return attempt([] { return true; }) == sdma::Outcome::kDone; },
+      [&] { return Want::of(FaultKind::kQueueTimeout, turn.peer); });
   if (outcome == Outcome::kTimedOut) report_fault(watch, {FaultKind::kQueueTimeout, turn.peer});
   return outcome == Outcome::kReady;
 }

@@ -141,7 +141,8 @@ FERRY_API ferry_status ferry_world_set_timeout(ferry_world* world, uint32_t time
  * After a fault the world can only be destroyed. */
 FERRY_API ferry_status ferry_world_check(ferry_world* world);
 
-/* Makes every wait on every rank end soon, with FERRY_ERROR_ABORTED. Any thread may call it. */
+/* Makes every wait on every rank end soon, with FERRY_ERROR_ABORTED. Any thread may call it, and so
+ * may a signal handler. */
 FERRY_API ferry_status ferry_world_abort(ferry_world* world);
 
 /* Blocks until the stream is idle, then does ferry_world_check(). */

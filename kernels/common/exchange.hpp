@@ -217,9 +217,12 @@ class Workgroup {
     const uint32_t* word = flag(args_.own, peer);
     uint32_t seen = 0;
     const auto ready = [&] { return has_reached(seen = load_relaxed(word), barriers_); };
-    if (soon(args_.watch, ready) || poll_until(args_.watch, ready) != Outcome::kTimedOut) return;
+    if (soon(args_.watch, ready)) return;
     const FaultKind kind = barriers_ == 1 ? FaultKind::kHandshakeTimeout : FaultKind::kRoundTimeout;
-    report_fault(args_.watch, {kind, peer, 0, 0, barriers_, seen, args_.call});
+    const int index = done_signal(peer);  // a barrier has no chunk
+    const auto want = [&] { return Want::of(kind, peer, index); };
+    if (poll_until(args_.watch, ready, want) != Outcome::kTimedOut) return;
+    report_fault(args_.watch, {kind, peer, index, 0, barriers_, seen, args_.call});
   }
 
   // The last lane does the round's atomics, while the first ones wait for the peers.

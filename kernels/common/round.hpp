@@ -71,10 +71,9 @@ FERRY_HD void await_hello(const Watch& watch, const Call& call, int peer, uint32
   const Control& control = *watch.control;
   const uint64_t* slots = (remote ? control.peers[peer] : &control)->hello[peer];
   uint64_t hello = 0;
-  const Outcome outcome = poll_until(watch, [&] {
-    hello = load_relaxed(&slots[round % 2]);
-    return hello >> 32 == round;
-  });
+  const Outcome outcome = poll_until(
+      watch, [&] { return (hello = load_relaxed(&slots[round % 2])) >> 32 == round; },
+      [&] { return Want::of(FaultKind::kHandshakeTimeout, peer); });
   fence_acquire();
   if (outcome == Outcome::kTimedOut) {
     const auto seen = static_cast<uint32_t>(load_relaxed(&slots[~round % 2]) >> 32);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <mutex>
-#include <thread>
 
 #include "kernels/common/gemm_peers.hpp"
 #include "kernels/host/convert.hpp"
+#include "kernels/host/threads.hpp"
 
 namespace ferry::host {
 namespace {
@@ -181,9 +181,7 @@ void Gemm::run(const GemmArgs& args) {
       Worker(args, role.index, scratch_[role.index].data()).run(workers);
     }
   };
-  std::vector<std::jthread> threads(workers + args.movers.groups - 1);
-  for (int i = 0; i < std::ssize(threads); ++i) threads[i] = std::jthread(work, i + 1);
-  work(0);
+  run_threads(workers + args.movers.groups, work);
 }
 
 }  // namespace ferry::host

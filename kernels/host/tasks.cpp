@@ -1,9 +1,7 @@
 #include "kernels/host/tasks.hpp"
 
-#include <thread>
-#include <vector>
-
 #include "kernels/common/task_bodies.hpp"
+#include "kernels/host/threads.hpp"
 
 namespace ferry::host {
 
@@ -11,9 +9,7 @@ void run_groups(Task task, int groups) {
   const auto run = [&](int group) {
     std::visit([&](const auto* args) { run_task(*args, {0, 1, group, groups}); }, task);
   };
-  std::vector<std::jthread> threads(groups - 1);
-  for (int group = 1; group < groups; ++group) threads[group - 1] = std::jthread(run, group);
-  run(0);
+  run_threads(groups, run);
 }
 
 }  // namespace ferry::host

@@ -30,9 +30,7 @@ ferry_status ferry_world_create(const ferry_world_options* options, ferry_world*
 void ferry_world_destroy(ferry_world* world) {
   if (world != nullptr && world->open_call) {
     try {
-      world->faults.report(
-          FERRY_ERROR_ABORTED,
-          fmt::format("rank {} destroyed its world before ferry_finish()", world->roster.rank));
+      world->faults.report_own(FERRY_ERROR_ABORTED, "destroyed its world before ferry_finish()");
       finish_call(*world, world->open_call->stream);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the fault just reported
     }
@@ -68,9 +66,7 @@ ferry_status ferry_world_check(ferry_world* world) {
 
 ferry_status ferry_world_abort(ferry_world* world) {
   return guard([&] {
-    World& self = required(world, "world");
-    self.faults.report(FERRY_ERROR_ABORTED,
-                       fmt::format("rank {} aborted the world", self.roster.rank));
+    required(world, "world").faults.report_own(FERRY_ERROR_ABORTED, "aborted the world");
   });
 }
 

@@ -31,6 +31,32 @@ inline void begin_call(World& world, Stream stream) {
   world.device.begin_call(stream);
 }
 
+// Ends a call of a poisoned world that was only partly enqueued: it opens the gates, and holds the
+// stream until the queues have let go of the caller's memory.
+void abandon_call(World& world, Stream stream) noexcept;
+
+// Enqueues a part of a call. If that fails, it poisons the world, ends the call and throws the
+// world's first fault.
+template <typename Body>
+void enqueue_part(World& world, Stream stream, const Body& body) {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    world.faults.report_own(error);
+    abandon_call(world, stream);
+    world.faults.check();
+  }
+}
+
+template <typename Body>
+void enqueue_last_part(World& world, Stream stream, const Body& body) {
+  enqueue_part(world, stream, [&] {
+    body();
+    world.device.end_call(stream);
+  });
+  world.faults.check();
+}
+
 // It enqueues the rest of the call after a fault too, since that is what releases the engines.
 inline void finish_call(World& world, Stream stream) {
   if (!world.open_call) {
@@ -42,10 +68,7 @@ inline void finish_call(World& world, Stream stream) {
   }
   const std::function<void()> rest = std::move(world.open_call->rest);
   world.open_call.reset();
-  world.commit([&] {
-    rest();
-    world.device.end_call(stream);
-  });
+  enqueue_last_part(world, stream, rest);
 }
 
 // Enqueues `body` as the first part of a collective call, after the world's earlier ones.
@@ -53,22 +76,16 @@ inline void finish_call(World& world, Stream stream) {
 template <typename Body>
 void open_call(World& world, Stream stream, Body body, std::function<void()> rest) {
   begin_call(world, stream);
+  enqueue_part(world, stream, body);
   world.open_call = {stream, std::move(rest)};
-  try {
-    world.commit(body);
-  } catch (const Error&) {
-    finish_call(world, stream);  // which throws the world's fault again
-  }
+  if (world.faults.poisoned()) finish_call(world, stream);  // which throws the world's fault
 }
 
 // Enqueues `body` as one whole collective call.
 template <typename Body>
 void enqueue_call(World& world, Stream stream, Body body) {
   begin_call(world, stream);
-  world.commit([&] {
-    body();
-    world.device.end_call(stream);
-  });
+  enqueue_last_part(world, stream, body);
 }
 
 }  // namespace ferry

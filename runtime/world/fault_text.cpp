@@ -33,29 +33,23 @@ std::string describe_mismatch(int rank, const Fault& fault) {
       rank, fault.peer, mine);
 }
 
-std::string describe_round_signal(const Fault& fault) {
-  if (fault.index >= gate_signal(0)) {
-    return fmt::format("a kernel of its own to trigger gate {}", fault.index - gate_signal(0));
+std::string describe_round_signal(Want want, Operation operation) {
+  if (want.index() >= gate_signal(0)) {
+    return fmt::format("a kernel of its own to trigger gate {}", want.index() - gate_signal(0));
   }
-  if (fault.index >= done_signal(0)) {
+  if (want.index() >= done_signal(0)) {
     return fmt::format("rank {} to finish reading or writing its memory",
-                       fault.index - done_signal(0));
+                       want.index() - done_signal(0));
   }
-  const char* noun = fault.mine.operation == Operation::kTriggered ? "arrival" : "chunk";
-  return fmt::format("{} {} from rank {}", noun, fault.index, fault.peer);
+  const char* noun = operation == Operation::kTriggered ? "arrival" : "chunk";
+  return fmt::format("{} {} from rank {}", noun, want.index(), want.peer());
 }
 
 std::string describe_awaited(const Fault& fault) {
-  switch (fault.kind) {
-    case FaultKind::kHandshakeTimeout:
-      return fmt::format("rank {} to call {}", fault.peer, describe(fault.mine));
-    case FaultKind::kSignalTimeout:
-      return fmt::format("signal {} from rank {}", fault.index, fault.peer);
-    case FaultKind::kQueueTimeout:
-      return fmt::format("its queue to rank {}", fault.peer);
-    default:
-      return describe_round_signal(fault);
-  }
+  const std::string awaited =
+      describe(Want::of(fault.kind, fault.peer, fault.index), fault.mine.operation);
+  return fault.kind == FaultKind::kHandshakeTimeout ? awaited + " " + describe(fault.mine)
+                                                    : awaited;
 }
 
 std::string describe_cause(const Refusal& refusal) {
@@ -129,6 +123,19 @@ std::string describe(const Call& call) {
     return fmt::format("{} (count={}, {})", name, uint64_t{call.n} << 32 | call.m, dtype);
   }
   return name;
+}
+
+std::string describe(Want want, Operation operation) {
+  switch (want.kind()) {
+    case FaultKind::kHandshakeTimeout:
+      return fmt::format("rank {} to call", want.peer());
+    case FaultKind::kSignalTimeout:
+      return fmt::format("signal {} from rank {}", want.index(), want.peer());
+    case FaultKind::kQueueTimeout:
+      return fmt::format("its queue to rank {}", want.peer());
+    default:
+      return describe_round_signal(want, operation);
+  }
 }
 
 Error error_of(const Fault& fault, int rank) {

@@ -8,6 +8,8 @@ namespace ferry {
 
 // As "ag-gemm (m=512, n=256, k=256, bf16)".
 std::string describe(const Call& call);
+// As in "waiting for ...", during a call of that operation.
+std::string describe(Want want, Operation operation);
 
 // `rank` is the one that recorded the fault.
 Error error_of(const Fault& fault, int rank);

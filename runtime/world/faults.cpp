@@ -1,5 +1,6 @@
 #include "runtime/world/faults.hpp"
 
+#include <bitset>
 #include <cstring>
 
 #include "runtime/world/fault_text.hpp"
@@ -11,8 +12,23 @@ constexpr uint64_t kChecksPerSecond = 500;
 
 }  // namespace
 
-Faults::Faults(Region board, int rank, uint64_t ticks_per_second, Log log)
-    : region_(std::move(board)), rank_(rank), ticks_per_second_(ticks_per_second), log_(log) {}
+std::pair<ferry_status, const char*> cause_of(const std::exception& error) noexcept {
+  if (const auto* known = dynamic_cast<const Error*>(&error))
+    return {known->status(), error.what()};
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return {FERRY_ERROR_OUT_OF_MEMORY, "out of host memory"};
+  }
+  return {FERRY_ERROR_SYSTEM, error.what()};
+}
+
+Faults::Faults(Region page, int rank, uint64_t ticks_per_second, Log log)
+    : region_(std::move(page)), rank_(rank), ticks_per_second_(ticks_per_second), log_(log) {
+  presence().enter();
+}
+
+Faults::~Faults() {
+  store_relaxed<uint32_t>(&presence().state, poisoned() ? Presence::kInformed : Presence::kLeft);
+}
 
 Watch Faults::watch(Control* control) const {
   return {control, reinterpret_cast<Board*>(region_.device), rank_,
@@ -28,30 +44,70 @@ std::chrono::milliseconds Faults::timeout() const {
   return std::chrono::milliseconds(ticks / (ticks_per_second_ / 1000));
 }
 
-void Faults::report(ferry_status status, const std::string& message) {
-  if (load_relaxed(&board()->poison) != 0 || reported_.test_and_set()) return;
+void Faults::report(ferry_status status, std::string_view message) noexcept {
+  if (poisoned() || reported_.test_and_set()) return;
   Board::Entry& entry = board()->ranks[rank_];
   entry.status = status;
-  message.copy(entry.message, sizeof entry.message - 1);
+  std::memcpy(entry.message, message.data(), std::min(message.size(), sizeof entry.message - 1));
   compare_and_swap(&board()->poison, 0U, kPoisonedByHost + rank_);
+}
+
+void Faults::report_own(ferry_status status, const char* deed, const char* detail) noexcept {
+  char text[sizeof Board::Entry::message];
+  report(status,
+         {text, fmt::format_to_n(&text[0], sizeof text, "rank {} {}{}", rank_, deed, detail).out});
+}
+
+void Faults::report_own(const std::exception& error, const char* deed) noexcept {
+  const auto [status, text] = cause_of(error);
+  report_own(status, deed, text);
+  for (uint32_t polls = 0; !poisoned(); ++polls) relax(polls);
 }
 
 void Faults::check() {
   const uint32_t poison = load_relaxed(&board()->poison);
   if (poison == 0) return;
   // Kernels on several devices can poison at once, and the last store stays.
-  if (uint32_t first = 0; !first_poison_.compare_exchange_strong(first, poison))
-    throw error_for(first);
-  log_.write(LogLevel::kError, error_for(poison).what());
-  throw error_for(poison);
+  const std::lock_guard lock(wording_);
+  if (!first_) {
+    store_relaxed<uint32_t>(&presence().state, Presence::kInformed);
+    log_.write(LogLevel::kError, first_.emplace(error_for(poison)).what());
+  }
+  throw Error(*first_);
 }
 
 Error Faults::error_for(uint32_t poison) const {
   const int rank = static_cast<int>((poison - 1) % kMaxRanks);
   const Board::Entry& entry = board()->ranks[rank];
-  if (poison < kPoisonedByHost) return error_of(entry.fault, rank);
-  return {static_cast<ferry_status>(entry.status),
-          std::string(entry.message, strnlen(entry.message, sizeof entry.message))};
+  if (poison >= kPoisonedByHost) {
+    return {static_cast<ferry_status>(entry.status),
+            std::string(entry.message, strnlen(entry.message, sizeof entry.message))};
+  }
+  Error error = error_of(entry.fault, rank);
+  if (error.status() != FERRY_ERROR_TIMEOUT) return error;
+  return {error.status(), error.what() + trace_timeout(rank)};
+}
+
+// What held up the rank that `rank` waited for, and so on; then the ranks that are gone.
+std::string Faults::trace_timeout(int rank) const {
+  std::string waits;
+  std::string absences;
+  std::bitset<kMaxRanks> told;
+  for (int peer = 0; peer < kMaxRanks; ++peer) {
+    const std::optional<std::string> absence = page().ranks[peer].absence(peer);
+    if (absence) absences += "; " + *absence;
+    told[peer] = absence || peer == rank;
+  }
+  const Fault& fault = board()->ranks[rank].fault;
+  for (int peer = fault.peer; peer >= 0 && peer < kMaxRanks && !told[peer];) {
+    const Want want{load_relaxed(&board()->ranks[peer].overdue.word)};
+    if (want.kind() == FaultKind::kNone) break;
+    waits +=
+        fmt::format("; rank {} was waiting for {}", peer, describe(want, fault.mine.operation));
+    told.set(peer);
+    peer = want.peer();
+  }
+  return waits + absences;
 }
 
 }  // namespace ferry

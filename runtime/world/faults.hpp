@@ -1,43 +1,68 @@
-// The host's side of the board (ferry/detail/control.hpp). Any thread may use it, and none
-// blocks.
+// The host's side of the board (ferry/detail/control.hpp). Any thread may use it, and none waits
+// for a device or for another rank.
 //
 // A host thread that reports a fault claims `reported_`, fills this rank's status and message, and
-// publishes them by its store to the board's poison. Readers keep the first poison that they see.
+// publishes them by its store to the board's poison. The first reader words the fault for the rest.
 #pragma once
 
 #include <atomic>
 #include <chrono>
-#include <string>
+#include <mutex>
+#include <optional>
+#include <string_view>
 
 #include "ferry/detail/wait.hpp"
 #include "runtime/world/log.hpp"
+#include "runtime/world/presence.hpp"
 #include "runtime/world/sharing.hpp"
 
 namespace ferry {
 
+// The status and the text of any exception. The text lasts as long as the exception.
+std::pair<ferry_status, const char*> cause_of(const std::exception& error) noexcept;
+
 class Faults {
  public:
-  Faults(Region board, int rank, uint64_t ticks_per_second, Log log);
+  // What the ranks of a node share.
+  struct Page {
+    Board board;
+    Presence ranks[kMaxRanks];
+  };
+
+  Faults(Region page, int rank, uint64_t ticks_per_second, Log log);
+  ~Faults();
 
   Watch watch(Control* control) const;
-  Board* board() const { return reinterpret_cast<Board*>(region_.user); }
+  Board* board() const { return &page().board; }
 
   void set_timeout(uint32_t milliseconds);
   std::chrono::milliseconds timeout() const;
-  // Does nothing if the world already has a fault.
-  void report(ferry_status status, const std::string& message);
+
+  // These do nothing if the world already has a fault. They allocate nothing, and a signal handler
+  // may call the first two.
+  void report(ferry_status status, std::string_view message) noexcept;
+  // As "rank N <deed><detail>".
+  void report_own(ferry_status status, const char* deed, const char* detail = "") noexcept;
+  // The board is poisoned on return, even if another thread came first.
+  void report_own(const std::exception& error, const char* deed = "failed: ") noexcept;
+
+  bool poisoned() const { return load_relaxed(&board()->poison) != 0; }
   // Throws the world's first fault, if it has one, and logs it the first time.
   void check();
 
  private:
+  Page& page() const { return *reinterpret_cast<Page*>(region_.user); }
+  Presence& presence() const { return page().ranks[rank_]; }
   Error error_for(uint32_t poison) const;
+  std::string trace_timeout(int rank) const;
 
   Region region_;
   int rank_;
   uint64_t ticks_per_second_;
   Log log_;
   std::atomic_flag reported_;
-  std::atomic<uint32_t> first_poison_ = 0;
+  std::mutex wording_;
+  std::optional<Error> first_;
 };
 
 }  // namespace ferry

@@ -65,9 +65,7 @@ Proxy::Activity Relay::pump() noexcept {
     spread_fault();
     return network_->is_sending() ? Proxy::Activity::kWaiting : Proxy::Activity::kIdle;
   } catch (const std::exception& error) {
-    const auto* known = dynamic_cast<const Error*>(&error);
-    faults_.report(known != nullptr ? known->status() : FERRY_ERROR_SYSTEM,
-                   fmt::format("rank {} lost the other nodes: {}", rank_, error.what()));
+    faults_.report_own(error, "lost the other nodes: ");
     try {
       spread_fault();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): their own waits end

@@ -81,7 +81,7 @@ class Relay final : Proxy::Client {
   void hear_faults();
   void spread_fault();
 
-  bool poisoned() const { return load_relaxed(&faults_.board()->poison) != 0; }
+  bool poisoned() const { return faults_.poisoned(); }
   std::span<std::byte> block(const Manifest::Hop& hop) const;
 
   std::shared_ptr<Network> network_;

@@ -30,6 +30,10 @@ std::unique_ptr<World> ferry_world::create(const ferry_world_options& options) {
   } catch (const Error& error) {
     hub.announce(error);
     throw;
+  } catch (const std::exception& error) {
+    const auto [status, text] = cause_of(error);
+    hub.announce({status, text});
+    throw;
   }
 }
 
@@ -41,7 +45,8 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
       first_round(settings.take_number("first_round", 0, UINT32_MAX).value_or(0)),
       roster(take_roster(meeting, options, opened.backend, device.traits().id, first_round)),
       faults(share_host_region(meeting, roster, device,
-                               roster.nodes.lowest_on(roster.nodes.of(roster.rank)), sizeof(Board)),
+                               roster.nodes.lowest_on(roster.nodes.of(roster.rank)),
+                               sizeof(Faults::Page)),
              roster.rank, device.traits().ticks_per_second, log),
       heap(meeting, roster, device, options, first_round) {
   const auto queue_count = settings.take_number("queues", 1, kMaxRanks).value_or(0);
@@ -69,11 +74,13 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
   if (options.kernel_queues != 0) {
     ports = std::make_unique<Ports>(meeting, roster, device, heap, *routes);
   }
-  faults.check();
-
-  hub = std::move(meeting);
-  hub.set_interruption([this] { faults.check(); });
-  log_creation(*this);
+  // Some ranks may pass this barrier and others not, so from here on a failure is the world's.
+  commit([&] {
+    meeting.barrier();
+    hub = std::move(meeting);
+    hub.set_interruption([this] { faults.check(); });
+    log_creation(*this);
+  });
 }
 
 ferry_world::~ferry_world() { device.drain(); }

@@ -63,9 +63,7 @@ struct ferry_world {
     try {
       body();
     } catch (const std::exception& error) {
-      const auto* known = dynamic_cast<const ferry::Error*>(&error);
-      faults.report(known != nullptr ? known->status() : FERRY_ERROR_SYSTEM,
-                    fmt::format("rank {} failed: {}", roster.rank, error.what()));
+      faults.report_own(error);
     }
     faults.check();
   }

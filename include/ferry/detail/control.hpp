@@ -158,6 +158,18 @@ struct Fault {
   Refusal refusal;
 };
 
+// What a wait is for, in one word. 0 is nothing.
+struct Want {
+  uint32_t word;
+
+  FERRY_HD static constexpr Want of(FaultKind kind, int32_t peer, int32_t index = 0) {
+    return {static_cast<uint32_t>(kind) | (peer & 0xFFU) << 8 | static_cast<uint32_t>(index) << 16};
+  }
+  constexpr FaultKind kind() const { return static_cast<FaultKind>(word & 0xFF); }
+  constexpr int32_t peer() const { return static_cast<int32_t>(word >> 8 & 0xFF); }
+  constexpr int32_t index() const { return static_cast<int32_t>(word >> 16); }
+};
+
 struct Board {
   // 0 while all is well. Else 1 + a rank whose kernel filled its `fault`, or kPoisonedByHost + a
   // rank whose host filled its `status` and `message`.
@@ -165,8 +177,9 @@ struct Board {
   struct Entry {
     uint64_t timeout_ticks;
     Fault fault;
+    Want overdue;  // of a wait that has used up part of its time, until the board is poisoned
     int32_t status;
-    char message[308];
+    char message[304];
   } ranks[kMaxRanks];
 };
 inline constexpr uint32_t kPoisonedByHost = 1 + kMaxRanks;

@@ -54,7 +54,8 @@ namespace port_detail {
 
 template <typename Ready>
 FERRY_HD bool await_port(const Watch& watch, int peer, Ready ready) {
-  const Outcome outcome = poll_until(watch, ready);
+  const Outcome outcome =
+      poll_until(watch, ready, [&] { return Want::of(FaultKind::kQueueTimeout, peer); });
   if (outcome == Outcome::kTimedOut) report_fault(watch, {FaultKind::kQueueTimeout, peer});
   return outcome == Outcome::kReady;
 }

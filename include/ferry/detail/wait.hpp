@@ -9,6 +9,9 @@
 // publishes it by poisoning the board. Every later wait of that rank then ends at once, and work
 // runs on to its end with meaningless data, which the host never reports as good because it reads
 // the same poison.
+//
+// That thread may have waited for a rank that was only waiting itself. So a wait that has used an
+// eighth of its time notes on the board what it is for, and the host follows those notes.
 #pragma once
 
 #include "ferry/detail/control.hpp"
@@ -68,16 +71,18 @@ FERRY_HD bool takes_turn_at_board(const Watch& watch, uint64_t now) {
 }
 
 // Polls until ready(). It does not acquire, and leaves reporting a timeout to the caller.
-template <typename Ready>
-FERRY_HD Outcome poll_until(const Watch& watch, Ready ready) {
+// want() is called only once the wait is overdue.
+template <typename Ready, typename Wanted>
+FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
   if (ready()) return Outcome::kReady;
   if (has_failed(watch)) return Outcome::kAbandoned;
   const uint64_t start = now_ticks();
   uint64_t checked = start;
+  bool noted = false;
   for (uint32_t polls = 0;; polls += polls < UINT32_MAX) {
     relax(polls);
     const uint64_t now = now_ticks();  // before the poll, so that a long preemption is no timeout
-    if (ready()) return Outcome::kReady;
+    if (ready()) break;
     if (now - checked < watch.check_ticks) continue;
     checked = now;
     if (has_failed(watch)) return Outcome::kAbandoned;
@@ -86,10 +91,17 @@ FERRY_HD Outcome poll_until(const Watch& watch, Ready ready) {
       store_relaxed(&watch.control->failed, 1U);
       return Outcome::kAbandoned;
     }
-    if (now - start > load_relaxed(&watch.board->ranks[watch.rank].timeout_ticks)) {
-      return Outcome::kTimedOut;
-    }
+    Board::Entry& entry = watch.board->ranks[watch.rank];
+    const uint64_t timeout = load_relaxed(&entry.timeout_ticks);
+    if (now - start > timeout) return Outcome::kTimedOut;
+    if (now - start <= timeout / 8) continue;
+    store_relaxed(&entry.overdue.word, want().word);
+    noted = true;
   }
+  if (noted && load_relaxed(&watch.board->poison) == 0) {
+    store_relaxed(&watch.board->ranks[watch.rank].overdue.word, 0U);
+  }
+  return Outcome::kReady;
 }
 
 // A word to wait for, and how to name it in a fault.
@@ -108,10 +120,9 @@ FERRY_HD bool has_reached(uint32_t seen, uint32_t value) {
 // Returns whether the word arrived. The caller acquires afterwards.
 FERRY_HD bool await(const Watch& watch, const Awaited& awaited) {
   uint32_t seen = 0;
-  const Outcome outcome = poll_until(watch, [&] {
-    seen = load_relaxed(awaited.word);
-    return has_reached(seen, awaited.value);
-  });
+  const Outcome outcome = poll_until(
+      watch, [&] { return has_reached(seen = load_relaxed(awaited.word), awaited.value); },
+      [&] { return Want::of(awaited.kind, awaited.peer, awaited.index); });
   if (outcome == Outcome::kTimedOut) {
     report_fault(watch, {awaited.kind, awaited.peer, awaited.index, 0, awaited.value, seen});
   }
@@ -121,8 +132,9 @@ FERRY_HD bool await(const Watch& watch, const Awaited& awaited) {
 // As await(), for one of the rank's round signals.
 FERRY_HD bool await_round_signal(const Watch& watch, int index) {
   const Control& control = *watch.control;
-  const Outcome outcome =
-      poll_until(watch, [&] { return load_relaxed(&control.signals[index]) == kRaised; });
+  const Outcome outcome = poll_until(
+      watch, [&] { return load_relaxed(&control.signals[index]) == kRaised; },
+      [&] { return Want::of(FaultKind::kRoundTimeout, control.senders[index], index); });
   if (outcome == Outcome::kTimedOut) {
     report_fault(watch, {FaultKind::kRoundTimeout,
                          control.senders[index],

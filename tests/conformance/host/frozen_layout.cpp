@@ -39,8 +39,10 @@ TEST(FrozenLayout, Control) {
 
 TEST(FrozenLayout, Board) {
   using T = Board;
-  EXPECT_EQ(numbers(AT(poison), AT(ranks[0].timeout_ticks), AT(ranks[0].fault), AT(ranks[1])),
-            (Numbers{0, 8, 16, 432}));
+  EXPECT_EQ(numbers(AT(poison), AT(ranks[0].timeout_ticks), AT(ranks[0].fault),
+                    AT(ranks[0].overdue), AT(ranks[1])),
+            (Numbers{0, 8, 16, 120, 432}));
+  EXPECT_EQ(Want::of(FaultKind::kSignalTimeout, 63, 0x1234).word, 0x12343F03U);
 }
 
 TEST(FrozenLayout, Fault) {
