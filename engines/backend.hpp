@@ -21,6 +21,7 @@
 #include "engines/error.hpp"
 #include "engines/settings.hpp"
 #include "engines/shared_memory.hpp"
+#include "engines/vendor_gemm.hpp"
 #include "kernels/common/gemm.hpp"
 #include "kernels/common/task.hpp"
 
@@ -44,12 +45,13 @@ struct DeviceTraits {
   int visible_devices = 1;
   DeviceId id;
   int units = 1;                    // compute units, or cores
-  std::vector<GemmKernel> kernels;  // never empty
+  std::vector<GemmKernel> kernels;  // empty if only the vendor's GEMM runs on it
   uint64_t ticks_per_second = 1'000'000'000;
   int queues = 1;  // how many a rank should spread its peers over, if it has that many peers
   // For the planner's estimates where the topology knows no better.
   double link_bytes_per_second = 0;  // of one queue to a peer
   double chunk_seconds = 0;          // the fixed cost of one copy with its signal
+  double unit_flops = 1e12;          // per second, of the vendor's GEMM on one unit
 };
 
 // Lets another process map device memory. The runtime carries both parts to it.
@@ -134,6 +136,11 @@ class Device {
   // kernel and whatever else a later call could block on, or refuses ranks that could not make
   // progress.
   virtual void prepare(const Membership& membership) = 0;
+  // Called at most once, after prepare(). With `if_cheap` it returns null, unless the process has
+  // paid for loading the library already. It throws the reason if the library cannot be had.
+  virtual std::unique_ptr<VendorGemm> load_vendor_gemm(bool /*if_cheap*/) {
+    fail(FERRY_ERROR_UNSUPPORTED, "the back end knows no GEMM library");
+  }
   virtual std::unique_ptr<Queue> create_queue(const QueueOptions& options) = 0;
   // Finds out by behaviour what carries these copies: FERRY_CARRIER_CU if any needs compute units.
   // No other rank of the world uses the device meanwhile.

@@ -44,6 +44,10 @@ void CallOrder::end(cudaStream_t stream, unsigned long long capture) {
   move_record_node(stream);
 }
 
+void CallOrder::synchronize() const {
+  check(cudaEventSynchronize(last_call_.get()), "wait for the earlier calls");
+}
+
 // A graph that is being captured may have its edges changed, but not its nodes removed.
 void CallOrder::move_record_node(cudaStream_t stream) {
   constexpr const char* kWhat = "mark the end of a captured call";

@@ -20,6 +20,8 @@ class CallOrder {
   // `capture` is the stream's capture_id().
   void begin(cudaStream_t stream, unsigned long long capture);
   void end(cudaStream_t stream, unsigned long long capture);
+  // Blocks until the calls and graphs that have been enqueued so far have ended.
+  void synchronize() const;
 
  private:
   void move_record_node(cudaStream_t stream);

@@ -1,5 +1,6 @@
 // The CUDA back end's Device.
 #include "engines/cuda/call_order.hpp"
+#include "engines/cuda/cublas.hpp"
 #include "engines/cuda/discovery.hpp"
 #include "engines/cuda/probe.hpp"
 #include "kernels/cuda/gemm.hpp"
@@ -48,8 +49,15 @@ class CudaDevice final : public Device {
     const Scope scope(gpu_.context);
     membership_ = membership;
     check(load_protocol_kernels(), "load Ferry's kernels");
-    check(load_gemm_kernels(), "load Ferry's GEMM kernels");
+    if (!gpu_.traits.kernels.empty()) check(load_gemm_kernels(), "load Ferry's GEMM kernels");
     probe_ = std::make_unique<Probe>(gpu_.context, gpu_.traits.units, stream_.get());
+  }
+
+  std::unique_ptr<VendorGemm> load_vendor_gemm(bool if_cheap) override {
+    // A load would hold up the proxy, which an earlier call may still need in order to end.
+    return load_cublas({gpu_.context, if_cheap, membership_.ranks_in_context > 1, [this] {
+                          if (proxy_) order_.synchronize();
+                        }});
   }
 
   std::unique_ptr<Queue> create_queue(const QueueOptions& options) override {

@@ -23,12 +23,10 @@ int count_devices() {
   return count;
 }
 
-void require_hopper(CUdevice device, const std::string& name) {
-  const int major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  const int minor = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  if (major != 9 || minor != 0) {
-    fail(FERRY_ERROR_UNSUPPORTED,
-         "it needs a Hopper GPU (compute capability 9.0), and {} has {}.{}", name, major, minor);
+void require_usable(CUdevice device, const std::string& name, int major, int minor) {
+  if (major < 8) {
+    fail(FERRY_ERROR_UNSUPPORTED, "it needs compute capability 8.0 or later, and {} has {}.{}",
+         name, major, minor);
   }
   if (attribute(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) == 0) {
     fail(FERRY_ERROR_UNSUPPORTED, "the driver cannot share the memory of {} between ranks", name);
@@ -62,13 +60,19 @@ Gpu open_gpu(const DeviceOptions& options) {
   std::array<char, 256> name{};
   check(cuDeviceGetName(name.data(), name.size() - 1, gpu.device), "name the device");
   traits.name = name.data();
-  require_hopper(gpu.device, traits.name);
+  const int major = attribute(gpu.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = attribute(gpu.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  require_usable(gpu.device, traits.name, major, minor);
   check(cuDevicePrimaryCtxRetain(&gpu.context, gpu.device), "create a context");
 
   traits.id = identify(gpu.device);
   traits.units = attribute(gpu.device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  traits.kernels.assign(gemm_kernels().begin(), gemm_kernels().end());
-  traits.link_bytes_per_second = 340e9;  // three quarters of an H100's NVLink
+  if (options.settings.take_number("gemm_kernels", 0, 1) != 0U && major == 9 && minor == 0) {
+    traits.kernels.assign(gemm_kernels().begin(), gemm_kernels().end());
+  }
+  // Three quarters of the published peaks of an A100, an H100 and a B200.
+  traits.link_bytes_per_second = major == 8 ? 225e9 : major == 9 ? 340e9 : 675e9;
+  traits.unit_flops = major == 8 ? 2.2e12 : major == 9 ? 5.6e12 : 11.4e12;
   traits.chunk_seconds = 4e-6;
   return gpu;
 }

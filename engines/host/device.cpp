@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engines/backend.hpp"
+#include "engines/host/openblas.hpp"
 #include "engines/host/queue.hpp"
 #include "kernels/host/gemm.hpp"
 #include "kernels/host/tasks.hpp"
@@ -62,12 +63,14 @@ class HostDevice final : public Device {
                 .kernels = Gemm::kernels(),
                 .queues = 2,
                 .link_bytes_per_second = 5e9,
-                .chunk_seconds = 5e-6},
+                .chunk_seconds = 5e-6,
+                .unit_flops = 50e9},
         ring_bytes_(options.settings.take_ring_bytes().value_or(kDefaultRingBytes)) {
     if (const uint64_t seed = options.settings.take_number("hostile", 0, UINT64_MAX).value_or(0)) {
       std::seed_seq mixed{sdma::low(seed), sdma::high(seed), sdma::low(options.rank)};
       queue_seeds_.emplace(mixed);
     }
+    if (options.settings.take_number("gemm_kernels", 0, 1) == 0U) traits_.kernels.clear();
     mischief_.stall_after = options.settings.take_number("stall_after", 0, UINT64_MAX);
     mischief_.fail_after = options.settings.take_number("fail_after", 0, UINT64_MAX);
     mischief_.lose_after = options.settings.take_number("lose_after", 0, UINT64_MAX);
@@ -88,6 +91,9 @@ class HostDevice final : public Device {
   }
 
   void prepare(const Membership& membership) override { membership_ = membership; }
+  std::unique_ptr<VendorGemm> load_vendor_gemm(bool if_cheap) override {
+    return if_cheap ? nullptr : make_openblas();  // it is never the faster one
+  }
   std::unique_ptr<Queue> create_queue(const QueueOptions& options) override {
     if (queue_seeds_) mischief_.hostile_seed = (*queue_seeds_)();
     return std::make_unique<ListedQueue>(queues_, membership_, options.peer, mischief_,

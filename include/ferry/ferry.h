@@ -295,6 +295,13 @@ typedef enum ferry_phases {
   FERRY_PHASES_GEMM_ONLY = 3      /* nothing moves; A is what the last call gathered */
 } ferry_phases;
 
+/* Whose GEMM multiplies. */
+typedef enum ferry_multiplier {
+  FERRY_MULTIPLIER_AUTO = 0,
+  FERRY_MULTIPLIER_FERRY = 1, /* one kernel, whose tiles wait for their chunks */
+  FERRY_MULTIPLIER_VENDOR = 2 /* cuBLAS, rocBLAS or OpenBLAS; needs the setting "vendor_gemm=1" */
+} ferry_multiplier;
+
 /* Overrides of the planner's choices, equal on every rank. */
 typedef struct ferry_tuning {
   size_t size;
@@ -311,6 +318,7 @@ typedef struct ferry_tuning {
   int32_t issuer;      /* ferry_issuer */
   int32_t form;        /* ferry_form */
   int32_t mover_units; /* the workgroups that copy, with FERRY_MOVER_CU */
+  int32_t gemm;        /* ferry_multiplier */
 } ferry_tuning;
 
 typedef struct ferry_plan_info {
@@ -327,6 +335,7 @@ typedef struct ferry_plan_info {
   int32_t compute_units; /* that the GEMM may use */
   int32_t mover_units;   /* the workgroups that copy */
   int32_t staged;        /* non-zero: some of the caller's data takes an extra local copy */
+  int32_t gemm;          /* ferry_multiplier; the vendor's has no tile and no compute_units */
 } ferry_plan_info;
 
 /* How many of `total` go to `rank`: the first total % ranks get one more than the others.

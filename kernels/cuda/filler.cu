@@ -6,8 +6,7 @@
 namespace ferry::cuda {
 namespace {
 
-constexpr int kThreads = 1024;
-constexpr int kBlocksPerMultiprocessor = 2;  // 2048 threads fill a Hopper SM
+constexpr int kThreads = 512;  // an SM holds three or four such blocks
 constexpr uint64_t kPatienceNs = 3'000'000;
 constexpr uint64_t kLongestStepNs = 100'000;  // more than this was another context's time slice
 constexpr uint64_t kLifetimeNs = 1'000'000'000;
@@ -25,8 +24,7 @@ __device__ bool sees_landing(const FillerOnDevice& device, const FillerOnHost& h
   return false;
 }
 
-__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
-    filler_kernel(FillerOnDevice* device, FillerOnHost* host) {
+__global__ void __maxnreg__(32) filler_kernel(FillerOnDevice* device, FillerOnHost* host) {
   if (threadIdx.x == 0) {
     const uint64_t deadline = now_ticks() + kLifetimeNs;
     if (fetch_add(&device->started, 1) + 1 == gridDim.x) store_relaxed(&host->full, 1U);
@@ -51,8 +49,12 @@ cudaError_t load_filler_kernel() {
 
 cudaError_t launch_filler(FillerOnDevice* device, FillerOnHost* host, int multiprocessors,
                           cudaStream_t stream) {
-  return launch(filler_kernel, multiprocessors * kBlocksPerMultiprocessor, kThreads, stream, device,
-                host);
+  int blocks = 0;
+  if (const cudaError_t error =
+          cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, filler_kernel, kThreads, 0)) {
+    return error;
+  }
+  return launch(filler_kernel, multiprocessors * blocks, kThreads, stream, device, host);
 }
 
 }  // namespace ferry::cuda

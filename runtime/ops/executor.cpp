@@ -35,6 +35,17 @@ class Executor {
     if (world.relay) manifest_ = std::make_unique<Manifest>();
   }
 
+  // Whatever the vendor's GEMM has to load, it loads before a kernel of this call waits for peers.
+  void ready_vendor() {
+    if (!plan_->by_vendor()) return;
+    require_no_open_call(world_);
+    biases_.resize(part_.stream.size());
+    for (size_t i = 0; i < part_.stream.size(); ++i) {
+      const auto* call = std::get_if<MultiplyStep>(&part_.stream[i]);
+      if (call != nullptr) biases_[i] = world_.gemms->vendor().ready(multiplication(*call));
+    }
+  }
+
   // Up to the pause, or the end.
   void begin() {
     RoundArgs& args = round_.args();
@@ -76,7 +87,8 @@ class Executor {
   };
 
   bool is_left_out(const StreamStep& step) const {
-    const bool gemm = std::holds_alternative<GemmStep>(step);
+    const bool gemm =
+        std::holds_alternative<GemmStep>(step) || std::holds_alternative<MultiplyStep>(step);
     if (bindings_.phases == FERRY_PHASES_TRANSFER_ONLY) return gemm;
     if (bindings_.phases != FERRY_PHASES_GEMM_ONLY) return false;
     const auto* copy = std::get_if<CopyStep>(&step);
@@ -230,9 +242,41 @@ class Executor {
       args.from[args.sources] = addresses_.at(term, sum.rect);
       args.from_ld[args.sources++] = addresses_.ld(term);
     }
+    launch(args);
+  }
+
+  void launch(const ReduceArgs& args) {
     round_.flush();
-    device_.launch(&args, world_.routes->groups_for(sum.rect.area() * plan_->element_bytes),
-                   stream_);
+    device_.launch(
+        &args, world_.routes->groups_for(args.rows * args.columns * plan_->element_bytes), stream_);
+  }
+
+  Multiplication multiplication(const MultiplyStep& step) const {
+    const GemmArgs& given = *bindings_.gemm;
+    Multiplication call{given.dtype,      given.b_layout, step.rect.rows, part_.schedule.n,
+                        part_.schedule.k, given.input,    given.ld_input, given.b,
+                        given.ldb,        given.bias,     given.c,        given.ldc};
+    auto* moved = reinterpret_cast<uint16_t*>(addresses_.at(step.place, step.rect));
+    if (part_.product.c) {
+      call.a += (step.rect.row - part_.product.first_row) * call.lda;
+      call.c = moved;
+      call.ldc = addresses_.ld(step.place);
+    } else {
+      call.a = moved;
+      call.lda = addresses_.ld(step.place);
+      call.c += step.rect.row * call.ldc;
+    }
+    return call;
+  }
+
+  void run(const MultiplyStep& step) {
+    const Multiplication call = multiplication(step);
+    if (biases_[next_ - 1] == VendorGemm::Bias::kWantedInC) {
+      // A sum of one term, whose rows are all the same row.
+      launch({call.dtype, 1, call.m, call.n, call.c, call.ldc, nullptr, {call.bias}});
+    }
+    round_.flush();
+    world_.gemms->vendor().multiply(call, stream_);
   }
 
   void run(const GemmStep& /*step*/) {
@@ -287,8 +331,9 @@ class Executor {
   Addresses addresses_;
   MoveTableWriter table_;
   RoundSteps round_;
-  std::unique_ptr<Manifest> manifest_;  // across nodes
-  std::vector<Started> started_;        // by queue
+  std::unique_ptr<Manifest> manifest_;    // across nodes
+  std::vector<Started> started_;          // by queue
+  std::vector<VendorGemm::Bias> biases_;  // by step of the stream
   std::optional<StartStep> beside_gemm_;
   size_t next_ = 0;
   bool left_ = false;
@@ -321,6 +366,7 @@ ferry_carrier carrier_of(const World& world, const Plan& plan, const Addresses& 
 void execute(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings,
              Stream stream) {
   Executor executor(world, std::move(plan), bindings, stream);
+  executor.ready_vendor();
   enqueue_call(world, stream, [&] { executor.begin(); });
 }
 
@@ -341,12 +387,13 @@ ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bi
           .form = plan.form,
           .direction = plan.direction,
           .route = plan.route,
-          .chunks = part.schedule.chunk_count + part.schedule.departure_count,
+          .chunks = part.schedule.chunk_count + part.schedule.departure_count + part.blocks_sent,
           .tile_m = plan.kernel.tile_m,
           .tile_n = plan.kernel.tile_n,
           .compute_units = plan.workers * plan.kernel.units,
           .mover_units = plan.mover_units,
-          .staged = part.staged};
+          .staged = part.staged,
+          .gemm = plan.gemm};
 }
 
 }  // namespace ferry

@@ -59,7 +59,7 @@ Call call_of(const GemmProblem& problem, ferry_dtype dtype, const Plan& plan) {
   const Tuning& tuning = problem.tuning;
   Digest digest;
   digest.add(call, tuning.phases, tuning.chunk_bytes, tuning.k_slices, plan.mover, plan.issuer,
-             plan.form, plan.direction, plan.route);
+             plan.form, plan.direction, plan.route, plan.gemm);
   for (const Dimension* dimension : {&problem.m, &problem.n, &problem.k}) {
     for (const int32_t count : dimension->counts) digest.add(count);
   }

@@ -7,6 +7,7 @@
 #include "runtime/plan/gemm_parts.hpp"
 #include "runtime/plan/slabs.hpp"
 #include "runtime/plan/tiling.hpp"
+#include "runtime/plan/vendor_calls.hpp"
 #include "runtime/plan/walk.hpp"
 
 namespace ferry {
@@ -35,6 +36,10 @@ class Planner {
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
     if (plan_.nodes.several()) spread_across_nodes();
     for (int rank = 0; rank < ranks_; ++rank) receive(rank);
+    if (plan_.by_vendor()) {
+      for (int rank = 0; rank < ranks_; ++rank) write_vendor_stream(rank);
+      return;
+    }
     choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
       return tile(problem_.rank, kernel, workers);
     });
@@ -52,6 +57,7 @@ class Planner {
     std::vector<Chunk> chunks;
     std::vector<int> signals;      // by chunk
     std::vector<double> arrivals;  // by signal
+    std::vector<Rect> calls;       // of the vendor's GEMM
     Staging staging = Staging::kNone;
   };
 
@@ -97,7 +103,24 @@ class Planner {
     for (int rank = 0; rank < ranks_; ++rank) members_[rank].chunks = std::move(chunks[rank]);
   }
 
+  // The vendor's GEMM cannot share a launch with workgroups that copy, so it follows them.
+  bool calls_overlap() const {
+    return problem_.tuning.phases == FERRY_PHASES_OVERLAPPED && ranks_ > 1 &&
+           driver_of(plan_) != Driver::kUnits;
+  }
+
+  std::vector<Rect> cut_calls(int rank) const {
+    if (!calls_overlap()) return {whole_};
+    const Rates& rates = hardware_.rates;
+    return couriers_ ? calls_on_chunks(problem_, rates, shards_[rank], members_[rank].chunks, rank)
+                     : calls_on_arrival(problem_, rates, shards_, rank, lanes());
+  }
+
   std::vector<Chunk> cut_on_one_node(int rank) const {
+    if (plan_.by_vendor()) {
+      return chunks_of_calls(members_[rank].calls, shards_, rank,
+                             pulls() && driver_of(plan_) == Driver::kHost && lanes() == 1);
+    }
     return by_columns() ? cut_slabs(problem_, hardware_.rates, shards_, rank,
                                     {lanes(), pulls(), driver_of(plan_) == Driver::kHost})
                         : cut_chunks(problem_, hardware_.rates, shards_, rank, lanes());
@@ -116,6 +139,7 @@ class Planner {
     if (problem_.hands_over_a) member.output = plan_.add_area(rank, {Home::kOutput, whole_});
     if (loads()) return borrow(part);
 
+    if (plan_.by_vendor()) member.calls = cut_calls(rank);
     if (!couriers_) member.chunks = cut_on_one_node(rank);
     int64_t column = whole_.columns;  // the first of the chunks that share a signal
     for (const Chunk& chunk : member.chunks) {
@@ -317,6 +341,55 @@ class Planner {
     hand_over(rank);
     if (driver == Driver::kHost) append(part, join);
     multiply(multiplies && !overlaps);
+  }
+
+  Staging choose_vendor_staging(int rank) const {
+    const Rect& shard = shards_[rank];
+    if (shard.area() == 0 || ranks_ == 1) return Staging::kNone;
+    if (pulls() && !pulls_in_place()) return Staging::kBeforeHandshake;
+    const bool in_place =
+        problem_.in_place != InPlace::kNever && std::ranges::count(members_[rank].calls, shard) > 0;
+    return in_place ? Staging::kNone : Staging::kAfterHandshake;
+  }
+
+  // Each call follows a wait for its chunks.
+  void append_calls(int rank, Staging staging) {
+    const Member& self = members_[rank];
+    RankPlan& part = plan_.ranks[rank];
+    if (part.schedule.m == 0 || part.schedule.n == 0) return;
+    for (const Rect& call : self.calls) {
+      AwaitStep await;
+      for (size_t c = 0; c < self.chunks.size() && calls_overlap(); ++c) {
+        if (self.chunks[c].rect.overlap(call) > 0) await.signals.set(self.signals[c]);
+      }
+      append(part, await);
+      const bool in_place = staging == Staging::kNone && call == shards_[rank];
+      part.stream.emplace_back(
+          multiply_step(problem_, hardware_.rates, in_place ? self.input : self.gathered, call));
+    }
+  }
+
+  void write_vendor_stream(int rank) {
+    const Member& self = members_[rank];
+    RankPlan& part = plan_.ranks[rank];
+    if (part.passive) return;
+    const Driver driver = driver_of(plan_);
+    const Staging staging = choose_vendor_staging(rank);
+    const CopyStep stage{self.gathered, self.input, shards_[rank]};
+    const Staging early = driver == Driver::kUnits ? staging : Staging::kBeforeHandshake;
+    part.staged = staging != Staging::kNone;
+    // Nothing runs beside workgroups, so there the copy may as well precede the wait for peers.
+    if (part.staged && staging == early) append(part, stage);
+    part.stream.emplace_back(MeetStep{});
+    const JoinStep join =
+        couriers_ ? couriers_->start(rank) : plan_transfers(rank).start(part, driver);
+    if (part.staged && staging != early) append(part, stage);
+    if (calls_overlap()) append_calls(rank, staging);
+    if (driver != Driver::kHost) append(part, join);
+    close(rank);
+    hand_over(rank);
+    if (driver == Driver::kHost) append(part, join);
+    if (!calls_overlap()) append_calls(rank, staging);
   }
 
   const GemmProblem& problem_;

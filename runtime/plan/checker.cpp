@@ -116,11 +116,17 @@ class Checker {
   void collect(const GemmStep& /*gemm*/, const Position& at) {
     const RankPlan& part = plan_.ranks[at.rank];
     for (const auto& [place, rect] : gemm_reads(part)) read(place, {rect, at, true});
-    for (const auto& [place, rect] : gemm_writes(part)) {
-      const int addend = write(place, {rect, at, true});
-      require(addend == (addends_ != 0 ? at.rank : kWhole),
-              "rank {} puts its product in another's place", at.rank);
-    }
+    for (const auto& [place, rect] : gemm_writes(part)) write_product(place, {rect, at, true});
+  }
+
+  void collect(const MultiplyStep& call, const Position& at) {
+    if (plan_.ranks[at.rank].product.c) return write_product(call.place, {call.rect, at});
+    read(call.place, {call.rect, at});
+  }
+
+  void write_product(const Place& place, const Access& access) {
+    require(write(place, access) == (addends_ != 0 ? access.at.rank : kWhole),
+            "rank {} puts its product in another's place", access.at.rank);
   }
 
   template <typename Other>

@@ -80,6 +80,10 @@ class Timeline {
       wait_until(at, start + link_seconds(term.rank, at.rank, sum.rect));
   }
 
+  void advance(const Position& at, const MultiplyStep& call) {
+    clock(at) += multiplies_ ? call.seconds : 0;
+  }
+
   void advance(const Position& at, const GemmStep& /*gemm*/) {
     const RankPlan& part = plan_.ranks[at.rank];
     const Schedule& schedule = part.schedule;
@@ -160,9 +164,12 @@ Estimate estimate(const Plan& plan, const Costs& costs) {
     const double overlapped = costs.round_seconds + all.end(rank);
     if (part.passive || overlapped <= slowest.overlapped) continue;
     const double transfer = transfers.end(rank);
-    const double gemm = part.schedule.strip_count > 0
-                            ? gemm_finish(part.schedule, {}, plan.kernel, plan.workers)
-                            : 0;
+    double gemm = part.schedule.strip_count > 0
+                      ? gemm_finish(part.schedule, {}, plan.kernel, plan.workers)
+                      : 0;
+    for (const StreamStep& step : part.stream) {
+      if (const auto* call = std::get_if<MultiplyStep>(&step)) gemm += call->seconds;
+    }
     slowest = {rank,       transfer,
                gemm,       costs.round_seconds + transfer + gemm,
                overlapped, all.last_sender(rank)};

@@ -32,6 +32,14 @@ void require_summable(const GemmProblem& problem) {
        problem.m.size, problem.n.size);
 }
 
+// Names a part of the tuning that the vendor's GEMM cannot follow, or is null.
+const char* for_own_kernels(const Tuning& tuning) {
+  if (tuning.mover == FERRY_MOVER_LOAD) return "mover load";
+  if (tuning.tile_m != 0) return "a tile";
+  if (tuning.group_m != 0) return "group_m";
+  return tuning.k_slices != 0 ? "k_slices" : nullptr;
+}
+
 void refuse_senseless(const GemmProblem& problem) {
   const Tuning& tuning = problem.tuning;
   const auto refuse = [&](bool senseless, const char* what, const char* reason) {
@@ -56,6 +64,9 @@ void refuse_senseless(const GemmProblem& problem) {
   refuse(tuning.form == FERRY_FORM_WRITE || tuning.form == FERRY_FORM_ENGINE,
          tuning.form == FERRY_FORM_WRITE ? "form write" : "form engine",
          "choose one-stage or two-stage, and a mover");
+  if (const char* other = for_own_kernels(tuning); tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
+    refuse(other != nullptr, other, "that is for Ferry's own kernels, and gemm is vendor");
+  }
   if (!problem.gathers_a()) {
     refuse(ring, "route ring", "each tile goes straight to the ranks that need it");
     refuse(pull, "direction pull", "only the GEMM's own rank knows when a tile is finished");
@@ -78,6 +89,34 @@ void refuse_senseless(const GemmProblem& problem) {
   refuse(push && load, "direction push with mover load", "the GEMM reads its peers");
   refuse(push && cu && !ring, "direction push with mover cu",
          "its workgroups fetch, except on route ring");
+}
+
+// The rule of `auto` where both GEMMs are at hand. Every rank must come to the same answer, so it
+// sees the dimensions, but no pointer or leading dimension. Dense rows that are no multiple of 16
+// bytes take Ferry's slow kernels.
+bool vendor_is_faster(const GemmProblem& problem) {
+  const bool nk = problem.b_layout == FERRY_LAYOUT_NK;
+  const Dimension& row_of_b = nk ? problem.k : problem.n;
+  const auto is_ragged = [](int32_t length) { return length % 8 != 0; };
+  if (row_of_b.counts.empty() || (nk && !problem.sums())) return is_ragged(row_of_b.size);
+  return std::ranges::any_of(row_of_b.counts, is_ragged);
+}
+
+ferry_multiplier choose_gemm(const GemmProblem& problem, const GemmChoice& gemms) {
+  const Tuning& tuning = problem.tuning;
+  const char* own = tuning.gemm == FERRY_MULTIPLIER_FERRY ? "gemm ferry" : for_own_kernels(tuning);
+  constexpr const char* kNoKernel = "Ferry has no GEMM kernel for a device of this world";
+  if (!gemms.has_kernels && own != nullptr) {
+    fail(FERRY_ERROR_UNSUPPORTED, "{}, and {} needs one", kNoKernel, own);
+  }
+  if (!gemms.has_kernels || tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
+    if (gemms.has_vendor()) return FERRY_MULTIPLIER_VENDOR;
+    fail(FERRY_ERROR_UNSUPPORTED, "{}{}the vendor's GEMM is unavailable: {}",
+         gemms.has_kernels ? "" : kNoKernel, gemms.has_kernels ? "" : ", and ", gemms.no_vendor);
+  }
+  return own == nullptr && gemms.vendor_competes && vendor_is_faster(problem)
+             ? FERRY_MULTIPLIER_VENDOR
+             : FERRY_MULTIPLIER_FERRY;
 }
 
 ferry_form choose_form(const GemmProblem& problem) {
@@ -121,6 +160,7 @@ void choose_ways(const GemmProblem& problem, const Hardware& hardware, Plan& pla
   const Tuning& tuning = problem.tuning;
   plan.form = choose_form(problem);
   plan.mover = choose_mover(problem, hardware.rates, plan.form);
+  if (plan.by_vendor() && plan.mover == FERRY_MOVER_LOAD) plan.mover = FERRY_MOVER_CU;
   const bool engine = plan.mover == FERRY_MOVER_ENGINE;
   if (engine) plan.issuer = std::max(tuning.issuer, FERRY_ISSUER_HOST);
 
@@ -201,6 +241,7 @@ Plan plan_gemm(const GemmProblem& problem, Hardware hardware) {
   require_sense(problem);
   Plan plan;
   plan.nodes = hardware.nodes;
+  plan.gemm = choose_gemm(problem, hardware.gemms);
   if (plan.nodes.several()) {
     require_across_nodes(problem);
     plan.issuer = FERRY_ISSUER_HOST;

@@ -10,6 +10,7 @@
 #include "runtime/plan/footprint.hpp"
 #include "runtime/plan/gemm_parts.hpp"
 #include "runtime/plan/tiling.hpp"
+#include "runtime/plan/vendor_calls.hpp"
 
 namespace ferry {
 namespace {
@@ -32,6 +33,12 @@ class Planner {
   void run() {
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
     for (int rank = 0; rank < ranks_; ++rank) describe_product(rank);
+    if (plan_.by_vendor()) {
+      for (int rank = 0; rank < ranks_; ++rank) {
+        if (!plan_.ranks[rank].passive) write_stream(rank);
+      }
+      return;
+    }
     choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
       return tile(problem_.rank, kernel, workers);
     });
@@ -177,12 +184,41 @@ class Planner {
     return lanes;
   }
 
+  // Each call of the vendor's GEMM is followed by the sending of its rows. Workgroups that copy
+  // cannot run beside it, so they follow a single call.
+  JoinStep call_and_send(int rank) {
+    RankPlan& part = plan_.ranks[rank];
+    const Driver driver = driver_of(plan_);
+    std::vector<Rect> parts(ranks_), calls{product_of(rank)};
+    for (int peer = 0; peer < ranks_; ++peer) parts[peer] = sent(rank, peer);
+    if (overlaps() && ranks_ > 1 && driver != Driver::kUnits) {
+      calls = calls_before_sending(problem_, hardware_.rates, parts, rank);
+    }
+    JoinStep join{};
+    for (const Rect& call : calls) {
+      part.stream.emplace_back(multiply_step(problem_, hardware_.rates, part.product.c, call));
+      Lanes lanes(rank, ranks_, hardware_.rates.queues);
+      for (int d = 1; d < ranks_; ++d) {
+        const int peer = after(rank, -d);
+        const CopyStep copy{target(rank, peer), part.product.c, call.intersection(parts[peer]),
+                            part.blocks_sent};
+        if (copy.rect.area() > 0) lanes.to(peer).emplace_back(copy);
+      }
+      const int started = std::move(lanes).start(part, driver).count;
+      join.count += started;
+      part.blocks_sent += started > 0 ? 1 : 0;
+    }
+    return join;
+  }
+
   // The GEMM, and the exchange of its product. Returns what is left to join.
   JoinStep multiply_and_send(int rank) {
     RankPlan& part = plan_.ranks[rank];
     const Driver driver = driver_of(plan_);
     JoinStep join{};
-    if (part.schedule.m > 0) {
+    if (part.schedule.m > 0 && plan_.by_vendor()) {
+      join = call_and_send(rank);
+    } else if (part.schedule.m > 0) {
       if (overlaps() && !stores_to_peers()) join = plan_sends(rank).start(part, driver, true);
       part.stream.emplace_back(GemmStep{});
       if (!overlaps()) join = plan_sends(rank).start(part, driver);
@@ -194,7 +230,7 @@ class Planner {
       if (sent(rank, peer).area() > 0) tell.ranks |= uint64_t{1} << peer;
       if (sent(peer, rank).area() > 0) awaited.set(done_signal(peer));
     }
-    if (driver != Driver::kHost) {
+    if (driver != Driver::kHost || plan_.by_vendor()) {
       append(part, std::exchange(join, {}));
       append(part, tell);
     }
@@ -231,7 +267,10 @@ class Planner {
       std::ranges::copy_if(self.terms, std::back_inserter(sum.from), &Place::operator bool);
       part.stream.emplace_back(std::move(sum));
     }
-    if (plan_.form == FERRY_FORM_TWO_STAGE && gathers()) join.count += gather_sums(rank).count;
+    if (plan_.form == FERRY_FORM_TWO_STAGE && gathers()) {
+      const JoinStep second = gather_sums(rank);
+      join = {join.count > 0 ? join.first : second.first, join.count + second.count};
+    }
     if (part.staged) {
       for (const Rect& rect : around(whole_, rows_of(rank)))
         append(part, CopyStep{self.output, self.landing, rect});

@@ -10,5 +10,6 @@ inline constexpr std::array kIssuerNames = {"auto", "host", "kernel"};
 inline constexpr std::array kFormNames = {"auto", "one-stage", "two-stage", "write", "engine"};
 inline constexpr std::array kDirectionNames = {"auto", "push", "pull"};
 inline constexpr std::array kRouteNames = {"auto", "direct", "ring"};
+inline constexpr std::array kMultiplierNames = {"auto", "ferry", "vendor"};
 
 }  // namespace ferry

@@ -152,6 +152,14 @@ struct JoinStep {
 
 struct GemmStep {};
 
+// One call of the vendor's GEMM, for whole rows of the product. It reads the rectangle if the
+// matrix is A, and writes it if it is C. It awaits nothing.
+struct MultiplyStep {
+  Place place;
+  Rect rect;
+  double seconds = 0;  // estimated
+};
+
 // Raises signal `index` at each rank whose bit is set, after all earlier work on the stream.
 struct TellStep {
   uint64_t ranks;
@@ -176,7 +184,7 @@ struct ReduceStep {
 struct PauseStep {};
 
 using StreamStep = std::variant<MeetStep, CopyStep, StartStep, JoinStep, GemmStep, TellStep,
-                                AwaitStep, ReduceStep, PauseStep>;
+                                AwaitStep, ReduceStep, PauseStep, MultiplyStep>;
 
 // The areas that a GemmStep reads, if the matrix is A, or writes, if it is C. They stand for the
 // pointers of the same names in GemmArgs.
@@ -192,6 +200,7 @@ struct RankPlan {
   std::vector<QueuePlan> queues;
   Schedule schedule{};
   Product product;
+  int blocks_sent = 0;         // of the vendor's GEMM: its calls after which rows depart
   std::vector<Rect> landings;  // across nodes: what each signal of an open all-gather covers
   // Who raises each signal that the rank awaits, else kNobody. name_senders() fills it.
   std::array<uint8_t, kRoundSignals> senders{};
@@ -205,7 +214,8 @@ struct Plan {
   ferry_form form = FERRY_FORM_AUTO;        // unless it is an all-reduce
   ferry_direction direction = FERRY_DIRECTION_PUSH;
   ferry_route route = FERRY_ROUTE_DIRECT;
-  GemmKernel kernel{};
+  ferry_multiplier gemm = FERRY_MULTIPLIER_AUTO;  // unless it is a GEMM
+  GemmKernel kernel{};                            // if that is Ferry's
   int workers = 0;
   int mover_units = 0;
   int64_t element_bytes = 2;
@@ -214,6 +224,7 @@ struct Plan {
   std::vector<std::vector<Area>> areas;  // by rank
   std::vector<RankPlan> ranks;
 
+  bool by_vendor() const { return gemm == FERRY_MULTIPLIER_VENDOR; }
   const Area& area(const Place& place) const { return areas[place.rank][place.area]; }
   Place add_area(int rank, const Area& area) {
     areas[rank].push_back(area);

@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <numeric>
+#include <string>
 #include <vector>
 
 #include "kernels/common/gemm.hpp"
@@ -37,13 +38,23 @@ inline int64_t small_bytes_on_gpu(const Rates& rates) {
 Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
                  const std::vector<GemmKernel>& kernels, int units);
 
+// The GEMMs that every rank has.
+struct GemmChoice {
+  bool has_kernels = true;       // Ferry's own
+  std::string no_vendor;         // why the vendor's cannot be used; empty if it can
+  bool vendor_competes = false;  // it runs at its full speed
+
+  bool has_vendor() const { return no_vendor.empty(); }
+};
+
 struct Hardware {
   Rates rates;
   bool prefer_ring = false;  // equal on every rank too
   // These two shape only the rank's own tiles, and may differ between ranks.
   std::vector<GemmKernel> kernels;
   int units = 1;
-  Nodes nodes;  // equal on every rank
+  Nodes nodes;       // equal on every rank
+  GemmChoice gemms;  // likewise
 };
 
 // Zero leaves a choice to the planner.
@@ -59,6 +70,7 @@ struct Tuning {
   ferry_form form = FERRY_FORM_AUTO;
   int mover_units = 0;
   ferry_phases phases = FERRY_PHASES_OVERLAPPED;
+  ferry_multiplier gemm = FERRY_MULTIPLIER_AUTO;
 
   auto operator<=>(const Tuning&) const = default;
 };

@@ -74,6 +74,22 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
   }
 }
 
+void check_calls(const RankPlan& part, int rank) {
+  const Schedule& schedule = part.schedule;
+  std::vector<Rect> calls;
+  for (const StreamStep& step : part.stream) {
+    if (const auto* call = std::get_if<MultiplyStep>(&step)) calls.push_back(call->rect);
+  }
+  std::ranges::sort(calls, {}, &Rect::row);
+  Rect next{part.product.first_row, 0, 0, part.product.c ? schedule.n : schedule.k};
+  for (const Rect& call : calls) {
+    next = {next.row_end(), call.rows, 0, next.columns};
+    require(call == next, "row {} of rank {} is not in exactly one call", next.row, rank);
+  }
+  require(schedule.n == 0 || next.row_end() == part.product.first_row + schedule.m,
+          "row {} of rank {} is not in exactly one call", next.row_end(), rank);
+}
+
 class FormChecker {
  public:
   explicit FormChecker(const Plan& plan)
@@ -139,6 +155,7 @@ class FormChecker {
       std::visit([&](const auto& step) { this->check(at, step); }, part.stream[at.step]);
     }
     require(at.met, "rank {} has no handshake", rank);
+    if (plan_.by_vendor()) check_calls(part, rank);
     require(std::ranges::count(at.joined, false) == 0, "rank {} leaves a queue unjoined", rank);
     require(at.moves <= kMaxMoves && at.lists <= kMaxMoveLists, "rank {} has {} moves in {} lists",
             rank, at.moves, at.lists);
@@ -158,6 +175,10 @@ class FormChecker {
   void check(Progress& at, const GemmStep& /*step*/) const {
     require(!std::exchange(at.multiplied, true), "rank {} has two GEMMs", at.rank);
     check_tiles(plan_.ranks[at.rank], at.rank, ranks_);
+  }
+
+  void check(Progress& at, const MultiplyStep& /*step*/) const {
+    require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
   }
 
   void check(Progress& at, const TellStep& tell) {

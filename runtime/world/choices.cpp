@@ -30,6 +30,11 @@ void log_creation(const World& world) {
                                FERRY_VERSION, roster.rank, roster.ranks(), world.opened.backend,
                                traits.ordinal, traits.name, roster.ranks_on_device(),
                                world.routes->gemm_units(false), traits.units));
+  if (world.gemms->choice().has_vendor()) {
+    log.write(kInfo, "the vendor's GEMM is " + world.gemms->vendor().name());
+  } else if (!world.gemms->choice().has_kernels) {
+    log.write(kWarning, "the world can run no GEMM: " + world.gemms->choice().no_vendor);
+  }
   for (const auto& queue : world.routes->queues()) log_queue(log, "queue", *queue);
   if (world.ports) {
     for (const auto& queue : world.ports->queues()) log_queue(log, "kernel queue", *queue);
@@ -53,6 +58,7 @@ void log_new_plan(const World& world, const Call& call, const Plan& plan) {
     text += fmt::format(", tile {}x{}, chunks {}", plan.kernel.tile_m, plan.kernel.tile_n,
                         part.schedule.chunk_count + part.schedule.departure_count);
   }
+  if (plan.by_vendor()) text += ", the vendor's GEMM";
   if (part.staged) text += ", staged through an extra local copy";
   world.log.write(kInfo, text);
 }

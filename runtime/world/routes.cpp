@@ -38,10 +38,12 @@ std::vector<Placement> place(const Roster& roster) {
 
 }  // namespace
 
-Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, int queues)
+Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
+               const GemmChoice& gemms, int queues)
     : roster_(roster),
       device_(device),
       heap_(heap),
+      gemms_(gemms),
       local_index_(roster.nodes.local_index(roster.rank)),
       placements_(place(roster)),
       carriers_(roster.ranks(), FERRY_CARRIER_NONE) {
@@ -80,9 +82,11 @@ void Routes::agree_on_rates(Hub& hub, int queues) {
   };
   const auto local_ranks = static_cast<int>(placements_.size());
   const int count = std::clamp(queues != 0 ? queues : use.queues, 1, greater(local_ranks - 1, 1));
+  std::vector<GemmKernel> kernels = traits.kernels;
+  if (kernels.empty()) kernels = {{128, 256, 1, traits.unit_flops}};  // as libraries' usually are
   const std::vector<Proposal> all = hub.all_gather(
       HubStep::kCreateWorld, Proposal{make_rates(count, use.bytes_per_second, traits.chunk_seconds,
-                                                 traits.kernels, gemm_units(false)),
+                                                 kernels, gemm_units(false)),
                                       use.ring, local_ranks});
   rates_ = std::ranges::max_element(all, {}, &Proposal::local_ranks)->rates;
   if (traits.id != DeviceId{}) rates_.small_bytes = small_bytes_on_gpu(rates_);

@@ -16,7 +16,8 @@ namespace ferry {
 class Routes {
  public:
   // Collective. `queues` overrides their number, unless it is 0.
-  Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, int queues);
+  Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, const GemmChoice& gemms,
+         int queues);
   Routes(const Routes&) = delete;
   ~Routes();
 
@@ -39,7 +40,7 @@ class Routes {
   // The workgroups for a kernel that waits for nothing and writes this many bytes.
   int groups_for(int64_t bytes) const;
   Hardware hardware(int units) const {
-    return {rates_, ring_, device_.traits().kernels, units, roster_.nodes};
+    return {rates_, ring_, device_.traits().kernels, units, roster_.nodes, gemms_};
   }
   bool prefers_ring() const { return ring_; }
 
@@ -51,6 +52,7 @@ class Routes {
   const Roster& roster_;
   Device& device_;
   const Heap& heap_;
+  const GemmChoice& gemms_;
   int local_index_;
   std::vector<Placement> placements_;  // by local index
   Rates rates_;

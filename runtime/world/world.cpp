@@ -53,6 +53,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
   if (settings.take_number("trace", 0, 1).value_or(0) != 0) {
     tracer = std::make_unique<Tracer>(device);
   }
+  const auto vendor_gemm = settings.take_number("vendor_gemm", 0, 1);
   settings.take("node");  // the hub has used it
   settings.require_all_taken(opened.backend);
   faults.set_timeout(or_default(options.timeout_ms));
@@ -65,12 +66,14 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
       {watch(), faults.board(), roster.ranks_on_device(), roster.ranks_in_context(),
        [this](ferry_status status, const std::string& message) { faults.report(status, message); },
        bind_thread});
+  gemms = std::make_unique<Gemms>(meeting, device, roster.rank, vendor_gemm);
   if (meeting.network()) {
     relay = std::make_unique<Relay>(meeting.network(), roster, device, heap, faults, first_round,
                                     bind_thread);
   }
   // This ends with a barrier, so no rank says hello before every control block is ready.
-  routes = std::make_unique<Routes>(meeting, roster, device, heap, static_cast<int>(queue_count));
+  routes = std::make_unique<Routes>(meeting, roster, device, heap, gemms->choice(),
+                                    static_cast<int>(queue_count));
   if (options.kernel_queues != 0) {
     ports = std::make_unique<Ports>(meeting, roster, device, heap, *routes);
   }

@@ -12,6 +12,7 @@
 #include "runtime/ops/tracer.hpp"
 #include "runtime/world/backends.hpp"
 #include "runtime/world/faults.hpp"
+#include "runtime/world/gemms.hpp"
 #include "runtime/world/ports.hpp"
 #include "runtime/world/relay.hpp"
 #include "runtime/world/routes.hpp"
@@ -78,6 +79,7 @@ struct ferry_world {
   ferry::Heap heap;
   std::unique_ptr<ferry::Tracer> tracer;  // with the setting trace=1
   std::unique_ptr<ferry::Relay> relay;    // if the world spans nodes
+  std::unique_ptr<ferry::Gemms> gemms;
   std::unique_ptr<ferry::Routes> routes;
   std::unique_ptr<ferry::Ports> ports;  // with the option kernel_queues
   std::list<ferry_queue> queues;

@@ -50,6 +50,7 @@ void add_shape(CLI::App& app, ShapeOptions& shape) {
   add_number(app, "-k", "K", shape.k, "Columns of A, over all ranks (1024)");
   add_text(app, "--dtype", "bf16|f16|f32", shape.dtype, "The type (bf16); f32 is for collectives");
   add_text(app, "--shard", "m|k", shape.shard, "The dimension along which ag-gemm splits A (m)");
+  add_text(app, "--gemm", "auto|ferry|vendor", shape.gemm, "Whose GEMM multiplies");
   add_text(app, "--mover", "auto|engine|cu|load", shape.mover, "What carries the chunks");
   add_text(app, "--issuer", "auto|host|kernel", shape.issuer, "Who gives an engine its commands");
   add_text(app, "--form", "FORM", shape.form,

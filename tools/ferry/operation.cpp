@@ -38,6 +38,10 @@ void Operation::reserve(const Shape& shape, Job& job) {
   job.workspace_bytes = std::max(job.workspace_bytes, workspace);
   job.heap_bytes += static_cast<size_t>(footprint_of(shape).heap) + kMostBlocks * kHeapAlignment;
   job.kernel_queues |= shape.tuning.issuer == FERRY_ISSUER_KERNEL;
+  if (shape.tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
+    job.launch.settings.emplace(job.launch.settings.begin(),
+                                "vendor_gemm=1");  // --set overrides it
+  }
 }
 
 std::unique_ptr<Operation> Operation::create(Rank& rank, const Problem& problem) {

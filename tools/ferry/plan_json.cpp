@@ -54,6 +54,9 @@ struct StepJson {
     return {{"do", "join"}, {"queue", join.first}, {"queues", join.count}};
   }
   Json operator()(const GemmStep& /*gemm*/) const { return {{"do", "gemm"}}; }
+  Json operator()(const MultiplyStep& call) const {
+    return with_rect({{"do", "multiply"}, {"buffer", buffer(call.place)}}, call.rect);
+  }
   Json operator()(const TellStep& tell) const {
     return {{"do", "tell"}, {"ranks", ranks_of(tell)}, {"signal", tell.index}};
   }

@@ -14,7 +14,8 @@ ferry_plan_info choices_of(const Plan& plan) {
           .form = plan.form,
           .direction = plan.direction,
           .route = plan.route,
-          .mover_units = plan.mover_units};
+          .mover_units = plan.mover_units,
+          .gemm = plan.gemm};
 }
 
 // Each list is in the order of its enum.

@@ -73,6 +73,10 @@ class RankText {
                        part_.schedule.k, reach == Reach::kNothing ? "" : ", which ",
                        name_of(reach));
   }
+  std::string operator()(const MultiplyStep& call) const {
+    return fmt::format("gemm    {}, {} {}", rect(call.rect), part_.product.c ? "to" : "from",
+                       place(call.place));
+  }
   std::string operator()(const TellStep& tell) const {
     return fmt::format("tell    {} at rank {}", signals_text({tell.index}),
                        list_text(ranks_of(tell)));
@@ -129,7 +133,7 @@ class RankText {
   }
 
   std::string tiles() const {
-    if (report_.shape.collective) return "";
+    if (report_.plan.gemm != FERRY_MULTIPLIER_FERRY) return "";
     std::string text =
         fmt::format("\nRank {}, {} tiles in order\n", report_.rank, tile_count(part_.schedule));
     for (const Tiles& strip : strips_of(part_)) {
@@ -183,7 +187,7 @@ std::string plan_text(const PlanReport& report) {
   std::string head = fmt::format("{}, {}, on {} rank{}\nMachine  {}\nPlan     {}", shape.title(),
                                  dtype_name(shape.dtype), shape.ranks, shape.ranks == 1 ? "" : "s",
                                  report.machine.description, describe_choices(choices_of(plan)));
-  if (!shape.collective) {
+  if (plan.gemm == FERRY_MULTIPLIER_FERRY) {
     head += fmt::format("; {}x{} tiles on {} workers", plan.kernel.tile_m, plan.kernel.tile_n,
                         plan.workers);
   }

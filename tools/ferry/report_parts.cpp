@@ -28,6 +28,7 @@ void add_shape(const Shape& shape, Json& object) {
 }
 
 void add_choices(const ferry_plan_info& plan, Json& object) {
+  object["gemm"] = name_or_null(kMultiplierNames, plan.gemm);
   object["mover"] = name_or_null(kMoverNames, plan.mover);
   object["issuer"] = name_or_null(kIssuerNames, plan.mover == FERRY_MOVER_ENGINE ? plan.issuer : 0);
   object["mover_units"] = plan.mover_units;
@@ -46,6 +47,7 @@ std::string describe_choices(const ferry_plan_info& plan) {
   if (plan.form != 0) text += fmt::format(", {} form", kFormNames.at(plan.form));
   if (plan.route != 0) text += fmt::format(", {}", kRouteNames.at(plan.route));
   if (plan.direction != 0) text += fmt::format(", {}", kDirectionNames.at(plan.direction));
+  if (plan.gemm == FERRY_MULTIPLIER_VENDOR) text += ", the vendor's GEMM";
   return text;
 }
 

@@ -64,8 +64,8 @@ Bandwidth bandwidth_of(const Shape& shape, const Timing& timing) {
 std::string describe_plan(const Shape& shape, const ferry_plan_info& plan) {
   std::string text = describe_choices(plan);
   if (!shape.collective) {
-    text += fmt::format("; {} chunk{} to rank 0, {}x{} tiles", plan.chunks,
-                        plan.chunks == 1 ? "" : "s", plan.tile_m, plan.tile_n);
+    text += fmt::format("; {} chunk{} to rank 0", plan.chunks, plan.chunks == 1 ? "" : "s");
+    if (plan.tile_m != 0) text += fmt::format(", {}x{} tiles", plan.tile_m, plan.tile_n);
   }
   return text;
 }

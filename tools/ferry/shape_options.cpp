@@ -75,6 +75,7 @@ void settle_gemm(const ShapeOptions& options, Shape& shape) {
 void settle_collective(const ShapeOptions& options, Shape& shape) {
   for (const auto& [option, given] : {std::pair{"--shard", !options.shard.empty()},
                                       {"--b-layout", !options.b_layout.empty()},
+                                      {"--gemm", !options.gemm.empty()},
                                       {"--tile", !options.tile.empty()},
                                       {"--k-slices", options.k_slices.has_value()},
                                       {"--group-m", options.group_m.has_value()}}) {
@@ -94,6 +95,7 @@ ferry_tuning resolve_tuning(const ShapeOptions& options) {
   };
   ferry_tuning tuning = {sizeof tuning};
   tuning.mover = choose("--mover", options.mover, kMoverNames);
+  tuning.gemm = choose("--gemm", options.gemm, kMultiplierNames);
   tuning.issuer = choose("--issuer", options.issuer, kIssuerNames);
   tuning.form = choose("--form", options.form, kFormNames);
   tuning.route = choose("--route", options.route, kRouteNames);

@@ -18,6 +18,7 @@ struct ShapeOptions {
   std::optional<int64_t> k;
   std::string dtype;
   std::string shard;
+  std::string gemm;
   std::string mover;
   std::string issuer;
   std::string form;

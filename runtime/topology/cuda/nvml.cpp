@@ -2,9 +2,9 @@
 #include <array>
 #include <bit>
 
+#include "engines/shared_library.hpp"
 #include "runtime/topology/cuda/nvml_abi.hpp"
 #include "runtime/topology/driver.hpp"
-#include "runtime/topology/shared_library.hpp"
 #include "runtime/topology/text.hpp"
 
 namespace ferry {

@@ -6,8 +6,8 @@
 
 #include <memory>
 
+#include "engines/shared_library.hpp"
 #include "runtime/topology/driver.hpp"
-#include "runtime/topology/shared_library.hpp"
 #include "runtime/topology/text.hpp"
 
 #define FERRY_FIND(library, function) (library).find<decltype(function)>(#function)

@@ -1,0 +1,317 @@
+// cuBLASLt loads each of its thousands of kernels at its first use. A load waits for every kernel
+// that runs in the context, and holds up the context's other threads meanwhile.
+//
+//  - A rank that has its context to itself asks the library for the best algorithm of each new kind
+//    of call, and loads it by capturing the call into a graph that it throws away. Only earlier
+//    calls can be running then, and they end without this thread.
+//  - Where ranks share a context, a peer's kernel may be waiting for this very call, so no moment
+//  is
+//    safe. There a few algorithms that take any operands are run at creation, and no other is used.
+//
+// The library is column-major, so it computes the transpose of C, which is B x A^T.
+#include "engines/cuda/cublas.hpp"
+
+#include <cublasLt.h>
+
+#include <array>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "engines/cuda/handles.hpp"
+#include "engines/shared_library.hpp"
+
+namespace ferry::cuda {
+namespace {
+
+constexpr size_t kWorkspaceBytes = 32 << 20;  // what cuBLAS recommends from Hopper on
+constexpr size_t kMostKinds = 4096;           // of call, whose algorithms are remembered
+constexpr uint32_t kLargestAlignment = 16;    // that any algorithm gains from
+
+#define FERRY_FUNCTION(name) decltype(&::name) name = library.require<decltype(::name)>(#name)
+struct Functions {
+  SharedLibrary library;
+  FERRY_FUNCTION(cublasLtCreate);
+  FERRY_FUNCTION(cublasLtDestroy);
+  FERRY_FUNCTION(cublasLtGetVersion);
+  FERRY_FUNCTION(cublasLtGetStatusString);
+  FERRY_FUNCTION(cublasLtMatmul);
+  FERRY_FUNCTION(cublasLtMatmulAlgoCheck);
+  FERRY_FUNCTION(cublasLtMatmulAlgoGetHeuristic);
+  FERRY_FUNCTION(cublasLtMatmulDescCreate);
+  FERRY_FUNCTION(cublasLtMatmulDescDestroy);
+  FERRY_FUNCTION(cublasLtMatmulDescSetAttribute);
+  FERRY_FUNCTION(cublasLtMatmulPreferenceCreate);
+  FERRY_FUNCTION(cublasLtMatmulPreferenceDestroy);
+  FERRY_FUNCTION(cublasLtMatmulPreferenceSetAttribute);
+  FERRY_FUNCTION(cublasLtMatrixLayoutCreate);
+  FERRY_FUNCTION(cublasLtMatrixLayoutDestroy);
+
+  void check(cublasStatus_t status, std::string_view what) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    fail(status == CUBLAS_STATUS_ALLOC_FAILED ? FERRY_ERROR_OUT_OF_MEMORY : FERRY_ERROR_SYSTEM,
+         "cuBLAS cannot {}: {}", what, cublasLtGetStatusString(status));
+  }
+};
+#undef FERRY_FUNCTION
+
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
+
+template <typename Handle, typename Create, typename... Arguments>
+Owned<Handle> create(const Functions& lt, Create function, cublasStatus_t (*destroy)(Handle),
+                     Arguments... arguments) {
+  Handle handle = nullptr;
+  lt.check(function(&handle, arguments...), "set up");
+  return {handle, destroy};
+}
+
+uint32_t alignment_of(const void* pointer) {
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(pointer) | kLargestAlignment;
+  return static_cast<uint32_t>(bits & -bits);
+}
+
+// All that an algorithm depends on.
+auto kind_of(const Multiplication& call) {
+  return std::tuple(call.m, call.n, call.k, call.lda, call.ldb, call.ldc, call.dtype, call.b_layout,
+                    alignment_of(call.a), alignment_of(call.b), alignment_of(call.c),
+                    call.bias != nullptr ? alignment_of(call.bias) : 0);
+}
+using Kind = decltype(kind_of({}));
+
+// One kind of call, in the library's terms.
+class Matmul {
+ public:
+  Matmul(const Functions& lt, const Multiplication& call, VendorGemm::Bias bias)
+      : lt_(lt),
+        bias_(bias),
+        operation_(create(lt, lt.cublasLtMatmulDescCreate, lt.cublasLtMatmulDescDestroy,
+                          CUBLAS_COMPUTE_32F, CUDA_R_32F)),
+        b_(call.b_layout == FERRY_LAYOUT_NK ? layout(call, call.n, call.k, call.ldb)
+                                            : layout(call, call.k, call.n, call.ldb)),
+        a_(layout(call, call.m, call.k, call.lda)),
+        c_(layout(call, call.m, call.n, call.ldc)) {
+    set(CUBLASLT_MATMUL_DESC_TRANSA, call.b_layout == FERRY_LAYOUT_NK ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (!has_epilogue(call)) return;
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+  }
+
+  VendorGemm::Bias bias() const { return bias_; }
+
+  // Returns false if the library has no algorithm for it.
+  bool choose(cublasLtHandle_t handle, const Multiplication& call, bool may_split_k) {
+    const auto wishes =
+        create(lt_, lt_.cublasLtMatmulPreferenceCreate, lt_.cublasLtMatmulPreferenceDestroy);
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t name, const auto& value) {
+      lt_.check(lt_.cublasLtMatmulPreferenceSetAttribute(wishes.get(), name, &value, sizeof value),
+                "set up");
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
+    // The other schemes round partial sums to C's type.
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         may_split_k ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
+    for (const auto& [name, pointer] :
+         {std::pair<cublasLtMatmulPreferenceAttributes_t, const void*>{
+              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, call.b},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, call.a},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, call.c},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, call.c}}) {
+      wish(name, alignment_of(pointer));
+    }
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status =
+        lt_.cublasLtMatmulAlgoGetHeuristic(handle, operation_.get(), b_.get(), a_.get(), c_.get(),
+                                           c_.get(), wishes.get(), 1, &best, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) lt_.check(status, "choose an algorithm");
+    algorithm_ = best.algo;
+    return status == CUBLAS_STATUS_SUCCESS && found > 0;
+  }
+
+  // Returns false if the other's algorithm cannot do this call.
+  bool adopt(cublasLtHandle_t handle, const Matmul& other) {
+    algorithm_ = other.algorithm_;
+    cublasLtMatmulHeuristicResult_t result{};
+    return lt_.cublasLtMatmulAlgoCheck(handle, operation_.get(), b_.get(), a_.get(), c_.get(),
+                                       c_.get(), &algorithm_, &result) == CUBLAS_STATUS_SUCCESS &&
+           result.workspaceSize <= kWorkspaceBytes;
+  }
+
+  cublasStatus_t run(cublasLtHandle_t handle, const Multiplication& call, void* workspace,
+                     cudaStream_t stream) const {
+    if (has_epilogue(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+    const float alpha = 1, beta = bias_ == VendorGemm::Bias::kWantedInC ? 1 : 0;
+    return lt_.cublasLtMatmul(handle, operation_.get(), &alpha, call.b, b_.get(), call.a, a_.get(),
+                              &beta, call.c, c_.get(), call.c, c_.get(), &algorithm_, workspace,
+                              kWorkspaceBytes, stream);
+  }
+
+ private:
+  bool has_epilogue(const Multiplication& call) const {
+    return call.bias != nullptr && bias_ == VendorGemm::Bias::kAdded;
+  }
+
+  Owned<cublasLtMatrixLayout_t> layout(const Multiplication& call, uint64_t rows, uint64_t columns,
+                                       int64_t ld) const {
+    return create(lt_, lt_.cublasLtMatrixLayoutCreate, lt_.cublasLtMatrixLayoutDestroy,
+                  call.dtype == FERRY_BF16 ? CUDA_R_16BF : CUDA_R_16F, columns, rows, ld);
+  }
+
+  template <typename Value>
+  void set(cublasLtMatmulDescAttributes_t name, const Value& value) const {
+    lt_.check(lt_.cublasLtMatmulDescSetAttribute(operation_.get(), name, &value, sizeof value),
+              "set up");
+  }
+
+  const Functions& lt_;
+  VendorGemm::Bias bias_;
+  Owned<cublasLtMatmulDesc_t> operation_;
+  Owned<cublasLtMatrixLayout_t> b_, a_, c_;
+  cublasLtMatmulAlgo_t algorithm_{};
+};
+
+// Lets this thread do what a capture that it has open would forbid.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+class Cublas final : public VendorGemm {
+ public:
+  Cublas(const SharedLibrary& library, CublasOptions options)
+      : lt_{library},
+        options_(std::move(options)),
+        handle_(create(lt_, lt_.cublasLtCreate, lt_.cublasLtDestroy)),
+        stream_(make_stream(options_.context, false)),
+        workspace_(nullptr, {options_.context}) {
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, kWorkspaceBytes), "allocate a workspace for cuBLAS");
+    workspace_.reset(memory);
+    if (options_.shares_context) load_general_algorithms();
+  }
+  Cublas(const Cublas&) = delete;
+  ~Cublas() override {
+    const Scope scope(options_.context);
+    handle_.reset();
+  }
+
+  std::string name() const override {
+    const size_t version = lt_.cublasLtGetVersion();
+    return fmt::format("cuBLASLt {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  }
+  bool competes() const override { return !options_.shares_context; }
+
+  Bias ready(const Multiplication& call) override {
+    if (known_.size() > kMostKinds) forgotten_ = std::exchange(known_, {});
+    return matmul_for(call).bias();
+  }
+
+  void multiply(const Multiplication& call, ferry_stream stream) override {
+    const Scope scope(options_.context);
+    lt_.check(matmul_for(call).run(handle_.get(), call, workspace_.get(),
+                                   static_cast<cudaStream_t>(stream)),
+              "start a GEMM");
+  }
+
+ private:
+  const Matmul& matmul_for(const Multiplication& call) {
+    const Kind kind = kind_of(call);
+    if (const auto found = known_.find(kind); found != known_.end()) return found->second;
+    if (auto node = forgotten_.extract(kind))
+      return known_.insert(std::move(node)).position->second;
+    const Scope scope(options_.context);
+    const RelaxedCapture relaxed;
+    std::optional<Matmul> matmul = options_.shares_context ? general(call) : best(call);
+    if (!matmul) {
+      fail(FERRY_ERROR_UNSUPPORTED,
+           "cuBLAS has no GEMM of {} x {} x {} with leading dimensions {}, {} and {}", call.m,
+           call.n, call.k, call.lda, call.ldb, call.ldc);
+    }
+    return known_.emplace(kind, std::move(*matmul)).first->second;
+  }
+
+  std::optional<Matmul> best(const Multiplication& call) const {
+    options_.before_loading();
+    for (const Bias bias : {Bias::kAdded, Bias::kWantedInC}) {
+      // The heuristic cannot be told how a bias is aligned.
+      if (bias == Bias::kAdded ? alignment_of(call.bias) < kLargestAlignment : call.bias == nullptr)
+        continue;
+      Matmul matmul(lt_, call, bias);
+      if (matmul.choose(handle_.get(), call, true) && rehearse(matmul, call)) return matmul;
+    }
+    return std::nullopt;
+  }
+
+  bool rehearse(const Matmul& matmul, const Multiplication& call) const {
+    constexpr const char* kWhat = "load a kernel of cuBLAS";
+    check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), kWhat);
+    const cublasStatus_t status = matmul.run(handle_.get(), call, workspace_.get(), stream_.get());
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(stream_.get(), &graph), kWhat);
+    cudaGraphDestroy(graph);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) lt_.check(status, "load a kernel");
+    return status == CUBLAS_STATUS_SUCCESS;
+  }
+
+  static Bias bias_in_c(const Multiplication& call) {
+    return call.bias != nullptr ? Bias::kWantedInC : Bias::kAdded;
+  }
+
+  std::optional<Matmul> general(const Multiplication& call) const {
+    Matmul matmul(lt_, call, bias_in_c(call));
+    const Matmul& loaded = general_.at({call.dtype, call.b_layout, matmul.bias()});
+    return matmul.adopt(handle_.get(), loaded) ? std::optional(std::move(matmul)) : std::nullopt;
+  }
+
+  // What suits a matrix whose side is odd and whose start is not aligned suits any.
+  void load_general_algorithms() {
+    constexpr int64_t kSide = 513;
+    check(cudaMemsetAsync(workspace_.get(), 0, kWorkspaceBytes, stream_.get()), "clear memory");
+    uint16_t* input = static_cast<uint16_t*>(workspace_.get()) + kWorkspaceBytes / 4 + 1;
+    uint16_t* output = input + kSide * (kSide + 1);
+    for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
+      for (const ferry_layout layout : {FERRY_LAYOUT_NK, FERRY_LAYOUT_KN}) {
+        for (const uint16_t* bias : {input, static_cast<uint16_t*>(nullptr)}) {
+          const Multiplication call{dtype, layout, kSide, kSide, kSide,  input,
+                                    kSide, input,  kSide, bias,  output, kSide};
+          Matmul matmul(lt_, call, bias_in_c(call));
+          if (!matmul.choose(handle_.get(), call, false)) {
+            fail(FERRY_ERROR_UNSUPPORTED, "cuBLAS has no GEMM that takes every operand");
+          }
+          lt_.check(matmul.run(handle_.get(), call, workspace_.get(), stream_.get()),
+                    "load a kernel");
+          general_.emplace(std::tuple(dtype, layout, matmul.bias()), std::move(matmul));
+        }
+      }
+    }
+    check(cudaStreamSynchronize(stream_.get()), "load the kernels of cuBLAS");
+  }
+
+  Functions lt_;
+  CublasOptions options_;
+  Owned<cublasLtHandle_t> handle_;
+  OwnedStream stream_;
+  std::unique_ptr<void, Destroyer<cudaFree>> workspace_;
+  // Two generations, so that what a call has made ready is still there when it multiplies.
+  std::map<Kind, Matmul> known_, forgotten_;
+  std::map<std::tuple<ferry_dtype, ferry_layout, Bias>, Matmul> general_;
+};
+
+}  // namespace
+
+std::unique_ptr<VendorGemm> load_cublas(CublasOptions options) {
+  // These functions are the same in both versions.
+  constexpr std::array kNames{"libcublasLt.so.13", "libcublasLt.so.12"};
+  if (options.if_cheap && (options.shares_context || !SharedLibrary::loaded(kNames)))
+    return nullptr;
+  const Scope scope(options.context);
+  return std::make_unique<Cublas>(SharedLibrary::first_of(kNames), std::move(options));
+}
+
+}  // namespace ferry::cuda

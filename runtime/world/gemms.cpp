@@ -1,0 +1,50 @@
+#include "runtime/world/gemms.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace ferry {
+namespace {
+
+struct Needs {
+  bool has_kernels, insists;
+};
+
+struct Outcome {
+  bool competes = false;
+  std::array<char, 255> lack{};  // why the rank has no library; empty if it has
+
+  void set_lack(const std::string& text) { text.copy(lack.data(), lack.size() - 1); }
+};
+
+}  // namespace
+
+Gemms::Gemms(Hub& hub, Device& device, int rank, std::optional<uint64_t> wish) {
+  const std::vector<Needs> needs =
+      hub.all_gather(HubStep::kCreateWorld, Needs{!device.traits().kernels.empty(), wish == 1U});
+  choice_.has_kernels = std::ranges::all_of(needs, &Needs::has_kernels);
+  const bool wanted = !choice_.has_kernels || std::ranges::any_of(needs, &Needs::insists);
+
+  Outcome mine;
+  if (wish == 0U) {
+    mine.set_lack(fmt::format("rank {} has the setting vendor_gemm=0", rank));
+  } else {
+    try {
+      vendor_ = device.load_vendor_gemm(!wanted);
+      if (!vendor_) mine.set_lack("the world lacks the setting vendor_gemm=1");
+    } catch (const Error& error) {
+      mine.set_lack(fmt::format("on rank {}, {}", rank, error.what()));
+    }
+  }
+  mine.competes = vendor_ && vendor_->competes();
+
+  const std::vector<Outcome> all = hub.all_gather(HubStep::kCreateWorld, mine);
+  choice_.vendor_competes = std::ranges::all_of(all, &Outcome::competes);
+  const auto lacking =
+      std::ranges::find_if(all, [](const Outcome& outcome) { return outcome.lack[0] != '\0'; });
+  if (lacking == all.end()) return;
+  choice_.no_vendor = lacking->lack.data();
+  vendor_.reset();
+}
+
+}  // namespace ferry
