@@ -26,7 +26,8 @@ void check(World& world, const Problem& problem, uint64_t seed) {
                                      {plan.issuer, asked.issuer},
                                      {plan.route, asked.route},
                                      {plan.direction, asked.direction},
-                                     {plan.form, asked.form}}) {
+                                     {plan.form, asked.form},
+                                     {plan.gemm, asked.gemm}}) {
     EXPECT_TRUE(wish == 0 || choice == wish) << "asked for " << wish << ", planned " << choice;
   }
   gemm.run(seed);
@@ -73,19 +74,32 @@ std::vector<Problem> shapes(int64_t w) {
 }
 
 // Teams that are slow give each method one shape.
-FERRY_SCENARIO(Fused, Shapes, .threads = {1, 2, 3, 4, 8}, .processes = {2}, .small_threads = {2, 3},
-               .small_processes = {2}) {
-  World world(rank, with_ports());
+void check_shapes(World& world, std::vector<Method> methods, ferry_multiplier gemm) {
+  const Rank& rank = world.owner();
   const std::vector<Problem> problems = shapes(rank.count());
   const bool slow = is_small() || !rank.team().threads || rank.count() > 4;
   size_t next = rank.count() + (rank.team().threads ? 0 : 3);
-  std::vector<Method> methods = all_methods();
-  for (const ferry_gemm_operation operation : kGemmOperations) methods.push_back({operation});
+  for (const ferry_gemm_operation operation : kGemmOperations)
+    methods.push_back({.operation = operation, .gemm = gemm});
   for (const Method& method : methods) {
     for (size_t i = 0; i < (slow ? 1 : problems.size()); ++i, ++next) {
       check(world, method.apply(problems[next % problems.size()]), next);
     }
   }
+}
+
+FERRY_SCENARIO(Fused, Shapes, .threads = {1, 2, 3, 4, 8}, .processes = {2}, .small_threads = {2, 3},
+               .small_processes = {2}) {
+  World world(rank, with_ports());
+  check_shapes(world, all_methods(), FERRY_MULTIPLIER_AUTO);
+}
+
+FERRY_SCENARIO(Fused, VendorShapes, .threads = {1, 3, 8}, .processes = {2}, .small_threads = {2}) {
+  Config config = with_ports();
+  config.settings = "vendor_gemm=1";
+  World world(rank, config);
+  skip_without_vendor_gemm(world);
+  check_shapes(world, vendor_methods(), FERRY_MULTIPLIER_VENDOR);
 }
 
 // Each rank's data moves in several chunks or departures, by one mover or by a few.

@@ -114,6 +114,7 @@ std::string describe(const Problem& p) {
   add("c_device_heap", p.c == Place::kDeviceHeap);
   add("c_host_heap", p.c == Place::kHostHeap);
   add("counts", !p.m_counts.empty() || !p.n_counts.empty() || !p.k_counts.empty());
+  add("gemm", t.gemm);
   add("mover", t.mover);
   add("mover_units", t.mover_units);
   add("issuer", t.issuer);

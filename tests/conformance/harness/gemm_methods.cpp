@@ -10,6 +10,7 @@ Problem Method::apply(Problem problem) const {
   problem.tuning.route = route;
   problem.tuning.direction = direction;
   problem.tuning.form = form;
+  problem.tuning.gemm = gemm;
   problem.gathered = problem.gathered && gathers_a(operation);
   if (!splits_m(operation)) problem.m_counts.clear();
   if (!splits_n(operation)) problem.n_counts.clear();
@@ -48,6 +49,28 @@ std::vector<Method> all_methods() {
     for (const Method& method : methods_of(operation)) methods.push_back(method);
   }
   return methods;
+}
+
+std::vector<Method> vendor_methods() {
+  std::vector<Method> methods = all_methods();
+  std::erase_if(methods, [](const Method& method) { return method.mover == FERRY_MOVER_LOAD; });
+  for (Method& method : methods) method.gemm = FERRY_MULTIPLIER_VENDOR;
+  return methods;
+}
+
+void skip_without_vendor_gemm(World& world) {
+  const Gemm gemm(world, {.m = 1,
+                          .n = 1,
+                          .k = 1,
+                          .a = Place::kDeviceHeap,
+                          .tuning = {.gemm = FERRY_MULTIPLIER_VENDOR}});
+  const ferry_gemm_args args = gemm.args();
+  ferry_plan_info plan{sizeof plan};
+  const ferry_status status = ferry_gemm_explain(world.get(), &args, &plan);
+  if (status == FERRY_ERROR_UNSUPPORTED && world.info().backend != std::string_view("host")) {
+    skip(ferry_last_error());
+  }
+  require(status);
 }
 
 }  // namespace ferry::conformance

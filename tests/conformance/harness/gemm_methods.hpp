@@ -17,6 +17,7 @@ struct Method {
   ferry_route route;
   ferry_direction direction;
   ferry_form form;
+  ferry_multiplier gemm;
 
   // Drops what the operation does not take: the gathered A, and counts of whole dimensions.
   Problem apply(Problem problem) const;
@@ -25,5 +26,9 @@ struct Method {
 // Some need Config::kernel_queues.
 std::vector<Method> methods_of(ferry_gemm_operation operation);
 std::vector<Method> all_methods();
+
+// Those of them that the vendor's GEMM has, for a world with the setting vendor_gemm=1.
+std::vector<Method> vendor_methods();
+void skip_without_vendor_gemm(World& world);
 
 }  // namespace ferry::conformance

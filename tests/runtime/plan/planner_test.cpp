@@ -110,7 +110,7 @@ void expect_valid(const GemmProblem& problem, const Hardware& hardware) {
   ASSERT_EQ(find_flaw(plan).value_or("none"), "none");
   EXPECT_LE(plan.workspace_bytes(), gemm_workspace(problem));
   const RankPlan& part = plan.ranks[problem.rank];
-  if (part.schedule.m == 0) return;
+  if (part.schedule.m == 0 || plan.by_vendor()) return;
   expect_tiles_partition_c(part.schedule);
   if (problem.gathers_a()) expect_waits_cover_reads(plan, problem.rank);
   expect_departures_are_rectangles(part);
@@ -155,6 +155,10 @@ class Draw {
     tuning.chunk_bytes = one_of({0, 0, 1, size(26)});
     if (problem.gathers_a()) tuning.k_slices = one_of({0, 0, 1, between(2, 9), 1000});
     tuning.group_m = one_of({0, 1, 3, 8, 24, INT32_MAX});
+    if (between(0, 3) == 0 && tuning.mover != FERRY_MOVER_LOAD) {
+      tuning.gemm = FERRY_MULTIPLIER_VENDOR;
+      tuning.k_slices = tuning.group_m = 0;
+    }
     return problem;
   }
 
@@ -175,7 +179,7 @@ class Draw {
 };
 
 TEST(Planner, EveryRandomPlanIsValid) {
-  for (unsigned seed = 0; seed < 8000 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 10000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
     const GemmProblem problem = draw.problem();
@@ -185,7 +189,7 @@ TEST(Planner, EveryRandomPlanIsValid) {
 
 // Ranks plan alone, each with its own kernels and its own kind of input.
 TEST(Planner, RanksAgreeOnChunksWhateverIsLocal) {
-  for (unsigned seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 1900 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
     GemmProblem problem = draw.problem();
