@@ -9,7 +9,8 @@
 namespace ferry {
 
 // The first flaw, or nothing if all of these hold:
-//  - every awaited signal is raised, once, and no wait is in a cycle;
+//  - every awaited signal is raised, once, and no wait is in a cycle, however few workgroups
+//    run the queues that are theirs;
 //  - every element of an area is written at most once, and before a tile, a copy or a sum reads it;
 //  - every element of an output is written, and not while an input in its place may still be read;
 //  - every sum takes each rank's term once, in rank order;

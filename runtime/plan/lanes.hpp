@@ -16,7 +16,11 @@ class Lanes {
   Lanes(int rank, int ranks, int routes) : rank_(rank), ranks_(ranks), steps_(routes) {}
 
   std::vector<Step>& to(int peer) {
-    return steps_[queue_of_peer(rank_, peer, ranks_, static_cast<int>(steps_.size()))];
+    const auto routes = static_cast<int>(steps_.size());
+    std::vector<Step>& steps = steps_[queue_of_peer(rank_, peer, ranks_, routes)];
+    // Room for two chunks of each peer, as growing from nothing costs more than filling it.
+    if (steps.capacity() == 0) steps.reserve(size_t{4} * ceil_div(ranks_, routes));
+    return steps;
   }
 
   // Adds those that have steps to the rank's queues, and starts them. Returns the step that joins

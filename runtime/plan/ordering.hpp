@@ -4,8 +4,8 @@
 // known to have finished; it changes only where a sequence waits, so steps share it in between.
 #pragma once
 
-#include <deque>
 #include <map>
+#include <memory>
 
 #include "runtime/plan/walk.hpp"
 
@@ -13,51 +13,84 @@ namespace ferry {
 
 class Ordering {
  public:
-  // All numbers of the plan must be in range, and no signal raised twice.
+  // The plan must be well formed.
   explicit Ordering(const Plan& plan);
 
   // Where the plan hangs. If it does, nothing else here may be asked.
   const std::vector<Position>& stuck() const { return stuck_; }
 
-  // `later` may also be one past the last step of a stream.
-  bool finishes_before(const Position& step, const Position& later) const;
-  // Whether signal `index` of `rank` rises only after the step has finished.
-  bool proves(int rank, int index, const Position& step) const;
+  bool finishes_before(const Position& step, const Position& later) const {
+    return finishes_before(step, mark(later));
+  }
+  // Before the stream of `rank` has ended. That of a passive rank never does.
+  bool finishes_within_round(const Position& step, int rank) const {
+    const Sequence& stream = sequences_[first_[rank]];
+    return stream.length == 0 || finishes_before(step, Mark{first_[rank], stream.length});
+  }
+  // Whether signal `index` of `rank`, which is raised, rises only after the step has finished.
+  bool proves(int rank, int index, const Position& step) const {
+    const Mark raiser = use(rank, index).raiser, own = mark(step);
+    const bool own_signal = raiser.sequence == own.sequence && raiser.step == own.step + 1;
+    return own_signal || finishes_before(step, raiser);
+  }
 
  private:
-  using Clock = std::vector<uint16_t>;
+  using Clock = int;  // where its counts start in clocks_
+  struct Mark {
+    int sequence, step;
+  };
   // At the start of a step.
   struct Knowledge {
-    const Clock* clock;
+    Clock clock;
     int settled;  // steps of its own sequence
   };
   struct Sequence {
-    std::vector<Knowledge> known;  // by step, and one more for the end
-    bool loose = false;            // a signal proves only the copy before it
+    Knowledge* known;    // by step, and one more for the end
+    int length;          // in steps
+    int reached = 0;     // of a stream: the steps noted so far
+    bool loose = false;  // a signal proves only the copy before it
   };
   struct SignalUse {
-    Position raiser;
-    std::vector<Position> waiters;
+    Mark raiser;
+    int waits;  // the latest in waits_, or -1; listed only if the raiser's sequence is loose
+  };
+  struct Wait {
+    Mark at;
+    int earlier;
   };
 
-  int number(const Position& at) const { return first_[at.rank] + 1 + at.queue; }
-  const Knowledge& known(const Position& at) const { return sequences_[number(at)].known[at.step]; }
-  bool counts(const Position& step, const Position& later) const;
-  const SignalStep* own_signal(const Position& copy) const;
-  SignalUse& use(int rank, int index) { return uses_[rank * kRoundSignals + index]; }
-  const SignalUse& use(int rank, int index) const { return uses_[rank * kRoundSignals + index]; }
+  Mark mark(const Position& at) const { return {first_[at.rank] + 1 + at.queue, at.step}; }
+  Knowledge& known(const Mark& at) const { return sequences_[at.sequence].known[at.step]; }
+  SignalUse& use(int rank, int index) const { return uses_[rank * gate_signal(0) + index]; }
+
+  bool counts(const Mark& step, const Mark& later) const {
+    const Knowledge& then = known(later);
+    return step.step <
+           (step.sequence == later.sequence ? then.settled : clocks_[then.clock + step.sequence]);
+  }
+  bool finishes_before(const Position& step, const Mark& later) const {
+    return counts(mark(step), later) || is_signalled_before(step, later);
+  }
+  bool is_signalled_before(const Position& copy, const Mark& later) const;
 
   void note_stream_step(const Position& at);
-  void note_queue_step(const Position& at);
-  const Clock* merged(const Position& at, const std::vector<Position>& others);
+  void note_queue_steps(const Run& run);
+  void note_wait(Clock clock, int rank, int index, const Mark& at);
+  Clock copy_of(Clock clock);
+  void learn(Clock clock, const Mark& other);
 
   const Plan& plan_;
-  std::vector<int> first_;  // the number of each rank's stream; its queues follow
+  std::array<int, kMaxRanks> first_{};  // the number of each rank's stream; its queues follow
   std::vector<Sequence> sequences_;
-  std::vector<SignalUse> uses_;
-  std::map<std::pair<int, int>, Position> sends_;  // by the rank and area at which they end
-  std::deque<Clock> clocks_;
-  const Clock* met_ = nullptr;
+  // Clearing these would cost more than the rest. Each element is written before it is read: a
+  // step's knowledge when the step before it is noted, and a signal's use when it is raised.
+  std::unique_ptr<Knowledge[]> known_;
+  std::unique_ptr<SignalUse[]> uses_;
+  std::vector<Wait> waits_;
+  std::map<std::pair<int, int>, Mark> sends_;  // by the rank and area at which they end
+  std::vector<uint16_t> clocks_;
+  Clock learnt_ = 0;  // a clock that the newest one is known to include
+  Clock met_ = -1;
   std::vector<Position> stuck_;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/walk.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -9,61 +10,87 @@ namespace {
 
 class Walker {
  public:
-  Walker(const Plan& plan, const std::function<void(const Position&)>& visit)
-      : plan_(plan), visit_(visit), raised_(plan.ranks.size()), finished_(plan.ranks.size()) {
+  explicit Walker(const Plan& plan) : plan_(plan), ranks_(plan.ranks.size()) {
+    size_t queues = 0;
+    for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+      ranks_[rank].first_queue = std::exchange(queues, queues + plan.ranks[rank].queues.size());
+    }
+    finished_.resize(queues);
+    running_.reserve(ranks_.size() + queues);
+    walk_.runs.reserve(4 * ranks_.size() + queues);
     for (int rank = 0; rank < std::ssize(plan.ranks); ++rank) {
-      finished_[rank].resize(plan.ranks[rank].queues.size());
       if (plan.ranks[rank].passive) continue;
-      running_.push_back({rank, kStream, 0});
+      running_.push_back({{rank, kStream, 0}, kStream});
       absent_ |= uint64_t{1} << rank;
     }
   }
 
-  std::vector<Position> run() {
+  Walk run() && {
     while (std::exchange(moved_, false)) {
+      size_t left = 0;
       // By index, as a stream that starts queues appends them.
       for (size_t i = 0; i < running_.size(); ++i) {  // NOLINT(modernize-loop-convert)
-        Position at = running_[i];
-        for (; at.step < length(at) && try_step(at); ++at.step) {
-          visit_(at);
-          moved_ = true;
-        }
-        if (at.queue != kStream && at.step == length(at)) {
-          finished_[at.rank][at.queue] = moved_ = true;
-        }
-        running_[i] = at;
+        Runner runner = running_[i];
+        if (!finish(runner)) running_[left++] = runner;
       }
-      std::erase_if(running_, [&](const Position& at) { return at.step == length(at); });
+      running_.resize(left);
     }
-    return std::move(running_);
+    for (const Runner& runner : running_) walk_.stuck.push_back(runner.at);
+    return std::move(walk_);
   }
 
  private:
-  int length(const Position& at) const {
+  struct Runner {
+    Position at;
+    int last_queue;  // it runs those up to this one in turn
+  };
+  struct Member {
+    Signals raised;
+    size_t first_queue = 0;  // in finished_
+  };
+
+  // Each returns false if it must wait.
+  bool finish(Runner& runner) {
+    Position& at = runner.at;
     const RankPlan& part = plan_.ranks[at.rank];
-    return static_cast<int>(at.queue == kStream ? part.stream.size()
-                                                : part.queues[at.queue].steps.size());
+    if (at.queue == kStream) return finish(at, part.stream);
+    for (; at.queue <= runner.last_queue; at = {at.rank, at.queue + 1, 0}) {
+      if (!finish(at, part.queues[at.queue].steps)) return false;
+      finished_[ranks_[at.rank].first_queue + at.queue] = 1;
+      moved_ = true;
+    }
+    return true;
   }
 
-  // Returns false if the step must wait.
-  bool try_step(const Position& at) {
-    const RankPlan& part = plan_.ranks[at.rank];
-    const auto run = [&](const auto& step) { return this->run_step(at.rank, step); };
-    return at.queue == kStream ? std::visit(run, part.stream[at.step])
-                               : std::visit(run, part.queues[at.queue].steps[at.step]);
+  template <typename Steps>
+  bool finish(Position& at, const Steps& steps) {
+    const auto run = [this, rank = at.rank](const auto& step) {
+      return this->run_step(rank, step);
+    };
+    const auto first = steps.begin() + at.step;
+    auto next = first;
+    while (next != steps.end() && std::visit(run, *next)) ++next;
+    if (next != first) {
+      walk_.runs.push_back({at, static_cast<int>(next - steps.begin())});
+      at.step = walk_.runs.back().end;
+      moved_ = true;
+    }
+    return next == steps.end();
   }
 
-  bool has_all(int rank, const Signals& signals) const { return (signals & ~raised_[rank]).none(); }
+  bool has_all(int rank, const Signals& signals) const {
+    return (signals & ~ranks_[rank].raised).none();
+  }
 
   template <typename Other>
   static bool run_step(int /*rank*/, const Other& /*step*/) {
     return true;
   }
-  bool run_step(int rank, const WaitStep& wait) const { return raised_[rank][wait.index]; }
+  bool run_step(int rank, const WaitStep& wait) const { return ranks_[rank].raised[wait.index]; }
   bool run_step(int rank, const AwaitStep& wait) const { return has_all(rank, wait.signals); }
 
   bool run_step(int /*rank*/, const SignalStep& signal) {
-    raised_[signal.rank].set(signal.index);
+    ranks_[signal.rank].raised[signal.index] = true;
     return true;
   }
 
@@ -76,7 +103,7 @@ class Walker {
   }
 
   bool run_step(int /*rank*/, const TellStep& tell) {
-    for_each_told(tell, [&](int told) { raised_[told].set(tell.index); });
+    for_each_told(tell, [&](int told) { ranks_[told].raised.set(tell.index); });
     return true;
   }
 
@@ -86,12 +113,15 @@ class Walker {
   }
 
   bool run_step(int rank, const StartStep& start) {
-    for (int i = 0; i < start.count; ++i) running_.push_back({rank, start.first + i, 0});
+    const int each = start.driver == Driver::kUnits ? start.count : 1;
+    for (int queue = start.first; queue < start.first + start.count; queue += each) {
+      running_.push_back({{rank, queue, 0}, queue + each - 1});
+    }
     return true;
   }
 
   bool run_step(int rank, const JoinStep& join) const {
-    const auto first = finished_[rank].begin() + join.first;
+    const auto first = finished_.data() + ranks_[rank].first_queue + join.first;
     return std::all_of(first, first + join.count, std::identity());
   }
 
@@ -99,24 +129,22 @@ class Walker {
     const Schedule& schedule = plan_.ranks[rank].schedule;
     if (!has_all(rank, chunk_signals(schedule))) return false;
     for (int gate = 0; gate < schedule.departure_count; ++gate)
-      raised_[rank].set(gate_signal(gate));
+      ranks_[rank].raised.set(gate_signal(gate));
     return true;
   }
 
   const Plan& plan_;
-  const std::function<void(const Position&)>& visit_;
-  std::vector<Signals> raised_;
-  std::vector<std::vector<bool>> finished_;  // by rank and queue
-  std::set<std::pair<int, int>> sent_;       // the ranks and areas at which hops end
-  std::vector<Position> running_;
+  std::vector<Member> ranks_;
+  std::vector<uint8_t> finished_;       // by queue
+  std::set<std::pair<int, int>> sent_;  // the ranks and areas at which hops end
+  std::vector<Runner> running_;
+  Walk walk_;
   uint64_t absent_ = 0;  // ranks that have not reached their handshake
   bool moved_ = true;
 };
 
 }  // namespace
 
-std::vector<Position> walk(const Plan& plan, const std::function<void(const Position&)>& visit) {
-  return Walker(plan, visit).run();
-}
+Walk walk(const Plan& plan) { return Walker(plan).run(); }
 
 }  // namespace ferry

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <bit>
-#include <functional>
 
 #include "runtime/plan/plan.hpp"
 
@@ -18,10 +17,31 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
-// Calls visit() for each step that can ever run, and only after all that it waits for: a handshake
-// after every rank has reached its own, a GEMM after its chunks, a wait on a gate after the GEMM.
-// Returns the steps at which streams and started queues stay stuck. All numbers must be in range.
-std::vector<Position> walk(const Plan& plan, const std::function<void(const Position&)>& visit);
+// Steps of one stream or queue, from `first` up to step `end`.
+struct Run {
+  Position first;
+  int end;
+};
+
+struct Walk {
+  // Each step that can ever run, and only after all that it waits for: a handshake after every rank
+  // has reached its own, a GEMM after its chunks, a wait on a gate after the GEMM. Workgroups may
+  // be too few to run their queues side by side, so each of those follows the one before it.
+  std::vector<Run> runs;
+  std::vector<Position> stuck;  // where streams and started queues stay for ever
+};
+
+// All numbers of the plan must be in range.
+Walk walk(const Plan& plan);
+
+// Calls visit(position) for each step of the runs.
+template <typename Visit>
+void walk(const Plan& plan, Visit visit) {
+  const Walk all = walk(plan);
+  for (auto [at, end] : all.runs) {
+    for (; at.step < end; ++at.step) visit(std::as_const(at));
+  }
+}
 
 // The signals that a GEMM awaits.
 inline Signals chunk_signals(const Schedule& schedule) {

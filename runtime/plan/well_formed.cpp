@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/plan/flaw.hpp"
+#include "runtime/plan/hops.hpp"
 #include "runtime/plan/walk.hpp"
 
 namespace ferry {
@@ -40,7 +41,8 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
   require(schedule.tile_m > 0 && schedule.tile_n > 0 && schedule.group_m > 0 &&
               schedule.strip_count >= 0 && schedule.strip_count <= kMaxStrips,
           "the tiles of rank {} have no size or no order", rank);
-  std::vector<int32_t> bounds{schedule.input_begin, schedule.input_end};
+  const std::array input{schedule.input_begin, schedule.input_end};
+  std::span<const int32_t> bounds = input;
   if (const Reach reach = part.product.reach; reach != Reach::kNothing) {
     require(std::ssize(part.product.remote) == ranks, "the GEMM of rank {} lacks its peers", rank);
     const std::span edges(schedule.edges, ranks + 1);
@@ -48,10 +50,11 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
                 (edges.front() == 0 && std::ranges::is_sorted(edges) &&
                  edges.back() == (reach == Reach::kReadsColumns ? schedule.k : schedule.m)),
             "the edges of rank {} do not divide its matrix", rank);
-    if (reach == Reach::kReadsRows || reach == Reach::kWritesOwner)
-      bounds.assign(edges.begin(), edges.end());
+    if (reach == Reach::kReadsRows || reach == Reach::kWritesOwner) bounds = edges;
   }
-  std::vector<Strip> strips(schedule.strips, schedule.strips + schedule.strip_count);
+  std::array<Strip, kMaxStrips> room;
+  const std::span strips(room.data(), schedule.strip_count);
+  std::copy_n(schedule.strips, strips.size(), strips.begin());
   std::ranges::sort(strips, {}, &Strip::begin);
   int32_t row = 0;
   for (const Strip& strip : strips) {
@@ -102,16 +105,21 @@ class FormChecker {
     require(std::ssize(plan_.areas) == ranks_, "the plan lacks the areas of some ranks");
     for (int rank = 0; rank < ranks_; ++rank) {
       check_areas(plan_.areas[rank], rank);
-      if (!plan_.ranks[rank].passive) check_stream(rank);
+      const RankPlan& part = plan_.ranks[rank];
+      if (!part.passive) check_stream(rank);
+      require(!part.passive || (part.stream.empty() && part.queues.empty()),
+              "rank {} is passive, but has steps", rank);
     }
     for (int rank = 0; rank < ranks_; ++rank) {
-      for (int index = 0; index < gate_signal(0) && raised_[rank] != awaited_[rank]; ++index) {
+      if (raised_[rank] == awaited_[rank]) continue;
+      for (int index = 0; index < gate_signal(0); ++index) {
         require(raised_[rank][index] || !awaited_[rank][index],
                 "rank {} awaits signal {}, which nobody raises", rank, index);
         require(awaited_[rank][index] || !raised_[rank][index] || plan_.ranks[rank].passive,
                 "signal {} of rank {} could land in its next round", index, rank);
       }
     }
+    if (has_hops_) require_sound_hops(plan_);
   }
 
  private:
@@ -121,19 +129,22 @@ class FormChecker {
     require(!raised_[rank][index], "signal {} of rank {} is raised twice", index, rank);
     require(!plan_.nodes.apart(rank, sender), "rank {} signals rank {}, on another node", sender,
             rank);
-    raised_[rank].set(index);
+    raised_[rank][index] = true;
     require(plan_.ranks[rank].senders[index] != kNobody,
             "signal {} of rank {} has no sender to name in a fault", index, rank);
   }
+
+  struct QueueState {
+    bool started = false, joined = false;
+    Signals held_by;  // the waits that only a close step would release
+  };
 
   // What one rank's stream has done so far.
   struct Progress {
     int rank;
     int step = 0;
     bool met = false, multiplied = false, paused = false;
-    std::vector<bool> started, joined;
-    std::vector<Signals> held_by;  // of each queue, the waits that only a close step would release
-    int moves = 0, lists = 0;      // that kernels need a table for
+    int moves = 0, lists = 0;  // that kernels need a table for
   };
 
   void check_stream(int rank) {
@@ -144,9 +155,7 @@ class FormChecker {
             "rank {} has {} chunks and {} departures", rank, schedule.chunk_count,
             schedule.departure_count);
     Progress at{rank};
-    at.started.resize(part.queues.size());
-    at.joined.resize(part.queues.size());
-    at.held_by.resize(part.queues.size());
+    queues_.assign(part.queues.size(), {});
     for (; at.step < std::ssize(part.stream); ++at.step) {
       const auto* copy = std::get_if<CopyStep>(&part.stream[at.step]);
       require(at.met || is_at<MeetStep>(part, at.step) ||
@@ -156,7 +165,8 @@ class FormChecker {
     }
     require(at.met, "rank {} has no handshake", rank);
     if (plan_.by_vendor()) check_calls(part, rank);
-    require(std::ranges::count(at.joined, false) == 0, "rank {} leaves a queue unjoined", rank);
+    require(std::ranges::all_of(queues_, &QueueState::joined), "rank {} leaves a queue unjoined",
+            rank);
     require(at.moves <= kMaxMoves && at.lists <= kMaxMoveLists, "rank {} has {} moves in {} lists",
             rank, at.moves, at.lists);
   }
@@ -187,18 +197,18 @@ class FormChecker {
 
   void check(Progress& at, const AwaitStep& await) { awaited_[at.rank] |= await.signals; }
 
-  static void require_queues(const Progress& at, int first, int count) {
-    require(first >= 0 && count > 0 && first + count <= std::ssize(at.started),
+  void require_queues(const Progress& at, int first, int count) const {
+    require(first >= 0 && count > 0 && first + count <= std::ssize(queues_),
             "step {} of rank {} names queues that do not exist", at.step, at.rank);
   }
 
-  void check(Progress& at, const JoinStep& join) const {
+  void check(Progress& at, const JoinStep& join) {
     require_queues(at, join.first, join.count);
     for (int queue = join.first; queue < join.first + join.count; ++queue) {
-      require(at.started[queue], "rank {} joins queue {} before starting it", at.rank, queue);
-      require((at.held_by[queue] & ~awaited_[at.rank]).none(),
+      require(queues_[queue].started, "rank {} joins queue {} before starting it", at.rank, queue);
+      require((queues_[queue].held_by & ~awaited_[at.rank]).none(),
               "after a fault, nothing would release queue {} of rank {}", queue, at.rank);
-      at.joined[queue] = true;
+      queues_[queue].joined = true;
     }
   }
 
@@ -219,8 +229,8 @@ class FormChecker {
     if (start.driver != Driver::kHost)
       at.lists += by_departure ? part.schedule.departure_count : start.count;
     for (int queue = start.first; queue < start.first + start.count; ++queue) {
-      require(!at.started[queue], "rank {} starts queue {} twice", at.rank, queue);
-      at.started[queue] = true;
+      require(!queues_[queue].started, "rank {} starts queue {} twice", at.rank, queue);
+      queues_[queue].started = true;
       check_queue(at, start, queue);
     }
   }
@@ -233,29 +243,37 @@ class FormChecker {
     require(start.driver != Driver::kKernel || !start.with_gemm ||
                 std::holds_alternative<WaitStep>(steps.front()),
             "no departure sets off queue {} of rank {}", queue, at.rank);
-    for (size_t i = 0; i < steps.size(); ++i) {
+    const bool by_host = start.driver == Driver::kHost;
+    size_t previous = std::variant_size_v<Step>;
+    for (const Step& step : steps) {
       // A move is a wait, a copy and a signal, in the order of their types in Step.
-      if (start.driver != Driver::kHost && (i == 0 || steps[i].index() <= steps[i - 1].index()))
-        ++at.moves;
-      if (const auto* signal = std::get_if<SignalStep>(&steps[i]))
+      if (!by_host && step.index() <= std::exchange(previous, step.index())) ++at.moves;
+      if (std::holds_alternative<CopyStep>(step)) continue;
+      if (const auto* signal = std::get_if<SignalStep>(&step)) {
         raise(signal->rank, signal->index, at.rank);
-      require(start.driver == Driver::kHost || (!std::holds_alternative<SendStep>(steps[i]) &&
-                                                !std::holds_alternative<ReceiveStep>(steps[i])),
-              "queue {} of rank {} has a hop, but the host does not drive it", queue, at.rank);
-      const auto* wait = std::get_if<WaitStep>(&steps[i]);
-      if (wait == nullptr) continue;
-      require(is_signal(wait->index), "rank {} awaits signal {}, which does not exist", at.rank,
-              wait->index);
-      const bool gate = wait->index >= gate_signal(0);
-      require(gate ? start.with_gemm : start.driver != Driver::kKernel,
-              "queue {} of rank {} cannot await signal {}", queue, at.rank, wait->index);
-      if (!gate && start.driver == Driver::kHost) at.held_by[queue].set(wait->index);
+      } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
+        check_wait(at.rank, start, queue, wait->index);
+      } else {
+        require(by_host, "queue {} of rank {} has a hop, but the host does not drive it", queue,
+                at.rank);
+        has_hops_ = true;
+      }
     }
+  }
+
+  void check_wait(int rank, const StartStep& start, int queue, int index) {
+    require(is_signal(index), "rank {} awaits signal {}, which does not exist", rank, index);
+    const bool gate = index >= gate_signal(0);
+    require(gate ? start.with_gemm : start.driver != Driver::kKernel,
+            "queue {} of rank {} cannot await signal {}", queue, rank, index);
+    if (!gate && start.driver == Driver::kHost) queues_[queue].held_by.set(index);
   }
 
   const Plan& plan_;
   int ranks_;
   std::vector<Signals> raised_, awaited_;
+  std::vector<QueueState> queues_;  // of the rank that is being checked
+  bool has_hops_ = false;
 };
 
 }  // namespace

@@ -131,6 +131,51 @@ TEST_F(Checker, RejectsACycleOfWaits) {
   expect_flaw("cycle");
 }
 
+// One workgroup may have to run all lists, in their order.
+TEST_F(Checker, RejectsAListOfWorkgroupsThatAwaitsALaterOne) {
+  for (const ferry_mover mover : {FERRY_MOVER_ENGINE, FERRY_MOVER_CU}) {
+    for (const int waiter : {0, 1}) {
+      plan_ = plan_gemm(
+          even_problem(3, 768, 768, 256, {.direction = FERRY_DIRECTION_PULL, .mover = mover}),
+          hopper_like(2));
+      std::vector<QueuePlan>& queues = plan_.ranks[0].queues;
+      const int signal = std::get<SignalStep>(queues.at(1 - waiter).steps[1]).index;
+      queues[waiter].steps.emplace_back(WaitStep{signal});
+      if (mover == FERRY_MOVER_CU && waiter == 0) {
+        expect_flaw("cycle");
+      } else {
+        EXPECT_EQ(find_flaw(plan_), std::nullopt) << mover << ' ' << waiter;
+      }
+    }
+  }
+}
+
+TEST_F(Checker, RejectsListsOfWorkgroupsThatAwaitEachOtherThroughAPeer) {
+  plan_ = small_plan({.route = FERRY_ROUTE_RING, .mover = FERRY_MOVER_CU});
+  for (const bool forwards_first : {false, true}) {
+    Plan split = plan_;
+    for (RankPlan& part : split.ranks) {
+      std::vector<Step>& own = part.queues[0].steps;
+      const auto wait = std::ranges::find_if(
+          own, [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
+      const std::vector<Step> forwarded(wait, own.end());
+      own.erase(wait, own.end());
+      part.queues.insert(part.queues.begin() + (forwards_first ? 0 : 1), {0, forwarded});
+      std::get<StartStep>(part.stream[index_of<StartStep>(part)]).count = 2;
+      std::get<JoinStep>(part.stream[index_of<JoinStep>(part)]).count = 2;
+    }
+    EXPECT_EQ(find_flaw(split).value_or("").find("cycle") != std::string::npos, forwards_first);
+  }
+}
+
+TEST_F(Checker, DoesNotTrustTheNumberThatACopyGivesItsChunk) {
+  first_copy().chunk = kMaxChunks;
+  EXPECT_EQ(find_flaw(plan_), std::nullopt);
+  std::swap(queue()[0], queue()[1]);
+  std::get<CopyStep>(queue()[1]).chunk = std::get<SignalStep>(queue()[0]).index;
+  expect_flaw("before they arrive");
+}
+
 TEST_F(Checker, RejectsBytesWrittenTwice) {
   const Step copy = queue()[0];
   queue().insert(queue().begin(), copy);
