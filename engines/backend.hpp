@@ -52,6 +52,7 @@ struct DeviceTraits {
   double link_bytes_per_second = 0;  // of one queue to a peer
   double chunk_seconds = 0;          // the fixed cost of one copy with its signal
   double unit_flops = 1e12;          // per second, of the vendor's GEMM on one unit
+  std::string architecture;          // keys the tuning table
 };
 
 // Lets another process map device memory. The runtime carries both parts to it.

@@ -1,6 +1,7 @@
 add_subdirectory(topology)
 add_subdirectory(plan)
 add_subdirectory(ranges)
+add_subdirectory(tuning)
 
 ferry_add_library(ferry_hub
   SOURCES world/hub.cpp world/local_socket.cpp world/modules.cpp world/network.cpp
@@ -11,7 +12,7 @@ list(FILTER sources EXCLUDE REGEX "/world/(hub|local_socket|modules|network)\\.c
 add_library(ferry SHARED ${sources})
 add_library(ferry::ferry ALIAS ferry)
 target_include_directories(ferry INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(ferry PRIVATE ferry_hub ferry_plan ferry_proxy ferry_ranges ferry_topology)
+target_link_libraries(ferry PRIVATE ferry_hub ferry_plan ferry_proxy ferry_ranges ferry_topology ferry_tuning)
 target_link_options(ferry PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
 set_target_properties(ferry PROPERTIES

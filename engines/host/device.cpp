@@ -64,7 +64,8 @@ class HostDevice final : public Device {
                 .queues = 2,
                 .link_bytes_per_second = 5e9,
                 .chunk_seconds = 5e-6,
-                .unit_flops = 50e9},
+                .unit_flops = 50e9,
+                .architecture = "host"},
         ring_bytes_(options.settings.take_ring_bytes().value_or(kDefaultRingBytes)) {
     if (const uint64_t seed = options.settings.take_number("hostile", 0, UINT64_MAX).value_or(0)) {
       std::seed_seq mixed{sdma::low(seed), sdma::high(seed), sdma::low(options.rank)};

@@ -47,7 +47,8 @@ DeviceTraits describe(const Gpu& gpu) {
           .ticks_per_second = gpu.ticks_per_second,
           .queues = gpu.engines.xgmi > 0 ? 7 : 2,  // a GPU has at most seven neighbours
           .link_bytes_per_second = rate,
-          .chunk_seconds = 5e-6};
+          .chunk_seconds = 5e-6,
+          .architecture = gpu.architecture};
 }
 
 // Not every HIP call knows the legacy stream by its other name.

@@ -96,6 +96,10 @@ typedef struct ferry_world_options {
    * <ferry/mpi.h> sets both. Ferry duplicates it, and uses it only between nodes. */
   const char* mpi_family; /* NULL if there is none */
   int64_t mpi_comm;       /* its Fortran handle */
+
+  /* The path of a table that `ferry tune` wrote, read once, here. By default it is the one that
+   * FERRY_TUNING_TABLE names, if any; "" is none. All ranks must find the same entries. */
+  const char* tuning_table;
 } ferry_world_options;
 
 typedef struct ferry_world_info {
@@ -115,6 +119,8 @@ typedef struct ferry_world_info {
    * the calls before it. */
   uint64_t network_bytes;
   uint64_t network_chunks;
+  const char* architecture; /* such as "sm_90", "gfx942" or "host" */
+  const int32_t* tiles;     /* tile_m and tile_n of each GEMM kernel in turn, then 0 */
 } ferry_world_info;
 
 /* Sets the rank, the number of ranks, the device and the rendezvous as torchrun, mpirun, mpiexec or
@@ -130,7 +136,7 @@ FERRY_API ferry_status ferry_world_create(const ferry_world_options* options, fe
  * heap, signals and queues. It does not wait for other ranks to call it. Accepts NULL. */
 FERRY_API void ferry_world_destroy(ferry_world* world);
 
-/* The strings last as long as the world. */
+/* The strings and the tiles last as long as the world. */
 FERRY_API ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info);
 
 /* Holds for this rank from now on, in captured graphs too. */
@@ -302,7 +308,8 @@ typedef enum ferry_multiplier {
   FERRY_MULTIPLIER_VENDOR = 2 /* cuBLAS, rocBLAS or OpenBLAS; needs the setting "vendor_gemm=1" */
 } ferry_multiplier;
 
-/* Overrides of the planner's choices, equal on every rank. */
+/* Overrides of the planner's choices, equal on every rank. A call that sets any but `phases` and
+ * `trace` takes nothing from the tuning table. */
 typedef struct ferry_tuning {
   size_t size;
   int32_t direction; /* ferry_direction */
@@ -319,7 +326,16 @@ typedef struct ferry_tuning {
   int32_t form;        /* ferry_form */
   int32_t mover_units; /* the workgroups that copy, with FERRY_MOVER_CU */
   int32_t gemm;        /* ferry_multiplier */
+  int32_t queues;      /* that a fused GEMM spreads its peers over; at most the world's */
 } ferry_tuning;
+
+/* Where a plan's choices come from. The cost model makes those that are left open. */
+typedef enum ferry_origin {
+  FERRY_ORIGIN_MODEL = 0,
+  FERRY_ORIGIN_CALLER = 1, /* its ferry_tuning */
+  FERRY_ORIGIN_EXACT = 2,  /* the tuning table's entry for this shape */
+  FERRY_ORIGIN_NEAREST = 3 /* its entry for a similar one */
+} ferry_origin;
 
 typedef struct ferry_plan_info {
   size_t size;
@@ -336,6 +352,9 @@ typedef struct ferry_plan_info {
   int32_t mover_units;   /* the workgroups that copy */
   int32_t staged;        /* non-zero: some of the caller's data takes an extra local copy */
   int32_t gemm;          /* ferry_multiplier; the vendor's has no tile and no compute_units */
+  /* Of a fused GEMM only. The sentence lasts until this thread next explains one. */
+  int32_t origin; /* ferry_origin */
+  const char* reason;
 } ferry_plan_info;
 
 /* How many of `total` go to `rank`: the first total % ranks get one more than the others.

@@ -50,6 +50,15 @@ class WorldOptions(ctypes.Structure):
         ("kernel_queues", c_int32),
         ("mpi_family", c_char_p),
         ("mpi_comm", c_int64),
+        ("tuning_table", c_char_p),
+    )
+
+
+class PlanInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("choices", c_int32 * 14),  # which the package does not read
+        ("reason", c_char_p),
     )
 
 
@@ -127,6 +136,7 @@ def _load(path: Path) -> ctypes.CDLL:
         "free": (c_int, [c_void_p, c_void_p]),
         "gemm_workspace": (c_int, [c_void_p, c_int32, c_void_p]),
         "gemm": (c_int, [c_void_p, c_void_p, c_void_p]),
+        "gemm_explain": (c_int, [c_void_p, c_void_p, c_void_p]),
         "collective_workspace": (c_int, [c_void_p, c_int32, c_void_p]),
         "collective": (c_int, [c_void_p, c_void_p, c_void_p]),
     }

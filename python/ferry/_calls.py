@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -87,6 +88,17 @@ def run_gemm(
         args.gathered_a = None if gathered is None else gathered.data_ptr()
         if status := lib.ferry_gemm(handle, address, member.stream()):
             check(status)
+
+
+def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
+    args, address, workspace_bytes, result = call
+    c = a.new_empty(result)
+    info = _c.PlanInfo(size=ctypes.sizeof(_c.PlanInfo))
+    with member.lock:
+        handle = member.prepare(workspace_bytes, True)
+        args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
+        check(lib.ferry_gemm_explain(handle, address, ctypes.byref(info)))
+    return os.fsdecode(info.reason)
 
 
 def _collective_args(operation: str, shape: _shapes.Collective, input: Tensor) -> _c.CollectiveArgs:

@@ -69,6 +69,7 @@ class Member:
         workspace_bytes: int,
         timeout_ms: int,
         settings: str,
+        tuning_table: bytes,
     ) -> None:
         self.group, self.device = group, device
         self.rank, self.ranks = group.rank(), group.size()
@@ -90,6 +91,7 @@ class Member:
             timeout_ms=timeout_ms,
             device_heap_bytes=heap_bytes,
             settings=settings.encode(),
+            tuning_table=tuning_table,
         )
         self._process = os.getpid()
         self._blocks: dict[int, bool] = {}  # by address, oldest first: whether a tensor uses it

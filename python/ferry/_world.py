@@ -1,6 +1,7 @@
 """The world, as users see it."""
 
 import math
+import os
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Literal, overload
@@ -9,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ferry import _member, _shapes
+from ferry import _calls, _member, _shapes
 from ferry._autograd import call, refused, wants_gradient
 from ferry._c import Error
 from ferry._member import Member, find
@@ -35,6 +36,18 @@ def _require_size(name: str, value: int) -> None:
         raise TypeError(f"{name} must be an int, not {type(value).__name__}")
     if not 0 <= value < 2**63:
         raise ValueError(f"{name} is {value}; it must be from 0 to 2**63 - 1")
+
+
+def _read_table_path(path: str | os.PathLike[str] | None) -> bytes:
+    """Absolute, as a world that grows reads the table again."""
+    if path is None:
+        path = os.environ.get("FERRY_TUNING_TABLE", "")
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"tuning_table must be a path, not {type(path).__name__}")
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("tuning_table has a null character")
+    return encoded and os.path.join(os.getcwdb(), encoded)
 
 
 def _is_matrix(tensor: object) -> bool:
@@ -64,6 +77,7 @@ class World:
         workspace_bytes: the workspace to start with. It grows on demand, unless there is a heap.
         timeout: the seconds after which a wait for another rank becomes a fault.
         settings: those of the C API, as "name=value,...".
+        tuning_table: one that `ferry tune` wrote. By default FERRY_TUNING_TABLE's; "" for none.
     """
 
     rank: int
@@ -80,6 +94,7 @@ class World:
         workspace_bytes: int = 64 << 20,
         timeout: float = 60.0,
         settings: str = "",
+        tuning_table: str | os.PathLike[str] | None = None,
     ) -> None:
         if group is None:
             group = dist.group.WORLD
@@ -95,6 +110,7 @@ class World:
             raise ValueError(f"timeout is {timeout}; it must be above 0 and under 49 days")
         if not isinstance(settings, str):
             raise TypeError(f"settings must be a str, not {type(settings).__name__}")
+        table = _read_table_path(tuning_table)
         self.device = _read_device(device)
         if self.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             raise Error(
@@ -103,7 +119,9 @@ class World:
                 "unsupported",
             )
         timeout_ms = math.ceil(timeout * 1000)
-        member = Member(group, self.device, heap_bytes, workspace_bytes, timeout_ms, settings)
+        member = Member(
+            group, self.device, heap_bytes, workspace_bytes, timeout_ms, settings, table
+        )
         self.rank, self.ranks, self.name = member.rank, member.ranks, member.name
 
     def __repr__(self) -> str:
@@ -283,6 +301,24 @@ class World:
         """a [m, own k], b [n, own k] -> [m, n], summed over the ranks, then biased once."""
         c: Tensor = call("gemm_ar", self.name, a, b, bias, k_counts, out=out)
         return c
+
+    def explain(self, operation: str, a: Tensor, b: Tensor, **counts: Counts) -> str:
+        """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.
+
+        It takes that method's counts, and runs nothing.
+        """
+        try:
+            if operation not in _shapes.SPLITS:
+                raise ValueError(f"operation is {operation!r}; use {', '.join(_shapes.SPLITS)}")
+            given = [counts.pop(f"{name}_counts", None) for name in _shapes.SPLITS[operation]]
+            if counts:
+                raise TypeError(f"{operation} has no argument {next(iter(counts))!r}")
+            member = find(self.name)
+            planned = _calls.plan_gemm(member, operation, a, b, None, given, None)
+        except (TypeError, ValueError) as error:
+            refused(self.name, error)
+            raise
+        return _calls.explain_gemm(member, planned, a, b)
 
     def all_gather(
         self, input: Tensor, *, counts: Counts = None, out: Tensor | None = None

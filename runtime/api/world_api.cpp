@@ -48,7 +48,8 @@ ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* in
         {0, self.roster.rank, self.roster.ranks(), self.opened.backend.c_str(), traits.name.c_str(),
          traits.ordinal, traits.visible_devices, self.roster.ranks_on_device(), traits.units,
          self.device.own_stream(), nodes.of(self.roster.rank), nodes.count(),
-         self.relay ? self.relay->bytes_sent() : 0, self.relay ? self.relay->chunks_sent() : 0},
+         self.relay ? self.relay->bytes_sent() : 0, self.relay ? self.relay->chunks_sent() : 0,
+         traits.architecture.c_str(), self.tiles.data()},
         "info");
   });
 }

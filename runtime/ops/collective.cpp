@@ -62,9 +62,10 @@ Collective::Collective(World& world, const ferry_collective_args& args, const fe
   bind_buffers(args);
   const int units = problem_.on_cpu ? 1 : units_of_each_rank(world);
   bool is_new = false;
-  plan_ = world.plans.get(problem_, units, [&] {
+  const uint64_t tag = static_cast<uint64_t>(problem_.count) << 16 ^ units;
+  plan_ = world.plans.get(problem_, tag, problem_.rank, [&] {
     is_new = true;
-    return plan_collective(problem_, world.routes->hardware(units));
+    return CachedPlan{plan_collective(problem_, world.routes->hardware(units))};
   });
   bindings_.call = describe();
   if (is_new) log_new_plan(world, bindings_.call, *plan_);

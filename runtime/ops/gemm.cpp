@@ -52,20 +52,41 @@ InPlace in_place_policy(const Matrix& a, const std::optional<Location>& location
 }
 
 // All that must be equal on every rank for their plans to fit together, but for operands' places.
-Call call_of(const GemmProblem& problem, ferry_dtype dtype, const Plan& plan) {
+Call call_of(const GemmProblem& problem, ferry_dtype dtype, const CachedPlan& plan) {
   Call call{static_cast<Operation>(static_cast<uint32_t>(Operation::kAgGemm) + problem.operation),
             dtype, static_cast<uint32_t>(problem.m.size), static_cast<uint32_t>(problem.n.size),
             static_cast<uint32_t>(problem.k.size)};
-  const Tuning& tuning = problem.tuning;
+  const Tuning& tuning = plan.choice.tuning;
   Digest digest;
-  digest.add(call, tuning.phases, tuning.chunk_bytes, tuning.k_slices, plan.mover, plan.issuer,
-             plan.form, plan.direction, plan.route, plan.gemm);
+  digest.add(call, tuning.phases, tuning.chunk_bytes, tuning.k_slices, tuning.queues, plan.mover,
+             plan.issuer, plan.form, plan.direction, plan.route, plan.gemm);
   for (const Dimension* dimension : {&problem.m, &problem.n, &problem.k}) {
     for (const int32_t count : dimension->counts) digest.add(count);
   }
   call.digest = digest.folded();
   return call;
 }
+
+bool may_forward(const GemmProblem& problem, const Routes& routes) {
+  const ferry_route route = problem.tuning.route;
+  return problem.gathers_a() && problem.tuning.mover <= FERRY_MOVER_ENGINE &&
+         (route == FERRY_ROUTE_RING || (route == FERRY_ROUTE_AUTO && routes.prefers_ring()));
+}
+
+// All that a call's plan depends on. It is the call as it came, so a hit reads no table.
+struct Key {
+  GemmProblem problem;
+  ferry_dtype dtype;
+  int units;
+  int ring_units;  // should an entry choose the ring
+
+  bool operator==(const Key&) const = default;
+  uint64_t tag() const {
+    Digest digest;
+    digest.add(problem.m.size, problem.n.size, problem.k.size);
+    return digest.value();
+  }
+};
 
 }  // namespace
 
@@ -85,19 +106,33 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
   read_operands(args, problem);
 
   const Routes& routes = *world.routes;
-  const ferry_route route = problem.tuning.route;
-  const bool may_forward =
-      problem.gathers_a() && problem.tuning.mover <= FERRY_MOVER_ENGINE &&
-      (route == FERRY_ROUTE_RING || (route == FERRY_ROUTE_AUTO && routes.prefers_ring()));
-  const int units =
-      routes.gemm_units(may_forward || world.roster.nodes.several() || bindings_.traced);
+  const auto units_for = [&](const GemmProblem& tuned) {
+    return routes.gemm_units(may_forward(tuned, routes) || world.roster.nodes.several() ||
+                             bindings_.traced);
+  };
+  const int units = units_for(problem);
+  const Key key{std::move(problem), operands_.dtype, units,
+                world.chooser.entries().empty() ? 0 : routes.gemm_units(true)};
   bool is_new = false;
-  plan_ = world.plans.get(problem, units, [&] {
+  plan_ = world.plans.get(key, key.tag(), world.roster.rank, [&] {
     is_new = true;
-    return plan_gemm(problem, routes.hardware(units));
+    Choice choice;
+    Plan plan = world.chooser.plan(
+        key.problem, key.dtype, static_cast<int64_t>(world.heap.workspace_bytes()),
+        [&](const GemmProblem& tuned) { return routes.hardware(units_for(tuned)); }, choice);
+    return CachedPlan{std::move(plan), std::move(choice)};
   });
-  bindings_.call = call_of(problem, operands_.dtype, *plan_);
-  if (is_new) log_new_plan(world, bindings_.call, *plan_);
+  bindings_.call = call_of(key.problem, key.dtype, *plan_);
+  if (is_new) log_new_plan(world, bindings_.call, *plan_, plan_->choice);
+}
+
+ferry_plan_info GemmCall::explain() const {
+  thread_local std::string reason;
+  ferry_plan_info info = ferry::explain(world_, *plan_, bindings_);
+  reason = plan_->choice.reason;
+  info.origin = plan_->choice.origin;
+  info.reason = reason.c_str();
+  return info;
 }
 
 void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) {

@@ -11,7 +11,7 @@ class GemmCall {
   GemmCall(const GemmCall&) = delete;
 
   void enqueue(Stream stream) const { execute(world_, plan_, bindings_, stream); }
-  ferry_plan_info explain() const { return ferry::explain(world_, *plan_, bindings_); }
+  ferry_plan_info explain() const;
 
  private:
   void read_operands(const ferry_gemm_args& args, GemmProblem& problem);
@@ -19,7 +19,7 @@ class GemmCall {
   World& world_;
   GemmArgs operands_{};
   Bindings bindings_{.gemm = &operands_};
-  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<const CachedPlan> plan_;
 };
 
 }  // namespace ferry

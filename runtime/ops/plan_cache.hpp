@@ -5,36 +5,43 @@
 #include <any>
 #include <list>
 #include <memory>
+#include <unordered_map>
 
-#include "runtime/plan/plan.hpp"
+#include "runtime/tuning/chooser.hpp"
 
 namespace ferry {
 
+struct CachedPlan : Plan {
+  Choice choice;  // of a fused GEMM
+};
+
 class PlanCache {
  public:
-  // The plan for `problem`, which has `rank` and ==, on `units` compute units; make() gives it if
-  // it is not here. The result's `ranks` holds that rank's part alone.
-  template <typename Problem, typename Make>
-  std::shared_ptr<const Plan> get(const Problem& problem, int units, Make make) {
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      const auto* known = std::any_cast<Problem>(&entry->problem);
-      if (entry->units != units || known == nullptr || *known != problem) continue;
+  // The plan for `key`, which has ==, and `tag`, which should tell most keys apart; make() gives it
+  // if it is not here. The result's `ranks` holds the part of `rank` alone.
+  template <typename Key, typename Make>
+  std::shared_ptr<const CachedPlan> get(const Key& key, uint64_t tag, int rank, Make make) {
+    for (auto [found, end] = by_tag_.equal_range(tag); found != end; ++found) {
+      const auto entry = found->second;
+      const auto* known = std::any_cast<Key>(&entry->key);
+      if (known == nullptr || *known != key) continue;
       entries_.splice(entries_.begin(), entries_, entry);
       return entry->plan;
     }
-    return add(problem, units, make(), problem.rank);
+    return add(key, tag, rank, make());
   }
 
  private:
-  std::shared_ptr<const Plan> add(std::any problem, int units, Plan plan, int rank);
+  std::shared_ptr<const CachedPlan> add(std::any key, uint64_t tag, int rank, CachedPlan plan);
 
   static constexpr size_t kCapacity = 256;
   struct Entry {
-    int units;
-    std::any problem;
-    std::shared_ptr<const Plan> plan;
+    std::any key;
+    uint64_t tag;
+    std::shared_ptr<const CachedPlan> plan;
   };
   std::list<Entry> entries_;  // newest first
+  std::unordered_multimap<uint64_t, std::list<Entry>::iterator> by_tag_;
 };
 
 }  // namespace ferry

@@ -32,6 +32,7 @@ void refuse_senseless(const CollectiveProblem& problem) {
   refuse_if(tuning.tile_m != 0 || tuning.tile_n != 0, "tile_m or tile_n");
   refuse_if(tuning.group_m != 0, "group_m");
   refuse_if(tuning.gemm != FERRY_MULTIPLIER_AUTO, "gemm");
+  refuse_if(tuning.queues != 0, "queues");
   refuse_if(tuning.route == FERRY_ROUTE_RING, "route ring");
   if (problem.operation == FERRY_ALL_REDUCE) {
     refuse_if(tuning.direction != FERRY_DIRECTION_AUTO, "direction; its form decides that");

@@ -38,6 +38,7 @@ void require_across_nodes(const char* operation, bool supported, const Tuning& t
   refuse(tuning.mover == FERRY_MOVER_CU, "mover cu");
   refuse(tuning.mover == FERRY_MOVER_LOAD, "mover load");
   refuse(tuning.mover_units != 0, "mover_units");
+  refuse(tuning.queues != 0, "queues");
   refuse(tuning.issuer == FERRY_ISSUER_KERNEL, "issuer kernel");
   refuse(tuning.direction == FERRY_DIRECTION_PULL, "direction pull");
   refuse(tuning.route == FERRY_ROUTE_RING, "route ring");

@@ -59,6 +59,8 @@ void refuse_senseless(const GemmProblem& problem) {
   refuse(tuning.mover_units != 0 &&
              (tuning.mover == FERRY_MOVER_ENGINE || tuning.issuer != FERRY_ISSUER_AUTO),
          "mover_units with engines", "no workgroup copies");
+  refuse(tuning.queues != 0 && tuning.issuer == FERRY_ISSUER_KERNEL, "queues with issuer kernel",
+         "each peer has its kernel queue");
   refuse(tuning.form != FERRY_FORM_AUTO && problem.operation != FERRY_GEMM_AR, "a form",
          "it is no all-reduce");
   refuse(tuning.form == FERRY_FORM_WRITE || tuning.form == FERRY_FORM_ENGINE,
@@ -138,6 +140,18 @@ void spread_small_copies(Rates& rates, int ranks) {
   rates.queues = ranks - 1;
 }
 
+// Queues beyond those that the links call for share them.
+void use_queues(int queues, Hardware& hardware) {
+  Rates& rates = hardware.rates;
+  if (const int most = std::max(hardware.most_queues, rates.queues); queues > most) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT,
+         "queues is {}, but the world has {}; its setting queues allows up to one for each peer",
+         queues, most);
+  }
+  rates.link_bytes_per_second *= std::min(static_cast<double>(rates.queues) / queues, 1.0);
+  rates.queues = queues;
+}
+
 ferry_mover choose_mover(const GemmProblem& problem, const Rates& rates, ferry_form form) {
   const Tuning& tuning = problem.tuning;
   if (tuning.mover == FERRY_MOVER_AUTO && tuning.mover_units != 0) return FERRY_MOVER_CU;
@@ -149,7 +163,7 @@ ferry_mover choose_mover(const GemmProblem& problem, const Rates& rates, ferry_f
   const bool steered = tuning.issuer != FERRY_ISSUER_AUTO ||
                        tuning.direction != FERRY_DIRECTION_AUTO ||
                        tuning.route == FERRY_ROUTE_RING || tuning.chunk_bytes != 0 ||
-                       tuning.k_slices != 0 || tuning.tile_m != 0;
+                       tuning.k_slices != 0 || tuning.tile_m != 0 || tuning.queues != 0;
   if (steered || problem.ranks == 1 || !is_small(problem, rates, form)) return FERRY_MOVER_ENGINE;
   // Stores cross the link once, but loads again for each column of tiles.
   const bool broadcasts = problem.operation == FERRY_GEMM_AG || form == FERRY_FORM_ONE_STAGE;
@@ -239,6 +253,7 @@ void require_across_nodes(const GemmProblem& problem) {
 
 Plan plan_gemm(const GemmProblem& problem, Hardware hardware) {
   require_sense(problem);
+  if (problem.tuning.queues != 0) use_queues(problem.tuning.queues, hardware);
   Plan plan;
   plan.nodes = hardware.nodes;
   plan.gemm = choose_gemm(problem, hardware.gemms);
@@ -249,7 +264,8 @@ Plan plan_gemm(const GemmProblem& problem, Hardware hardware) {
     choose_ways(problem, hardware, plan);
   }
   if (plan.mover != FERRY_MOVER_ENGINE && problem.ranks > 1) {
-    if (plan.route != FERRY_ROUTE_RING && is_small(problem, hardware.rates, plan.form)) {
+    if (plan.route != FERRY_ROUTE_RING && problem.tuning.queues == 0 &&
+        is_small(problem, hardware.rates, plan.form)) {
       spread_small_copies(hardware.rates, problem.ranks);
     }
     choose_mover_units(problem, hardware, plan);

@@ -29,7 +29,8 @@ Tuning read_tuning(const ferry_tuning& tuning) {
           checked_enum(tuning.form, FERRY_FORM_ENGINE, "form"),
           in_range<int>(tuning.mover_units, 0, INT32_MAX, "mover_units"),
           checked_enum(tuning.phases, FERRY_PHASES_GEMM_ONLY, "phases"),
-          checked_enum(tuning.gemm, FERRY_MULTIPLIER_VENDOR, "gemm")};
+          checked_enum(tuning.gemm, FERRY_MULTIPLIER_VENDOR, "gemm"),
+          in_range<int>(tuning.queues, 0, kMaxRanks, "queues")};
 }
 
 int32_t checked_dimension(int64_t value, const char* name) {

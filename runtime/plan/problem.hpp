@@ -53,8 +53,9 @@ struct Hardware {
   // These two shape only the rank's own tiles, and may differ between ranks.
   std::vector<GemmKernel> kernels;
   int units = 1;
-  Nodes nodes;       // equal on every rank
-  GemmChoice gemms;  // likewise
+  Nodes nodes;          // equal on every rank
+  GemmChoice gemms;     // likewise
+  int most_queues = 0;  // likewise; if there are more than rates.queues, for a tuning to ask for
 };
 
 // Zero leaves a choice to the planner.
@@ -71,6 +72,7 @@ struct Tuning {
   int mover_units = 0;
   ferry_phases phases = FERRY_PHASES_OVERLAPPED;
   ferry_multiplier gemm = FERRY_MULTIPLIER_AUTO;
+  int queues = 0;
 
   auto operator<=>(const Tuning&) const = default;
 };

@@ -45,8 +45,9 @@ void log_creation(const World& world) {
   }
 }
 
-void log_new_plan(const World& world, const Call& call, const Plan& plan) {
-  if (!world.log.shows(kInfo)) return;
+void log_new_plan(const World& world, const Call& call, const Plan& plan, const Choice& choice) {
+  const LogLevel level = choice.fell_back ? kWarning : kInfo;
+  if (!world.log.shows(level)) return;
   const RankPlan& part = plan.ranks.front();
   std::string text =
       fmt::format("new plan for {}: mover {}, {}, {}", describe(call), kMoverNames[plan.mover],
@@ -60,7 +61,8 @@ void log_new_plan(const World& world, const Call& call, const Plan& plan) {
   }
   if (plan.by_vendor()) text += ", the vendor's GEMM";
   if (part.staged) text += ", staged through an extra local copy";
-  world.log.write(kInfo, text);
+  if (!choice.reason.empty()) text += "; chosen by " + choice.reason;
+  world.log.write(level, text);
 }
 
 }  // namespace ferry

@@ -8,6 +8,7 @@ namespace ferry {
 // The back end, the device, the queues and every fallback.
 void log_creation(const World& world);
 
-void log_new_plan(const World& world, const Call& call, const Plan& plan);
+void log_new_plan(const World& world, const Call& call, const Plan& plan,
+                  const Choice& choice = {});
 
 }  // namespace ferry

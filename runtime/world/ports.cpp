@@ -6,7 +6,8 @@ namespace ferry {
 
 Ports::Ports(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
              const Routes& routes) {
-  const auto routed = static_cast<int>(routes.queues().size());
+  const auto routed =
+      lesser(static_cast<int>(routes.queues().size()), routes.hardware(1).rates.queues);
   std::vector<const Port*> ports;
   for (int index = 0; index < greater(routed, 1); ++index) {
     queues_.push_back(routes.create_queue(routed > 0 ? routes.queue(index).peer() : roster.rank));

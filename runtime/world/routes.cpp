@@ -39,7 +39,7 @@ std::vector<Placement> place(const Roster& roster) {
 }  // namespace
 
 Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
-               const GemmChoice& gemms, int queues)
+               const GemmChoice& gemms, int queues, int most_queues)
     : roster_(roster),
       device_(device),
       heap_(heap),
@@ -49,9 +49,11 @@ Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
       carriers_(roster.ranks(), FERRY_CARRIER_NONE) {
   agree_on_rates(hub, queues);
   const std::vector<int> local = roster.local_ranks();
-  for (int index = 0; index < rates_.queues && index + 1 < std::ssize(local); ++index) {
+  most_queues = greater(most_queues, rates_.queues);
+  for (int index = 0; index < most_queues && index + 1 < std::ssize(local); ++index) {
+    const int among = index < rates_.queues ? rates_.queues : most_queues;
     queues_.push_back(
-        create_queue(local[peer_to_place_for(placements_, local_index_, index, rates_.queues)]));
+        create_queue(local[peer_to_place_for(placements_, local_index_, index, among)]));
   }
   if (const std::vector<int> remote = roster.remote_ranks(); !remote.empty()) {
     network_queues_ = {create_queue(remote.front()), create_queue(remote.back())};
@@ -121,6 +123,9 @@ void Routes::test_routes(Hub& hub) {
       if (peer == roster_.rank) continue;
       Queue& served_by = queue(route_to(peer));
       carriers_[peer] = test(served_by, peer, FERRY_MEMORY_DEVICE);
+      for (int spare = rates_.queues; spare < std::ssize(queues_); ++spare) {
+        carriers_[peer] = std::max(carriers_[peer], test(queue(spare), peer, FERRY_MEMORY_DEVICE));
+      }
       if (heap_.allocator(FERRY_MEMORY_HOST).capacity() > 0 && host_carrier_ != FERRY_CARRIER_CU &&
           !roster_.is_remote(peer)) {
         host_carrier_ = test(served_by, peer, FERRY_MEMORY_HOST);

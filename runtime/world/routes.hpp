@@ -15,9 +15,10 @@ namespace ferry {
 
 class Routes {
  public:
-  // Collective. `queues` overrides their number, unless it is 0.
+  // Collective. `queues` overrides their number, unless it is 0. If `most_queues` is larger, the
+  // rest are spares, for plans whose tuning asks for them; every rank gives the same.
   Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, const GemmChoice& gemms,
-         int queues);
+         int queues, int most_queues);
   Routes(const Routes&) = delete;
   ~Routes();
 
@@ -40,7 +41,8 @@ class Routes {
   // The workgroups for a kernel that waits for nothing and writes this many bytes.
   int groups_for(int64_t bytes) const;
   Hardware hardware(int units) const {
-    return {rates_, ring_, device_.traits().kernels, units, roster_.nodes, gemms_};
+    return {rates_,        ring_,  device_.traits().kernels,        units,
+            roster_.nodes, gemms_, static_cast<int>(queues_.size())};
   }
   bool prefers_ring() const { return ring_; }
 

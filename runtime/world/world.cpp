@@ -3,6 +3,7 @@
 #include "runtime/in_range.hpp"
 #include "runtime/topology/binding.hpp"
 #include "runtime/world/choices.hpp"
+#include "runtime/world/table_agreement.hpp"
 
 using namespace ferry;
 
@@ -53,7 +54,14 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
   if (settings.take_number("trace", 0, 1).value_or(0) != 0) {
     tracer = std::make_unique<Tracer>(device);
   }
-  const auto vendor_gemm = settings.take_number("vendor_gemm", 0, 1);
+  chooser = agree_on_table(*this, meeting, options.tuning_table,
+                           settings.take_number("trials", 0, 1).value_or(0) != 0);
+  for (const GemmKernel& kernel : device.traits().kernels) {
+    tiles.insert(tiles.end(), {kernel.tile_m, kernel.tile_n});
+  }
+  tiles.push_back(0);
+  auto vendor_gemm = settings.take_number("vendor_gemm", 0, 1);
+  if (!vendor_gemm && chooser.wants_vendor()) vendor_gemm = 1;
   settings.take("node");  // the hub has used it
   settings.require_all_taken(opened.backend);
   faults.set_timeout(or_default(options.timeout_ms));
@@ -73,7 +81,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
   }
   // This ends with a barrier, so no rank says hello before every control block is ready.
   routes = std::make_unique<Routes>(meeting, roster, device, heap, gemms->choice(),
-                                    static_cast<int>(queue_count));
+                                    static_cast<int>(queue_count), chooser.most_queues());
   if (options.kernel_queues != 0) {
     ports = std::make_unique<Ports>(meeting, roster, device, heap, *routes);
   }

@@ -10,6 +10,7 @@
 
 #include "runtime/ops/plan_cache.hpp"
 #include "runtime/ops/tracer.hpp"
+#include "runtime/tuning/chooser.hpp"
 #include "runtime/world/backends.hpp"
 #include "runtime/world/faults.hpp"
 #include "runtime/world/gemms.hpp"
@@ -79,6 +80,8 @@ struct ferry_world {
   ferry::Heap heap;
   std::unique_ptr<ferry::Tracer> tracer;  // with the setting trace=1
   std::unique_ptr<ferry::Relay> relay;    // if the world spans nodes
+  ferry::Chooser chooser;
+  std::vector<int32_t> tiles;  // as ferry_world_info has them
   std::unique_ptr<ferry::Gemms> gemms;
   std::unique_ptr<ferry::Routes> routes;
   std::unique_ptr<ferry::Ports> ports;  // with the option kernel_queues

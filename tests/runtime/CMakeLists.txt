@@ -1,3 +1,4 @@
 add_subdirectory(topology)
 add_subdirectory(plan)
+add_subdirectory(tuning)
 add_subdirectory(world)

@@ -1,4 +1,4 @@
-ferry_add_test(tools_test SOURCES common_test.cpp output_test.cpp LINK ferry_cli)
+ferry_add_test(tools_test SOURCES common_test.cpp output_test.cpp tune_search_test.cpp LINK ferry_cli)
 
 add_library(ferry_broken MODULE broken_library.cpp)
 target_link_libraries(ferry_broken PRIVATE ferry_base ferry ${CMAKE_DL_LIBS})

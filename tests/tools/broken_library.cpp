@@ -1,7 +1,8 @@
 // Preloaded over libferry on the host back end, to show that the command notices silent faults.
 // Rank 1 flips the sign of the first element of C, and the last row of each 2D put to rank 0 is
 // lost. With FERRY_BROKEN_BIT, that bit is flipped instead; with FERRY_BROKEN_RANKS=all, on every
-// rank. A collective's result is spoilt likewise.
+// rank. A collective's result is spoilt likewise. With FERRY_BROKEN_LOAD, only a GEMM that is tuned
+// to mover load is.
 #include <dlfcn.h>
 #include <ferry/collective.h>
 #include <ferry/ferry.h>
@@ -28,7 +29,8 @@ void spoil(ferry_world* world, void* result) {
 
 ferry_status ferry_gemm(ferry_world* world, const ferry_gemm_args* args, ferry_stream stream) {
   const ferry_status status = real<decltype(ferry_gemm)>("ferry_gemm")(world, args, stream);
-  spoil(world, args->c);
+  const bool loads = args->tuning != nullptr && args->tuning->mover == FERRY_MOVER_LOAD;
+  if (loads || std::getenv("FERRY_BROKEN_LOAD") == nullptr) spoil(world, args->c);
   return status;
 }
 

@@ -10,7 +10,6 @@ UNBUILT = "is not available in this version"
     [
         ("", "no subcommand"),
         ("fly", "'fly' is unknown"),
-        ("tune", f"'tune' {UNBUILT}"),
         ("compare --json", f"'compare' {UNBUILT}"),
         ("run", "no operation"),
         ("run gemm", "'gemm' is unknown"),

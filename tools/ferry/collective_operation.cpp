@@ -21,12 +21,6 @@ class CollectiveOperation final : public Operation {
     }
   }
 
-  ferry_plan_info explain() const override {
-    ferry_plan_info info = {sizeof info};
-    check(ferry_collective_explain(rank().world(), &args_, &info));
-    return info;
-  }
-
   Matrix gather_result() override {
     const std::vector<std::string> rows = rank().gather(result().bytes());
     if (rows.empty()) return {};
@@ -42,9 +36,15 @@ class CollectiveOperation final : public Operation {
     check(ferry_collective(rank().world(), &args, rank().stream()));
   }
 
-  Elements own_input() const override {
+  ferry_status explain(const ferry_tuning& tuning, ferry_plan_info& info) const override {
+    ferry_collective_args args = args_;
+    args.tuning = &tuning;
+    return ferry_collective_explain(rank().world(), &args, &info);
+  }
+
+  Elements input_of(int owner) const override {
     Elements values(shape().dtype, shape().input_length());
-    std::memcpy(values.at(0), problem().a.at(rank().rank(), 0), values.bytes().size());
+    std::memcpy(values.at(0), problem().a.at(owner, 0), values.bytes().size());
     return values;
   }
 

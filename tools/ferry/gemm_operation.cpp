@@ -39,12 +39,6 @@ class GemmOperation final : public Operation {
     rank.copy(b, shard.at(0), shard.bytes().size());
   }
 
-  ferry_plan_info explain() const override {
-    ferry_plan_info info = {sizeof info};
-    check(ferry_gemm_explain(rank().world(), &args_, &info));
-    return info;
-  }
-
   Matrix gather_result() override {
     if (shape().replicated()) {
       return rank().rank() == 0 ? Matrix{shape().m, shape().n, result()} : Matrix{};
@@ -67,7 +61,15 @@ class GemmOperation final : public Operation {
     check(ferry_gemm(rank().world(), &args, rank().stream()));
   }
 
-  Elements own_input() const override { return cut(problem().a, own_.a, args_.lda); }
+  ferry_status explain(const ferry_tuning& tuning, ferry_plan_info& info) const override {
+    ferry_gemm_args args = args_;
+    args.tuning = &tuning;
+    return ferry_gemm_explain(rank().world(), &args, &info);
+  }
+
+  Elements input_of(int owner) const override {
+    return cut(problem().a, shape().blocks(owner).a, args_.lda);
+  }
 
   Verdict check_result(int part, int parts) const override {
     const Shape& whole = shape();

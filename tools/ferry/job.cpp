@@ -58,6 +58,8 @@ void run_rank(const Job& job, int index, const std::string& rendezvous, const Ra
     options.workspace_bytes = job.workspace_bytes;
     options.kernel_queues = job.kernel_queues;
     options.settings = settings.c_str();
+    options.passive_peers = job.passive;
+    options.tuning_table = job.table ? job.table->c_str() : nullptr;
     main(rank.emplace(options), emit);
   } catch (const std::exception& exception) {
     record(to_failure(exception));
@@ -92,7 +94,8 @@ class Supervisor {
     }
     std::signal(SIGCHLD, SIG_DFL);
     std::fflush(nullptr);
-    for (int rank = 0; rank < (job_.launch.threads ? 1 : job_.ranks); ++rank) start_child(rank);
+    const int children = job_.launch.threads || job_.passive ? 1 : job_.ranks;
+    for (int rank = 0; rank < children; ++rank) start_child(rank);
 
     JobResult result;
     result.failure = await_children();
@@ -118,7 +121,7 @@ class Supervisor {
       return;
     }
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(kExitFailed);
-    if (job_.launch.threads) {
+    if (job_.launch.threads && !job_.passive) {
       run_threads();
     } else {
       run_one(rank);
@@ -236,6 +239,17 @@ std::optional<Launcher> find_launcher() {
   check(ferry_launcher_options(&options, &name));
   if (name == nullptr) return std::nullopt;
   return Launcher{name, options.rank, options.ranks, options.rendezvous};
+}
+
+// A launcher's lone task, such as a shell under srun, may still start ranks of its own.
+std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads) {
+  std::optional<Launcher> launcher = find_launcher();
+  if (!launcher) return launcher;
+  const bool other_count = ranks.value_or(launcher->ranks) != launcher->ranks;
+  if (!other_count && !threads) return launcher;
+  if (launcher->ranks == 1) return std::nullopt;
+  fail_usage("{} has started {} ranks as processes; leave out {}", launcher->name, launcher->ranks,
+             other_count ? "--ranks" : "--threads");
 }
 
 JobResult join_job(const Job& job, const Launcher& launcher, const RankMain& main) {

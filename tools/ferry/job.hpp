@@ -19,7 +19,9 @@ struct Job {
   size_t heap_bytes = 0;
   size_t workspace_bytes = 0;
   bool kernel_queues = false;
-  double limit_seconds = 0;  // after which started ranks are killed; 0 for no limit
+  double limit_seconds = 0;          // after which started ranks are killed; 0 for no limit
+  bool passive = false;              // rank 0 alone runs
+  std::optional<std::string> table;  // as ferry_world_options.tuning_table
 };
 
 // Adds to the rank's output, which reaches the caller even if the rank then dies.
@@ -47,6 +49,9 @@ struct Launcher {
 
 // The launcher that started this process. Throws Failure if the library cannot join its job.
 std::optional<Launcher> find_launcher();
+
+// The same, unless the ranks that are asked for are this process's own to start.
+std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads);
 
 // Runs this process's own rank of a launcher's job.
 JobResult join_job(const Job& job, const Launcher& launcher, const RankMain& main);

@@ -11,6 +11,7 @@
 #include "tools/ferry/run_command.hpp"
 #include "tools/ferry/text.hpp"
 #include "tools/ferry/topo_command.hpp"
+#include "tools/ferry/tune_command.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -25,16 +26,22 @@ CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string&
 
 // CLI11's own conversion reads 010 as octal, and saturates.
 template <typename Number>
+Number read_number(const std::string& name, std::string_view text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc::result_out_of_range) fail_usage("{} {} is out of range", name, text);
+  if (error != std::errc() || end != text.end()) {
+    fail_usage("{} is '{}'; it must be a {}number", name, text,
+               std::is_integral_v<Number> ? "whole " : "");
+  }
+  return value;
+}
+
+template <typename Number>
 void add_number(CLI::App& app, const std::string& name, const std::string& kind,
                 std::optional<Number>& value, const std::string& help) {
   const auto parse = [name, &value](const std::string& text) {
-    const char* last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data(), last, value.emplace());
-    if (error == std::errc::result_out_of_range) fail_usage("{} {} is out of range", name, text);
-    if (error != std::errc() || end != last) {
-      fail_usage("{} is '{}'; it must be a {}number", name, text,
-                 std::is_integral_v<Number> ? "whole " : "");
-    }
+    value = read_number<Number>(name, text);
   };
   app.add_option_function<std::string>(name, parse, help)->type_name(kind);
 }
@@ -64,6 +71,7 @@ void add_shape(CLI::App& app, ShapeOptions& shape) {
   add_number(app, "--k-slices", "COUNT", shape.k_slices, "Pieces along K of the last rows");
   add_number(app, "--group-m", "COUNT", shape.group_m, "Rows of tiles walked together");
   add_text(app, "--tile", "MxN", shape.tile, "Picks one of the back end's kernels");
+  add_number(app, "--queues", "COUNT", shape.queues, "That a rank spreads its peers over");
 }
 
 void add_launch(CLI::App& app, LaunchOptions& launch, const std::string& backend_help) {
@@ -77,6 +85,10 @@ void add_launch(CLI::App& app, LaunchOptions& launch, const std::string& backend
 
 void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
 
+void add_table(CLI::App& app, std::string& table) {
+  add_text(app, "--table", "FILE", table, "The tuning table ($FERRY_TUNING_TABLE, if set)");
+}
+
 CLI::App& add_run(CLI::App& ferry, RunOptions& options) {
   CLI::App& app = *ferry.add_subcommand("run", "Run an operation, check it and time it");
   add_shape(app, options.shape);
@@ -88,6 +100,39 @@ CLI::App& add_run(CLI::App& ferry, RunOptions& options) {
   add_text(app, "--trace", "FILE", options.trace, "Save a timeline that Perfetto opens");
   add_number(app, "--repeats", "COUNT", options.repeats, "Timings to take; 0 only checks");
   add_number(app, "--seed", "SEED", options.seed, "Of the random inputs (0)");
+  add_table(app, options.table);
+  add_json(app, options.json);
+  return app;
+}
+
+CLI::App& add_tune(CLI::App& ferry, TuneOptions& options) {
+  CLI::App& app = *ferry.add_subcommand("tune", "Find the fastest plans, and save them in a table");
+  ShapeOptions& shape = options.shape;
+  add_text(app, "operation", "OP", shape.operation, "ag-gemm (default), gemm-ag, gemm-rs, gemm-ar");
+  add_number(app, "--ranks", "W", shape.ranks, "How many ranks (2)");
+  const auto add_ms = [&options](const std::vector<std::string>& lists) {
+    for (const std::string_view list : lists) {
+      for (size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
+        end = list.find(',', begin);
+        options.ms.push_back(read_number<int64_t>("-m", list.substr(begin, end - begin)));
+      }
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("-m", add_ms, "Rows of A and of C (1024)")
+      ->type_name("M,M,...")
+      ->allow_extra_args(false);
+  add_number(app, "-n", "N", shape.n, "Columns of C, over all ranks (1024)");
+  add_number(app, "-k", "K", shape.k, "Columns of A, over all ranks (1024)");
+  add_text(app, "--dtype", "bf16|f16", shape.dtype, "The type (bf16)");
+  add_text(app, "--shard", "m|k", shape.shard, "The dimension along which ag-gemm splits A (m)");
+  add_text(app, "--b-layout", "nk|kn", shape.b_layout, "B is [N, K], the default, or [K, N]");
+  add_text(app, "--cases", "FILE", options.cases, "Shapes as JSON; the flags fill their gaps");
+  add_text(app, "--table", "FILE", options.table,
+           "The table to add to ($FERRY_TUNING_TABLE,\nor else ferry-tuning.json)");
+  app.add_flag("--again", options.again, "Also tune the shapes that the table has");
+  add_number(app, "--seconds", "TIME", options.seconds, "Of searching, for each shape (120)");
+  app.add_flag("--passive", options.passive, "The peers are passive, as in the link benchmark");
+  add_launch(app, options.launch, "auto is the first of rocm, cuda and host that works");
   add_json(app, options.json);
   return app;
 }
@@ -107,6 +152,7 @@ CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
   add_number(app, "--link-gbps", "RATE", options.link_gbps, "A measured copy rate, in GB/s");
   add_number(app, "--chunk-us", "TIME", options.chunk_us, "A measured fixed cost of a chunk");
   add_number(app, "--tflops", "RATE", options.tflops, "A measured GEMM rate of one GPU");
+  add_table(app, options.table);
   add_json(app, options.json);
   return app;
 }
@@ -130,13 +176,13 @@ CLI::App& add_doctor(CLI::App& ferry, DoctorOptions& options) {
 }
 
 void require_subcommand(std::string_view name) {
-  constexpr std::string_view kAdvice = "use run, plan, topo or doctor, or see ferry --help";
+  constexpr std::string_view kAdvice = "use run, plan, tune, topo or doctor, or see ferry --help";
   if (name.empty()) fail_usage("no subcommand was named; {}", kAdvice);
-  if (name == "tune" || name == "compare") {
+  if (name == "compare") {
     fail_usage("subcommand '{}' is not available in this version; {}", name, kAdvice);
   }
-  if (name != "run" && name != "plan" && name != "topo" && name != "doctor" && name != "-h" &&
-      name != "--help" && name != "--version") {
+  if (name != "run" && name != "plan" && name != "tune" && name != "topo" && name != "doctor" &&
+      name != "-h" && name != "--help" && name != "--version") {
     fail_usage("subcommand '{}' is unknown; {}", name, kAdvice);
   }
 }
@@ -155,6 +201,8 @@ int dispatch(int argc, char** argv) {
   const CLI::App& run_app = add_run(app, run);
   const CLI::App& plan_app = add_plan(app, plan);
   const CLI::App& topo_app = add_topo(app, topo);
+  TuneOptions tune;
+  const CLI::App& tune_app = add_tune(app, tune);
   add_doctor(app, doctor);
   try {
     app.parse(argc, argv);
@@ -165,6 +213,7 @@ int dispatch(int argc, char** argv) {
   }
 
   if (plan_app.parsed()) return run_plan(plan);
+  if (tune_app.parsed()) return run_tune(tune);
   if (run_app.parsed()) return run_operation(run);
   return topo_app.parsed() ? run_topo(topo) : run_doctor(doctor);
 }

@@ -52,12 +52,30 @@ Operation::Operation(Rank& rank, const Problem& problem, int64_t input, int64_t 
                      int64_t own_output)
     : rank_(rank),
       problem_(problem),
+      tuning_(problem.shape.tuning),
       input_(rank.allocate<char>(input * Elements::width_of(problem.shape.dtype))),
       output_(rank.allocate<char>(output * Elements::width_of(problem.shape.dtype))),
       result_(problem.shape.dtype, own_output) {}
 
+ferry_plan_info Operation::explain() const {
+  ferry_plan_info info = {sizeof info};
+  check(explain(tuning_, info));
+  return info;
+}
+
+std::optional<ferry_plan_info> Operation::explain_if_possible() const {
+  ferry_plan_info info = {sizeof info};
+  const ferry_status status = explain(tuning_, info);
+  if (status == FERRY_ERROR_INVALID_ARGUMENT || status == FERRY_ERROR_UNSUPPORTED ||
+      status == FERRY_ERROR_OUT_OF_MEMORY) {
+    return std::nullopt;
+  }
+  check(status);
+  return info;
+}
+
 void Operation::call_in(ferry_phases phases, bool trace) {
-  ferry_tuning tuning = shape().tuning;
+  ferry_tuning tuning = tuning_;
   tuning.phases = phases;
   tuning.trace = trace;
   call(tuning);
@@ -68,22 +86,34 @@ void Operation::clear_result() const {
   rank_.copy(output_, nans.data(), nans.size());
 }
 
+void Operation::write_input(bool negated) const {
+  for (int owner = 0; owner < rank_.ranks(); ++owner) {
+    if (owner != rank_.rank() && !rank_.passive()) continue;
+    Elements values = input_of(owner);
+    if (negated) values.negate();
+    void* place = input_;
+    if (owner != rank_.rank()) check(ferry_peer_pointer(rank_.world(), input_, owner, &place));
+    rank_.copy(place, values.at(0), values.bytes().size());
+  }
+}
+
 double Operation::run_fresh() {
-  Elements values = own_input();
-  values.negate();
-  rank_.copy(input_, values.at(0), values.bytes().size());
+  write_input(true);
   const bool copies_a = shape().gathers_a() && explain().mover == FERRY_MOVER_ENGINE;
   for (int half = 0; half < 2; ++half) {  // of the workspace
     call_in(copies_a ? FERRY_PHASES_TRANSFER_ONLY : FERRY_PHASES_OVERLAPPED);
   }
 
-  values.negate();
-  rank_.copy(input_, values.at(0), values.bytes().size());
+  write_input(false);
   return time(FERRY_PHASES_OVERLAPPED, 1);
 }
 
 double Operation::time(ferry_phases phases, int calls) {
   if (phases == FERRY_PHASES_OVERLAPPED) clear_result();
+  return repeat(phases, calls);
+}
+
+double Operation::repeat(ferry_phases phases, int calls) {
   rank_.barrier();
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < calls; ++i) call_in(phases);
@@ -128,7 +158,7 @@ Verdict Operation::verify() {
   // Ranks that hold the same bits share the work of checking them.
   const auto odd = std::ranges::adjacent_find(digests_, std::not_equal_to());
   if (odd == digests_.end()) {
-    return verdict_ = combine(check_result(rank_.rank(), rank_.ranks()), true);
+    return verdict_ = combine(check_result(rank_.rank(), rank_.running()), true);
   }
   verdict_ = combine(check_result(0, 1), false);
   // Ranks that each multiply all of A may sum along K in orders of their own.

@@ -28,7 +28,12 @@ class Operation {
 
   const Shape& shape() const { return problem_.shape; }
 
-  virtual ferry_plan_info explain() const = 0;
+  // Later calls take this tuning, in place of the shape's.
+  void retune(const ferry_tuning& tuning) { tuning_ = tuning; }
+
+  ferry_plan_info explain() const;
+  // Empty if the library would refuse the call.
+  std::optional<ferry_plan_info> explain_if_possible() const;
 
   // The first call with the real input. The calls before it leave other values in every buffer, so
   // that a chunk read too early, or a tile never written, gives a wrong result. Returns its time.
@@ -37,6 +42,8 @@ class Operation {
   // Returns this rank's mean time for a call, in seconds. The result is cleared before overlapped
   // ones.
   double time(ferry_phases phases, int calls);
+  // The same, and nothing is cleared.
+  double repeat(ferry_phases phases, int calls);
 
   void run_traced();
 
@@ -52,8 +59,10 @@ class Operation {
 
   virtual void call(const ferry_tuning& tuning) = 0;
 
-  // What the rank holds at input().
-  virtual Elements own_input() const = 0;
+  virtual ferry_status explain(const ferry_tuning& tuning, ferry_plan_info& info) const = 0;
+
+  // What a rank holds at input().
+  virtual Elements input_of(int rank) const = 0;
 
   // Checks part `part` of `parts` of result().
   virtual Verdict check_result(int part, int parts) const = 0;
@@ -66,11 +75,13 @@ class Operation {
 
  private:
   void call_in(ferry_phases phases, bool trace = false);
+  void write_input(bool negated) const;
   void clear_result() const;
   Verdict combine(const Verdict& own, bool disjoint);
 
   Rank& rank_;
   const Problem& problem_;
+  ferry_tuning tuning_;
   char* input_;
   char* output_;
   Elements result_;

@@ -18,7 +18,9 @@ int run_plan(const PlanOptions& options) {
   }
   report.rank = static_cast<int>(rank);
 
-  report.plan = plan_for(shape, report.machine.hardware, report.rank, options.passive);
+  const std::string path = table_path(options.table.empty() ? nullptr : options.table.c_str());
+  report.plan = plan_for(shape, report.machine.hardware, report.rank, options.passive,
+                         Chooser(report.machine.setup, path, read_table(path)), report.choice);
   report.flaw = find_flaw(report.plan);
   if (!report.flaw && report.machine.no_estimate.empty()) {
     report.estimate = estimate(report.plan, report.machine.costs);

@@ -11,6 +11,7 @@ namespace ferry::cli {
 struct PlanOptions {
   ShapeOptions shape;
   std::string xml, kfd, machine;
+  std::string table;
   std::optional<int64_t> rank;  // whose queues and tiles are printed
   bool passive = false;
   // Measured rates, in place of the published ones.

@@ -138,6 +138,7 @@ std::string plan_json(const PlanReport& report) {
     all["tile_m"] = plan.kernel.tile_m;
     all["tile_n"] = plan.kernel.tile_n;
     all["workers"] = plan.workers;
+    add_origin(report.choice.origin, report.choice.reason, all);
   }
   all["estimate"] = report.estimate ? estimate_json(report.shape, *report.estimate) : Json();
   Json& parts = all["plans"] = Json::array();

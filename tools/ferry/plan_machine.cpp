@@ -37,6 +37,17 @@ void calibrate(GpuFigures& figures, double flops) {
   for (GemmKernel& kernel : figures.kernels) kernel.flops *= flops / published;
 }
 
+// AMD's families go by the names of their architectures.
+std::string architecture_of(const std::string& family) {
+  for (const auto& [name, architecture] : {std::pair{"Volta", "sm_70"},
+                                           {"Ampere", "sm_80"},
+                                           {"Hopper", "sm_90"},
+                                           {"Blackwell", "sm_100"}}) {
+    if (family.starts_with(name)) return architecture;
+  }
+  return family;
+}
+
 }  // namespace
 
 PlannedMachine plan_machine(const PlanOptions& options, const Shape& shape) {
@@ -69,6 +80,8 @@ PlannedMachine plan_machine(const PlanOptions& options, const Shape& shape) {
     machine.no_estimate = "ranks share a GPU, so no link carries their copies; give --link-gbps";
   }
 
+  machine.setup = {architecture_of(figures.family), ranks,
+                   peers_of(ranks, options.passive, sharers > 1)};
   machine.placements = place_ranks(loaded.topology, ranks);
   const double fabric = figures.fabric_bytes_per_second;
   const bool passive = options.passive;
@@ -88,6 +101,7 @@ PlannedMachine plan_machine(const PlanOptions& options, const Shape& shape) {
   const LinkUse use = passive ? LinkUse{1, rate(0, 0)} : use_at(0);
   Hardware& hardware = machine.hardware;
   for (int rank = 0; rank < ranks && !passive; ++rank) hardware.prefer_ring |= use_at(rank).ring;
+  hardware.most_queues = ranks - 1;
   hardware.kernels = figures.kernels;
   hardware.units = std::max(figures.units / sharers, 1);
   hardware.rates = make_rates(use.queues, link.value_or(use.bytes_per_second),

@@ -6,6 +6,7 @@
 
 #include "runtime/plan/cost_model.hpp"
 #include "runtime/plan/problem.hpp"
+#include "runtime/tuning/table.hpp"
 #include "tools/ferry/plan_command.hpp"
 
 namespace ferry::cli {
@@ -17,6 +18,7 @@ struct PlannedMachine {
   Costs costs;
   std::vector<std::vector<Placement>> placements;  // from each rank to each
   std::string no_estimate;                         // why there can be none, or empty
+  Setup setup;
 };
 
 // Rank r gets GPU r, modulo their number. The shape's ranks serve where nothing else decides.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/tuning/chooser.hpp"
 #include "tools/ferry/plan_machine.hpp"
 
 namespace ferry::cli {
@@ -14,6 +15,7 @@ struct PlanReport {
   int rank;  // whose part is shown in full
   PlannedMachine machine;
   Plan plan;
+  Choice choice;  // of a GEMM
   std::optional<std::string> flaw;
   std::optional<Estimate> estimate;
 };

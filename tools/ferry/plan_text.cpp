@@ -190,6 +190,7 @@ std::string plan_text(const PlanReport& report) {
   if (plan.gemm == FERRY_MULTIPLIER_FERRY) {
     head += fmt::format("; {}x{} tiles on {} workers", plan.kernel.tile_m, plan.kernel.tile_n,
                         plan.workers);
+    head += fmt::format("\nReason   {}", one_line(report.choice.reason));
   }
   if (report.flaw) return fmt::format("{}\n\nChecker: FAILED: {}\n", head, *report.flaw);
   return fmt::format("{}\n{}{}\nChecker: ok, for every rank\n", head, RankText(report).all(),

@@ -7,7 +7,8 @@
 
 namespace ferry::cli {
 
-Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passive_peers) {
+Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passive_peers,
+              const Chooser& chooser, Choice& choice) {
   const auto complete = [&](auto problem) {
     problem.tuning = read_tuning(shape.tuning);
     problem.rank = rank;
@@ -23,7 +24,9 @@ Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passi
   problem.in_heap = true;
   problem.in_place = InPlace::kAlways;
   problem.b_layout = shape.b_layout;
-  return plan_gemm(problem, hardware);
+  return chooser.plan(
+      problem, shape.dtype, gemm_workspace(problem), [&](const GemmProblem&) { return hardware; },
+      choice);
 }
 
 void require_sensible(Shape shape) {
@@ -36,7 +39,9 @@ void require_sensible(Shape shape) {
   hardware.units = figures.units;
   hardware.rates =
       make_rates(1, kHostLinkBytesPerSecond, figures.chunk_seconds, figures.kernels, figures.units);
-  plan_for(shape, hardware, 0, false);
+  hardware.most_queues = shape.ranks - 1;
+  Choice choice;
+  plan_for(shape, hardware, 0, false, Chooser(), choice);
 }
 
 }  // namespace ferry::cli

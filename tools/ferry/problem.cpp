@@ -1,7 +1,11 @@
 #include "tools/ferry/problem.hpp"
 
+#include <filesystem>
+
 #include "tools/common/half.hpp"
 #include "tools/ferry/failure.hpp"
+#include "tools/ferry/memory_limit.hpp"
+#include "tools/ferry/text.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -91,6 +95,14 @@ Matrix load(const std::optional<StoredMatrix>& file, ferry_dtype dtype, int64_t 
   return {rows, columns, Elements::random(dtype, rows * columns, seed)};
 }
 
+bool may_use_gpu(const std::string& backend) {
+  if (backend != "auto") return backend != "host";
+  std::error_code error;
+  return std::filesystem::exists("/dev/kfd", error) ||
+         std::filesystem::exists("/dev/nvidiactl", error) ||
+         std::filesystem::exists("/dev/dxg", error);
+}
+
 }  // namespace
 
 Footprint footprint_of(const Shape& shape) {
@@ -105,6 +117,23 @@ Footprint footprint_of(const Shape& shape) {
   const auto [a, b, c] = shape.blocks(0);
   return {bytes((shape.m + shape.n) * shape.k), bytes(a.area() + b.area() + c.area()),
           bytes(shape.m * shape.n)};
+}
+
+// A GPU's memory is left to the library, which knows how much there is.
+void require_memory(const Shape& shape, const LaunchOptions& launch, bool joined, bool saves,
+                    size_t workspace_bytes) {
+  const Footprint bytes = footprint_of(shape);
+  // Beside the operands, a rank holds its result, and for a while a shard or a second result.
+  double needed = bytes.operands * (joined ? shape.ranks : 1) + 2 * bytes.heap * shape.ranks;
+  if (saves) needed += 2 * bytes.saved;
+  if (!may_use_gpu(launch.backend)) {
+    needed += (bytes.heap + static_cast<double>(workspace_bytes)) * shape.ranks;
+  }
+  const double limit = memory_limit();
+  if (needed > limit) {
+    fail_usage("{}, on {} ranks, is too large: it needs at least {} of memory, and there is {}",
+               shape.title(), shape.ranks, format_bytes(needed), format_bytes(limit));
+  }
 }
 
 Problem define_problem(const RunOptions& options, std::optional<int> launched_ranks) {
@@ -131,7 +160,7 @@ Problem define_problem(const RunOptions& options, std::optional<int> launched_ra
   return problem;
 }
 
-void load_operands(Problem& problem, uint64_t seed) {
+void load_operands(Problem& problem, uint64_t seed, bool passive_peers) {
   const Shape& shape = problem.shape;
   if (shape.collective) {
     problem.a = load(problem.a_file, shape.dtype, shape.ranks, shape.input_length(), 2 * seed);
@@ -139,8 +168,8 @@ void load_operands(Problem& problem, uint64_t seed) {
   }
   const bool nk = shape.b_layout == FERRY_LAYOUT_NK;
   problem.a = load(problem.a_file, shape.dtype, shape.m, shape.k, 2 * seed);
-  problem.b = load(problem.b_file, shape.dtype, nk ? shape.n : shape.k, nk ? shape.k : shape.n,
-                   2 * seed + 1);
+  const int64_t n = passive_peers ? shape.blocks(0).c.columns : shape.n;
+  problem.b = load(problem.b_file, shape.dtype, nk ? n : shape.k, nk ? shape.k : n, 2 * seed + 1);
 }
 
 }  // namespace ferry::cli

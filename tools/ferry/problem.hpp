@@ -29,10 +29,16 @@ struct Footprint {
 
 Footprint footprint_of(const Shape& shape);
 
+// Refuses a run that the host's memory cannot hold. `joined`: under a launcher; `saves`: with
+// --out.
+void require_memory(const Shape& shape, const LaunchOptions& launch, bool joined, bool saves,
+                    size_t workspace_bytes);
+
 // Settles shape and type from the options and the files' headers. It allocates nothing large.
 // A launcher's count of ranks overrides the options'.
 Problem define_problem(const RunOptions& options, std::optional<int> launched_ranks);
 
-void load_operands(Problem& problem, uint64_t seed);
+// With passive peers, B has only the part of rank 0.
+void load_operands(Problem& problem, uint64_t seed, bool passive_peers = false);
 
 }  // namespace ferry::cli

@@ -6,7 +6,7 @@
 
 namespace ferry::cli {
 
-Rank::Rank(ferry_world_options options) {
+Rank::Rank(ferry_world_options options) : passive_(options.passive_peers != 0) {
   options.host_heap_bytes = 2 * kSlotBytes;
   ferry_world* world = nullptr;
   check(ferry_world_create(&options, &world));

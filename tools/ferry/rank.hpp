@@ -20,6 +20,8 @@ class Rank {
   const ferry_world_info& info() const { return info_; }
   int rank() const { return info_.rank; }
   int ranks() const { return info_.ranks; }
+  bool passive() const { return passive_; }  // its peers are
+  int running() const { return passive_ ? 1 : ranks(); }
   ferry_stream stream() const { return info_.stream; }
 
   // These return once the stream is idle, and throw the world's fault.
@@ -33,10 +35,11 @@ class Rank {
     return static_cast<T*>(allocate(FERRY_MEMORY_DEVICE, count * sizeof(T)));
   }
 
-  // Collective. Every rank's value, in rank order.
+  // Collective. Every running rank's value, in rank order.
   template <typename T>
   std::vector<T> all_gather(const T& mine) {
     static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= kSlotBytes);
+    if (passive_) return {mine};
     std::vector<T> all(ranks());
     post(&mine, sizeof mine);
     for (int peer = 0; peer < ranks(); ++peer) fetch(&all[peer], peer, sizeof mine);
@@ -61,6 +64,7 @@ class Rank {
 
   std::unique_ptr<ferry_world, decltype(&ferry_world_destroy)> world_{nullptr, ferry_world_destroy};
   ferry_world_info info_ = {sizeof(ferry_world_info)};
+  bool passive_;
   char* slots_ = nullptr;
   size_t slot_offset_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include "tools/common/half.hpp"
 #include "tools/ferry/names.hpp"
+#include "tools/ferry/text.hpp"
 
 namespace ferry::cli {
 
@@ -35,6 +36,11 @@ void add_choices(const ferry_plan_info& plan, Json& object) {
   object["form"] = name_or_null(kFormNames, plan.form);
   object["route"] = name_or_null(kRouteNames, plan.route);
   object["direction"] = name_or_null(kDirectionNames, plan.direction);
+}
+
+void add_origin(int32_t origin, const std::string& reason, Json& object) {
+  object["origin"] = std::array{"model", "caller", "exact", "nearest"}.at(origin);
+  object["reason"] = one_line(reason);
 }
 
 std::string describe_choices(const ferry_plan_info& plan) {

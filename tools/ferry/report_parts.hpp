@@ -20,4 +20,6 @@ void add_shape(const Shape& shape, Json& object);
 void add_choices(const ferry_plan_info& plan, Json& object);
 std::string describe_choices(const ferry_plan_info& plan);
 
+void add_origin(int32_t origin, const std::string& reason, Json& object);
+
 }  // namespace ferry::cli

@@ -4,11 +4,10 @@
 #include <filesystem>
 #include <set>
 
+#include "runtime/tuning/table.hpp"
 #include "tools/ferry/atomic_file.hpp"
-#include "tools/ferry/memory_limit.hpp"
 #include "tools/ferry/planning.hpp"
 #include "tools/ferry/run_report.hpp"
-#include "tools/ferry/text.hpp"
 #include "tools/ferry/timeline.hpp"
 
 namespace ferry::cli {
@@ -18,25 +17,16 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kMostRepeats = 100'000;
 
-// A launcher's lone task, such as a shell under srun, may still start ranks of its own.
-std::optional<Launcher> launcher_to_join(const RunOptions& options) {
-  std::optional<Launcher> launcher = find_launcher();
-  if (!launcher) return launcher;
-  const bool other_count = options.shape.ranks.value_or(launcher->ranks) != launcher->ranks;
-  if (!other_count && !options.launch.threads) return launcher;
-  if (launcher->ranks == 1) return std::nullopt;
-  fail_usage("{} has started {} ranks as processes; leave out {}", launcher->name, launcher->ranks,
-             other_count ? "--ranks" : "--threads");
-}
-
 bool is_same_file(const std::string& one, const std::string& other) {
   std::error_code error;
   const fs::path path = fs::weakly_canonical(fs::absolute(one), error);
   return !error && path == fs::weakly_canonical(fs::absolute(other), error);
 }
 
-void require_safe_outputs(const RunOptions& options, const Problem& problem) {
+void require_safe_outputs(const RunOptions& options, const Problem& problem,
+                          const std::string& table) {
   std::vector<std::string> used;
+  if (!table.empty()) used.push_back(table);
   if (problem.a_file) used.push_back(problem.a_file->path);
   if (problem.b_file) used.push_back(problem.b_file->path);
   for (const std::string& path : {options.out, options.trace}) {
@@ -46,30 +36,6 @@ void require_safe_outputs(const RunOptions& options, const Problem& problem) {
       fail_usage("writing '{}' would replace another file of this run; choose a new name", path);
     }
     used.push_back(path);
-  }
-}
-
-bool may_use_gpu(const std::string& backend) {
-  if (backend != "auto") return backend != "host";
-  std::error_code error;
-  return fs::exists("/dev/kfd", error) || fs::exists("/dev/nvidiactl", error) ||
-         fs::exists("/dev/dxg", error);
-}
-
-// A GPU's memory is left to the library, which knows how much there is.
-void require_memory(const RunOptions& options, const Shape& shape, bool joined,
-                    size_t workspace_bytes) {
-  const Footprint bytes = footprint_of(shape);
-  // Beside the operands, a rank holds its result, and for a while a shard or a second result.
-  double needed = bytes.operands * (joined ? shape.ranks : 1) + 2 * bytes.heap * shape.ranks;
-  if (!options.out.empty()) needed += 2 * bytes.saved;
-  if (!may_use_gpu(options.launch.backend)) {
-    needed += (bytes.heap + static_cast<double>(workspace_bytes)) * shape.ranks;
-  }
-  const double limit = memory_limit();
-  if (needed > limit) {
-    fail_usage("{}, on {} ranks, is too large: it needs at least {} of memory, and there is {}",
-               shape.title(), shape.ranks, format_bytes(needed), format_bytes(limit));
   }
 }
 
@@ -88,6 +54,7 @@ void run_rank(const RunOptions& options, const Problem& problem, const std::stri
   RunReport report{rank.info().backend, rank.info().device_name,
                    static_cast<int>(std::set(leaders.begin(), leaders.end()).size()), launch,
                    plan_of_all(rank, operation)};
+  if (const char* reason = operation.explain().reason) report.reason = reason;
 
   operation.run_fresh();
   report.verdict = operation.verify();
@@ -118,7 +85,8 @@ int run_operation(const RunOptions& options) {
   if (options.repeats && (*options.repeats < 0 || *options.repeats > kMostRepeats)) {
     fail_usage("--repeats is {}; it must be from 0 to {}", *options.repeats, kMostRepeats);
   }
-  const std::optional<Launcher> launcher = launcher_to_join(options);
+  const std::optional<Launcher> launcher =
+      launcher_to_join(options.shape.ranks, options.launch.threads);
   Problem problem =
       define_problem(options, launcher ? std::optional(launcher->ranks) : std::nullopt);
   const Shape& shape = problem.shape;
@@ -126,13 +94,16 @@ int run_operation(const RunOptions& options) {
     fail_usage("--trace is for the fused operations; {} keeps no timeline", shape.name());
   }
   require_sensible(shape);
-  require_memory(options, shape, launcher.has_value(), 0);  // so that the sizes below fit
-  require_safe_outputs(options, problem);
+  const bool saves = !options.out.empty();
+  // So that the sizes below fit.
+  require_memory(shape, options.launch, launcher.has_value(), saves, 0);
+  const std::string table = table_path(options.table.empty() ? nullptr : options.table.c_str());
+  require_safe_outputs(options, problem, table);
 
-  Job job{options.launch, shape.ranks};
+  Job job{.launch = options.launch, .ranks = shape.ranks, .table = table};
   if (!options.trace.empty()) job.launch.settings.emplace_back("trace=1");
   Operation::reserve(shape, job);
-  require_memory(options, shape, launcher.has_value(), job.workspace_bytes);
+  require_memory(shape, options.launch, launcher.has_value(), saves, job.workspace_bytes);
   load_operands(problem, options.seed.value_or(0));
 
   const std::string own_launch = options.launch.threads ? "threads" : "processes";

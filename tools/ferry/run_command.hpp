@@ -14,6 +14,7 @@ struct RunOptions {
   std::string b;
   std::string out;
   std::string trace;
+  std::string table;
   std::optional<int64_t> repeats;
   std::optional<int64_t> seed;
   bool json = false;

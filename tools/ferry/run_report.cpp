@@ -106,6 +106,7 @@ std::string verdict_row(const Shape& shape, const Verdict& verdict) {
 
 void add_gemm(const RunReport& report, Json& object) {
   object["tile"] = {report.plan.tile_m, report.plan.tile_n};
+  add_origin(report.plan.origin, report.reason, object);
   object["check"] = report.verdict.projected ? "projection" : "exact";
   object["relative_error"] = report.verdict.relative_error();
   if (const auto& timing = report.timing) {
@@ -139,6 +140,7 @@ std::string format_table(const Problem& problem, const RunReport& report) {
                                  report.launch, report.backend, report.device_name);
   text += table_row("inputs", describe_inputs(problem));
   text += table_row("plan", describe_plan(shape, report.plan));
+  if (!shape.collective) text += table_row("chosen by", one_line(report.reason));
   if (report.timing) text += timing_rows(shape, *report.timing);
   text += table_row("carried by", describe_carrier(report));
   text += verdict_row(shape, report.verdict);

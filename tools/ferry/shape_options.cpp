@@ -78,7 +78,8 @@ void settle_collective(const ShapeOptions& options, Shape& shape) {
                                       {"--gemm", !options.gemm.empty()},
                                       {"--tile", !options.tile.empty()},
                                       {"--k-slices", options.k_slices.has_value()},
-                                      {"--group-m", options.group_m.has_value()}}) {
+                                      {"--group-m", options.group_m.has_value()},
+                                      {"--queues", options.queues.has_value()}}) {
     if (given) fail_usage("{} is for a GEMM, and {} has none", option, shape.name());
   }
   if (!options.m && !options.n && !options.k) return;
@@ -104,6 +105,7 @@ ferry_tuning resolve_tuning(const ShapeOptions& options) {
   tuning.mover_units = count("--mover-units", options.mover_units);
   tuning.k_slices = count("--k-slices", options.k_slices);
   tuning.group_m = count("--group-m", options.group_m);
+  tuning.queues = count("--queues", options.queues);
   if (!options.tile.empty()) parse_tile(options.tile, tuning);
   return tuning;
 }

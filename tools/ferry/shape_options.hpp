@@ -29,6 +29,7 @@ struct ShapeOptions {
   std::optional<int64_t> chunk_bytes;
   std::optional<int64_t> k_slices;
   std::optional<int64_t> group_m;
+  std::optional<int64_t> queues;
   std::string tile;  // MxN
 };
 

@@ -1,4 +1,5 @@
 import gc
+import json
 import threading
 
 import pytest
@@ -46,6 +47,24 @@ def test_the_workspace_of_a_world_with_a_heap_is_fixed(new_world, draw):
             world.gemm_rs(draw(60, 8), draw(64, 8))
         world.barrier()
         world.synchronize()
+
+
+def test_a_tuning_table_steers_calls_and_says_so(new_world, draw, device, tmp_path):
+    if device.type != "cpu":
+        pytest.skip("the table is for the host back end")
+    ranks = dist.get_world_size()
+    key = {"architecture": "host", "ranks": ranks, "peers": "shared", "operation": "ag-gemm"}
+    shape = {"dtype": "bf16", "b_layout": "nk", "m": 4 * ranks, "n": 8 * ranks, "k": 32}
+    entries = [{**key, **shape, "tuning": {"mover": "load"}}]
+    path = tmp_path / "table.json"
+    path.write_text(json.dumps({"format": "ferry-tuning-table", "version": 1, "entries": entries}))
+    with new_world(tuning_table=path, workspace_bytes=0) as world:
+        for rows, reason in ((4, "exact entry"), (5, "nearest entry"), (40, "cost model")):
+            a, b = draw(ranks, rows, 32), draw(8, 32)
+            assert reason in world.explain("ag_gemm", a[world.rank], b, m_counts=[rows] * ranks)
+            assert_same(world.ag_gemm(a[world.rank], b), product(a.flatten(0, 1), b))
+    with pytest.raises(ferry.Error, match="ranks disagree on the tuning table"):
+        new_world(tuning_table=path if dist.get_rank() == 1 else "")
 
 
 def expect_fault(world, status, message, call):

@@ -1,0 +1,124 @@
+#include "runtime/tuning/json_fields.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "engines/error.hpp"
+#include "runtime/topology/text.hpp"
+
+namespace ferry {
+namespace {
+
+using nlohmann::json;
+
+std::string excerpt(std::string_view text, size_t most) {
+  return printable(text.substr(0, most)) + (text.size() > most ? "..." : "");
+}
+
+std::string shown(const json& value) {
+  if (value.is_structured()) return value.is_array() ? "a list" : "an object";
+  return excerpt(value.dump(), 40);
+}
+
+std::shared_ptr<const json> parse(std::string_view text) {
+  // The parser would take it for the end, and drop what follows.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: byte {} is zero", zero);
+  }
+  try {
+    return std::make_shared<const json>(json::parse(text));
+  } catch (const json::exception& error) {
+    const std::string_view message = error.what();  // it starts with the exception's id
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: {}",
+         excerpt(message.substr(message.find(' ') + 1), 200));
+  }
+}
+
+}  // namespace
+
+JsonFields::JsonFields(std::string_view text) : JsonFields(parse(text), "") {}
+
+JsonFields::JsonFields(std::shared_ptr<const json> object, std::string place)
+    : object_(std::move(object)), place_(std::move(place)) {
+  if (object_->is_object()) return;
+  fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be an object",
+       place_.empty() ? "its content" : place_, shown(*object_));
+}
+
+bool JsonFields::has(const char* name) const { return object_->contains(name); }
+
+int64_t JsonFields::whole_number(const char* name, int64_t least, int64_t most) const {
+  const json& value = at(name);
+  const long double number = value.is_number() ? value.get<long double>() : 0.5L;
+  if (number != std::floor(number) || number < least || number > most) {
+    refuse(name, fmt::format("a whole number from {} to {}", least, most));
+  }
+  return static_cast<int64_t>(number);
+}
+
+double JsonFields::positive_number(const char* name) const {
+  const json& value = at(name);
+  if (!value.is_number() || value.get<double>() <= 0) refuse(name, "a number above 0");
+  return value.get<double>();
+}
+
+std::string JsonFields::text(const char* name) const {
+  const json& value = at(name);
+  if (!value.is_string()) refuse(name, "a string");
+  return value.get<std::string>();
+}
+
+int JsonFields::word(const char* name, std::span<const char* const> words) const {
+  const json& value = at(name);
+  const auto found = value.is_string()
+                         ? std::ranges::find(words, value.get_ref<const std::string&>())
+                         : words.end();
+  if (found == words.end()) refuse(name, fmt::format("\"{}\"", fmt::join(words, "\" or \"")));
+  return static_cast<int>(found - words.begin());
+}
+
+JsonFields JsonFields::object(const char* name) const {
+  return {{object_, &at(name)}, place_of(name)};
+}
+
+std::vector<JsonFields> JsonFields::objects(const char* name) const {
+  const json& list = at(name);
+  if (!list.is_array()) refuse(name, "a list");
+  std::vector<JsonFields> all;
+  for (const json& item : list) {
+    all.push_back({{object_, &item}, fmt::format("{}[{}]", place_of(name), all.size())});
+  }
+  return all;
+}
+
+void JsonFields::allow_only(std::span<const char* const> names) const {
+  for (const auto& item : object_->items()) {
+    if (std::ranges::find(names, item.key()) != names.end()) continue;
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is unknown; the fields there are {}",
+         place_of(excerpt(item.key(), 40).c_str()), fmt::join(names, ", "));
+  }
+}
+
+const json& JsonFields::at(const char* name) const {
+  const auto found = object_->find(name);
+  if (found == object_->end()) fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is missing", place_of(name));
+  return *found;
+}
+
+std::string JsonFields::place_of(const char* name) const {
+  return place_.empty() ? name : fmt::format("{}.{}", place_, name);
+}
+
+void JsonFields::refuse(const char* name, std::string_view wanted) const {
+  fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be {}", place_of(name), shown(at(name)),
+       wanted);
+}
+
+std::string json_quoted(std::string_view text) {
+  return json(text).dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace ferry
