@@ -49,7 +49,10 @@ class CudaDevice final : public Device {
     const Scope scope(gpu_.context);
     membership_ = membership;
     check(load_protocol_kernels(), "load Ferry's kernels");
-    if (!gpu_.traits.kernels.empty()) check(load_gemm_kernels(), "load Ferry's GEMM kernels");
+    if (!gpu_.traits.kernels.empty()) {
+      check(load_gemm_kernels(), "load Ferry's GEMM kernels");
+      reserve_partials(std::max(gpu_.traits.units / membership.ranks_on_device, 1));
+    }
     probe_ = std::make_unique<Probe>(gpu_.context, gpu_.traits.units, stream_.get());
   }
 
@@ -130,7 +133,7 @@ class CudaDevice final : public Device {
 
   void gemm(const GemmArgs& args, Stream stream) override {
     const Scope scope(gpu_.context);
-    check(launch_gemm(args, native(stream)), "launch the GEMM");
+    check(launch_gemm(args, partials_, native(stream)), "launch the GEMM");
   }
 
   void start(std::span<const Submission> submissions, Stream stream) override {
@@ -167,6 +170,14 @@ class CudaDevice final : public Device {
   bool commands_need_units() const override { return true; }
 
  private:
+  void reserve_partials(size_t blocks) {
+    partials_memory_ = VirtualMemory::create(gpu_.device, blocks * sizeof(Partials));
+    partials_ = {reinterpret_cast<Partials*>(partials_memory_->data()), blocks};
+    check(cudaMemsetAsync(partials_.data(), 0, partials_.size_bytes(), stream_.get()),
+          "clear the GEMM's scratch memory");
+    synchronize(stream_.get());
+  }
+
   static void mark(const OwnedEvent& event, Stream stream) {
     check(cudaEventRecord(event.get(), native(stream)), "mark the start of a transfer");
   }
@@ -205,6 +216,8 @@ class CudaDevice final : public Device {
   unsigned long long capture_ = 0;             // of the call in progress
   std::weak_ptr<CUstream_st> captured_queue_;  // the latest that a captured call used
   Membership membership_{};
+  std::shared_ptr<VirtualMemory> partials_memory_;
+  std::span<Partials> partials_;
   std::unique_ptr<Probe> probe_;
   std::unique_ptr<Proxy> proxy_;  // once there is a kernel queue
 };

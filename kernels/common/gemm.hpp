@@ -20,6 +20,13 @@ struct GemmKernel {
   // B is read again for each strip. One of this height takes half as long again; 0 if that is free.
   int32_t reuse_rows = 0;
   double kn_share = 1;  // of `flops`, with B as [K, N]
+  // Of a wave's time, what a lone tile takes: an idle device has the power for a higher clock.
+  double lone_share = 1;
+  double bytes_per_second = 0;  // a worker's share of the memory's rate; 0 if that is no limit
+  // What a tile takes longer for each of its parts, if it is split along K; 0 if it cannot be.
+  double part_seconds = 0;
+  bool mixes_rows = false;  // it honours Schedule::mixes_rows
+  bool can_leave = false;   // it honours GemmArgs::leaves
 };
 
 // What the GEMM itself reads from, or writes to, other ranks. GemmArgs::remote[r] points at:
@@ -62,10 +69,23 @@ struct GemmArgs {
   int32_t ranks;
   int64_t ld_remote;
   uint16_t* remote[kMaxRanks];
+  bool
+      delivered;  // an earlier round brought every chunk, so the signals polled are Control::raised
+  // The kernel before this one on the stream is the handshake's. Tiles that await no chunk may run
+  // beside it.
+  bool follows_meet;
+  bool leaves;  // it ends the round, which has nothing to await but the GEMM's own chunks
 };
 
 // Chunks are cut along K only at multiples of this, which every kernel's K step divides.
 inline constexpr int32_t kSliceAlignment = 64;
+
+// Where a GEMM may start beside the handshake, this waits for that to end and be visible.
+FERRY_HD void await_previous_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
 
 // One worker's memory of the chunks that it has seen arrive.
 class ChunkWaiter {
@@ -101,14 +121,29 @@ class ChunkWaiter {
   static_assert(kMaxChunks <= 128);
   FERRY_HD bool seen(int c) const { return ((c < 64 ? seen_low_ : seen_high_) >> c % 64 & 1) != 0; }
 
+  // A bit for each raised signal among the kGlance from `first`. The loads share one round trip.
+  static constexpr int kGlance = 8;
+  FERRY_HD uint32_t glance(int first) const {
+    const Control& control = *args_.watch.control;
+    const uint32_t* words = (args_.delivered ? control.raised : control.signals) + first;
+    uint32_t raised = 0;
+    for (int i = 0; i < kGlance; ++i) raised |= (load_relaxed(words + i) == kRaised ? 1U : 0U) << i;
+    return raised;
+  }
+
   FERRY_HD void await_chunk(int c) {
-    const uint64_t begin = args_.log != nullptr ? now_ticks() : 0;
-    await_round_signal(args_.watch, c);
-    if (args_.log != nullptr) {
+    const bool traced = args_.log != nullptr;
+    const uint64_t begin = traced ? now_ticks() : 0;
+    await_previous_kernel();
+    const int first = c / kGlance * kGlance;
+    const uint32_t own = 1U << c % kGlance, raised = glance(first);
+    if ((raised & own) == 0) await_round_signal(args_.watch, c);
+    if (traced) {
       record(args_.watch, *args_.log, {begin, now_ticks(), FERRY_EVENT_WAIT, worker_, c, 0});
     }
-    seen_low_ |= c < 64 ? uint64_t{1} << c % 64 : 0;
-    seen_high_ |= c < 64 ? 0 : uint64_t{1} << c % 64;
+    const uint64_t bits = uint64_t{traced ? own : raised | own} << first % 64;
+    seen_low_ |= c < 64 ? bits : 0;
+    seen_high_ |= c < 64 ? 0 : bits;
   }
 
   const GemmArgs& args_;
@@ -121,6 +156,15 @@ class ChunkWaiter {
 FERRY_HD void record_tile(const GemmArgs& args, int worker, const Tile& tile, uint64_t begin) {
   record(args.watch, *args.log,
          {begin, now_ticks(), FERRY_EVENT_TILE, worker, tile.row, tile.column});
+}
+
+// Each of the launch's `waiters` calls this once it will await no more chunks.
+FERRY_HD void finish_waiting(const GemmArgs& args, uint32_t waiters) {
+  await_previous_kernel();
+  Control& control = *args.watch.control;
+  if (!args.leaves || fetch_add(&control.finished, 1) + 1 != waiters) return;
+  store_relaxed(&control.finished, 0U);
+  store_relaxed(&control.busy, 0U);
 }
 
 static_assert(sizeof(GemmArgs) <= 4064, "kernel arguments are limited to 4 KiB");

@@ -18,8 +18,9 @@ struct Role {
 // come first: movers that fetch A, or workers that produce C.
 FERRY_HD Role take_role(const GemmArgs& args, int workers) {
   const int movers = args.movers.groups;
-  const auto place =
-      static_cast<int>(fetch_add(&args.watch.control->started, 1) % (workers + movers));
+  uint32_t* started = &args.watch.control->started;
+  const auto place = static_cast<int>(fetch_add(started, 1) % (workers + movers));
+  if (place == workers + movers - 1) store_relaxed(started, 0U);
   const bool workers_first = args.schedule.departure_count > 0;
   const int leading = workers_first ? workers : movers;
   return {(place < leading) != workers_first, place < leading ? place : place - leading};

@@ -85,8 +85,9 @@ FERRY_HD void copy_list(const Watch& watch, const Movers& movers, int list, cons
     finish_stores();
     sync_workgroup();
     if (thread.lane == 0) {
-      fence_release();
-      if (fetch_add(&move.finished, 1) + 1 == static_cast<uint32_t>(thread.groups)) {
+      const bool alone = thread.groups == 1;
+      if (!alone) fence_release();
+      if (alone || fetch_add(&move.finished, 1) + 1 == static_cast<uint32_t>(thread.groups)) {
         fence_acquire();
         raise_signal(watch, transfer.signal);
       }

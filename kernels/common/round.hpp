@@ -36,8 +36,7 @@ struct RoundArgs {
   uint32_t steps;
   int32_t ranks;
   Call call;
-  uint32_t initial;                // what `meet` sets the signals to: 0, or kRaised to time a GEMM
-  uint8_t senders[kRoundSignals];  // who raises each signal of the round, else kNobody
+  uint8_t senders[kRoundSignals];        // who raises each signal of the round, else kNobody
   uint64_t awaited[kRoundSignals / 64];  // a bit for each signal that `close` awaits
   Movers issued;                         // for `issue`
   uint64_t told;                         // a bit for each rank at which `tell` raises a signal
@@ -89,11 +88,10 @@ FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
   const bool healthy = !has_failed(args.watch);
   const uint32_t round = load_relaxed(&control.round) + 1;
   if (healthy) {
-    set_signals(control, args.initial, lane, lanes);
+    set_signals(control, 0, lane, lanes);
     if (lane == 0) control.call = args.call;
   }
   for (int i = lane; i < kMaxDepartures; i += lanes) store_relaxed(&control.stored[i], 0U);
-  if (lane == 0) store_relaxed(&control.started, 0U);
   sync_workgroup();
   if (!healthy) return;
   if (lane == 0) {

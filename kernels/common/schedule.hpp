@@ -28,7 +28,7 @@ struct Schedule {
   int32_t tile_m, tile_n;
   int32_t group_m;  // rows of tiles walked together, a column at a time, to reuse B
   // These rows are read from the rank's own input, and all others from the gathered copy.
-  // No tile crosses either bound.
+  // No tile crosses either bound, unless `mixes_rows` is set.
   int32_t input_begin, input_end;
   int32_t strip_count, chunk_count, departure_count;
   Strip strips[kMaxStrips];
@@ -39,13 +39,16 @@ struct Schedule {
   // For a GEMM that reaches its peers itself: rank r has the rows, or the columns of A, from
   // edges[r] up to edges[r + 1]. No tile crosses an edge between rows.
   int32_t edges[kMaxRanks + 1];
+  // If above 1, each tile of a ragged last wave may be split along K among this many workers.
+  int32_t k_parts;
+  bool mixes_rows;
 };
 
 // A tile may write only rows x columns of C: the rows that follow can belong to another tile.
 struct Tile {
   int32_t row, rows;
   int32_t column, columns;
-  bool from_input;
+  bool from_input;  // its first row is
 };
 
 FERRY_HD int64_t tiles_in(const Schedule& schedule, const Strip& strip) {

@@ -1,6 +1,7 @@
 # Each tma_*.cu holds every shape of shapes.hpp for one type and layout.
 ferry_add_library(ferry_cuda_gemm
-  SOURCES gemm.cpp tma_bf16_kn.cu tma_bf16_nk.cu tma_f16_kn.cu tma_f16_nk.cu unaligned.cu
+  SOURCES gemm.cpp tensor_maps.cpp tma_bf16_kn.cu tma_bf16_nk.cu tma_f16_kn.cu tma_f16_nk.cu
+          unaligned.cu
   LINK ferry_cuda_toolchain)
 
 ferry_add_library(ferry_cuda_protocol SOURCES filler.cu protocol.cu LINK ferry_cuda_toolchain)

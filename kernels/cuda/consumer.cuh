@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/parts.cuh"
 #include "kernels/cuda/pipeline.cuh"
 #include "kernels/cuda/wgmma.cuh"
 
@@ -28,39 +29,56 @@ FERRY_DEVICE void start_step(float (&sums)[C::kBlockN / 2], const Stage<C>& stag
 
 // Consumers are the block's first warps. With `at_once`, a patch is stored without waiting for the
 // next, which the producer may then hold back until it has been.
-template <typename C>
-FERRY_DEVICE void consume(const GemmArgs& args, Shared<C>& shared, int warp, bool at_once) {
+template <bool kMaySplit, typename C>
+FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& shared, int warp,
+                          bool at_once) {
   const int lane = threadIdx.x % kWarp;
-  const int32_t steps = (args.schedule.k - 1) / kRowElements + 1;
   Epilogue<C> epilogue(args, shared, warp, lane);
   Stage<C> stage(shared);
-  float sums[C::kBlockN / 2];
 
+  // The stores have one copy of their code outside the K loop, since each is fetched from far away.
+  // Votes keep the ring in uniform registers.
   for (;;) {
-    stage.await_data();
-    const Patch patch = stage.patch();
-    if (__any_sync(~0U, patch.row == kNoPatch))
-      break;  // a vote keeps the ring in uniform registers
-
-    start_step(sums, stage, warp / 4, false);
-    stage.advance();
-#pragma unroll 1
-    for (int32_t step = 1; step < steps; ++step) {
+    const bool holds_back = __any_sync(~0U, at_once && epilogue.pending());
+    Patch patch{kNoPatch};
+    if (!holds_back) {
       stage.await_data();
-      start_step(sums, stage, warp / 4, true);
-      wgmma::wait<1>();
+      patch = stage.patch();
+    }
+    const bool multiplies = __any_sync(~0U, patch.row != kNoPatch);
+    const int32_t steps = __shfl_sync(~0U, patch.steps, 0);
+    float sums[C::kBlockN / 2];
+    if (multiplies) {
+      epilogue.expect(patch);
+      int32_t step = 0;
+#pragma unroll 1
+      do {
+        stage.await_data();
+        start_step(sums, stage, warp / 4, step > 0);
+        wgmma::wait<1>();
+        if (step > 0) stage.previous().release(lane);
+        stage.advance();
+        if (epilogue.due(step)) epilogue.store_panel();
+      } while (++step < steps);
+      wgmma::wait<0>();
+      wgmma::pin(sums);
       stage.previous().release(lane);
-      stage.advance();
-      if (epilogue.due(step)) epilogue.store_panel();
+    }
+    epilogue.flush();
+    if (!multiplies) {
+      if (holds_back) continue;
+      return;
+    }
+    if (kMaySplit && steps < steps_along_k(args.schedule)) {
+      if (__any_sync(~0U, warp * kWarpRows >= patch.rows) ||
+          !Parts<C>(split, patch.slot, warp, lane).join(sums)) {
+        epilogue.skip();
+        continue;
+      }
     }
     epilogue.prepare(patch);
-    wgmma::wait<0>();
-    wgmma::pin(sums);
-    stage.previous().release(lane);
     epilogue.take(sums);
-    if (at_once) epilogue.flush();
   }
-  epilogue.flush();
 }
 
 }  // namespace ferry::cuda

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "kernels/common/gemm_peers.hpp"
+#include "kernels/cuda/gemm.hpp"
 #include "kernels/cuda/shapes.hpp"
 
 namespace ferry::cuda {
@@ -17,12 +18,37 @@ static_assert(kSliceAlignment % kRowElements == 0);
 // The most ranks whose A is read by TMA. Every launch carries a map for each.
 inline constexpr int kMappedRanks = 8;
 
-// Every box is kRowElements wide. It is block_m high for A, tile_n for B as [N, K], and
+inline constexpr int kFirstPiece = 2, kMostPieces = 4;
+static_assert(kFirstPiece + kMostPieces <= 1 + kMappedRanks);
+
+// Every box is kRowElements wide. It is at most block_m high for A, tile_n for B as [N, K], and
 // kRowElements for B as [K, N].
 struct TensorMaps {
   CUtensorMap b;
   CUtensorMap a[1 + kMappedRanks];
+  uint8_t a_rows[1 + kMappedRanks];  // the height of each one's box
+  bool b_passes;                     // the L2 cache should keep A rather than B
+  // Patches that mix input and gathered rows are loaded in pieces. Map kFirstPiece + i is piece i.
+  uint8_t piece_count;
+  struct Piece {
+    int32_t patch_row, down;
+  } pieces[kMostPieces];
 };
+
+// The last `count` tiles, from number `first` on, are too few for a wave. Each is split along K.
+//
+// With more than two parts, as many workers share a tile evenly. With two, worker i has tile
+// `first` + i but for its leading `helped` steps, which the workers without a tile take in turn.
+// Either way workers that share operands stay in step, and so find them in the L2 cache.
+struct Split {
+  int32_t first, count;
+  int32_t parts, helped;
+  Partials* partials;
+};
+
+FERRY_HD int32_t steps_along_k(const Schedule& schedule) {
+  return (schedule.k - 1) / kRowElements + 1;
+}
 
 // Which of TensorMaps::a describes a Source::buffer. No call reads both `input` and rank 0.
 FERRY_HD constexpr int map_of(int32_t buffer) {
@@ -39,7 +65,8 @@ struct Entry {
   int shared_bytes;
 };
 
-// One kernel(TensorMaps, GemmArgs) for each of kShapes. Each type and layout has a source file.
+// One kernel(TensorMaps, GemmArgs, Split) for each of kShapes. Each type and layout has a source
+// file.
 using TmaEntries = std::array<Entry, kShapes.size()>;
 template <ferry_dtype kDtype, ferry_layout kLayout>
 TmaEntries tma_entries();

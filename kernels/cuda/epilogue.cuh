@@ -53,9 +53,15 @@ class Epilogue {
     while (pending()) store_panel();
   }
 
-  // The part of taking a patch that need not wait for its sums.
+  // Brings the patch's bias near while its sums are made.
+  FERRY_DEVICE void expect(const Patch& patch) const {
+    constexpr int kSector = 16;  // elements
+    if (args_.bias == nullptr || lane_ * kSector >= patch.columns) return;
+    ptx::prefetch(args_.bias + patch.column + lane_ * kSector);
+  }
+
+  // With nothing pending, this comes before take().
   FERRY_DEVICE void prepare(const Patch& patch) {
-    flush();
     row_ = patch.row + top_;
     column_ = patch.column;
     rows_ = patch.rows - top_;
@@ -89,6 +95,12 @@ class Epilogue {
     left_ = C::kPanels * target_count(args_);
   }
 
+  // In place of take(). It shows the compiler that the last patch's registers were free.
+  FERRY_DEVICE void skip() {
+#pragma unroll
+    for (uint32_t& pair : pairs_) pair = 0;
+  }
+
  private:
   static constexpr int kPairs = C::kBlockN / 4;
   static constexpr int kSquares = ceil_div(C::kBlockN, 16);  // of 16 x 16; the last may be half
@@ -96,7 +108,7 @@ class Epilogue {
   // One less than the number of K steps from one panel to the next, which is a power of two.
   static FERRY_DEVICE uint32_t pace_for(const GemmArgs& args) {
     if (args.reach != Reach::kWritesAll && args.reach != Reach::kWritesOwner) return 0;
-    const uint32_t steps = (args.schedule.k - 1) / kRowElements;  // the first stores nothing
+    const uint32_t steps = steps_along_k(args.schedule);
     uint32_t period = 1;
     while (2 * period * C::kPanels * target_count(args) <= steps) period *= 2;
     return period - 1;

@@ -32,8 +32,10 @@ FERRY_DEVICE uint32_t swizzled(uint32_t row, uint32_t group) {
 
 // The part of a tile that one block computes at once. It is empty if the tile ends before it.
 struct alignas(16) Patch {
-  int32_t row, rows;
-  int32_t column, columns;
+  int32_t row, column;
+  int32_t rows : 10, columns : 12;
+  int32_t slot : 10;  // of the Partials, if the tile is split
+  int32_t steps;      // along K; fewer than all if it is
 };
 inline constexpr int32_t kNoPatch = -1;  // as `row`
 
@@ -51,24 +53,30 @@ struct Config {
   static constexpr int kStageBytes = kABytes + kBBytes;
   static constexpr int kScratchBytes = kWarpRows * kRowBytes;  // of each consumer warp
   static constexpr int kStages =
-      (kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes;
+      lesser((kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes, 18);
 
   static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % 8 == 0);
 };
 
 // The part of `tile` that starts `down` rows and `across` columns into it.
 template <typename C>
-FERRY_DEVICE Patch patch_of(const Tile& tile, int32_t down, int32_t across) {
-  return {tile.row + down, lesser(tile.rows - down, C::kBlockM), tile.column + across,
-          lesser(tile.columns - across, C::kBlockN)};
+FERRY_DEVICE Patch patch_of(const Tile& tile, int32_t down, int32_t across, int32_t steps,
+                            int slot = 0) {
+  return {tile.row + down,
+          tile.column + across,
+          lesser(tile.rows - down, C::kBlockM),
+          lesser(tile.columns - across, C::kBlockN),
+          slot,
+          steps};
 }
 
-// K steps of one patch whose input has arrived, from the end of the previous segment or from 0.
+// K steps of one patch whose input has arrived.
 struct Segment {
   Patch patch;
-  int32_t k_end;
+  int32_t k_begin, k_end;
   int32_t map;          // of TensorMaps::a
   int32_t row, column;  // of A, where that map starts
+  bool opens, closes;   // it is the patch's first, or last
   bool acquired;        // its input includes a chunk that is new to this block
 };
 

@@ -6,8 +6,39 @@
 namespace ferry::cuda {
 namespace {
 
+constexpr int kWarp = 32;
+
+// The kernels that may hold a handshake have one more warp, the lookout.
 template <typename Args>
-__global__ void __launch_bounds__(Args::kThreads) task_kernel(const __grid_constant__ Args args) {
+constexpr bool kHasLookout =
+    std::is_same_v<Args, RoundArgs> || std::is_same_v<Args, PostingRoundArgs>;
+template <typename Args>
+constexpr int kThreadsOf = Args::kThreads + (kHasLookout<Args> ? kWarp : 0);
+
+// Lets the GEMM start beside the handshake, but only if every peer has entered the round already:
+// one that has not may first need other work of this device, for which a GEMM leaves no room.
+__device__ void look_out(const RoundArgs& args) {
+  if ((args.steps & kMeet) == 0 || args.remote != 0) return;
+  const Control& control = *args.watch.control;
+  const uint32_t round = load_relaxed(&control.round) + 1;
+  bool here = true;
+  for (int peer = threadIdx.x % kWarp; peer < args.ranks; peer += kWarp) {
+    const uint64_t* slots = control.hello[peer];
+    const uint64_t even = load_relaxed(&slots[0]), odd = load_relaxed(&slots[1]);
+    const bool passive = control.outbox[peer] == slots;  // which holds for the rank itself too
+    here = here && (passive || even >> 32 == round || odd >> 32 == round);
+  }
+#if __CUDA_ARCH__ >= 900
+  if (__all_sync(~0U, here)) asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+__device__ void look_out(const PostingRoundArgs& args) { look_out(args.round); }
+
+template <typename Args>
+__global__ void __launch_bounds__(kThreadsOf<Args>) task_kernel(const __grid_constant__ Args args) {
+  if constexpr (kHasLookout<Args>) {
+    if (threadIdx.x >= Args::kThreads) return look_out(args);
+  }
   run_task(args, {static_cast<int>(threadIdx.x), Args::kThreads, static_cast<int>(blockIdx.x),
                   static_cast<int>(gridDim.x)});
 }
@@ -38,7 +69,7 @@ cudaError_t load_protocol_kernels() { return load_all(Task{}); }
 cudaError_t launch_task(Task task, int groups, cudaStream_t stream) {
   return std::visit(
       [&]<typename Args>(const Args* args) {
-        return launch(task_kernel<Args>, groups, Args::kThreads, stream, *args);
+        return launch(task_kernel<Args>, groups, kThreadsOf<Args>, stream, *args);
       },
       task);
 }

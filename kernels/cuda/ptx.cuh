@@ -104,28 +104,83 @@ FERRY_DEVICE uint32_t read_count(uint32_t counter) {
   return count;
 }
 
+// Counts from 0 up to `period` - 1 and back to 0, where it returns true. It releases and acquires
+// within the device.
+FERRY_DEVICE bool count_round(uint32_t* counter, uint32_t period) {
+  uint32_t before;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(before)
+               : "l"(counter), "r"(period - 1)
+               : "memory");
+  return before == period - 1;
+}
+
+FERRY_DEVICE void release_count(uint32_t* counter, uint32_t amount) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
+}
+
+FERRY_DEVICE uint32_t acquire_count(const uint32_t* counter) {
+  uint32_t count;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+  return count;
+}
+
+FERRY_DEVICE uint64_t evict_first() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+// Whether the phase of this parity is over.
+FERRY_DEVICE bool barrier_test(uint32_t barrier, uint32_t parity) {
+  uint32_t over;
+  asm volatile(
+      "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
+      " selp.u32 %0, 1, 0, p; }"
+      : "=r"(over)
+      : "r"(barrier), "r"(parity)
+      : "memory");
+  return over != 0;
+}
+
+// Brings the box that starts at (row, column) into the L2 cache.
+FERRY_DEVICE void prefetch_box(const CUtensorMap& map, int32_t row, int32_t column) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map),
+               "r"(column), "r"(row)
+               : "memory");
+}
+
+FERRY_DEVICE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 FERRY_DEVICE void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Loads the box that starts at (row, column). What lies outside the matrix arrives as zeros.
+#define FERRY_LOAD_BOX "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+
+// Loads the box that starts at (row, column). What lies outside the matrix arrives as zeros, though
+// more slowly than data. The L2 cache gives up a `passing` box first.
 FERRY_DEVICE void load_box(uint32_t target, const CUtensorMap& map, int32_t row, int32_t column,
-                           uint32_t barrier) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3}], [%4];" ::"r"(target),
-      "l"(&map), "r"(column), "r"(row), "r"(barrier)
-      : "memory");
+                           uint32_t barrier, bool passing = false) {
+  if (passing) {
+    asm volatile(FERRY_LOAD_BOX ".L2::cache_hint [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
+                 "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(evict_first())
+                 : "memory");
+  } else {
+    asm volatile(FERRY_LOAD_BOX " [%0], [%1, {%2, %3}], [%4];" ::"r"(target), "l"(&map),
+                 "r"(column), "r"(row), "r"(barrier)
+                 : "memory");
+  }
 }
 
 // The same, to `target` and `barrier` in each block of the cluster whose bit is set in `blocks`.
 FERRY_DEVICE void multicast_box(uint32_t target, const CUtensorMap& map, int32_t row,
                                 int32_t column, uint32_t barrier, uint16_t blocks) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
-      "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(blocks)
-      : "memory");
+  asm volatile(FERRY_LOAD_BOX ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
+               "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(blocks)
+               : "memory");
 }
 
 // The warp stores four 8 x 8 matrices of 16-bit elements. Lane i names row i % 8 of matrix i / 8.

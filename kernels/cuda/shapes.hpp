@@ -16,20 +16,30 @@ struct Shape {
 
   constexpr int tile_m() const { return block_m * blocks; }
   constexpr GemmKernel kernel() const {
-    return {tile_m(), tile_n, blocks, flops, 128, tile_n % 64 == 0 ? 1 : 0.65};
+    return {.tile_m = tile_m(),
+            .tile_n = tile_n,
+            .units = blocks,
+            .flops = flops,
+            .reuse_rows = 128,
+            .kn_share = tile_n % 64 == 0 ? 1 : 0.65,
+            .lone_share = 0.7,
+            .bytes_per_second = 26e9 * blocks,
+            .part_seconds = 0.45e-6 * tile_n / 128,
+            .mixes_rows = blocks == 1,
+            .can_leave = true};
   }
 };
 
-// The many widths let the planner fill the last wave. Rates are for bf16 with B as [N, K], on an
-// H100 SXM, over four full waves of random data with K = 8192; those of 128 x 224 and 64 x 128 are
-// scaled from a neighbour's by other problems' times. With B as [K, N], a width that is no multiple
-// of 64 reaches only 60 to 75% of its rate.
+// The many widths let the planner fill the last wave. The figures are fitted to the times of 56
+// problems in bf16 with B as [N, K], on an H200; the memory's rate is between an H100's and an
+// H200's. With B as [K, N], a width that is no multiple of 64 reaches only 60 to 75% of its rate.
+// The cluster saves reads of the L2 cache, but no time on these GPUs.
 inline constexpr std::array kShapes = {
-    Shape{128, 256, 2, 12.17e12}, Shape{128, 256, 1, 6.12e12}, Shape{128, 224, 1, 6.06e12},
-    Shape{128, 216, 1, 6.04e12},  Shape{128, 208, 1, 6.03e12}, Shape{128, 192, 1, 6.00e12},
-    Shape{128, 160, 1, 5.88e12},  Shape{128, 144, 1, 5.79e12}, Shape{128, 128, 1, 5.71e12},
-    Shape{128, 112, 1, 4.96e12},  Shape{128, 80, 1, 3.84e12},  Shape{64, 128, 1, 4.24e12},
-    Shape{64, 96, 1, 3.68e12},    Shape{64, 32, 1, 1.49e12},
+    Shape{128, 256, 1, 6.19e12}, Shape{128, 256, 2, 12.2e12}, Shape{128, 224, 1, 6.12e12},
+    Shape{128, 208, 1, 6.06e12}, Shape{128, 192, 1, 6.04e12}, Shape{128, 176, 1, 6.00e12},
+    Shape{128, 160, 1, 5.97e12}, Shape{128, 128, 1, 5.78e12}, Shape{128, 112, 1, 5.72e12},
+    Shape{128, 80, 1, 5.40e12},  Shape{64, 128, 1, 5.30e12},  Shape{64, 96, 1, 4.75e12},
+    Shape{64, 64, 1, 3.55e12},   Shape{64, 32, 1, 1.90e12},
 };
 
 }  // namespace ferry::cuda

@@ -15,7 +15,8 @@ inline constexpr int kTmaThreads = C::kConsumerWarps* kWarp + kWarpgroup;
 template <typename C>
 __global__ __launch_bounds__(kTmaThreads<C>,
                              1) void tma_gemm(const __grid_constant__ TensorMaps maps,
-                                              const __grid_constant__ GemmArgs args) {
+                                              const __grid_constant__ GemmArgs args,
+                                              const __grid_constant__ Split split) {
   // Three warpgroups start with 168 registers a thread, too few for a wide patch.
   constexpr bool kWide = C::kBlockM == 128 && C::kBlockN > 160;
   constexpr int kLoader = C::kConsumerWarps, kScout = kLoader + 1, kPublisher = kLoader + 2;
@@ -26,22 +27,30 @@ __global__ __launch_bounds__(kTmaThreads<C>,
       if (schedule.input_begin < schedule.input_end) ptx::prefetch_map(maps.a[map_of(kFromInput)]);
       if (args.gathered != nullptr) ptx::prefetch_map(maps.a[map_of(kFromGathered)]);
     }
+#pragma unroll 1
+    for (int i = 0; i < maps.piece_count; ++i) ptx::prefetch_map(maps.a[kFirstPiece + i]);
     ptx::prefetch_map(maps.b);
+  }
+  if (warp == kPublisher && args.movers.groups == 0 && ptx::elect_one()) {
+    prefetch_first_step<C>(maps, args, split);
   }
   Shared<C>& shared = Shared<C>::set_up(args, 1);
 
   if (shared.moves(args)) {
+    await_previous_kernel();
     run_mover(args.watch, args.movers, shared.role.index, threadIdx.x, kTmaThreads<C>);
   } else if (warp < C::kConsumerWarps) {
     if constexpr (kWide) ptx::grow_registers<224>();
     // Only a chunk can hold up the next patch for long, and it may depend on this one's departure.
-    consume(args, shared, warp, schedule.departure_count > 0 && schedule.chunk_count > 0);
+    consume<true>(args, split, shared, warp,
+                  schedule.departure_count > 0 && schedule.chunk_count > 0);
   } else {
     if constexpr (kWide) ptx::shrink_registers<56>();
     if (warp == kLoader) {
-      if (ptx::elect_one()) run_loader(maps, args, shared);
+      if (ptx::elect_one()) run_loader(maps, args, split, shared);
     } else if (warp == kScout) {
-      if (ptx::elect_one()) run_scout<C>(args, shared.mailbox, shared.worker(args, C::kBlocks));
+      if (ptx::elect_one())
+        run_scout<C>(args, split, shared.mailbox, shared.worker(args, C::kBlocks));
     } else if (warp == kPublisher) {
       if (ptx::elect_one()) run_publisher(args, shared, shared.worker(args, C::kBlocks));
     }

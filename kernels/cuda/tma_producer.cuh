@@ -7,8 +7,8 @@
 // in the block waits for it, so its system fence and its posts to a port delay no tile.
 //
 // Block 0 of a cluster loads all of A, and block 1 all of B, so only block 0 waits for chunks.
-// A short tile's box also takes in rows that may not have arrived; they reach only sums that are
-// never stored.
+// A short tile's stage also holds rows that may not have arrived, or that nothing loaded; they
+// reach only sums that are never stored.
 //
 // In a traced call the loader keeps each segment until it is done with it. The scout is then not
 // ahead, so the waits and tiles that it records are the worker's.
@@ -18,8 +18,73 @@
 
 namespace ferry::cuda {
 
+// One worker's turns: each is a tile, or one part of it.
+class Turns {
+ public:
+  FERRY_DEVICE Turns(const Schedule& schedule, const Split& split, Worker worker)
+      : schedule_(schedule),
+        split_(split),
+        order_(schedule),
+        worker_(worker),
+        turn_(worker.index) {}
+
+  // Returns false past the last.
+  FERRY_DEVICE bool next() {
+    int32_t index = turn_;
+    k_begin = slot = 0;
+    k_end = schedule_.k;
+    if (turn_ >= split_.first) {
+      if (!take_part()) return false;
+      index = split_.first + (split_.parts > 2 ? slot / split_.parts : slot);
+    }
+    turn_ += worker_.count;
+    return order_.find(index, tile);
+  }
+
+  Tile tile;
+  int32_t k_begin, k_end;
+  int slot;  // of the Partials, for a part
+
+ private:
+  FERRY_DEVICE bool take_part() {
+    const int own = worker_.index, count = split_.count;
+    const int earlier = parts_taken_++;
+    slot = own;
+    if (split_.parts > 2) {
+      const int32_t part = own % split_.parts, steps = steps_along_k(schedule_);
+      k_begin = steps * part / split_.parts * kRowElements;
+      k_end = lesser(steps * (part + 1) / split_.parts * kRowElements, schedule_.k);
+      return earlier == 0 && own < count * split_.parts;
+    }
+    if (own < count) {
+      k_begin = split_.helped * kRowElements;
+      return earlier == 0;
+    }
+    k_end = split_.helped * kRowElements;
+    slot = own - count + earlier * (worker_.count - count);
+    return slot < count;
+  }
+
+  const Schedule& schedule_;
+  const Split& split_;
+  TileOrder order_;
+  Worker worker_;
+  int32_t turn_;
+  int parts_taken_ = 0;
+};
+
+// Calls visit(panel, row, column) for each box of B in one K step.
+template <typename C, typename Visit>
+FERRY_DEVICE void for_boxes_of_b(int32_t column, int32_t k, Visit visit) {
+#pragma unroll
+  for (int panel = 0; panel < (C::kRowsAlongN ? C::kPanels : 1); ++panel) {
+    visit(panel, C::kRowsAlongN ? k : column, C::kRowsAlongN ? column + panel * kRowElements : k);
+  }
+}
+
 template <typename C>
-FERRY_DEVICE void run_scout(const GemmArgs& args, Mailbox& mailbox, Worker worker) {
+FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, Mailbox& mailbox,
+                            Worker worker) {
   const int block = blockIdx.x % C::kBlocks;
   const bool traced = args.log != nullptr && block == 0;
   uint32_t parity = 1;  // of the latest post
@@ -31,61 +96,132 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, Mailbox& mailbox, Worker worke
     parity ^= 1;
   };
 
-  TileOrder order(args.schedule);
   ChunkWaiter waiter(args, worker.index);
-  Tile tile;
-  for (int32_t index = worker.index; order.find(index, tile); index += worker.count) {
+  for (Turns work(args.schedule, split, worker); work.next();) {
+    const Tile& tile = work.tile;
+    const Patch patch = patch_of<C>(tile, block * C::kBlockM, 0,
+                                    ceil_div(work.k_end - work.k_begin, kRowElements), work.slot);
     uint64_t begin = 0;
-    for (int32_t k = 0; k < args.schedule.k;) {
+    for (int32_t k = work.k_begin; k < work.k_end;) {
       ChunkWaiter::Readable readable{args.schedule.k, false};
       if (block == 0) readable = waiter.await_column(tile, k);
-      if (traced && k == 0) begin = now_ticks();
+      if (traced && k == work.k_begin) begin = now_ticks();
       const Source source = source_of(args, tile, k);
-      k = lesser(source.k_end, readable.k_end);
-      post({patch_of<C>(tile, block * C::kBlockM, 0), k, map_of(source.buffer), source.row,
-            source.column, readable.acquired});
+      const int32_t k_end = lesser(lesser(source.k_end, readable.k_end), work.k_end);
+      post({patch, k, k_end, map_of(source.buffer), source.row, source.column, k == work.k_begin,
+            k_end == work.k_end, readable.acquired});
+      k = k_end;
       if (traced) await_taken();
     }
-    if (traced) record_tile(args, worker.index, tile, begin);
+    if (traced && work.k_end == args.schedule.k) record_tile(args, worker.index, tile, begin);
   }
   post({{kNoPatch}});
+  if (block == 0) finish_waiting(args, worker.count);
 }
 
-// Issues this block's share of one K step. Each block then receives a whole stage.
+// Issues this block's share of each K step of one segment. Each block then receives whole stages.
 template <typename C>
-FERRY_DEVICE void load_step(const Stage<C>& stage, const CUtensorMap& a_map, int32_t a_row,
-                            int32_t a_column, const CUtensorMap& b_map, int32_t column, int32_t k) {
-  constexpr uint16_t kSecond = 0b10, kBoth = 0b11;
-  const uint32_t a = ptx::shared_address(stage.data());
-  const uint32_t full = stage.full();
-  ptx::barrier_expect(full, C::kStageBytes);
+class StepLoader {
+ public:
+  FERRY_DEVICE StepLoader(const TensorMaps& maps, const Segment& segment)
+      : maps_(maps), segment_(segment) {
+    uint32_t rows = 0;
+#pragma unroll 1
+    for (int i = 0; i < maps.piece_count; ++i) {
+      if (maps.pieces[i].patch_row != segment.patch.row) continue;
+      if (rows == 0) first_piece_ = i;
+      end_piece_ = i + 1;
+      rows += maps.a_rows[kFirstPiece + i];
+    }
+    bytes_ = (rows > 0 ? rows : maps.a_rows[segment.map]) * kRowBytes + C::kBBytes;
+  }
 
-  if (blockIdx.x % C::kBlocks == 0) {
-    ptx::load_box(a, a_map, a_row, a_column, full);
-    if constexpr (C::kBlocks > 1) {
-      ptx::multicast_box(a, a_map, a_row + C::kBlockM, a_column, full, kSecond);
+  FERRY_DEVICE void load(const Stage<C>& stage, int32_t k) const {
+    constexpr uint16_t kBoth = 0b11;
+    const uint32_t a = ptx::shared_address(stage.data()), full = stage.full();
+    ptx::barrier_expect(full, bytes_);
+    if (blockIdx.x % C::kBlocks == 0) {
+      load_a(a, k, full);
+      if constexpr (C::kBlocks > 1) return;
+    }
+    for_boxes_of_b<C>(segment_.patch.column, k, [&](int panel, int32_t row, int32_t column) {
+      const uint32_t b = a + C::kABytes + panel * kPanelBytes;
+      if constexpr (C::kBlocks > 1) {
+        ptx::multicast_box(b, maps_.b, row, column, full, kBoth);
+      } else {
+        ptx::load_box(b, maps_.b, row, column, full, maps_.b_passes);
+      }
+    });
+  }
+
+ private:
+  FERRY_DEVICE void load_a(uint32_t a, int32_t k, uint32_t full) const {
+    constexpr uint16_t kSecond = 0b10;
+    if (end_piece_ == 0) {
+      const CUtensorMap& map = maps_.a[segment_.map];
+      const int32_t row = segment_.patch.row - segment_.row, column = k - segment_.column;
+      ptx::load_box(a, map, row, column, full);
+      if constexpr (C::kBlocks > 1)
+        ptx::multicast_box(a, map, row + C::kBlockM, column, full, kSecond);
       return;
     }
-  }
-#pragma unroll
-  for (int panel = 0; panel < (C::kRowsAlongN ? C::kPanels : 1); ++panel) {
-    const uint32_t b = a + C::kABytes + panel * kPanelBytes;
-    const int32_t b_row = C::kRowsAlongN ? k : column;
-    const int32_t b_column = C::kRowsAlongN ? column + panel * kRowElements : k;
-    if constexpr (C::kBlocks > 1) {
-      ptx::multicast_box(b, b_map, b_row, b_column, full, kBoth);
-    } else {
-      ptx::load_box(b, b_map, b_row, b_column, full);
+#pragma unroll 1
+    for (int i = first_piece_; i < end_piece_; ++i) {
+      ptx::load_box(a + maps_.pieces[i].down * kRowBytes, maps_.a[kFirstPiece + i], 0, k, full);
     }
+  }
+
+  const TensorMaps& maps_;
+  const Segment& segment_;
+  int first_piece_ = 0, end_piece_ = 0;
+  uint32_t bytes_;
+};
+
+// Sends for a block's first operands while it sets itself up. Their translations and the memory's
+// latency then overlap with finding and awaiting the tile. Rows that arrive later overwrite these
+// in the L2 cache, which is where all of the device's memory is read and written.
+template <typename C>
+FERRY_DEVICE void prefetch_first_step(const TensorMaps& maps, const GemmArgs& args,
+                                      const Split& split) {
+  const Worker worker{static_cast<int>(blockIdx.x / C::kBlocks),
+                      static_cast<int>(gridDim.x / C::kBlocks)};
+  Turns work(args.schedule, split, worker);
+  if (!work.next()) return;
+  for_boxes_of_b<C>(
+      work.tile.column, work.k_begin,
+      [&](int /*panel*/, int32_t row, int32_t column) { ptx::prefetch_box(maps.b, row, column); });
+  if (reads_peers(args)) return;
+  const Source source = source_of(args.schedule, Reach::kNothing, work.tile, work.k_begin);
+  ptx::prefetch_box(maps.a[map_of(source.buffer)], work.tile.row - source.row, work.k_begin);
+}
+
+// Until the first segment is posted, brings its B into the L2 cache at about the memory's pace.
+// So the wait for the handshake and the first chunk costs a problem of few rows little.
+template <typename C>
+FERRY_DEVICE void prefetch_b(const TensorMaps& maps, const GemmArgs& args, const Split& split,
+                             Shared<C>& shared) {
+  constexpr int kSteps = (192 << 10) / C::kBBytes;  // of all blocks, half of the cache
+  constexpr int kPaceNs = C::kBBytes / 32;
+  const uint32_t posted = ptx::shared_address(&shared.mailbox.posted);
+  Turns work(args.schedule, split, shared.worker(args, C::kBlocks));
+  if (!work.next()) return;
+  const int32_t k_end = lesser(work.k_end, work.k_begin + kSteps * kRowElements);
+#pragma unroll 1
+  for (int32_t k = work.k_begin; k < k_end && !ptx::barrier_test(posted, 0); k += kRowElements) {
+    for_boxes_of_b<C>(work.tile.column, k, [&](int /*panel*/, int32_t row, int32_t column) {
+      ptx::prefetch_box(maps.b, row, column);
+    });
+    __nanosleep(kPaceNs);
   }
 }
 
 template <typename C>
-FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, Shared<C>& shared) {
+FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const Split& split,
+                             Shared<C>& shared) {
   const uint32_t taken = ptx::shared_address(&shared.mailbox.taken);
   const bool traced = args.log != nullptr;
+  if (C::kBlocks == 1 && args.schedule.chunk_count > 0) prefetch_b(maps, args, split, shared);
   Stage<C> stage(shared);
-  uint32_t k = 0;
   for (uint32_t parity = 0;; parity ^= 1) {
     ptx::barrier_wait(ptx::shared_address(&shared.mailbox.posted), parity);
     const Segment segment = shared.mailbox.segment;
@@ -93,19 +229,15 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, Share
     if (!traced) ptx::barrier_arrive(taken);
     if (segment.acquired) ptx::fence_async_global();
 
-    const CUtensorMap& a_map = maps.a[segment.map];
-    const int32_t a_row = segment.patch.row - segment.row;
+    const StepLoader<C> steps(maps, segment);
 #pragma unroll 1
-    for (; k < segment.k_end; k += kRowElements) {
+    for (int32_t k = segment.k_begin; k < segment.k_end; k += kRowElements) {
       stage.await_room();
-      if (k == 0) stage.patch() = segment.patch;
-      load_step(stage, a_map, a_row, k - segment.column, maps.b, segment.patch.column, k);
+      if (segment.opens && k == segment.k_begin) stage.patch() = segment.patch;
+      steps.load(stage, k);
       stage.advance();
     }
-    if (k >= args.schedule.k) {
-      k = 0;
-      if (traced) stage.previous().await_release();
-    }
+    if (traced && segment.closes) stage.previous().await_release();
     if (traced) ptx::barrier_arrive(taken);
   }
   stage.await_room();

@@ -39,9 +39,10 @@ class Box {
     }
   }
 
+  static FERRY_DEVICE int warp() { return threadIdx.x / kWarp % kProducerWarps; }
+
  private:
   static constexpr int kCount = kRows / kProducerWarps;
-  static FERRY_DEVICE int warp() { return threadIdx.x / kWarp % kProducerWarps; }
   static FERRY_DEVICE int lane() { return threadIdx.x % kWarp; }
 
   // Spelled out, so that it can never become a non-coherent load.
@@ -79,7 +80,8 @@ class Producer {
       const uint64_t begin = traced ? now_ticks() : 0;
       const int high = ceil_div(tile.rows, kPatchSize), wide = ceil_div(tile.columns, kPatchSize);
       for (int i = block; i < high * wide; i += blocks_, ++patches) {
-        fill_patch(tile, patch_of<C>(tile, i % high * kPatchSize, i / high * kPatchSize));
+        fill_patch(tile, patch_of<C>(tile, i % high * kPatchSize, i / high * kPatchSize,
+                                     steps_along_k(args_.schedule)));
       }
       if (traced) {
         stage_.previous().await_release();
@@ -93,6 +95,7 @@ class Producer {
     stage_.await_room();
     if (leads()) stage_.patch().row = kNoPatch;
     ptx::barrier_arrive(stage_.full());
+    if (leads()) finish_waiting(args_, worker_.count * blocks_);
   }
 
  private:
@@ -117,7 +120,8 @@ class Producer {
     const int64_t ldb = args_.ldb;
     Box<kPatchSize> a_box;
     Box<kPatchSize / kBBoxes> b_boxes[kBBoxes];
-    a_box.load(a.data, a.ld, patch.rows, depth);
+    const bool mixed = is_mixed(patch);
+    a_box.load(a.data, a.ld, mixed ? 0 : patch.rows, depth);
 #pragma unroll
     for (int i = 0; i < kBBoxes; ++i) {
       if constexpr (C::kRowsAlongN) {
@@ -135,9 +139,33 @@ class Producer {
 #pragma unroll
     for (int i = 0; i < kBBoxes; ++i)
       b_boxes[i].store(stage_.data() + C::kABytes + i * kPanelBytes);
+    if (mixed) fill_mixed_rows(patch, k);
     ptx::fence_async_shared();
     ptx::barrier_arrive(stage_.full());
     stage_.advance();
+  }
+
+  FERRY_DEVICE bool is_mixed(const Patch& patch) const {
+    const Schedule& s = args_.schedule;
+    const auto crosses = [&](int32_t row) {
+      return row > patch.row && row < patch.row + patch.rows;
+    };
+    return s.mixes_rows && (crosses(s.input_begin) || crosses(s.input_end));
+  }
+
+  // Each thread overwrites the zeros that it has just stored.
+  FERRY_DEVICE void fill_mixed_rows(const Patch& patch, int32_t k) const {
+    const Schedule& s = args_.schedule;
+#pragma unroll 4
+    for (int down = 0; down < patch.rows; down += kProducerWarps) {
+      const int32_t row = patch.row + down + Box<kProducerWarps>::warp();
+      const Source source = row >= s.input_begin && row < s.input_end
+                                ? Source{kFromInput, s.input_begin}
+                                : Source{kFromGathered};
+      Box<kProducerWarps> rows;
+      rows.load(corner_of(args_, source, row, k).data, 0, patch.rows - down, s.k - k);
+      rows.store(stage_.data() + down * kRowBytes);
+    }
   }
 
   const GemmArgs& args_;
@@ -156,7 +184,7 @@ __global__ __launch_bounds__(kThreads, 1) void unaligned_gemm(const __grid_const
   if (shared.moves(args)) {
     run_mover(args.watch, args.movers, shared.role.index, threadIdx.x, kThreads);
   } else if (warp < C::kConsumerWarps) {
-    consume(args, shared, warp, args.schedule.departure_count > 0);
+    consume<false>(args, {}, shared, warp, args.schedule.departure_count > 0);
   } else {
     Producer<C>(args, shared, blocks_per_worker).run();
   }

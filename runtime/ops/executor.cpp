@@ -33,6 +33,7 @@ class Executor {
         started_(part_.queues.size()) {
     require_means(world, *plan_, bindings);
     if (world.relay) manifest_ = std::make_unique<Manifest>();
+    if (!needs_round()) round_.end();
   }
 
   // Whatever the vendor's GEMM has to load, it loads before a kernel of this call waits for peers.
@@ -50,7 +51,6 @@ class Executor {
   void begin() {
     RoundArgs& args = round_.args();
     std::ranges::copy(part_.senders, args.senders);
-    args.initial = bindings_.phases == FERRY_PHASES_GEMM_ONLY ? kRaised : 0;
     if (bindings_.traced) {
       args.log = world_.tracer->device_log();
       world_.tracer->begin(part_.schedule, part_.senders);
@@ -93,7 +93,34 @@ class Executor {
     if (bindings_.phases != FERRY_PHASES_GEMM_ONLY) return false;
     const auto* copy = std::get_if<CopyStep>(&step);
     const bool stages = copy != nullptr && plan_->area(copy->to).home == Home::kWorkspace;
-    return !gemm && !stages && !std::holds_alternative<MeetStep>(step);
+    return !gemm && !stages && (!needs_round() || !std::holds_alternative<MeetStep>(step));
+  }
+
+  // A GEMM alone that publishes nothing touches none of the round's words.
+  bool needs_round() const {
+    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || part_.schedule.departure_count > 0 ||
+           bindings_.traced || manifest_ != nullptr;
+  }
+
+  // Whether all that remains of the round is to await chunks, as the GEMM's tiles do, and for the
+  // stream to join queues that no fault could leave waiting.
+  bool ends_with_gemm() const {
+    const auto waits = [](const QueuePlan& queue) {
+      return std::ranges::any_of(
+          queue.steps, [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
+    };
+    if (!plan_->kernel.can_leave || bindings_.phases != FERRY_PHASES_OVERLAPPED ||
+        bindings_.traced || manifest_ != nullptr || part_.schedule.departure_count > 0 ||
+        plan_->issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
+      return false;
+    }
+    return std::all_of(part_.stream.begin() + static_cast<ptrdiff_t>(next_), part_.stream.end(),
+                       [&](const StreamStep& step) {
+                         const auto* await = std::get_if<AwaitStep>(&step);
+                         return await != nullptr
+                                    ? (await->signals >> part_.schedule.chunk_count).none()
+                                    : std::holds_alternative<JoinStep>(step);
+                       });
   }
 
   void prepare(const StartStep& start) {
@@ -151,15 +178,19 @@ class Executor {
   }
 
   void leave() {
-    if (!std::exchange(left_, true)) round_.add(kLeave);
+    round_.add(kLeave);
     round_.flush();
+    round_.end();
   }
 
   // Leaving before a last join saves a launch after the last byte. The next call follows the join
   // in any case.
   void before_joining() { next_ == part_.stream.size() ? leave() : round_.flush(); }
 
-  void run(const MeetStep& /*step*/) { round_.add(kMeet); }
+  void run(const MeetStep& /*step*/) {
+    round_.add(kMeet);
+    copied_ = false;
+  }
   void run(const PauseStep& /*step*/) { round_.flush(); }
 
   void run(const TellStep& tell) {
@@ -181,6 +212,7 @@ class Executor {
     if (copy.to == copy.from) return;
     round_.flush();
     device_.copy(copy, stream_);
+    copied_ = true;
   }
 
   void run(const StartStep& start) {
@@ -293,7 +325,12 @@ class Executor {
       args.send = beside_gemm_->driver == Driver::kKernel ? Send::kByPorts : Send::kByGate;
       gated = submissions(beside_gemm_->first, beside_gemm_->count);
     }
+    args.delivered = bindings_.phases == FERRY_PHASES_GEMM_ONLY;
+    args.follows_meet = bindings_.phases == FERRY_PHASES_OVERLAPPED && !part_.product.c &&
+                        args.reach == Reach::kNothing && !copied_ && !bindings_.traced;
+    args.leaves = ends_with_gemm();
     round_.flush();
+    if (args.leaves) round_.end();
     if (!gated.empty()) device_.arm(gated, stream_);
     device_.gemm(args, stream_);
     if (!gated.empty()) device_.follow(gated, stream_);
@@ -336,7 +373,7 @@ class Executor {
   std::vector<VendorGemm::Bias> biases_;  // by step of the stream
   std::optional<StartStep> beside_gemm_;
   size_t next_ = 0;
-  bool left_ = false;
+  bool copied_ = false;  // on the stream, since the handshake
 };
 
 // A rank that copies nothing itself reports the route on which it receives.

@@ -19,6 +19,7 @@ void RoundSteps::post(Manifest& manifest) {
 }
 
 void RoundSteps::flush() {
+  if (ended_) return;
   for (const Piece& piece : pieces_) {
     PostingRoundArgs posting{args_, piece.to,
                              static_cast<int32_t>(piece.bytes.size() / sizeof(uint64_t))};

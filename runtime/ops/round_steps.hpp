@@ -32,6 +32,9 @@ class RoundSteps {
   // Launches what is due.
   void flush();
 
+  // Nothing is launched from here on: the round has been left, or there is none.
+  void end() { ended_ = true; }
+
  private:
   struct Piece {
     uint64_t* to;
@@ -42,6 +45,7 @@ class RoundSteps {
   Stream stream_;
   RoundArgs args_;
   uint32_t due_ = kEnter;
+  bool ended_ = false;
   std::vector<Piece> pieces_;
 };
 

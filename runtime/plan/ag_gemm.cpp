@@ -1,5 +1,6 @@
 // The planner of both AG-GEMMs.
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <optional>
 
@@ -35,13 +36,24 @@ class Planner {
   void run() {
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
     if (plan_.nodes.several()) spread_across_nodes();
+    if (!couriers_ && !by_columns() && !loads() && !plan_.by_vendor()) {
+      const bool one_queue = pulls() && driver_of(plan_) == Driver::kHost && lanes() == 1;
+      cutter_.emplace(problem_, hardware_.rates, shards_, Carriage{lanes(), !ring(), one_queue});
+    }
     for (int rank = 0; rank < ranks_; ++rank) receive(rank);
     if (plan_.by_vendor()) {
       for (int rank = 0; rank < ranks_; ++rank) write_vendor_stream(rank);
       return;
     }
+    double least = std::numeric_limits<double>::infinity();
     choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
-      return tile(problem_.rank, kernel, workers);
+      const int rank = problem_.rank;
+      const double bound = loads() ? 0
+                                   : least_cost(plan_.ranks[rank].schedule, members_[rank].arrivals,
+                                                kernel, workers);
+      const double cost = bound < least ? tile(rank, kernel, workers) : bound;
+      least = std::min(least, cost);
+      return cost;
     });
     for (int rank = 0; rank < ranks_; ++rank) {
       if (plan_.ranks[rank].passive) continue;
@@ -123,7 +135,7 @@ class Planner {
     }
     return by_columns() ? cut_slabs(problem_, hardware_.rates, shards_, rank,
                                     {lanes(), pulls(), driver_of(plan_) == Driver::kHost})
-                        : cut_chunks(problem_, hardware_.rates, shards_, rank, lanes());
+                        : cutter_->cut(rank);
   }
 
   void receive(int rank) {
@@ -141,13 +153,17 @@ class Planner {
 
     if (plan_.by_vendor()) member.calls = cut_calls(rank);
     if (!couriers_) member.chunks = cut_on_one_node(rank);
-    int64_t column = whole_.columns;  // the first of the chunks that share a signal
+    member.signals.reserve(member.chunks.size());
+    member.arrivals.reserve(member.chunks.size());
+    int64_t row = whole_.rows, column = whole_.columns;  // the first, of chunks that share a signal
     for (const Chunk& chunk : member.chunks) {
       member.signals.push_back(schedule.chunk_count);
+      row = std::min(row, chunk.rect.row);
       column = std::min(column, chunk.rect.column);
       if (chunk.shares_next_signal) continue;
       schedule.chunks[schedule.chunk_count++] = {
-          static_cast<int32_t>(chunk.rect.row), static_cast<int32_t>(chunk.rect.row_end()),
+          static_cast<int32_t>(std::exchange(row, whole_.rows)),
+          static_cast<int32_t>(chunk.rect.row_end()),
           static_cast<int32_t>(std::exchange(column, whole_.columns) / kSliceAlignment *
                                kSliceAlignment)};
       member.arrivals.push_back(chunk.arrival);
@@ -167,13 +183,14 @@ class Planner {
     if (pulls() && !pulls_in_place()) return Staging::kBeforeHandshake;
     if (loads()) return Staging::kNone;
     if (by_columns()) return Staging::kAfterHandshake;
-    // Read in place, the shard's edges are edges of tiles too.
+    // Read in place, the shard's edges are edges of tiles too, unless the kernel mixes rows.
     const auto tile_rows = [&](int64_t rows) { return ceil_div<int64_t>(rows, kernel.tile_m); };
     const bool more_tiles =
         tile_rows(shard.row) + tile_rows(shard.rows) + tile_rows(whole_.rows - shard.row_end()) >
         tile_rows(whole_.rows);
-    const bool in_place = problem_.in_place == InPlace::kAlways ||
-                          (problem_.in_place == InPlace::kIfNoMoreTiles && !more_tiles);
+    const bool in_place =
+        problem_.in_place == InPlace::kAlways ||
+        (problem_.in_place == InPlace::kIfNoMoreTiles && (!more_tiles || kernel.mixes_rows));
     return in_place ? Staging::kNone : Staging::kAfterHandshake;
   }
 
@@ -188,7 +205,10 @@ class Planner {
     schedule.input_end = in_place ? static_cast<int32_t>(shard.row_end()) : 0;
     schedule.group_m = problem_.tuning.group_m != 0 ? problem_.tuning.group_m
                                                     : ceil_div(kGroupRows, kernel.tile_m);
-    const double cost = lay_strips(schedule, member.arrivals, kernel, workers);
+    schedule.mixes_rows = in_place && kernel.mixes_rows && ranks_ > 1;
+    // Where every rank computes the same C, all sum it in the same order.
+    const double cost =
+        lay_strips(schedule, member.arrivals, kernel, workers, !by_columns() && !loads());
     if (!loads()) return cost;
 
     if (!by_columns()) lay_shard_strips(schedule, rank, ranks_);
@@ -221,10 +241,13 @@ class Planner {
     const auto chunk_of = [&](const Send& send) -> const Chunk& {
       return members_[send.receiver].chunks[send.chunk];
     };
-    // Slabs go block by block.
-    if (by_columns())
+    // Slabs go block by block, and rows as their receivers expect them.
+    if (by_columns()) {
       std::ranges::stable_sort(sends, {},
                                [&](const Send& send) { return chunk_of(send).rect.row; });
+    } else if (!ring()) {
+      std::ranges::stable_sort(sends, {}, [&](const Send& send) { return chunk_of(send).arrival; });
+    }
 
     const Member& self = members_[rank];
     Signals awaited;
@@ -399,6 +422,7 @@ class Planner {
   Rect whole_;
   std::vector<Rect> shards_;
   std::vector<Member> members_;
+  std::optional<RowCutter> cutter_;
   std::optional<Couriers> couriers_;  // across nodes
 };
 

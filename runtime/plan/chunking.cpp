@@ -1,166 +1,329 @@
 // Each chunk costs the link a few microseconds, so chunks should be few; but the GEMM cannot start
-// on a chunk until all of it has landed. Treating both as steady flows, a chunk may be as large as
-// still lets the GEMM finish everything from that chunk on by a target time. Chunks therefore grow
-// where the GEMM is the slower, and shrink towards the end where the link is.
+// on a chunk until all of it has landed. So a lane is cut from its end. Given how long the GEMM may
+// run on after the last byte, each chunk is as large as still leaves time for the waves of tiles
+// from there on. Where not even one more wave fits, that wave's rows come in slices along K, so its
+// tiles are under way while they arrive. Chunks thus shrink towards the end where the link is the
+// slower, and towards the start where the GEMM is.
 //
-// Flows ignore that a tile takes long, which matters at both ends. There rows come in slices along
-// K: the head, so that workers without local tiles start early, and the tail, so that its tiles are
-// already in progress when the last byte lands.
+// The time after the last byte is searched for: less of it takes more chunks.
 #include "runtime/plan/chunking.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+
+#include "runtime/plan/waves.hpp"
 
 namespace ferry {
 namespace {
 
-int32_t whole_granules(double rows) {
-  const double bounded = std::clamp<double>(rows, kRowGranule, FERRY_MAX_DIMENSION);
-  return static_cast<int32_t>(bounded) / kRowGranule * kRowGranule;
-}
+// Waves that end with a chunk leave some workers idle, or take a narrower tile.
+constexpr double kWaveSlowness = 1.04;
+constexpr int32_t kReuseRows = 128;
 
-int32_t nearest_granules(double rows) { return whole_granules(rows + kRowGranule / 2.0); }
+// Rows of the lane, which are counted through its shards in their order, and columns of them.
+struct Block {
+  int32_t begin, end;
+  int32_t k_begin, k_end;
+};
 
-// Cuts the shards that come one after another on one lane.
-class LaneCutter {
+// The shards that come one after another on one lane.
+class Lane {
  public:
-  LaneCutter(const GemmProblem& problem, const Rates& rates, int32_t m, int receiver,
-             int32_t lane_rows)
-      : tuning_(problem.tuning),
-        chunk_seconds_(rates.chunk_seconds),
-        k_(problem.k.size),
-        most_slices_(rates.row_by_row ? 1 : k_ / kNarrowestSlice),
-        budget_(kMaxChunks / (problem.ranks - 1)),
-        lane_rows_(lane_rows),
-        row_copy_(kElementBytes * static_cast<double>(k_) / rates.link_bytes_per_second) {
-    const int32_t own_rows = problem.m.count(receiver);
-    const double row_gemm = 2.0 * problem.n.count(receiver) * k_ / rates.gemm_flops;
-    const double tile = rates.tile_seconds_per_k * k_;
-    const double copy = lane_rows * row_copy_;
-    gemm_ = m * row_gemm;
-    // Each of this lane's rows stands for its share of the other lanes' too.
-    row_gemm_ = row_gemm * (m - own_rows) / lane_rows;
+  struct Shard {
+    int owner;
+    int32_t begin, end;  // among the lane's rows
+    int32_t row;         // of A, at `begin`
+  };
 
-    // Rows before the tail arrive a whole tile's time before the end.
-    tail_ = {nearest_granules(tile / row_copy_), tuning_.k_slices};
-    if (tail_.slices == 0 && copy * kLinkSlowness.back() + tile > gemm_) {
-      tail_.slices = slices_for(std::min(tile, copy));
-    }
-    tail_.slices = std::clamp(tail_.slices, 1, std::min(budget_, ceil_div(k_, kSliceAlignment)));
-
-    // The head is what the first wave of tiles needs beyond the rank's own rows.
-    const double idle = tile - own_rows * row_gemm;
-    if (tuning_.chunk_bytes == 0 && tuning_.k_slices == 0 && idle > 0 &&
-        gemm_ + tile > copy * kLinkSlowness.front() && row_gemm_ > 0) {
-      head_.rows = whole_granules(idle / row_gemm_ + kRowGranule - 1);
-      head_.slices = std::min(slices_for(std::min(head_.rows * row_copy_, tile)),
-                              (budget_ - tail_.slices) / 2);
+  Lane(std::span<const Rect> shards, int receiver, int lane, int lanes) {
+    const auto ranks = static_cast<int>(shards.size());
+    for (int d = 1 + lane; d < ranks; d += lanes) {
+      const int owner = (receiver + d) % ranks;
+      const auto height = static_cast<int32_t>(shards[owner].rows);
+      if (height == 0) continue;
+      shards_[count_++] = {owner, rows_, rows_ + height, static_cast<int32_t>(shards[owner].row)};
+      rows_ += height;
     }
   }
 
-  void cut(const Rect& shard, int owner, std::vector<Chunk>& chunks) {
-    const bool has_tail = rows_done_ + shard.rows == lane_rows_ && tail_.slices > 1;
-    const bool has_head = rows_done_ == 0 && head_.slices > 1;
-    int budget = budget_ - (has_tail ? tail_.slices : 0);
-    const auto add = [&](int32_t row, int32_t rows, int slices) {
-      add_slices({row, rows, 0, k_}, slices, owner, chunks);
-      return row + rows;
-    };
+  int32_t rows() const { return rows_; }
+  std::span<const Shard> shards() const { return {shards_.data(), count_}; }
 
-    auto row = static_cast<int32_t>(shard.row);
-    auto body_end = static_cast<int32_t>(shard.row_end());
-    if (has_tail) {
-      // With a chunk size given, the tail is the last chunk of that size.
-      const int32_t granule = tuning_.chunk_bytes != 0 ? wanted_rows() : kRowGranule;
-      const int32_t body = shard.rows - (tuning_.chunk_bytes != 0 ? 1 : tail_.rows);
-      body_end = row + (budget > 0 ? std::max(body, 0) / granule * granule : 0);
+ private:
+  std::array<Shard, kMaxRanks> shards_;
+  size_t count_ = 0;
+  int32_t rows_ = 0;
+};
+
+class LaneCutter {
+ public:
+  LaneCutter(const GemmProblem& problem, const Rates& rates, const Lane& lane, int receiver,
+             const Carriage& carriage)
+      : tuning_(problem.tuning),
+        lane_(lane),
+        carriage_(carriage),
+        k_(problem.k.size),
+        slices_(!rates.row_by_row && tuning_.k_slices == 0 && k_ >= 2 * kNarrowestSlice),
+        budget_(kMaxChunks / (problem.ranks - 1) * static_cast<int>(lane.shards().size())),
+        chunk_(rates.chunk_seconds),
+        row_copy_(kElementBytes * static_cast<double>(k_) / rates.link_bytes_per_second) {
+    const int32_t m = problem.m.size;
+    const double row_gemm = 2.0 * std::max(problem.n.count(receiver), 1) * k_ / rates.gemm_flops;
+    // Each of this lane's rows stands for its share of the other lanes' too.
+    weight_ = static_cast<double>(m - problem.m.count(receiver)) / lane.rows();
+    const double widest = rates.tile_seconds_per_k * k_;
+    const double wave_rows = std::min<double>(widest / row_gemm, round_up(m, kRowGranule));
+    wave_rows_ = std::max(static_cast<int32_t>(wave_rows / weight_) / kRowGranule, 1) * kRowGranule;
+    wave_ = kWaveSlowness * row_gemm * std::min(wave_rows_, lane.rows()) * weight_;
+    wave_ = std::max(wave_, kWaveSlowness * row_gemm * std::max(wave_rows, 1.0 * kReuseRows) / 2);
+    tile_ = std::min(wave_, widest);
+    gemm_ = row_gemm * m;
+    row_gemm_ = row_gemm * weight_;
+  }
+
+  // The best time to allow after the last byte.
+  double search() {
+    if (tuning_.chunk_bytes != 0) return 0;
+    double best = 0, least = std::numeric_limits<double>::infinity();
+    const double most = need(lane_.rows());
+    for (double slack = std::max(chunk_, tile_ / 16); slack < least; slack *= 1.4) {
+      if (const double cost = cut(slack); cost < least) {
+        least = cost;
+        best = slack;
+      }
+      if (slack > most) break;
     }
-    if (has_head && row < body_end) {
-      row = add(row, std::min(head_.rows, body_end - row), head_.slices);
-      budget -= head_.slices;
+    return best;
+  }
+
+  // Returns by how much the call would exceed the longer of its transfer and its GEMM.
+  double cut(double slack) {
+    count_ = copies_ = 0;
+    effort_ = 0;
+    left_ = lane_.rows();
+    shard_ = lane_.shards().size() - 1;
+    for (size_t j = 0; j < links_.size(); ++j) {
+      const double row = row_copy_ * kLinkSlowness[j];
+      links_[j] = {row, slack + std::max(gemm_ - lane_.rows() * row, 0.0), slack};
     }
-    while (row < body_end) {
-      const int32_t fewest = ceil_div(body_end - row, budget--);
-      row = add(row, std::min(std::max(wanted_rows(), fewest), body_end - row), 1);
+    if (tuning_.chunk_bytes != 0) {
+      cut_as_told();
+    } else {
+      if (tuning_.k_slices > 1) slice_evenly(block_begin(false));
+      while (left_ > 0) step();
     }
-    if (has_tail && row < shard.row_end()) add(row, shard.row_end() - row, tail_.slices);
+
+    double cost = kEffortWeight * effort_;
+    for (const Link& link : links_) {
+      // Where the GEMM is the slower, the link has time for more chunks.
+      const double spare = std::max(gemm_ - lane_.rows() * link.row, 0.0);
+      const double chunks = copies_ * chunk_;
+      cost += (link.late + std::max(chunks - spare, chunks / 4)) / links_.size();
+    }
+    return cost;
+  }
+
+  // In order of arrival. One that spans shards takes a copy for each.
+  void append_to(std::vector<Chunk>& chunks) const {
+    double clock = 0;
+    for (size_t i = count_; i-- > 0;) {
+      const Block& block = blocks_[i];
+      const size_t first = chunks.size();
+      for (const Lane::Shard& shard : lane_.shards()) {
+        const int32_t begin = std::max(block.begin, shard.begin);
+        const int32_t rows = std::min(block.end, shard.end) - begin;
+        if (rows <= 0) continue;
+        const Rect rect{shard.row + begin - shard.begin, rows, block.k_begin,
+                        block.k_end - block.k_begin};
+        if (chunks.size() > first && carriage_.shares_signals) {
+          chunks.back().shares_next_signal = chunks.back().rect.row_end() == rect.row;
+        }
+        clock += chunk_ + row_copy_ * static_cast<double>(rect.area()) / k_;
+        chunks.push_back({rect, shard.owner, clock});
+      }
+    }
   }
 
  private:
-  struct Sliced {
-    int32_t rows = 0;
-    int slices = 0;
+  // One of the speeds that the plan must suit.
+  struct Link {
+    double row;   // seconds for each row
+    double time;  // from the arrival of the last row that is not yet cut until the GEMM's end
+    double late;  // by how much that end follows the longer of the transfer and the GEMM
   };
 
-  // n slices turn a delay of `seconds` into seconds / n, and cost n chunks of narrow rows.
-  int slices_for(double seconds) const {
-    return static_cast<int>(
-        std::min<double>(std::sqrt(seconds / (2 * chunk_seconds_)), most_slices_));
+  const Lane::Shard& shard() const { return lane_.shards()[shard_]; }
+  int32_t done() const { return lane_.rows() - left_; }
+  double least_time() const { return std::min(links_.front().time, links_.back().time); }
+
+  // What the GEMM takes for so many of the lane's last rows.
+  double need(int32_t rows) const { return wave_ * ceil_div(rows, wave_rows_); }
+
+  // Copies that may still be made beyond one for each shard.
+  int spare_copies() const { return budget_ - copies_ - static_cast<int>(shard_ + 1); }
+
+  void step() {
+    if (spare_copies() <= 0) return take(shard().begin);
+    const double waves = std::min<double>(least_time() / wave_, FERRY_MAX_DIMENSION);
+    const int64_t fits = static_cast<int64_t>(waves) * wave_rows_ - done();
+    if (fits >= left_ - shard().begin) return take(whole_shards(fits));
+    if (fits >= kRowGranule) {
+      const int32_t begin = on_granule(left_ - static_cast<int32_t>(fits));
+      if (begin < left_) return take(begin);
+    }
+    slices_ ? slice(block_begin(carriage_.interleaves)) : take(block_begin(false));
   }
 
-  int32_t wanted_rows() const {
-    if (tuning_.chunk_bytes != 0) {
-      const int64_t rows = std::max<int64_t>(tuning_.chunk_bytes / (kElementBytes * k_), 1);
-      return rows < kRowGranule ? static_cast<int32_t>(rows)
-                                : whole_granules(static_cast<double>(rows));
-    }
-    double rows = FERRY_MAX_DIMENSION;
-    for (const double slowness : kLinkSlowness) {
-      const double row_copy = row_copy_ * slowness;
-      const double copy = lane_rows_ * row_copy;
-      // Where both flows are equally fast, this slack costs as much as the chunks that it takes.
-      const double target =
-          std::max(copy, gemm_) + std::sqrt(std::min(copy, gemm_) * chunk_seconds_);
-      rows =
-          std::min(rows, (target - (lane_rows_ - rows_done_) * row_gemm_) / row_copy - rows_done_);
-    }
-    // However late the GEMM runs, a chunk's fixed cost stays a small part of its time.
-    return nearest_granules(std::max(rows, 10 * chunk_seconds_ / row_copy_));
+  // The first row of as many shards as have at most `rows`.
+  int32_t whole_shards(int64_t rows) const {
+    size_t first = shard_;
+    while (first > 0 && left_ - lane_.shards()[first - 1].begin <= rows) --first;
+    return lane_.shards()[first].begin;
   }
 
-  void add_slices(const Rect& rows, int slices, int owner, std::vector<Chunk>& chunks) {
-    const int64_t blocks = ceil_div(k_, kSliceAlignment);
-    const auto edge = [&](int slice) {
-      return std::min(k_, static_cast<int32_t>(blocks * slice / slices * kSliceAlignment));
-    };
-    for (int slice = 0; slice < slices; ++slice) {
-      const Rect rect{rows.row, rows.rows, edge(slice), edge(slice + 1) - edge(slice)};
-      clock_ += chunk_seconds_ + row_copy_ * rect.rows * rect.columns / k_;
-      chunks.push_back({rect, owner, clock_});
+  // The next row of the current shard at which a row of tiles starts, and which leaves no sliver.
+  int32_t on_granule(int32_t row) const {
+    const int32_t offset = shard().row - shard().begin;
+    const int32_t edge = round_up(row + offset, kRowGranule) - offset;
+    return edge - shard().begin < kRowGranule / 2 ? shard().begin : edge;
+  }
+
+  // Of the rows that complete a wave. They end with a shard if the next may then come whole.
+  int32_t block_begin(bool spans) const {
+    const int32_t rest = wave_rows_ - done() % wave_rows_;
+    const int32_t wanted = left_ - (rest < kRowGranule ? rest + wave_rows_ : rest);
+    if (wanted > shard().begin) {
+      const int32_t edge = on_granule(wanted);
+      return edge < left_ ? edge : wanted;
     }
-    rows_done_ += rows.rows;
+    size_t first = shard_;
+    for (; spans && first > 0; --first) {
+      const int32_t begin = lane_.shards()[first].begin;
+      const double time = least_time() + (left_ - begin) * links_.front().row;
+      if (time >= need(lane_.rows() - begin + 1) || lane_.shards()[first - 1].begin < wanted) break;
+    }
+    return lane_.shards()[first].begin;
+  }
+
+  // How many shards have rows from `begin` up to those that are cut.
+  int shards_from(int32_t begin) const {
+    size_t first = shard_;
+    while (lane_.shards()[first].begin > begin) --first;
+    return static_cast<int>(shard_ - first + 1);
+  }
+
+  // Each slice starts where the tiles must have got to by the time that it lands.
+  void slice(int32_t begin) {
+    const double work = need(lane_.rows() - begin);
+    const int copies = shards_from(begin);
+    int32_t k_end = k_;
+    while (k_end >= 2 * kNarrowestSlice && spare_copies() > copies) {
+      const double share = std::min((work - least_time()) / tile_, 1.0);
+      if (share * tile_ < copies * chunk_) break;
+      const int32_t wanted = static_cast<int32_t>(share * k_) + kSliceAlignment - 1;
+      const int32_t k_begin = std::clamp(wanted, kNarrowestSlice, k_end - kNarrowestSlice) /
+                              kSliceAlignment * kSliceAlignment;
+      add({begin, left_, k_begin, k_end});
+      k_end = k_begin;
+    }
+    take(begin, k_end);
+  }
+
+  void slice_evenly(int32_t begin) {
+    const int64_t steps = ceil_div(k_, kSliceAlignment);
+    const auto slices = std::min<int64_t>({tuning_.k_slices, steps, spare_copies()});
+    int32_t k_end = k_;
+    for (int64_t slice = slices - 1; slice > 0; --slice) {
+      const auto k_begin = static_cast<int32_t>(steps * slice / slices * kSliceAlignment);
+      add({begin, left_, k_begin, std::exchange(k_end, k_begin)});
+    }
+    take(begin, k_end);
+  }
+
+  // Chunks are counted from a shard's first row, and grow if there would be too many.
+  void cut_as_told() {
+    int64_t wanted = std::clamp<int64_t>(tuning_.chunk_bytes / (kElementBytes * k_), 1, left_);
+    if (wanted > kRowGranule && wanted < left_) wanted -= wanted % kRowGranule;
+    while (left_ > 0) {
+      const int32_t first = shard().begin;
+      const int32_t most = spare_copies() / static_cast<int>(shard_ + 1) + 1;
+      const auto rows = std::max(static_cast<int32_t>(wanted), ceil_div(left_ - first, most));
+      const int32_t begin = first + (left_ - first - 1) / rows * rows;
+      done() == 0 ? slice_evenly(begin) : take(begin);
+    }
+  }
+
+  void take(int32_t begin) { take(begin, k_); }
+
+  // Cuts off all that is left of the rows from `begin` on.
+  void take(int32_t begin, int32_t k_end) {
+    add({begin, left_, 0, k_end});
+    const int32_t rows = left_ - begin;
+    effort_ += rows * row_gemm_ * (reread_factor(kReuseRows, std::max(rows, wave_rows_ / 2)) - 1);
+    left_ = begin;
+    while (shard_ > 0 && shard().begin >= left_) --shard_;
+  }
+
+  void add(const Block& block) {
+    const int copies = shards_from(block.begin);
+    const double work = need(lane_.rows() - block.begin) - tile_ * block.k_begin / k_;
+    const double rows = 1.0 * (block.end - block.begin) * (block.k_end - block.k_begin) / k_;
+    for (Link& link : links_) {
+      link.late += std::max(work - link.time, 0.0);
+      link.time = std::max(link.time, work) + rows * link.row + copies * chunk_;
+    }
+    copies_ += copies;
+    blocks_[count_++] = block;
   }
 
   const Tuning& tuning_;
-  double chunk_seconds_;
+  const Lane& lane_;
+  const Carriage& carriage_;
   int32_t k_;
-  int most_slices_;
-  int budget_;  // chunks for one shard
-  int32_t lane_rows_;
-  double row_copy_, row_gemm_;  // seconds for each row
-  double gemm_;                 // seconds for all rows
-  Sliced head_, tail_;
-  int32_t rows_done_ = 0;
-  double clock_ = 0;
+  bool slices_;
+  int budget_;                                 // copies
+  double chunk_, row_copy_, row_gemm_, gemm_;  // seconds
+  double weight_;
+  int32_t wave_rows_;  // of the lane, that one wave of tiles covers
+  double wave_, tile_;
+
+  std::array<Link, kLinkSlowness.size()> links_{};
+  std::array<Block, kMaxChunks> blocks_;  // last first
+  size_t count_ = 0;
+  int copies_ = 0;
+  double effort_ = 0;  // that short strips add
+  int32_t left_ = 0;   // rows not yet cut
+  size_t shard_ = 0;   // which has the last of those
 };
 
 }  // namespace
 
-std::vector<Chunk> cut_chunks(const GemmProblem& problem, const Rates& rates,
-                              std::span<const Rect> shards, int receiver, int lanes) {
-  const int ranks = problem.ranks;
-  std::vector<Chunk> chunks;
-  for (int lane = 0; lane < lanes; ++lane) {
-    int32_t lane_rows = 0;
-    for (int d = 1 + lane; d < ranks; d += lanes) lane_rows += shards[(receiver + d) % ranks].rows;
-    if (lane_rows == 0) continue;
-    LaneCutter cutter(problem, rates, shards.back().row_end(), receiver, lane_rows);
-    for (int d = 1 + lane; d < ranks; d += lanes) {
-      const int owner = (receiver + d) % ranks;
-      cutter.cut(shards[owner], owner, chunks);
-    }
+RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<const Rect> shards,
+                     const Carriage& carriage)
+    : problem_(problem), rates_(rates), shards_(shards), carriage_(carriage) {
+  // The rank with the most columns decides for all.
+  const std::vector<int32_t>& widths = problem.n.counts;
+  const auto receiver = static_cast<int>(std::ranges::max_element(widths) - widths.begin());
+  for (int index = 0; index < carriage.lanes; ++index) {
+    const Lane lane(shards, receiver, index, carriage.lanes);
+    if (lane.rows() == 0) continue;
+    slack_ = LaneCutter(problem, rates, lane, receiver, carriage).search();
+    break;
   }
-  std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
+}
+
+std::vector<Chunk> RowCutter::cut(int receiver) const {
+  std::vector<Chunk> chunks;
+  chunks.reserve(kMaxChunks / 4);
+  for (int index = 0; index < carriage_.lanes; ++index) {
+    const Lane lane(shards_, receiver, index, carriage_.lanes);
+    if (lane.rows() == 0) continue;
+    LaneCutter cutter(problem_, rates_, lane, receiver, carriage_);
+    cutter.cut(slack_);
+    cutter.append_to(chunks);
+  }
+  if (carriage_.lanes > 1) std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
   return chunks;
 }
 

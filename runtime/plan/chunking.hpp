@@ -20,9 +20,28 @@ struct Chunk {
   bool shares_next_signal = false;
 };
 
-// In order of arrival, and at most kMaxChunks. The shard of rank + d, for d from 1, comes on lane
-// (d - 1) % lanes; lanes run side by side.
-std::vector<Chunk> cut_chunks(const GemmProblem& problem, const Rates& rates,
-                              std::span<const Rect> shards, int receiver, int lanes);
+// How the shards travel.
+struct Carriage {
+  int lanes;            // they run side by side; that of rank + d, for d from 1, is (d - 1) % lanes
+  bool interleaves;     // a lane may go back and forth between shards
+  bool shares_signals;  // one signal can prove chunks of several shards
+};
+
+class RowCutter {
+ public:
+  // The arguments must outlive it.
+  RowCutter(const GemmProblem& problem, const Rates& rates, std::span<const Rect> shards,
+            const Carriage& carriage);
+
+  // In order of arrival, and at most kMaxChunks.
+  std::vector<Chunk> cut(int receiver) const;
+
+ private:
+  const GemmProblem& problem_;
+  const Rates& rates_;
+  std::span<const Rect> shards_;
+  Carriage carriage_;
+  double slack_ = 0;  // seconds that the GEMM may run on after the last byte
+};
 
 }  // namespace ferry

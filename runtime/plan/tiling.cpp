@@ -1,18 +1,28 @@
 #include "runtime/plan/tiling.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <array>
+#include <cmath>
 
 #include "runtime/plan/problem.hpp"
+#include "runtime/plan/waves.hpp"
 
 namespace ferry {
 namespace {
 
 struct TimedStrip {
   Strip rows;
-  double arrival = 0;  // of its last chunk
-  double start = 0;    // the earliest at which a tile could start and then never wait
+  double arrival;  // of its last chunk
+  double start;    // the earliest at which a tile could start and then never wait
+  bool sliced;     // that is before `arrival`
 };
+
+TimedStrip joined(const TimedStrip& above, const TimedStrip& below) {
+  return {{above.rows.begin, below.rows.end},
+          greater(above.arrival, below.arrival),
+          greater(above.start, below.start),
+          above.sliced || below.sliced};
+}
 
 class Tiler {
  public:
@@ -21,118 +31,214 @@ class Tiler {
       : schedule_(schedule),
         arrivals_(arrivals),
         kernel_(kernel),
-        workers_(workers),
-        tile_seconds_(tile_seconds(kernel, schedule.k)) {}
+        waves_(kernel, workers, schedule.n, schedule.k) {}
 
-  TimedStrip timed(const Strip& rows) const {
-    TimedStrip strip{rows};
+  std::span<const TimedStrip> strips() const { return {strips_.data(), count_}; }
+
+  // Takes the schedule's own strips.
+  void adopt() {
+    for (const Strip& rows : std::span(schedule_.strips, schedule_.strip_count)) add(rows);
+    const std::span all(strips_.data(), count_);
     for (size_t c = 0; c < arrivals_.size(); ++c) {
-      const Arrival& chunk = schedule_.chunks[c];
-      if (!feeds(chunk, {rows.begin, rows.end - rows.begin})) continue;
-      strip.arrival = greater(strip.arrival, arrivals_[c]);
-      strip.start =
-          greater(strip.start, arrivals_[c] - tile_seconds_ * chunk.k_begin / schedule_.k);
+      for (TimedStrip& strip : all) {
+        const Tile rows{strip.rows.begin, strip.rows.end - strip.rows.begin};
+        if (feeds(schedule_.chunks[c], rows)) feed(strip, c);
+      }
     }
-    return strip;
   }
 
-  // Cuts rows [begin, end) where the latest chunk under a row of tiles changes.
-  void cut(int32_t begin, int32_t end, std::vector<TimedStrip>& strips) const {
-    for (int32_t row = begin; row < end; row = strips.back().rows.end) {
-      int32_t edge = end;  // the next row at which a chunk starts or stops
-      for (const Arrival& chunk : std::span(schedule_.chunks, schedule_.chunk_count)) {
-        if (chunk.row_begin > row) edge = lesser(edge, chunk.row_begin);
-        if (chunk.row_end > row) edge = lesser(edge, chunk.row_end);
+  // Cuts the rows wherever the latest chunk under a row of tiles changes, in order of arrival.
+  void cut() {
+    const Schedule& s = schedule_;
+    std::array<int32_t, 2 * kMaxChunks + 1> edges;
+    size_t count = 0;
+    for (const Arrival& chunk : std::span(s.chunks, s.chunk_count)) {
+      for (const int32_t edge : {chunk.row_begin, chunk.row_end}) {
+        const auto latest = std::span(edges.data(), count).last(lesser<size_t>(count, 2));
+        if (std::ranges::count(latest, edge) == 0) edges[count++] = edge;
       }
-      const int32_t tile_rows = greater((edge - row) / kernel_.tile_m, 1);
-      const TimedStrip next = timed({row, lesser(row + tile_rows * kernel_.tile_m, end)});
-      if (row > begin && strips.back().arrival == next.arrival) {
-        strips.back() = joined(strips.back(), next);
+    }
+    edges[count++] = s.m;
+    std::sort(edges.data(), edges.data() + count);
+
+    const int32_t* edge = edges.data();
+    for (int32_t row = 0; row < s.m; row = strips_[count_ - 1].rows.end) {
+      while (*edge <= row) ++edge;
+      const int32_t end = next_bound(row);
+      const int32_t tile_rows = greater((lesser(*edge, end) - row) / kernel_.tile_m, 1);
+      add({row, lesser(row + tile_rows * kernel_.tile_m, end)});
+    }
+    const std::span all(strips_.data(), count_);
+    for (size_t c = 0; c < arrivals_.size(); ++c) {
+      const Arrival& chunk = s.chunks[c];
+      auto strip = std::ranges::upper_bound(all, chunk.row_begin, {},
+                                            [](const TimedStrip& each) { return each.rows.end; });
+      for (; strip != all.end() && strip->rows.begin < chunk.row_end; ++strip) feed(*strip, c);
+    }
+    count_ = 0;
+    for (const TimedStrip& strip : all) {
+      TimedStrip* above = count_ > 0 ? &strips_[count_ - 1] : nullptr;
+      if (above != nullptr && above->arrival == strip.arrival && adjoin(above->rows, strip.rows)) {
+        *above = joined(*above, strip);
       } else {
-        strips.push_back(next);
+        strips_[count_++] = strip;
       }
     }
+    std::ranges::sort(all.first(count_), {}, [&](const TimedStrip& strip) {
+      return std::pair(strip.arrival, (strip.rows.begin - s.input_begin + int64_t{s.m}) % s.m);
+    });
   }
 
-  // Taller strips reuse B better, but start later. Joins neighbours wherever that costs less.
-  double join_strips(std::vector<TimedStrip>& strips) const {
-    double least = cost(strips);
-    std::vector<TimedStrip> trial;
-    for (size_t below = strips.size(); below-- > 1;) {
-      if (!may_join(strips[below - 1].rows, strips[below].rows)) continue;
-      trial = strips;
-      trial[below - 1] = joined(strips[below - 1], strips[below]);
-      trial.erase(trial.begin() + static_cast<ptrdiff_t>(below));
-      if (const double trial_cost = cost(trial); trial_cost < least) {
-        least = trial_cost;
-        strips.swap(trial);
+  // Taller strips reuse B better, but start later. From the last one on, joins each to the one
+  // before where that saves more than it delays the end.
+  void join() {
+    if (count_ < 2) return;
+    std::array<double, kLinkSlowness.size()> ends{};
+    const auto delay = [&](double start, int64_t tiles, bool accept) {
+      const double rest = waves_.seconds(tiles);
+      double sum = 0;
+      for (size_t j = 0; j < ends.size(); ++j) {
+        const double end = greater(ends[j], start * kLinkSlowness[j] + rest);
+        sum += end - ends[j];
+        if (accept) ends[j] = end;
+      }
+      return sum / ends.size();
+    };
+    int64_t tiles = 0;
+    for (size_t i = count_; i-- > 0;) {
+      delay(strips_[i].start, tiles += tiles_in(schedule_, strips_[i].rows), true);
+    }
+
+    size_t below = count_ - 1;
+    tiles = tiles_in(schedule_, strips_[below].rows);
+    for (size_t i = below; i-- > 0;) {
+      const TimedStrip above = strips_[i], both = joined(above, strips_[below]);
+      tiles += tiles_in(schedule_, above.rows);
+      // The rank's own rows stay first and alone, unless they are too few to be done well alone.
+      const bool stays = above.arrival == 0 && height_of(above) > kernel_.reuse_rows;
+      if (!stays && adjoin(above.rows, strips_[below].rows) &&
+          delay(both.start, tiles, false) <
+              kEffortWeight * (effort(above) + effort(strips_[below]) - effort(both))) {
+        delay(both.start, tiles, true);
+        strips_[below] = both;
+      } else {
+        strips_[--below] = above;
       }
     }
-    return least;
+    std::copy(strips_.data() + below, strips_.data() + count_, strips_.data());
+    count_ -= below;
   }
+
+  struct Ends {
+    double unhindered = 0;  // with nothing to wait for
+    double expected = 0;
+    std::array<double, kLinkSlowness.size()> on_other_links{};
+
+    double cost() const {
+      return kEffortWeight * unhindered + (on_other_links.front() + on_other_links.back()) / 2;
+    }
+  };
 
   // The worker that takes a strip's first tile has the most waves still to do after its wait.
-  double finish(std::span<const TimedStrip> strips, double slowness) const {
-    double latest = 0, work = 0;  // of the strips from here on, in tiles
+  Ends ends(int parts) const {
+    const int64_t all = tile_total();
+    Ends ends;
+    double work = 0;  // of the strips from here on, in tiles
     int64_t tiles = 0;
-    for (size_t i = strips.size(); i-- > 0;) {
-      const int64_t count = tiles_in(schedule_, strips[i].rows);
+    for (size_t i = count_; i-- > 0;) {
+      const TimedStrip& strip = strips_[i];
+      const int64_t count = tiles_in(schedule_, strip.rows);
       tiles += count;
-      work += static_cast<double>(count) *
-              reread_factor(kernel_, strips[i].rows.end - strips[i].rows.begin);
+      work += static_cast<double>(count) * waves_.slowdown(height_of(strip));
       if (tiles == 0) continue;
-      const auto waves = static_cast<double>(ceil_div<int64_t>(tiles, workers_));
-      latest = greater(latest, strips[i].start * slowness +
-                                   tile_seconds_ * waves * work / static_cast<double>(tiles));
+      const double rest = waves_.bounded_by_memory(
+          waves_.seconds(tiles, all, parts, strip.sliced) * work / static_cast<double>(tiles),
+          tiles, static_cast<int64_t>(count_ - i));
+      ends.unhindered = rest;
+      ends.expected = greater(ends.expected, strip.start + rest);
+      for (size_t j = 0; j < kLinkSlowness.size(); ++j) {
+        ends.on_other_links[j] =
+            greater(ends.on_other_links[j], strip.start * kLinkSlowness[j] + rest);
+      }
     }
-    return latest;
+    return ends;
   }
+
+  int best_parts() const { return waves_.best_parts(tile_total()); }
 
  private:
-  static TimedStrip joined(const TimedStrip& above, const TimedStrip& below) {
-    return {{above.rows.begin, below.rows.end},
-            greater(above.arrival, below.arrival),
-            greater(above.start, below.start)};
+  static int32_t height_of(const TimedStrip& strip) { return strip.rows.end - strip.rows.begin; }
+
+  void add(const Strip& rows) { strips_[count_++] = {rows, 0, 0, false}; }
+
+  void feed(TimedStrip& strip, size_t c) const {
+    const int32_t k_begin = schedule_.chunks[c].k_begin;
+    strip.arrival = greater(strip.arrival, arrivals_[c]);
+    strip.start = greater(strip.start, arrivals_[c] - waves_.tile() * k_begin / schedule_.k);
+    strip.sliced = strip.sliced || k_begin > 0;
   }
 
-  // The rank's own rows stay first and alone, unless they are too few to be done well alone.
-  bool may_join(const Strip& above, const Strip& below) const {
-    const int32_t height = above.end - above.begin;
-    const bool own = timed(above).arrival == 0;
-    return above.end == below.begin && height % kernel_.tile_m == 0 &&
-           (!own || height <= kernel_.reuse_rows);
+  // The first row after `row` that no tile may cross.
+  int32_t next_bound(int32_t row) const {
+    const Schedule& s = schedule_;
+    if (s.mixes_rows || row >= s.input_end) return s.m;
+    return row < s.input_begin ? s.input_begin : s.input_end;
   }
 
-  double cost(std::span<const TimedStrip> strips) const {
-    double sum = kWorkWeight * finish(strips, 0);
-    for (const double slowness : kLinkSlowness)
-      sum += finish(strips, slowness) / kLinkSlowness.size();
-    return sum;
+  bool adjoin(const Strip& above, const Strip& below) const {
+    return above.end == below.begin && (above.end - above.begin) % kernel_.tile_m == 0;
+  }
+
+  double effort(const TimedStrip& strip) const {
+    return waves_.effort(tiles_in(schedule_, strip.rows), height_of(strip));
+  }
+
+  int64_t tile_total() const {
+    int64_t tiles = 0;
+    for (const TimedStrip& strip : strips()) tiles += tiles_in(schedule_, strip.rows);
+    return tiles;
   }
 
   const Schedule& schedule_;
   std::span<const double> arrivals_;
   const GemmKernel& kernel_;
-  int workers_;
-  double tile_seconds_;
+  Waves waves_;
+  std::array<TimedStrip, 4 * kMaxChunks + 8> strips_;  // two for each edge or bound
+  size_t count_ = 0;
 };
 
 }  // namespace
 
 double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
-                  int workers) {
+                  int workers, bool may_split) {
   schedule.tile_m = kernel.tile_m;
   schedule.tile_n = kernel.tile_n;
-  const Tiler tiler(schedule, arrivals, kernel, workers);
-  std::vector<TimedStrip> strips;
-  tiler.cut(schedule.input_begin, schedule.input_end, strips);
-  tiler.cut(schedule.input_end, schedule.m, strips);
-  tiler.cut(0, schedule.input_begin, strips);
-  std::ranges::stable_sort(strips, {}, &TimedStrip::arrival);
-  const double cost = tiler.join_strips(strips);
-  schedule.strip_count = static_cast<int32_t>(strips.size());
-  std::ranges::transform(strips, schedule.strips, &TimedStrip::rows);
-  return cost;
+  Tiler tiler(schedule, arrivals, kernel, workers);
+  tiler.cut();
+  tiler.join();
+  schedule.strip_count = static_cast<int32_t>(tiler.strips().size());
+  std::ranges::transform(tiler.strips(), schedule.strips, &TimedStrip::rows);
+
+  const double whole = tiler.ends(1).cost();
+  const int parts = may_split ? tiler.best_parts() : 1;
+  const double split = parts > 1 ? tiler.ends(parts).cost() : whole;
+  schedule.k_parts = split < whole ? parts : 1;
+  return lesser(split, whole);
+}
+
+double least_cost(const Schedule& schedule, std::span<const double> arrivals,
+                  const GemmKernel& kernel, int workers) {
+  const Waves waves(kernel, workers, schedule.n, schedule.k);
+  const int64_t tiles =
+      int64_t{ceil_div(schedule.m, kernel.tile_m)} * ceil_div(schedule.n, kernel.tile_n);
+  const double work =
+      lesser(waves.seconds(tiles), waves.seconds(tiles, tiles, waves.best_parts(tiles), false));
+  const double last = arrivals.empty() || tiles == 0 ? 0 : std::ranges::max(arrivals);
+  return Tiler::Ends{
+      work,
+      0,
+      {greater(work, last * kLinkSlowness.front()), greater(work, last * kLinkSlowness.back())}}
+      .cost();
 }
 
 void lay_shard_strips(Schedule& schedule, int first, int ranks) {
@@ -157,11 +263,9 @@ void start_together(Schedule& schedule, const GemmKernel& kernel) {
 
 double gemm_finish(const Schedule& schedule, std::span<const double> arrivals,
                    const GemmKernel& kernel, int workers) {
-  const Tiler tiler(schedule, arrivals, kernel, workers);
-  std::vector<TimedStrip> strips(schedule.strip_count);
-  std::ranges::transform(std::span(schedule.strips, strips.size()), strips.begin(),
-                         [&](const Strip& rows) { return tiler.timed(rows); });
-  return tiler.finish(strips, 1);
+  Tiler tiler(schedule, arrivals, kernel, workers);
+  tiler.adopt();
+  return tiler.ends(greater(schedule.k_parts, 1)).expected;
 }
 
 }  // namespace ferry

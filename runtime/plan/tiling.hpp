@@ -3,29 +3,23 @@
 
 #include <span>
 
-#include "kernels/common/gemm.hpp"
+#include "runtime/plan/waves.hpp"
 
 namespace ferry {
 
 // Where the link decides the end, this share of the work still prefers the layout that does less.
 inline constexpr double kWorkWeight = 0.05;
 
-inline double tile_seconds(const GemmKernel& kernel, int32_t k) {
-  return 2.0 * kernel.tile_m * kernel.tile_n * k / kernel.flops;
-}
-
-// How much longer tiles take if only this many rows of them share their loads of B.
-inline double reread_factor(const GemmKernel& kernel, int64_t rows) {
-  const double ratio = lesser(kernel.reuse_rows / static_cast<double>(rows), 1.0);
-  return 1 + ratio * ratio / 2;
-}
-
 // In each function `arrivals[c]` is when chunk c lands, in seconds from the start of the GEMM.
 
-// Fills the tile and the strips of a schedule that has all else. Returns a cost in seconds, by
-// which kernels can be compared.
+// Fills the tile, the strips and the parts of a schedule that has all else. Returns a cost in
+// seconds, by which kernels can be compared.
 double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
-                  int workers);
+                  int workers, bool may_split);
+
+// What lay_strips() would return at least. It is far quicker.
+double least_cost(const Schedule& schedule, std::span<const double> arrivals,
+                  const GemmKernel& kernel, int workers);
 
 // Makes each rank's rows, as schedule.edges has them, a strip; those of rank `first` come first.
 void lay_shard_strips(Schedule& schedule, int first, int ranks);

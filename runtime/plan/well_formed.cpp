@@ -42,7 +42,7 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
               schedule.strip_count >= 0 && schedule.strip_count <= kMaxStrips,
           "the tiles of rank {} have no size or no order", rank);
   const std::array input{schedule.input_begin, schedule.input_end};
-  std::span<const int32_t> bounds = input;
+  std::span<const int32_t> bounds(input.data(), schedule.mixes_rows ? 0 : input.size());
   if (const Reach reach = part.product.reach; reach != Reach::kNothing) {
     require(std::ssize(part.product.remote) == ranks, "the GEMM of rank {} lacks its peers", rank);
     const std::span edges(schedule.edges, ranks + 1);
@@ -60,6 +60,8 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
   for (const Strip& strip : strips) {
     require(strip.begin == row && strip.end > row, "row {} of rank {} is not in exactly one tile",
             std::min(row, strip.begin), rank);
+    require(!schedule.mixes_rows || strip.begin % schedule.tile_m == 0,
+            "rank {} mixes rows in tiles that are out of line at row {}", rank, strip.begin);
     for (const int32_t bound : bounds) {
       require(bound <= strip.begin || bound >= strip.end ||
                   (bound - strip.begin) % schedule.tile_m == 0,

@@ -10,7 +10,7 @@ struct Needs {
   bool has_kernels, insists;
 };
 
-struct Outcome {
+struct Loaded {
   bool competes = false;
   std::array<char, 255> lack{};  // why the rank has no library; empty if it has
 
@@ -25,7 +25,7 @@ Gemms::Gemms(Hub& hub, Device& device, int rank, std::optional<uint64_t> wish) {
   choice_.has_kernels = std::ranges::all_of(needs, &Needs::has_kernels);
   const bool wanted = !choice_.has_kernels || std::ranges::any_of(needs, &Needs::insists);
 
-  Outcome mine;
+  Loaded mine;
   if (wish == 0U) {
     mine.set_lack(fmt::format("rank {} has the setting vendor_gemm=0", rank));
   } else {
@@ -38,10 +38,10 @@ Gemms::Gemms(Hub& hub, Device& device, int rank, std::optional<uint64_t> wish) {
   }
   mine.competes = vendor_ && vendor_->competes();
 
-  const std::vector<Outcome> all = hub.all_gather(HubStep::kCreateWorld, mine);
-  choice_.vendor_competes = std::ranges::all_of(all, &Outcome::competes);
+  const std::vector<Loaded> all = hub.all_gather(HubStep::kCreateWorld, mine);
+  choice_.vendor_competes = std::ranges::all_of(all, &Loaded::competes);
   const auto lacking =
-      std::ranges::find_if(all, [](const Outcome& outcome) { return outcome.lack[0] != '\0'; });
+      std::ranges::find_if(all, [](const Loaded& outcome) { return outcome.lack[0] != '\0'; });
   if (lacking == all.end()) return;
   choice_.no_vendor = lacking->lack.data();
   vendor_.reset();

@@ -57,6 +57,7 @@ Heap::Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_opt
 void Heap::initialise_control(const Roster& roster, Device& device, uint32_t first_round) const {
   Control initial{};
   initial.round = first_round;
+  std::ranges::fill(initial.raised, kRaised);
   for (int peer = 0; peer < roster.ranks(); ++peer) {
     std::ranges::fill(initial.hello[peer], uint64_t{first_round} << 32);
     // A passive peer's answer is this rank's own hello, sent straight back.

@@ -90,8 +90,11 @@ struct Control {
   // From each peer: round << 32 | digest. Slots alternate, as a peer can be one round ahead.
   uint64_t hello[kMaxRanks][2];
   uint32_t traced;                  // events recorded in this round
-  uint32_t started;                 // workgroups of this round's GEMM that have taken a role
   uint32_t stored[kMaxDepartures];  // tiles of each departure that are in memory
+  // The running GEMM's workgroups that have taken a role, and its workers that await no more
+  // chunks. The last to be counted sets each back to 0.
+  uint32_t started, finished;
+  uint32_t raised[kMaxChunks];  // constant: kRaised
 };
 
 enum class FaultKind : uint32_t {

@@ -66,6 +66,8 @@ struct Problem {
   int workers = 1000;
   bool bias = false;
   Placement input, gathered, b, c;
+  int parts = 1;
+  bool mixed = false;  // one strip, if the kernel can mix rows
 };
 
 // It starts as NaN, and its allocation ends with its last element.
@@ -190,14 +192,14 @@ class Rig {
     for (int i = 0; i < schedule().chunk_count; ++i) deliver(i);
   }
 
-  void launch() { must(launch_gemm(args_, compute_.get())); }
+  void launch() { must(launch_gemm(args_, partials(), compute_.get())); }
   void finish() { must(cudaStreamSynchronize(compute_.get())); }
 
   std::vector<TraceEvent> run_traced() {
     const Owned<TraceLog> log = pinned<TraceLog>(1);
     GemmArgs traced = args_;
     traced.log = log.get();
-    must(launch_gemm(traced, compute_.get()));
+    must(launch_gemm(traced, partials(), compute_.get()));
     finish();
     uint32_t count = 0;
     must(cudaMemcpy(&count, &control_->traced, sizeof count, cudaMemcpyDeviceToHost));
@@ -227,6 +229,8 @@ class Rig {
 
  private:
   static constexpr int kSlice = 3 * kSliceAlignment;
+
+  std::span<Partials> partials() const { return {partials_.get(), partial_count_}; }
 
   const uint16_t* a() const { return host_.get(); }
   const uint16_t* b() const { return a() + problem_.m * problem_.k; }
@@ -262,6 +266,12 @@ class Rig {
         s.chunks[s.chunk_count++] = {strip.begin, strip.end, k};
       }
     }
+    s.k_parts = p.parts;
+    s.mixes_rows = p.mixed && kernel.mixes_rows;
+    if (s.mixes_rows) {
+      s.strips[0] = {0, p.m};
+      s.strip_count = 1;
+    }
     return s;
   }
 
@@ -291,6 +301,8 @@ class Rig {
   Owned<uint16_t> host_;  // A, B and the bias, dense
   Matrix input_, gathered_, b_, bias_, c_;
   Owned<Control> control_ = on_device<Control>(1, 0);
+  size_t partial_count_ = problem_.parts > 1 ? 64 : 1;
+  Owned<Partials> partials_ = on_device<Partials>(partial_count_, 0);
   Owned<Board> board_ = pinned<Board>(1);
   Owned<uint32_t> raised_ = pinned<uint32_t>(1), seen_ = pinned<uint32_t>(1);
   Owned<MoveTable> table_ = on_device<MoveTable>(1, 0);

@@ -66,6 +66,34 @@ TEST_P(CudaGemm, WaitsForLateChunks) {
   check_late_chunks({.m = 700, .n = 520, .k = 440, .gathered = {.padding = 1}});
 }
 
+TEST_P(CudaGemm, SplitsTheRaggedWaveAlongK) {
+  check({.m = 7, .n = 264, .k = 1000, .ranks = 1, .rank = 0, .bias = true, .parts = 7});
+  check({.m = 300, .n = 700, .k = 130, .workers = 8, .parts = 16});
+  for (const int workers : {4, 5, 7})
+    check({.m = 300, .n = 520, .k = 1500, .workers = workers, .parts = 2});
+  check_late_chunks({.m = 300, .n = 250, .k = 440, .ranks = 2, .workers = 60, .parts = 3});
+
+  // Each launch leaves the counts ready for the next.
+  Rig gemm = rig({.m = 130, .n = 100, .k = 512, .ranks = 1, .rank = 0, .parts = 3});
+  gemm.launch();
+  gemm.finish();
+  must(cudaMemset(gemm.c().at(0, 0), 0xFF, 2 * gemm.c().size));
+  must(cudaDeviceSynchronize());
+  gemm.launch();
+  gemm.finish();
+  EXPECT_EQ(gemm.wrong_elements(), 0);
+}
+
+TEST_P(CudaGemm, MixesInputAndGatheredRows) {
+  for (const int offset : {0, 1}) {
+    for (const int rank : {0, 1, 2}) {
+      check({.m = 8, .n = 40, .k = 136, .rank = rank, .b = {offset}, .mixed = true});
+      check({.m = 425, .n = 40, .k = 136, .rank = rank, .b = {offset}, .mixed = true});
+    }
+  }
+  check_late_chunks({.m = 200, .n = 100, .k = 440, .parts = 2, .mixed = true});
+}
+
 TEST_P(CudaGemm, EndsWhenAChunkNeverComes) {
   for (const int offset : {0, 1}) {
     Rig gemm = rig({.m = 300, .n = 300, .k = 200, .ranks = 2, .workers = 2, .b = {offset}});

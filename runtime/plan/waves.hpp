@@ -1,0 +1,113 @@
+// How long a kernel's tiles take, wave by wave, when they wait for nothing.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/common/gemm.hpp"
+
+namespace ferry {
+
+// What a second of the GEMM's own work counts beside a second by which the call ends later. Work
+// that a slow link hides still takes power, and shows on a faster one.
+inline constexpr double kEffortWeight = 0.4;
+
+inline double tile_seconds(const GemmKernel& kernel, int32_t k) {
+  return 2.0 * kernel.tile_m * kernel.tile_n * k / kernel.flops;
+}
+
+// How much longer tiles take if only this many rows of them share their loads of B.
+inline double reread_factor(int32_t reuse_rows, double rows) {
+  const double ratio = lesser(reuse_rows / rows, 1.0);
+  return 1 + ratio * ratio / 2;
+}
+
+class Waves {
+ public:
+  Waves(const GemmKernel& kernel, int workers, int32_t n, int32_t k)
+      : kernel_(kernel),
+        workers_(workers),
+        steps_(k / kSliceAlignment),
+        tile_(tile_seconds(kernel, k)),
+        b_bytes_(2.0 * n * k),
+        pass_(kernel.bytes_per_second > 0 ? b_bytes_ / (kernel.bytes_per_second * workers) : 0),
+        wave_rows_(static_cast<double>(workers) * kernel.tile_m * kernel.tile_n / greater(n, 1)) {}
+
+  double tile() const { return tile_; }
+
+  // Of whole tiles.
+  double seconds(int64_t tiles) const {
+    const int64_t full = tiles / workers_;
+    return tile_ * (static_cast<double>(full) + share_of_wave(tiles - full * workers_));
+  }
+
+  // Of the last `tiles` among `all`, whose ragged last wave is split into `parts`. That saves
+  // nothing in a tile that waits for one slice after another.
+  double seconds(int64_t tiles, int64_t all, int parts, bool sliced) const {
+    if (parts == 1) return seconds(tiles);
+    const int64_t ragged = all % workers_;
+    const double summing = kernel_.part_seconds * (kFixedParts + (parts > 2 ? parts : 0));
+    if (tiles <= ragged && sliced) return seconds(tiles) + summing;
+    const int64_t whole = ceil_div<int64_t>(greater<int64_t>(tiles - ragged, 0), workers_);
+    double last = share_of_wave(ragged * parts) / parts;
+    if (2 * ragged > workers_) {  // each idle worker helps with several tiles
+      const int64_t turns = ceil_div(ragged, workers_ - ragged);
+      last = share_of_wave(ragged + ceil_div(ragged, turns)) * static_cast<double>(turns) /
+             static_cast<double>(turns + 1);
+    }
+    return tile_ * (static_cast<double>(whole) + last) + summing;
+  }
+
+  // Into how many parts the ragged last wave is best split, if at all.
+  int best_parts(int64_t all) const {
+    const auto ragged = static_cast<int>(all % workers_);
+    if (ragged == 0 || kernel_.part_seconds == 0 || steps_ < 2 * kFixedParts) return 1;
+    const double even = std::sqrt(kernel_.lone_share * tile_ / kernel_.part_seconds);
+    const int many = lesser(static_cast<int>(lesser(even, 16.0)), workers_ / ragged);
+    const auto time = [&](int parts) { return seconds(ragged, ragged, parts, false); };
+    return many > 2 && time(many) < time(2) ? many : 2;
+  }
+
+  // For tiles of a strip of this height. Strips within one wave share some of their loads of B, and
+  // where the memory's rate is known, that accounts for the shortest strips.
+  double slowdown(int32_t height) const {
+    const double shortest = pass_ > 0 ? 2.5 * kernel_.reuse_rows : 0;
+    return reread_factor(kernel_.reuse_rows,
+                         greater<double>(height, greater(shortest, 0.5 * wave_rows_)));
+  }
+
+  // `seconds` for these tiles in so many strips, or what reading B for them takes. The two do not
+  // overlap fully where they are about equal.
+  double bounded_by_memory(double seconds, int64_t tiles, int64_t strips) const {
+    const int64_t passes = stays_cached() ? 1 : lesser(strips, ceil_div<int64_t>(tiles, workers_));
+    const double memory = pass_ * static_cast<double>(passes);
+    const double longer = greater(seconds, memory), ratio = lesser(seconds, memory) / longer;
+    return longer * (1 + 0.08 * ratio * ratio * ratio * ratio);
+  }
+
+  // What one strip adds to a long run of them.
+  double effort(int64_t tiles, int32_t height) const {
+    const double multiplying = tile_ * static_cast<double>(tiles) / workers_;
+    const double reread = multiplying * reread_factor(kernel_.reuse_rows, height);
+    return stays_cached() ? reread : greater(reread, pass_);
+  }
+
+ private:
+  static constexpr double kFixedParts = 4.5;  // a split's fixed cost, as a number of parts
+
+  bool stays_cached() const { return b_bytes_ < 24e6; }
+
+  double share_of_wave(int64_t busy) const {
+    const double lone = kernel_.lone_share;
+    return busy == 0 ? 0 : lone + (1 - lone) * static_cast<double>(busy) / workers_;
+  }
+
+  const GemmKernel& kernel_;
+  int workers_;
+  int32_t steps_;
+  double tile_;
+  double b_bytes_;
+  double pass_;       // seconds to read B once
+  double wave_rows_;  // of C, that one wave covers
+};
+
+}  // namespace ferry
