@@ -6,9 +6,22 @@ ferry_add_library(ferry_bench_common
   LINK ferry ferry_tools_common benchmark::benchmark)
 
 add_executable(ferry-bench
-  cases.cpp collectives.cpp gemm.cpp main.cpp options.cpp passive_gemm.cpp summary.cpp
-  thread_ranks.cpp)
-target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11)
+  cases.cpp collectives.cpp copy/beside.cpp copy/route.cpp copy/rows.cpp fused.cpp gemm.cpp main.cpp
+  nccl.cpp options.cpp passive_gemm.cpp summary.cpp thread_ranks.cpp)
+target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11 ${CMAKE_DL_LIBS})
+add_dependencies(ferry-bench ferry_backends)
+
+function(add_platform backend source)
+  if(backend IN_LIST FERRY_BACKENDS)
+    add_library(ferry-bench-${backend} MODULE copy/${backend}/${source})
+    target_link_libraries(ferry-bench-${backend} PRIVATE ferry_base ${ARGN})
+    target_link_options(ferry-bench-${backend} PRIVATE LINKER:--exclude-libs,ALL)
+    add_dependencies(ferry-bench ferry-bench-${backend})
+  endif()
+endfunction()
+add_platform(host platform.cpp)
+add_platform(cuda platform.cu ferry_cuda_toolchain)
+add_platform(rocm platform.hip ferry::hip)
 
 if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
   ferry_add_library(ferry_bench_kernels
@@ -16,7 +29,8 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     LINK ferry_cuda_toolchain)
   target_sources(ferry-bench PRIVATE
     cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp cuda/link.cpp
-    cuda/link_case.cpp cuda/product.cpp cuda/round_trip.cpp cuda/rows.cpp cuda/stopwatch.cpp)
+    cuda/link_case.cpp cuda/product.cpp cuda/round_trip.cpp cuda/rows.cpp cuda/stopwatch.cpp
+    cuda/torch_peer.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
 else()
   target_sources(ferry-bench PRIVATE no_cuda.cpp)
@@ -44,10 +58,12 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
   add_bench_test(AgGemmIsRight "^ag-gemm/slices" ${on_host} --k-slices 0,2)
   add_bench_test(EveryMoverIsRight "^(ag-gemm-k|gemm-ag)/" ${on_host})
   add_bench_test(CollectivesAreRight "^collective/" ${on_host} --ranks 3 --bytes 2,1000001)
+  add_bench_test(CopiesAreRight "^(peer-)?copy/" ${on_host} --copy-bytes 4K,64K)
+  add_bench_test(FusedGemmsAreRight "^fused/" ${on_host} --ranks 3 --fused-size 200)
   add_bench_test(EveryFormIsRight "^decode/" ${on_host})
   add_bench_test(GpuRowsAreRight
-                 "^global-reduce|^(link|gemm|gather|round-trip)/(.*small|alone|triggered|proxy|iter)"
-                 ferry-bench --shard-bytes 1M --case small:3:1000:1536:512
+                 "^global-reduce|^copy/|^(link|gemm|gather|round-trip)/(.*small|alone|triggered|proxy|iter)"
+                 ferry-bench --shard-bytes 1M --copy-bytes 4K,64K --case small:3:1000:1536:512
                  --case small:3:1000:1536:520:ag-gemm-k --case small:3:1000:1536:512:gemm-ag)
   set_tests_properties(Bench.GpuRowsAreRight PROPERTIES
                        RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "skipped: ")

@@ -8,6 +8,12 @@ namespace ferry::bench {
 // Small fused GEMMs with passive peers, on any back end, timed by the host's clock.
 void add_gemm_rows(const Options& options);
 
+// Single copies by engines and by compute units, on any back end.
+void add_copy_rows(const Options& options);
+
+// Each fused GEMM by each mover, among thread ranks on any back end.
+void add_fused_rows(const Options& options);
+
 // Each collective at each size, among thread ranks on any back end.
 void add_collective_rows(const Options& options);
 

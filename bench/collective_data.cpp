@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <cstring>
 #include <random>
 #include <stdexcept>
@@ -132,13 +133,21 @@ size_t CollectiveData::output_bytes(int rank) const {
   return bytes;
 }
 
-int64_t CollectiveData::count_wrong(int version, int rank, const std::byte* found) const {
+int64_t CollectiveData::count_wrong(int version, int rank, const std::byte* found,
+                                    bool any_order) const {
   const size_t element = collective_.element_bytes();
+  const bool exact = !any_order || sums_[version].empty();
+  const double slack = std::pow(collective_.ranks, 1.5) * (element == 4 ? 0x1p-22 : 0x1p-7);
+  const auto value = [&](const std::byte* at) {
+    return element == 4 ? load<float>(at, 0) : from_half(collective_.dtype, load<uint16_t>(at, 0));
+  };
   int64_t wrong = 0;
   for (const Bytes piece : output(version, rank)) {
     if (std::memcmp(found, piece.data(), piece.size()) != 0) {
       for (size_t at = 0; at < piece.size(); at += element) {
-        wrong += std::memcmp(found + at, &piece[at], element) != 0;
+        const bool right = exact ? std::memcmp(found + at, &piece[at], element) == 0
+                                 : std::abs(value(found + at) - value(&piece[at])) <= slack;
+        wrong += right ? 0 : 1;
       }
     }
     found += piece.size();

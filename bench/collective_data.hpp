@@ -35,8 +35,9 @@ class CollectiveData {
 
   std::span<const std::byte> input(int version, int rank) const;
   size_t output_bytes(int rank) const;
-  // The elements whose bits are not the expected ones.
-  int64_t count_wrong(int version, int rank, const std::byte* found) const;
+  // The elements whose bits are not the expected ones; or for sums in `any_order`, which may round
+  // at each step, those that are too far off.
+  int64_t count_wrong(int version, int rank, const std::byte* found, bool any_order = false) const;
 
  private:
   using Bytes = std::span<const std::byte>;

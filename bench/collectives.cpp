@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
+#include <stdexcept>
 
 #include "bench/benchmarks.hpp"
 #include "bench/collective_data.hpp"
 #include "bench/names.hpp"
+#include "bench/nccl.hpp"
 #include "bench/thread_ranks.hpp"
 
 namespace ferry::bench {
@@ -38,7 +41,7 @@ class CollectiveRanks {
 
   // The calls of a batch go round the slots, and each slot gets another version in every turn.
   double measure(benchmark::State& state, const Effort& effort, const Collective& collective,
-                 const ferry_tuning& tuning) const {
+                 const ferry_tuning& tuning) {
     const auto args = [&](int rank, int64_t call) {
       const Slot& slot = slots_[rank][call % kVersions];
       return collective.args(slot.input, slot.output, &tuning);
@@ -49,23 +52,44 @@ class CollectiveRanks {
 
     const auto calls =
         std::clamp<int64_t>(kBatchBytes / collective.bytes, kVersions, kLongestBatch);
-    const Stopwatch stopwatch = make_stopwatch(ranks_, [&](int rank) {
-      for (int64_t call = 0; call < calls; ++call) {
-        const ferry_collective_args own = args(rank, call);
-        check(ferry_collective(ranks_[rank].get(), &own, ranks_[rank].info().stream));
-      }
-    });
     const CollectiveData data(collective);
     int turn = 0;
-    int64_t wrong = 0;
-    const auto times = take_turns<Samples>(effort, [&](Samples& into) {
-      write_inputs(data, ++turn);
-      into.add(stopwatch() / static_cast<double>(calls));
-      wrong += count_wrong(data, turn);
-    });
-    collective.report(state, times, wrong);
+    const auto entrant = [&](const char* name, bool any_order, const auto& enqueue) {
+      const Stopwatch stopwatch = make_stopwatch(ranks_, [calls, enqueue](int rank) {
+        for (int64_t call = 0; call < calls; ++call) enqueue(rank, call);
+      });
+      return Entrant{name, [&, name, any_order, stopwatch] {
+                       write_inputs(data, ++turn);
+                       const double microseconds = stopwatch();
+                       verify(name, data, turn, any_order);
+                       return microseconds / static_cast<double>(calls);
+                     }};
+    };
+    std::vector entrants{entrant("ferry", false, [&](int rank, int64_t call) {
+      const ferry_collective_args own = args(rank, call);
+      check(ferry_collective(ranks_[rank].get(), &own, ranks_[rank].info().stream));
+    })};
+    if (Nccl::serves(ranks_, collective)) {
+      if (!nccl_) nccl_.emplace(ranks_);
+      const auto by_nccl = [&](int rank, int64_t call) {
+        const Slot& slot = slots_[rank][call % kVersions];
+        nccl_->enqueue(collective, rank, slot.input, slot.output);
+      };
+      ranks_.each([&](int rank) {
+        by_nccl(rank, 0);
+        ranks_[rank].synchronize();
+      });
+      entrants.push_back(entrant("nccl", true, by_nccl));
+    }
+
+    const Standings standings = compete(effort, entrants);
+    const double microseconds = report(state, standings, "ferry");
+    collective.report(state, standings.at("ferry"), 0);
+    if (standings.contains("nccl")) {
+      state.counters["over_nccl"] = microseconds / standings.at("nccl").median();
+    }
     state.SetLabel(fmt::format("{}, on {}", describe(plan), ranks_[0].info().backend));
-    return times.median();
+    return microseconds;
   }
 
  private:
@@ -82,20 +106,22 @@ class CollectiveRanks {
     });
   }
 
-  int64_t count_wrong(const CollectiveData& data, int turn) const {
+  void verify(const char* source, const CollectiveData& data, int turn, bool any_order) const {
     std::atomic<int64_t> wrong = 0;
     ranks_.each([&](int rank) {
       std::vector<std::byte> output(data.output_bytes(rank));
       for (int slot = 0; slot < kVersions && !output.empty(); ++slot) {
         ranks_[rank].copy(output.data(), slots_[rank][slot].output, output.size());
-        wrong += data.count_wrong((turn + slot) % kVersions, rank, output.data());
+        wrong += data.count_wrong((turn + slot) % kVersions, rank, output.data(), any_order);
       }
     });
-    return wrong;
+    if (wrong == 0) return;
+    throw std::runtime_error(fmt::format("wrong result: {} values from {}", wrong.load(), source));
   }
 
   ThreadRanks ranks_;
   std::vector<std::array<Slot, kVersions>> slots_;  // by rank
+  std::optional<Nccl> nccl_;
 };
 
 void add_rows(const Options& options, const char* kind, Collective collective,
@@ -109,7 +135,7 @@ void add_rows(const Options& options, const char* kind, Collective collective,
     for (const int64_t bytes : sizes) {
       collective.bytes = bytes;
       const auto measure = [&options, &variant, collective, largest](benchmark::State& state) {
-        const auto ranks = [&]() -> const CollectiveRanks& {
+        const auto ranks = [&]() -> CollectiveRanks& {
           return set_up<CollectiveRanks>(options, largest, variant.settings);
         };
         if (!ranks().usable()) kept_set_up().reset();

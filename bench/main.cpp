@@ -1,15 +1,68 @@
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <cstdlib>
+#include <fstream>
 
 #include "bench/benchmarks.hpp"
+#include "bench/copy/route.hpp"
+#include "bench/nccl.hpp"
+
+namespace ferry::bench {
+namespace {
+
+std::string cpu_model() {
+  std::ifstream cpuinfo("/proc/cpuinfo");
+  for (std::string line; std::getline(cpuinfo, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown";
+}
+
+void add_context(const char* name, const std::string& value) {
+  if (!value.empty()) benchmark::AddCustomContext(name, value);
+}
+
+// Settles what depends on the back end, and describes the machine in the report's header.
+void meet_machine(Options& options) {
+  const World alone({.ranks = 1, .backend = options.backend.c_str()});
+  const ferry_world_info& info = alone.info();
+  options.backend = info.backend;
+  options.devices = info.visible_devices;
+  if (options.fused_size == 0) options.fused_size = options.backend == "host" ? 512 : 4096;
+
+  add_context("samples", std::to_string(options.effort.samples));
+  add_context("cpu", cpu_model());
+  if (const char* table = std::getenv("FERRY_TUNING_TABLE")) add_context("tuning_table", table);
+  add_context("backend", options.backend);
+  add_context("device", fmt::format("{} x {}, {} compute units", info.visible_devices,
+                                    info.device_name, info.compute_units));
+  if (options.backend == "rocm") add_context("hip", open_platform(options.backend)->versions());
+  if (std::ranges::min(options.ranks) <= options.devices) {
+    add_context("nccl", Nccl::version(options.backend));
+  }
+}
+
+}  // namespace
+}  // namespace ferry::bench
 
 int main(int argc, char** argv) {
   using namespace ferry::bench;
   // Thread ranks that share a GPU need hardware queues of their own.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
-  const Options options = parse_options(argc, argv);
-  benchmark::AddCustomContext("samples", std::to_string(options.effort.samples));
-  add_gemm_rows(options);
-  add_collective_rows(options);
-  add_cuda_rows(options);
+  setenv("GPU_MAX_HW_QUEUES", "16", /*replace=*/0);
+  Options options = parse_options(argc, argv);
+  try {
+    meet_machine(options);
+    add_gemm_rows(options);
+    add_copy_rows(options);
+    add_fused_rows(options);
+    add_collective_rows(options);
+    add_cuda_rows(options);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "ferry-bench: {}\n", error.what());
+    return 2;
+  }
   return run_rows();
 }

@@ -9,6 +9,7 @@ namespace ferry::bench {
 template <size_t N>
 using Names = std::array<std::string_view, N>;
 
+inline constexpr Names<5> kFusedGemms{"ag-gemm", "ag-gemm-k", "gemm-ag", "gemm-rs", "gemm-ar"};
 // Passive peers compute nothing, so they cannot take part in the GEMMs that sum.
 inline constexpr Names<3> kGemms{"ag-gemm", "ag-gemm-k", "gemm-ag"};
 inline constexpr Names<4> kCollectives{"all-gather", "all-to-all", "all-reduce", "reduce-scatter"};
@@ -16,6 +17,7 @@ inline constexpr Names<3> kDtypes{"bf16", "f16", "f32"};
 inline constexpr Names<4> kMovers{"auto", "engine", "cu", "load"};
 inline constexpr Names<3> kIssuers{"auto", "host", "kernel"};
 inline constexpr Names<5> kForms{"auto", "one-stage", "two-stage", "write", "engine"};
+inline constexpr Names<3> kMultipliers{"auto", "ferry", "vendor"};
 inline constexpr Names<3> kCarriers{"nothing", "engine", "cu"};
 
 }  // namespace ferry::bench

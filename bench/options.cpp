@@ -93,9 +93,9 @@ auto set_named(int32_t ferry_tuning::*field, const Names<N>& names) {
 }
 
 struct Sweeps {
-  std::vector<std::string> settings, movers, issuers, forms, tiles;
+  std::vector<std::string> settings, movers, issuers, multipliers, forms, tiles;
   std::vector<int64_t> chunk_bytes;
-  std::vector<int> mover_units, k_slices, groups;
+  std::vector<int> mover_units, queues, k_slices, groups;
 
   // Of everything but the form.
   Variants variants() const {
@@ -106,6 +106,9 @@ struct Sweeps {
           {FERRY_MOVER_CU, FERRY_MOVER_LOAD});
     sweep(all, "units", mover_units, [](Variant& v, int x) { v.tuning.mover_units = x; },
           {FERRY_MOVER_ENGINE, FERRY_MOVER_LOAD});
+    sweep(all, "queues", queues, [](Variant& v, int x) { v.tuning.queues = x; },
+          {FERRY_MOVER_LOAD});
+    sweep(all, "gemm", multipliers, set_named(&ferry_tuning::gemm, kMultipliers));
     sweep(all, "tile", tiles, set_tile);
     sweep(all, "chunk", chunk_bytes, [](Variant& v, auto x) { v.tuning.chunk_bytes = x; },
           {FERRY_MOVER_LOAD});
@@ -147,6 +150,9 @@ Options parse_options(int argc, char** argv) {
       "--benchmark_out=FILE.\n\n"
       "Rows on any back end:\n"
       "  ag-gemm, ag-gemm-k, gemm-ag  a small fused GEMM with passive peers\n"
+      "  copy/                        engines against compute units, with a passive peer\n"
+      "  peer-copy/                   the same between two GPUs\n"
+      "  fused/                       each fused GEMM by each mover, among thread ranks\n"
       "  collective/                  each collective at each size, among thread ranks\n"
       "  decode/                      a 28 KiB all-reduce among 8 thread ranks\n"
       "Rows on a Hopper GPU, with passive peers:\n"
@@ -167,9 +173,18 @@ Options parse_options(int argc, char** argv) {
       ->check(CLI::Range(1, 3'600'000));
   app.add_option("--case", cases, "Add a link case: ag-gemm in bf16; ag-gemm-k or gemm-ag in f16")
       ->type_name("NAME:RANKS:M:N:K[:OP]");
-  add_list(app, "--ranks", options.ranks, "Ranks of the collective rows [4]")
+  app.add_option("--torch", options.torch_script,
+                 "Let PyTorch contend in the link rows; give bench/torch_peer.py")
+      ->check(CLI::ExistingFile.description(""))
+      ->type_name("FILE");
+  add_sizes(app, "--copy-bytes", options.copy_bytes, "Sizes of the copy rows [4K,16K,...,1G]",
+            4096);
+  add_list(app, "--ranks", options.ranks, "Ranks of the fused and collective rows [4]")
       ->check(CLI::Range(1, FERRY_MAX_RANKS));
-  add_sizes(app, "--bytes", options.bytes, "Their whole vectors' sizes [2K,16K,128K,1M,8M]");
+  app.add_option("--fused-size", options.fused_size,
+                 "M, N and K of the fused rows [4096; 512 on host]")
+      ->check(CLI::Range(1, 32768));
+  add_sizes(app, "--bytes", options.bytes, "The collectives' whole vectors [2K,16K,128K,1M,8M]");
   app.add_option("--dtype", dtype, "Their type [bf16]")->check(CLI::IsMember(words(kDtypes)));
   add_sizes(app, "--shard-bytes", options.shard_bytes, "Shards of the gather rows [8M,32M]");
   app.add_option("--settings", sweeps.settings,
@@ -180,6 +195,9 @@ Options parse_options(int argc, char** argv) {
       ->check(CLI::IsMember(words(kIssuers)));
   add_list(app, "--mover-units", sweeps.mover_units,
            "Copying workgroups to sweep, of the cu mover");
+  add_list(app, "--queues", sweeps.queues, "Queues of a rank to sweep");
+  add_list(app, "--gemm", sweeps.multipliers, "Whose GEMMs to sweep")
+      ->check(CLI::IsMember(words(kMultipliers)));
   add_list(app, "--form", sweeps.forms, "Forms of all-reduce to sweep [all for decode]")
       ->check(CLI::IsMember(words(kForms)));
   add_sizes(app, "--chunk-bytes", sweeps.chunk_bytes, "Chunk sizes to sweep, such as 0,4M,16M", 0);
@@ -189,6 +207,12 @@ Options parse_options(int argc, char** argv) {
   app.callback([&] {
     for (const std::string& text : cases) add_case(options.cases, text);
     set_variants(options, sweeps);
+    if (std::ranges::any_of(options.copy_bytes, [](int64_t size) { return size % 4096 != 0; })) {
+      throw CLI::ValidationError("--copy-bytes", "each size must be a multiple of 4K");
+    }
+    std::ranges::sort(options.copy_bytes);
+    const auto repeats = std::ranges::unique(options.copy_bytes);
+    options.copy_bytes.erase(repeats.begin(), repeats.end());
   });
   start_benchmark(argv[0], parse_own_flags(app, argc, argv));
   options.dtype = static_cast<ferry_dtype>(value_of(kDtypes, dtype));

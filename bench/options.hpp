@@ -16,22 +16,31 @@ struct Variant {
   ferry_tuning tuning{sizeof tuning};
 };
 
+inline bool issued_by_kernel(const Variant& variant) {
+  return variant.tuning.issuer == FERRY_ISSUER_KERNEL;
+}
+
 // Those with equal settings are adjacent.
 using Variants = std::vector<Variant>;
 
 struct Options {
   std::string backend;
+  int devices = 1;  // that it sees
   Effort effort;
   uint32_t timeout_ms = 3000;
 
   std::vector<Case> cases;
-  Variants variants;     // as the flags say
-  Variants every_mover;  // the same, for each mover unless the flags name some
-  Variants unsliced;     // those without the sweep of slices, for GEMMs that send C
+  std::string torch_script;  // empty if PyTorch takes no part
+  Variants variants;         // as the flags say
+  Variants every_mover;      // the same, for each mover unless the flags name some
+  Variants unsliced;         // those without the sweep of slices, for GEMMs that send C
 
   std::vector<int> ranks{4};
   std::vector<int64_t> bytes{2 << 10, 16 << 10, 128 << 10, 1 << 20, 8 << 20};
   std::vector<int64_t> shard_bytes{8 << 20, 32 << 20};
+  std::vector<int64_t> copy_bytes{4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20,
+                                  4 << 20, 16 << 20, 64 << 20, 256 << 20, 1 << 30};
+  int64_t fused_size = 0;
   ferry_dtype dtype = FERRY_BF16;
   Variants all_reduces;  // `variants`, for each form that the flags name
   Variants every_form;   // the same, for each form unless the flags name some

@@ -32,10 +32,6 @@ size_t heap_bytes(const Case& shape, int versions) {
   return (shape.sends_c() ? 1 : versions) * heap_for(block_elements(shape) * sizeof(uint16_t));
 }
 
-bool issued_by_kernel(const Variant& variant) {
-  return variant.tuning.issuer == FERRY_ISSUER_KERNEL;
-}
-
 }  // namespace
 
 PassiveGemm::PassiveGemm(const Case& shape, const Options& options, const std::string& backend,

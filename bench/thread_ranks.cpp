@@ -11,10 +11,11 @@
 
 namespace ferry::bench {
 
-ThreadRanks::ThreadRanks(ferry_world_options options, int device) : worlds_(options.ranks) {
+ThreadRanks::ThreadRanks(ferry_world_options options, int device)
+    : worlds_(options.passive_peers != 0 ? 1 : options.ranks) {
   static int worlds = 0;
   const std::string rendezvous = fmt::format("ferry-bench-{}-{}", getpid(), worlds++);
-  options.rendezvous = rendezvous.c_str();
+  if (options.passive_peers == 0) options.rendezvous = rendezvous.c_str();
   options.device = device;
   each([&](int rank) {
     ferry_world_options own = options;

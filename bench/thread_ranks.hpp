@@ -13,7 +13,7 @@ using RankWork = std::function<void(int rank)>;
 
 class ThreadRanks {
  public:
-  // Sets the rank, the device and the rendezvous of `options`.
+  // Sets the rank, the device and the rendezvous of `options`. Passive peers are not counted.
   explicit ThreadRanks(ferry_world_options options, int device = FERRY_DEVICE_BY_RANK);
 
   int size() const { return static_cast<int>(worlds_.size()); }

@@ -33,6 +33,7 @@ void World::copy(void* to, const void* from, size_t bytes) const {
 std::string describe(const ferry_plan_info& plan) {
   std::string text;
   if (plan.tile_m != 0) text += fmt::format("tile {}x{}, ", plan.tile_m, plan.tile_n);
+  if (plan.gemm == FERRY_MULTIPLIER_VENDOR) text += "the vendor's GEMM, ";
   if (plan.form != FERRY_FORM_AUTO) text += fmt::format("form {}, ", kForms.at(plan.form));
   text += fmt::format("carried by {}", kCarriers.at(plan.carrier));
   if (plan.mover_units != 0) text += fmt::format(" ({} units)", plan.mover_units);

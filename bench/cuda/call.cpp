@@ -25,7 +25,7 @@ ThreadRanks real_ranks(const Options& options, const Variant& variant, const Cas
                       .timeout_ms = options.timeout_ms,
                       .workspace_bytes = workspace_for(largest),
                       .settings = variant.settings.c_str(),
-                      .kernel_queues = variant.tuning.issuer == FERRY_ISSUER_KERNEL},
+                      .kernel_queues = issued_by_kernel(variant)},
                      0);
 }
 

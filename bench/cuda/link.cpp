@@ -6,6 +6,7 @@
 
 #include "bench/cuda/link_case.hpp"
 #include "bench/cuda/rows.hpp"
+#include "bench/cuda/torch_peer.hpp"
 #include "bench/names.hpp"
 #include "bench/summary.hpp"
 
@@ -21,18 +22,24 @@ struct Outcome {
   double over(const char* name) const { return time("ferry") / time(name); }
 };
 
-using Contest = Outcome (*)(LinkCase&, const Case&, const ferry_tuning&, const Options&);
+using Contest = std::function<Outcome(LinkCase&, const Case&, const ferry_tuning&, const Options&)>;
 
 // The floor is the longer of the bare copies and cuBLAS alone.
 Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tuning,
-                      const Options& options) {
+                      const Options& options, TorchPeer* torch) {
   Outcome outcome{.plan = link.explain(tuning)};
   std::vector<Entrant> entrants{link.copies(), link.cublas(), link.serial(),
                                 link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)};
-  if (shape.operation == FERRY_AG_GEMM) entrants.push_back(link.pipelined());
+  if (shape.operation == FERRY_AG_GEMM) {
+    entrants.push_back(link.pipelined());
+    if (torch != nullptr && torch->load(shape)) {
+      entrants.push_back({"torch", [&] { return torch->time(link.rest_microseconds()); }});
+    }
+  }
 
   ferry_tuning halves = tuning;  // left to itself, the planner might choose anew for each
   halves.mover = outcome.plan.mover;
+  halves.gemm = outcome.plan.gemm;
   halves.tile_m = outcome.plan.tile_m;
   halves.tile_n = outcome.plan.tile_n;
   const bool separable = halves.mover != FERRY_MOVER_LOAD &&
@@ -46,7 +53,7 @@ Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tun
 
   const double floor = std::max(outcome.time("copies"), outcome.time("cublas"));
   double best_peer = std::numeric_limits<double>::infinity();
-  for (const char* peer : {"serial", "pipelined"}) {
+  for (const char* peer : {"serial", "pipelined", "torch"}) {
     if (outcome.standings.contains(peer)) best_peer = std::min(best_peer, outcome.time(peer));
   }
   outcome.ratios = {{"over_floor", outcome.time("ferry") / floor},
@@ -57,13 +64,14 @@ Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tun
   return outcome;
 }
 
-// Ferry's time is of a whole call, handshake included, whose signals are raised from the start.
+// Ferry's time is of a call whose signals are raised from the start.
 Outcome against_cublas(LinkCase& link, const Case& /*shape*/, const ferry_tuning& tuning,
                        const Options& options) {
   ferry_tuning polling = tuning;
   if (polling.mover == FERRY_MOVER_AUTO && polling.mover_units == 0) {
     polling.mover = FERRY_MOVER_ENGINE;
   }
+  if (polling.gemm == FERRY_MULTIPLIER_AUTO) polling.gemm = FERRY_MULTIPLIER_FERRY;
   polling.phases = FERRY_PHASES_GEMM_ONLY;
   Outcome outcome{.plan = link.explain(polling)};
   outcome.standings =
@@ -137,11 +145,19 @@ std::vector<Case> cases_of(const Options& options, ferry_gemm_operation operatio
 }  // namespace
 
 void add_link_rows(const Options& options) {
+  std::shared_ptr<TorchPeer> torch;
+  if (!options.torch_script.empty()) {
+    torch = std::make_shared<TorchPeer>(options.torch_script);
+    benchmark::AddCustomContext("torch", torch->version());
+  }
+  const Contest with_peers = [torch](LinkCase& link, const auto&... rest) {
+    return against_floor(link, rest..., torch.get());
+  };
   for (const auto operation : {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG}) {
     const std::string stem =
         operation == FERRY_AG_GEMM ? "link/" : fmt::format("link/{}/", kGemms[operation]);
     add_family(options,
-               {stem, cases_of(options, operation), options.variants_of(operation), against_floor});
+               {stem, cases_of(options, operation), options.variants_of(operation), with_peers});
   }
   const Variants& variants = options.variants;
   add_family(options, {"gemm/", cases_of(options, FERRY_AG_GEMM), variants, against_cublas, 1});

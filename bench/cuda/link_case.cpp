@@ -77,15 +77,11 @@ LinkCase::Graphs LinkCase::capture_each(const std::function<void(int)>& enqueue)
 }
 
 // A thread that has slept is slow to launch, so this one only yields.
-void LinkCase::rest() const {
+double LinkCase::time(const Graph& graph) const {
   shop_.stream.synchronize();
   const auto end = std::chrono::steady_clock::now() +
                    std::chrono::duration<double, std::micro>(rest_microseconds_);
   while (std::chrono::steady_clock::now() < end) std::this_thread::yield();
-}
-
-double LinkCase::time(const Graph& graph) const {
-  rest();
   return shop_.stream.time(graph);
 }
 

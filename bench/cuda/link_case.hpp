@@ -27,8 +27,7 @@ class LinkCase {
   Entrant pipelined();  // for AG-GEMM: one GEMM for each shard, as soon as its copy has landed
   Entrant ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases);
 
-  // What precedes a timed run, for contenders that are timed elsewhere.
-  void rest() const;
+  double rest_microseconds() const { return rest_microseconds_; }
 
  private:
   using Graphs = std::vector<Graph>;  // by version
