@@ -18,6 +18,15 @@ def test_every_route_is_checked(ferry, backend, tmp_path, launch):
         assert route["carried_by"] in ("engine", "cu")
         assert min(route["bytes_per_second"], route["latency_seconds"]) > 0
     assert findings["gemms"]
+    assert findings["vendor_gemm"].startswith("ok" if backend == "host" else ("ok", "the vendor"))
+
+
+def test_the_vendors_gemm_is_optional_unless_there_is_no_kernel(ferry, tmp_path):
+    options = ("doctor", "--backend", "host", "--set", "vendor_gemm=0")
+    (findings,) = ferry.json(*options, cwd=tmp_path)["backends"]
+    assert "unavailable: rank 0 has the setting vendor_gemm=0" in findings["vendor_gemm"]
+    error = ferry.error(*options, "--set", "gemm_kernels=0", cwd=tmp_path, status=1)
+    assert "no GEMM kernel" in error
 
 
 def test_report_covers_every_back_end(ferry, tmp_path):

@@ -49,6 +49,30 @@ def test_each_way_is_exact_and_reported(ferry, backend, tmp_path, operation, way
         assert report["carried_by"] == ("engine" if report["mover"] == "engine" else "cu")
 
 
+@pytest.mark.parametrize(
+    ("operation", "way"), [("ag-gemm", "--gemm vendor"), ("gemm-ar", "--set gemm_kernels=0")]
+)
+def test_the_vendors_gemm(ferry, backend, tmp_path, operation, way):
+    options = ("--backend", backend, "--ranks", 3, *way.split())
+    probe = ferry("run", operation, *SMALL, *options, "--repeats", 1)
+    if backend != "host" and "GEMM is unavailable: on rank" in probe.stderr:
+        pytest.skip(probe.stderr.strip())
+    assert "the vendor's GEMM" in probe.stdout, probe.stderr
+    a, b = small_integers(131, 200, 1), small_integers(77, 200, 2)
+    c, report = ferry.multiply(operation, tmp_path, a, b, *options)
+    assert np.array_equal(c, a @ b.T)
+    assert report["gemm"] == "vendor"
+
+
+def test_a_plan_with_the_vendors_gemm_covers_every_row(ferry):
+    plan = ferry.json("plan", "ag-gemm", "--gemm", "vendor", "--chunk-bytes", 1 << 19)
+    calls = [step for step in plan["plans"][0]["stream"] if step["do"] == "multiply"]
+    assert (plan["ok"], plan["gemm"]) == (True, "vendor")
+    assert [(call["row"], call["rows"]) for call in calls] == [(0, 512), (512, 256), (768, 256)]
+    assert "mover load" in ferry.error("plan", "gemm-rs", "--gemm", "vendor", "--mover", "load")
+    assert "--gemm is for a GEMM" in ferry.error("plan", "all-reduce", "--gemm", "vendor")
+
+
 @pytest.mark.parametrize("operation", OPERATIONS[1:])
 @pytest.mark.parametrize(
     ("m", "n", "k", "options"),

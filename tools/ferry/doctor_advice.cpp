@@ -19,7 +19,7 @@ struct Advice {
 constexpr Advice kAbsence = {
     "with an AMD GPU: install ROCm 6.3 or later and build again; join the group that owns /dev/kfd "
     "(usually render); give a container /dev/kfd and /dev/dri; check ROCR_VISIBLE_DEVICES",
-    "with a Hopper GPU: see that nvidia-smi lists it; install CUDA 12.5 or later and build again; "
+    "with an NVIDIA GPU: see that nvidia-smi lists it; install CUDA 12.5 or later and build again; "
     "start a container with --gpus all; check CUDA_VISIBLE_DEVICES",
     "install OpenBLAS (libopenblas-dev) and build again"};
 
@@ -65,6 +65,13 @@ constexpr Advice kGemm = {
     "which may hold the compute units, and try with or without --threads",
     kTransfer.host};
 
+constexpr Advice kVendorGemm = {
+    "see that librocblas.so is of the same ROCm as HIP, and has kernels for this GPU; or create "
+    "worlds with the setting vendor_gemm=0",
+    "see that the driver is as new as libcublasLt.so; or create worlds with the setting "
+    "vendor_gemm=0",
+    kTransfer.host};
+
 constexpr Advice kCarrier = {
     "unset HSA_ENABLE_SDMA; stop other jobs, which may hold the engines' queues; or --set "
     "queue=sdma",
@@ -76,14 +83,15 @@ struct CheckTraits {
 };
 
 // In the order of Check.
-constexpr std::array<CheckTraits, 8> kChecks = {{{"opening the devices", kOpen},
+constexpr std::array<CheckTraits, 9> kChecks = {{{"opening the devices", kOpen},
                                                  {"forming a world", kWorld},
                                                  {"creating a queue", kQueue},
                                                  {"data", kTransfer},
                                                  {"2D copy", kTransfer},
                                                  {"signal order", kOrder},
                                                  {"bandwidth and latency", kTransfer},
-                                                 {"AG-GEMM", kGemm}}};
+                                                 {"AG-GEMM", kGemm},
+                                                 {"the vendor's GEMM", kVendorGemm}}};
 
 }  // namespace
 

@@ -98,12 +98,34 @@ void check_gemms(const std::vector<Problem>& problems, Rank& rank, const Journal
   }
 }
 
+Problem vendor_problem(int ranks) {
+  Problem problem{{.ranks = ranks, .m = 16 * ranks + 1, .n = 16 * ranks, .k = 128}};
+  problem.shape.tuning.gemm = FERRY_MULTIPLIER_VENDOR;
+  load_operands(problem, 0);
+  return problem;
+}
+
+// The library is optional, so its absence is no fault.
+void check_vendor_gemm(const Problem& problem, Rank& rank, const Journal& journal) {
+  const std::unique_ptr<Operation> operation = Operation::create(rank, problem);
+  try {
+    operation->explain();
+  } catch (const Failure& refusal) {
+    return journal.add({{"vendor_gemm", refusal.what()}});
+  }
+  operation->run_fresh();
+  const Verdict verdict = operation->verify();
+  if (!verdict.ok()) fail_run("{}", verdict.mismatch);
+  journal.add({{"vendor_gemm", fmt::format("ok, error {:.2e}", verdict.relative_error())}});
+}
+
 void read_entry(const json& entry, Findings& findings) {
   if (entry.contains("device")) {
     findings.device = entry["device"];
     findings.devices = entry["devices"];
   }
   if (entry.contains("gemm")) findings.gemms.push_back(entry["gemm"]);
+  if (entry.contains("vendor_gemm")) findings.vendor_gemm = entry["vendor_gemm"];
   if (!entry.contains("route")) return;
 
   const auto ends = entry["route"].get<std::pair<int, int>>();
@@ -179,6 +201,15 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   });
   const Check reached = read_journals(result, Check::kWorld, findings);
   if (result.failure) findings.faults.push_back({reached, result.failure->what()});
+  if (!findings.faults.empty()) return findings;
+
+  // In a world of its own, so that the library cannot spoil the other checks.
+  const Problem problem = vendor_problem(job.ranks);
+  Operation::reserve(problem.shape, job);
+  result = start_job(
+      job, [&](Rank& rank, const Emit& emit) { check_vendor_gemm(problem, rank, Journal(emit)); });
+  read_journals(result, Check::kVendorGemm, findings);
+  if (result.failure) findings.faults.push_back({Check::kVendorGemm, result.failure->what()});
   return findings;
 }
 

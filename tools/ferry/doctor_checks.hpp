@@ -10,7 +10,7 @@
 
 namespace ferry::cli {
 
-enum class Check { kOpen, kWorld, kQueue, kData, k2d, kOrder, kSpeed, kGemm };
+enum class Check { kOpen, kWorld, kQueue, kData, k2d, kOrder, kSpeed, kGemm, kVendorGemm };
 
 struct Fault {
   Check check;
@@ -36,6 +36,7 @@ struct Findings {
   int ranks = 0;
   std::map<std::pair<int, int>, RouteFindings> routes;
   std::vector<std::string> gemms;  // a line for each that gave the right result
+  std::string vendor_gemm;         // such a line, or why there is none; empty if it was not tried
   std::vector<Fault> faults;
 };
 

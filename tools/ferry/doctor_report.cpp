@@ -108,6 +108,7 @@ Json to_json(const Findings& findings) {
                                 {"latency_seconds", timed ? Json(route.latency_seconds) : Json()}});
   }
   object["gemms"] = findings.gemms;
+  object["vendor_gemm"] = findings.vendor_gemm.empty() ? Json() : Json(findings.vendor_gemm);
   object["faults"] = Json::array();
   for (const Fault& fault : findings.faults) {
     object["faults"].push_back({{"check", check_name(fault.check)},
@@ -140,6 +141,9 @@ std::string format_findings(const Findings& findings) {
   }
   if (!findings.routes.empty()) text += format_routes(findings);
   for (const std::string& gemm : findings.gemms) text += fmt::format("  AG-GEMM {}\n", gemm);
+  if (!findings.vendor_gemm.empty()) {
+    text += fmt::format("  AG-GEMM by the vendor's library: {}\n", findings.vendor_gemm);
+  }
   for (const std::string& note : notes_on(findings)) text += fmt::format("  {}\n", note);
 
   std::set<std::string> advice;

@@ -41,6 +41,16 @@ def test_the_workspace_grows(new_world, draw):
         world.synchronize()
 
 
+def test_a_device_without_kernels_needs_the_vendors_gemm(new_world, draw):
+    with new_world(settings="gemm_kernels=0") as world:
+        a, b = draw(world.ranks, 5, 32), draw(8, 32)
+        assert_same(world.ag_gemm(a[world.rank], b), product(a.flatten(0, 1), b))
+    with new_world(settings="gemm_kernels=0,vendor_gemm=0") as world:
+        with pytest.raises(ferry.Error, match="no GEMM kernel") as caught:
+            world.ag_gemm(a[world.rank], b)
+        assert caught.value.status == "unsupported"
+
+
 def test_the_workspace_of_a_world_with_a_heap_is_fixed(new_world, draw):
     with new_world(heap_bytes=256, workspace_bytes=1024) as world:
         with pytest.raises(ferry.Error, match="workspace_bytes is 1024"):
