@@ -13,4 +13,4 @@ else()
   target_sources(ferry_rocm PRIVATE kfd_absent.cpp)
 endif()
 
-ferry_add_backend(rocm SOURCES device.cpp LINK ferry_rocm)
+ferry_add_backend(rocm SOURCES device.cpp rocblas.cpp LINK ferry_rocm ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@
 #include "engines/rocm/filler.hpp"
 #include "engines/rocm/hsa_queue.hpp"
 #include "engines/rocm/probe.hpp"
+#include "engines/rocm/rocblas.hpp"
 #include "engines/rocm/sdma_queue.hpp"
 #include "engines/rocm/status.hpp"
 #include "kernels/rocm/copy.hpp"
@@ -48,6 +49,7 @@ DeviceTraits describe(const Gpu& gpu) {
           .queues = gpu.engines.xgmi > 0 ? 7 : 2,  // a GPU has at most seven neighbours
           .link_bytes_per_second = rate,
           .chunk_seconds = 5e-6,
+          .unit_flops = kernels.front().flops,
           .architecture = gpu.architecture};
 }
 
@@ -62,11 +64,13 @@ size_t armable(const Submission& submission) {
 
 class RocmDevice final : public Device {
  public:
-  RocmDevice(const Gpu& gpu, const QueueSettings& settings)
+  RocmDevice(const Gpu& gpu, const QueueSettings& settings, bool has_kernels)
       : context_{gpu},
         traits_(describe(gpu)),
         settings_(settings),
-        own_stream_(make_stream(gpu, Priority::kHighest)) {}
+        own_stream_(make_stream(gpu, Priority::kHighest)) {
+    if (!has_kernels) traits_.kernels.clear();
+  }
 
   const DeviceTraits& traits() const override { return traits_; }
 
@@ -99,6 +103,10 @@ class RocmDevice final : public Device {
                             load_filler_kernel, load_gemm_kernels}) {
       check(load(), fmt::format("load the kernels for {}", context_.gpu.architecture));
     }
+  }
+
+  std::unique_ptr<VendorGemm> load_vendor_gemm(bool if_cheap) override {
+    return if_cheap ? nullptr : load_rocblas(context_.gpu);
   }
 
   std::unique_ptr<Queue> create_queue(const QueueOptions& options) override {
@@ -269,7 +277,8 @@ class RocmDevice final : public Device {
 
 std::unique_ptr<Device> open_device(const DeviceOptions& options) {
   const Gpu gpu = find_gpu(options);
-  return std::make_unique<RocmDevice>(gpu, take_settings(options.settings));
+  const bool has_kernels = options.settings.take_number("gemm_kernels", 0, 1) != 0U;
+  return std::make_unique<RocmDevice>(gpu, take_settings(options.settings), has_kernels);
 }
 
 }  // namespace
