@@ -16,6 +16,7 @@ namespace {
 constexpr int kPieces = 32;           // of all the rows, unless the tuning gives a chunk's size
 constexpr int64_t kRowsOfOneB = 256;  // reading B takes as long as multiplying this many rows
 constexpr double kLostWaves = 0.25;   // at the end of a call
+constexpr double kSlack = 1.005;      // how much later a plan may end, for the sake of fewer calls
 
 class CallCost {
  public:
@@ -68,10 +69,11 @@ class CallCutter {
 
   std::vector<Rect> calls() && {
     std::ranges::stable_sort(pieces_, {}, &Piece::arrival);
-    const std::vector<int> firsts = best_groups();
     std::vector<Rect> calls;
-    for (int end = static_cast<int>(pieces_.size()); end > 0; end = firsts[end]) {
-      std::vector<Piece> runs = joined({pieces_.begin() + firsts[end], pieces_.begin() + end});
+    for (const size_t first : best_groups()) {
+      const std::vector<Piece> runs =
+          joined({pieces_.begin() + static_cast<ptrdiff_t>(first), pieces_.end()});
+      pieces_.resize(first);
       for (auto run = runs.rbegin(); run != runs.rend(); ++run) calls.push_back(run->rect);
     }
     std::ranges::reverse(calls);
@@ -82,6 +84,7 @@ class CallCutter {
   struct Piece {
     Rect rect;
     double arrival;
+    int neighbours = 0;  // among the later pieces that best_groups() has come to
   };
 
   // Neighbours become one. The result is in order of arrival.
@@ -100,29 +103,39 @@ class CallCutter {
     return runs;
   }
 
-  // For each number of pieces, where the last group starts if they are grouped best. A group takes
-  // a call for each run of neighbours.
-  std::vector<int> best_groups() const {
-    const auto count = static_cast<int>(pieces_.size());
-    std::vector<int> firsts(count + 1);
-    std::vector<int> neighbours(count);  // of each piece, among the later ones so far
-    std::vector<double> ends(count + 1, std::numeric_limits<double>::infinity());
-    ends[0] = 0;
-    for (int end = 1; end <= count; ++end) {
-      const Piece& last = pieces_[end - 1];
-      const int earliest = chunk_bytes_ != 0 ? end - 1 : 0;
+  // Where each group of pieces starts, from the last group to the first. A group takes a call for
+  // each run of neighbours.
+  std::vector<size_t> best_groups() {
+    const size_t count = pieces_.size();
+    std::vector<double> seconds(count * count);  // of the group from one piece up to another
+    std::vector<double> ends(count + 1);         // the soonest for each number of pieces
+    const auto end_of = [&](size_t first, size_t last) {
+      return std::max(ends[first], pieces_[last].arrival) + seconds[last * count + first];
+    };
+    const auto earliest = [&](size_t last) { return chunk_bytes_ != 0 ? last : 0; };
+    for (size_t last = 0; last < count; ++last) {
+      const Rect& added = pieces_[last].rect;
       int runs = 0;
       int64_t rows = 0;
-      for (int first = end - 1; first >= earliest; --first) {
+      ends[last + 1] = std::numeric_limits<double>::infinity();
+      for (size_t first = last + 1; first-- > earliest(last);) {
         const Rect& rect = pieces_[first].rect;
-        neighbours[first] += rect.row == last.rect.row_end() || rect.row_end() == last.rect.row;
-        runs += 1 - neighbours[first];
+        pieces_[first].neighbours +=
+            rect.row == added.row_end() || rect.row_end() == added.row ? 1 : 0;
+        runs += 1 - pieces_[first].neighbours;
         rows += rect.rows;
-        const double time = std::max(ends[first], last.arrival) + cost_.seconds(runs, rows);
-        if (time > ends[end]) continue;
-        ends[end] = time;
-        firsts[end] = first;
+        seconds[last * count + first] = cost_.seconds(runs, rows);
+        ends[last + 1] = std::min(ends[last + 1], end_of(first, last));
       }
+    }
+    // Going back from the end, each group is as large as still ends in time.
+    std::vector<size_t> firsts;
+    double deadline = kSlack * ends[count];
+    for (size_t end = count; end > 0; end = firsts.back()) {
+      size_t first = earliest(end - 1);
+      while (end_of(first, end - 1) > std::max(deadline, ends[end]) && first + 1 < end) ++first;
+      deadline -= seconds[(end - 1) * count + first];
+      firsts.push_back(first);
     }
     return firsts;
   }
