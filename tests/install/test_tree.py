@@ -69,3 +69,10 @@ def test_library_needs_little(libdir):
         "libfmt",
         "libhwloc",
     }
+
+
+def test_no_module_links_a_vendors_gemm(libdir):
+    modules = list(libdir.glob("libferry-*.so"))
+    assert modules
+    needed = [name for module in modules for name in dynamic(module, "NEEDED")]
+    assert not [name for name in needed if re.search("(cu|roc|hip)blas", name)]

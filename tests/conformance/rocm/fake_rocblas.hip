@@ -29,7 +29,7 @@ struct Operands {
 };
 
 template <ferry_dtype kDtype>
-__global__ void __launch_bounds__(kThreads) multiply(Operands p) {
+__global__ void __launch_bounds__(kThreads) multiply([[maybe_unused]] Operands p) {
 #if defined(__HIP_DEVICE_COMPILE__)
   using namespace reduce_detail;
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
