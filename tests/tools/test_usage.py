@@ -2,7 +2,6 @@
 
 import pytest
 
-UNBUILT = "is not available in this version"
 
 
 @pytest.mark.parametrize(
@@ -10,7 +9,7 @@ UNBUILT = "is not available in this version"
     [
         ("", "no subcommand"),
         ("fly", "'fly' is unknown"),
-        ("compare --json", f"'compare' {UNBUILT}"),
+        ("compare --json", "two files"),
         ("run", "no operation"),
         ("run gemm", "'gemm' is unknown"),
         ("run allreduce", "all-reduce"),

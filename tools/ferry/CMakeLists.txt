@@ -10,6 +10,7 @@ ferry_add_library(ferry_cli
           doctor_advice.cpp doctor_checks.cpp doctor_command.cpp doctor_report.cpp route_probe.cpp
           topo_command.cpp topo_json.cpp topo_svg.cpp topo_text.cpp
           plan_command.cpp plan_json.cpp plan_machine.cpp plan_report.cpp plan_text.cpp planning.cpp
+          bench_results.cpp compare_command.cpp
           progress_bar.cpp table_file.cpp
           tune_cases.cpp tune_command.cpp tune_search.cpp tune_trials.cpp
   LINK ferry ferry_plan ferry_tools_common ferry_topology ferry_tuning nlohmann_json::nlohmann_json)

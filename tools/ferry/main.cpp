@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <string_view>
 
+#include "tools/ferry/compare_command.hpp"
 #include "tools/ferry/doctor_command.hpp"
 #include "tools/ferry/failure.hpp"
 #include "tools/ferry/plan_command.hpp"
@@ -175,14 +176,21 @@ CLI::App& add_doctor(CLI::App& ferry, DoctorOptions& options) {
   return app;
 }
 
+CLI::App& add_compare(CLI::App& ferry, CompareOptions& options) {
+  CLI::App& app = *ferry.add_subcommand("compare", "Show what changed between two benchmark runs");
+  add_text(app, "old", "FILE", options.before, "Results of ferry-bench --benchmark_out=FILE");
+  add_text(app, "new", "FILE", options.after, "Those of the later run");
+  add_number(app, "--threshold", "PERCENT", options.threshold, "The least change that counts (5)");
+  add_json(app, options.json);
+  return app;
+}
+
 void require_subcommand(std::string_view name) {
-  constexpr std::string_view kAdvice = "use run, plan, tune, topo or doctor, or see ferry --help";
+  constexpr std::string_view kAdvice =
+      "use run, plan, tune, topo, doctor or compare, or see ferry --help";
   if (name.empty()) fail_usage("no subcommand was named; {}", kAdvice);
-  if (name == "compare") {
-    fail_usage("subcommand '{}' is not available in this version; {}", name, kAdvice);
-  }
   if (name != "run" && name != "plan" && name != "tune" && name != "topo" && name != "doctor" &&
-      name != "-h" && name != "--help" && name != "--version") {
+      name != "compare" && name != "-h" && name != "--help" && name != "--version") {
     fail_usage("subcommand '{}' is unknown; {}", name, kAdvice);
   }
 }
@@ -204,6 +212,8 @@ int dispatch(int argc, char** argv) {
   TuneOptions tune;
   const CLI::App& tune_app = add_tune(app, tune);
   add_doctor(app, doctor);
+  CompareOptions compare;
+  const CLI::App& compare_app = add_compare(app, compare);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -214,6 +224,7 @@ int dispatch(int argc, char** argv) {
 
   if (plan_app.parsed()) return run_plan(plan);
   if (tune_app.parsed()) return run_tune(tune);
+  if (compare_app.parsed()) return run_compare(compare);
   if (run_app.parsed()) return run_operation(run);
   return topo_app.parsed() ? run_topo(topo) : run_doctor(doctor);
 }
