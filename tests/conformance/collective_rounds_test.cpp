@@ -88,8 +88,65 @@ FERRY_SCENARIO(CollectiveRounds, LargeCalls, .threads = {4}) {
 
 FERRY_SCENARIO(CollectiveRounds, ManyInFlight, .threads = {2}) {
   World world(rank, {.workspace = 8 * kMiB});
-  alternate(world, {}, {{kAllReduce, 4 << 20, FERRY_F16}, {kEngineAllReduce, 4 << 20, FERRY_F16}},
-            48, 48);
+  Repeats planned(world, {kAllReduce, 4 << 20, FERRY_F16}, 32, false);
+  Repeats by_engines(world, {kEngineAllReduce, 4 << 20, FERRY_F16}, 32, false);
+  world.run([&] {
+    for (int step = 0; step < 64; ++step) {
+      world.jostle(step);
+      (step % 2 == 0 ? planned : by_engines).step();
+    }
+  });
+  planned.verify();
+  by_engines.verify();
+}
+
+// A rank that left early would spoil its input, or refill the one staging, under a slow reader.
+FERRY_SCENARIO(CollectiveRounds, NothingIsReusedEarly, .threads = {2, 4}, .small_threads = {2}) {
+  World world(rank);
+  const std::vector<Case> sums{{kAllReduce, 1024}, {kAllReduce, 8192}};
+  const std::vector<Case> each{{kAllReduce, 8192, FERRY_BF16, Place::kDeviceHeap},
+                               {{FERRY_ALL_GATHER}, 8192, FERRY_BF16, Place::kDeviceHeap},
+                               {{FERRY_REDUCE_SCATTER}, 8192, FERRY_BF16, Place::kDeviceHeap}};
+  alternate(world, rank.count() == 2 ? sums : each, {}, scaled(rank.count() == 2 ? 200 : 1000, 4),
+            scaled(100, 4));
+}
+
+// The world's very first call is the one that is captured, and rank 1 is late for each replay.
+FERRY_SCENARIO(CollectiveRounds, FirstCallIsCaptured, .threads = {2, 4}, .small_threads = {2}) {
+  for (const Variant& variant : {Variant{FERRY_ALL_GATHER}, kEngineAllGather}) {
+    World world(rank);
+    Repeats repeats(world, {variant, rank.count() == 2 ? 2048 : 16'384}, 3, true);
+    world.run([&] {
+      for (int replay = 0; replay < 3; ++replay) {
+        if (rank.index() == 1) world.delay(10ms);
+        repeats.step();
+      }
+    });
+    repeats.verify();
+  }
+}
+
+// Workgroups count themselves in and out, and their number is no power of two.
+FERRY_SCENARIO(CollectiveRounds, TwelveWorkgroupsCrossTheWrap, .threads = {2},
+               .small_threads = {2}) {
+  const Case problem{{FERRY_ALL_REDUCE, {.mover = FERRY_MOVER_CU, .mover_units = 12}}, 8192};
+  for (const int before : {20, 5}) {
+    World world(rank, {.settings = fmt::format("first_round={}", 0U - before)});
+    alternate(world, {problem}, {}, 10, 10);
+  }
+}
+
+// A gate holds 1 MiB whose source is filled only later: much later at first, then just later.
+FERRY_SCENARIO(CollectiveRounds, GatesHoldTheirCopies, .threads = {2}, .small_threads = {2}) {
+  World world(rank, {.device_heap = 8 * kMiB});
+  Case gated{.variant = kEngineAllGather,
+             .count = scaled(1 << 20, 1024),
+             .place = Place::kDeviceHeap,
+             .way = Way::kTriggered,
+             .late = 100ms};
+  alternate(world, {gated}, {}, 3, 3);
+  gated.late = 100us;
+  alternate(world, {gated}, {}, scaled(1000, 4), scaled(10, 4));
 }
 
 // Each rank's delay is on a different stream, so that the streams would run in different orders.
@@ -127,7 +184,7 @@ FERRY_SCENARIO(CollectiveFaults, AbsentRankIsNamed, .threads = {3}, .small_threa
 }
 
 // The last rank's call differs from the others'. Nothing round any rank's output may change.
-FERRY_SCENARIO(CollectiveFaults, RanksDisagree, .threads = {3}, .small_threads = {2}) {
+FERRY_SCENARIO(CollectiveFaults, RanksDisagree, .threads = {2, 3}, .small_threads = {2}) {
   struct Quarrel {
     Case usual;
     std::optional<Case> other;  // or a barrier

@@ -3,48 +3,17 @@
 
 #include <ferry/device.hpp>
 
-#include "tests/conformance/harness/collective.hpp"
+#include "tests/conformance/harness/jobs.hpp"
 
 namespace ferry::conformance {
 namespace {
-
-constexpr std::array kPlaces{Place::kOrdinary, Place::kDeviceHeap, Place::kHostHeap};
-
-bool by_units(const Variant& variant) {
-  return variant.tuning.mover != FERRY_MOVER_ENGINE && variant.tuning.form != FERRY_FORM_ENGINE;
-}
-
-// The same on every rank.
-Case random_case(const Variant& variant, int ranks, uint64_t seed) {
-  uint64_t draws = 0;
-  const auto below = [&](uint64_t limit) { return static_cast<int>(mix(seed, draws++) % limit); };
-  const bool sums = variant.operation >= FERRY_ALL_REDUCE;
-  const std::array counts{below(ranks + 2), 64 * ranks, below(1000), below(scaled(40'000, 3000))};
-  Case drawn{.variant = variant,
-             .count = counts[below(counts.size())],
-             .dtype = static_cast<ferry_dtype>(below(sums ? 3 : 4)),
-             .place = kPlaces[below(kPlaces.size())],
-             .in_place = below(2) == 0,
-             .skew = below(2) * below(8)};
-  if (variant.operation != FERRY_ALL_REDUCE && below(2) == 0) {
-    drawn.counts.resize(variant.operation == FERRY_ALL_TO_ALL ? ranks * ranks : ranks);
-    const int empty = below(2) * 3;  // one in so many, if not 0
-    for (int64_t& count : drawn.counts) {
-      count = empty != 0 && below(empty) == 0 ? 0 : 1 + below(drawn.count / ranks + 1);
-    }
-  }
-  if (by_units(variant) && below(2) == 0) {
-    drawn.variant.tuning.mover_units = below(4);
-    drawn.variant.tuning.chunk_bytes = below(2) * (1 + below(2000));
-  }
-  return drawn;
-}
 
 std::vector<Case> random_cases(int ranks, int each) {
   std::vector<Case> cases;
   for (int i = 0; i < each; ++i) {
     for (const Variant& variant : every_variant()) {
-      cases.push_back(random_case(variant, ranks, 1000 * ranks + cases.size()));
+      Dice dice(1000 * ranks + cases.size());
+      cases.push_back(random_case(variant, ranks, dice, scaled(40'000, 3000)));
     }
   }
   return cases;
@@ -60,6 +29,14 @@ FERRY_SCENARIO(Collectives, Shapes, .threads = {1, 2, 3, 8}, .processes = {2},
       cases.push_back({{operation}, count, FERRY_F16, Place::kDeviceHeap, false, 1});
   }
   check_cases(world, cases);
+}
+
+// The data has 1e8, 1, -1e8 and 1 at some elements, whose sum is 0, 1 or 2 as the order goes.
+FERRY_SCENARIO(Collectives, SumsGoInRankOrder, .threads = {4}, .small_threads = {4}) {
+  World world(rank);
+  for (const Variant& variant : every_variant()) {
+    if (variant.operation >= FERRY_ALL_REDUCE) check_cases(world, {{variant, 256, FERRY_F32}});
+  }
 }
 
 // Shards this large are read where they are.
@@ -254,32 +231,35 @@ void skip_unless_room(Rank& rank, const Config& config) {
 
 // Only windows of the data are written and checked: at each end of a shard, and wherever an offset
 // into a shard or into the output passes 2^31 or 2^32.
-FERRY_SCENARIO(Collectives, PastTwoToThe31, .threads = {2}) {
-  constexpr int64_t kWindow = 4096, kLimit = int64_t{1} << 31, kShard = kLimit + 2 * kWindow + 64;
-  const Config config{.device_heap = 3 * kShard + kMiB};
+FERRY_SCENARIO(Collectives, PastTwoToThe31, .threads = {2, 8}) {
+  constexpr int64_t kWindow = 4096, kLimit = int64_t{1} << 31;
+  const int64_t w = rank.count(), shard = w == 2 ? kLimit + 2 * kWindow + 64 : 768 * int64_t{kMiB};
+  const ferry_dtype dtype = w == 2 ? FERRY_BYTE : FERRY_BF16;
+  const Config config{.device_heap = (w + 1) * shard + kMiB};
   skip_unless_room(rank, config);
   World world(rank, config);
-  const Buffer input(world, kShard, Place::kDeviceHeap);
-  const Buffer output(world, 2 * kShard, Place::kDeviceHeap);
-  constexpr std::array<int64_t, 4> kWindows{0, 2 * kLimit - kShard - kWindow / 2,
-                                            kLimit - kWindow / 2, kShard - kWindow};
+  const Buffer input(world, shard, Place::kDeviceHeap);
+  const Buffer output(world, w * shard, Place::kDeviceHeap);
+  const std::array<int64_t, 4> windows{0, kLimit % shard - kWindow / 2,
+                                       2 * kLimit % shard - kWindow / 2, shard - kWindow};
   int64_t shift = 0;
   for (Variant variant : every_variant()) {
     if (variant.operation != FERRY_ALL_GATHER) continue;
     rank.note(fmt::format("mover {} direction {}", variant.tuning.mover, variant.tuning.direction));
     variant.tuning.size = sizeof variant.tuning;
     ++shift;
-    for (const int64_t at : kWindows)
+    for (const int64_t at : windows)
       input.write(data_of(FERRY_BYTE, rank.index(), at + shift, kWindow), at);
-    const ferry_collective_args args{sizeof args,    FERRY_ALL_GATHER, FERRY_BYTE,  2 * kShard,
-                                     nullptr,        input.at(),       output.at(), 0,
-                                     &variant.tuning};
+    const ferry_collective_args args{
+        sizeof args,    FERRY_ALL_GATHER, dtype,       w * shard / (dtype == FERRY_BYTE ? 1 : 2),
+        nullptr,        input.at(),       output.at(), 0,
+        &variant.tuning};
     world.run([&] { require(ferry_collective(world.get(), &args, world.stream())); });
-    for (const int owner : {0, 1}) {
-      for (const int64_t at : kWindows) {
-        EXPECT_TRUE(same(output.read(owner * kShard + at, kWindow),
+    for (int owner = 0; owner < w; ++owner) {
+      for (const int64_t at : windows) {
+        EXPECT_TRUE(same(output.read(owner * shard + at, kWindow),
                          data_of(FERRY_BYTE, owner, at + shift, kWindow)))
-            << "at " << owner * kShard + at << " in call " << shift;
+            << "at " << owner * shard + at << " in call " << shift;
       }
     }
   }

@@ -56,6 +56,44 @@ FERRY_SCENARIO(Faults, MissingSignalIsNamed, .threads = {2}, .small_threads = {2
   expect_error(ferry_world_check(world.get()), FERRY_ERROR_TIMEOUT, "4242");
 }
 
+// Rank 0 gives up first, but the rank that it waits for is not the cause.
+FERRY_SCENARIO(Faults, AChainOfWaitsIsFollowed, .threads = {3}, .processes = {3},
+               .small_threads = {3}) {
+  std::optional<World> world(rank);
+  const int me = rank.index();
+  ferry_signals* signals = nullptr;
+  require(ferry_signals_create(world->get(), 2, &signals));
+  require(ferry_world_set_timeout(world->get(), short_timeout_ms() * (1 + me)));
+  if (me == 2) world.reset();
+  rank.meet();
+  if (me == 2) return;
+  static_cast<void>(ferry_wait(signals, me, 1, me + 1, world->stream()));
+  expect_error(ferry_synchronize(world->get(), world->stream()), FERRY_ERROR_TIMEOUT,
+               "waiting for signal 0 from rank 1 (expected 1, saw 0); rank 1 was waiting for "
+               "signal 1 from rank 2; rank 2 has destroyed its world");
+}
+
+// Rank 1 calls a barrier, so it has not offered its C. A GPU's engine cannot be called back once
+// the host has given it a copy.
+FERRY_SCENARIO(Faults, AnUnofferedBlockIsSpared, .threads = {2}, .small_threads = {2}) {
+  for (const Method& method : methods_of(FERRY_GEMM_AG)) {
+    if (method.issuer == FERRY_ISSUER_HOST && rank.team().target.backend != "host") continue;
+    World world(rank, {.kernel_queues = true});
+    const Gemm gemm(world, method.apply({.m = 24, .n = 24, .k = 64, .c = Place::kDeviceHeap}));
+    gemm.load(1);
+    const Bytes blank = gemm.c().read();
+    expect_error(world.attempt([&] {
+      return rank.index() == 0 ? gemm.call(world.stream())
+                               : ferry_barrier(world.get(), world.stream());
+    }),
+                 FERRY_ERROR_MISMATCH, "barrier");
+    world.expect_a_fault();
+    world.synchronize();
+    rank.meet();
+    EXPECT_TRUE(rank.index() == 0 || same(gemm.c().read(), blank));
+  }
+}
+
 FERRY_SCENARIO(Faults, AbsentAtCreation, .threads = {3}, .small_threads = {2}) {
   for (const int absent : {rank.count() - 1, 0}) {
     Options options(rank, {});

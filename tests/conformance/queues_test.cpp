@@ -288,12 +288,21 @@ FERRY_SCENARIO(Queues, LargeTransfers, .threads = {2}) {
     });
   };
 
-  send({0, block.at(), block.at(), kBytes}, 1);
+  // Each starts at another byte of the pattern. The last piece must be there with the signal.
+  uint32_t round = 0;
+  for (const size_t bytes : {128 * kMiB, 256 * kMiB, kGiB}) {
+    const size_t skip = bytes == kGiB ? 1 : bytes / kMiB;
+    send({0, block.at(), block.at(skip), bytes}, ++round);
+    const size_t last = (skip + bytes - kWidth) % pattern.size();
+    EXPECT_TRUE(rank.index() == 0 ||
+                same(block.read(bytes - kWidth, kWidth), std::span(pattern).subspan(last, kWidth)));
+  }
+  send({0, block.at(), block.at(), kBytes}, ++round);
   for (size_t done = 0; rank.index() == 1 && done < kBytes; done += pattern.size()) {
     const size_t count = std::min(pattern.size(), kBytes - done);
     EXPECT_TRUE(same(block.read(done, count), std::span(pattern).first(count))) << "from " << done;
   }
-  send({0, block.at(), rows.at(), kWidth, 3, kPitch}, 2);
+  send({0, block.at(), rows.at(), kWidth, 3, kPitch}, ++round);
   for (size_t row = 0; rank.index() == 1 && row < 3; ++row) {
     EXPECT_TRUE(same(block.read(row * kPitch, kWidth), rows.read(row * kWidth, kWidth)));
   }

@@ -34,6 +34,22 @@ FERRY_SCENARIO(Rounds, EveryMethod, .threads = {2, 4}, .small_threads = {2}) {
   check_replay(world, problems, static_cast<int>(problems.size()) * scaled(7, 2));
 }
 
+// Were each call a branch of the graph, thread ranks on one GPU would share their hardware queues.
+FERRY_SCENARIO(Rounds, LongGraphOfEngineCalls, .threads = {2, 4}, .small_threads = {2}) {
+  World world(rank);
+  require(ferry_world_set_timeout(world.get(), scaled(3000, 600'000)));
+  for (const Method& method : all_methods()) {
+    if (method.issuer != FERRY_ISSUER_HOST) continue;
+    const Gemm gemm(world, method.apply({24, 24, 64}));
+    const Graph graph = world.capture([&] {
+      for (int call = 0; call < scaled(30, 2); ++call) gemm.enqueue();
+    });
+    gemm.load(1);
+    world.run(graph);
+    gemm.verify(1);
+  }
+}
+
 // The last rank is late for every call, so a signal left from the call before would be taken.
 FERRY_SCENARIO(Rounds, SumsAwaitALateRank, .threads = {2}, .small_threads = {2}) {
   World world(rank, {.kernel_queues = true});
@@ -94,7 +110,9 @@ FERRY_SCENARIO(Rounds, DirtyMemory, .threads = {2}, .small_threads = {2}) {
   }
   World world(rank);
   const int64_t size = scaled(256, 16);
-  check_series(world, {{2 * size, size, size}, {3, size, size}}, 3);
+  check_series(world,
+               {{2 * size, size, size}, {16, size, size}, {2 * size, size, size}, {3, size, size}},
+               5);
 }
 
 // Each rank's delay is on a different stream, so that the streams would run in different orders.
@@ -153,7 +171,7 @@ FERRY_SCENARIO(Rounds, TwoWorlds, .threads = {2}, .processes = {2}, .small_threa
   one.gemm().run(1);  // the fault stays in its own world
 }
 
-// Each rank publishes its round number, and after the barrier reads that of the next rank.
+// Each rank publishes its round number, and after the barrier reads that of each peer in turn.
 FERRY_SCENARIO(Rounds, BarrierOrdersWork, .threads = {4}, .processes = {2},
                .small_threads = {2, 4}) {
   World world(rank);
@@ -167,15 +185,18 @@ FERRY_SCENARIO(Rounds, BarrierOrdersWork, .threads = {4}, .processes = {2},
   for (int round = 0; round < rounds; ++round) expected[round] = round + 1;
   numbers.write(expected);
   published.write(std::vector<uint32_t>(2));
-  const std::byte* theirs = world.peer_pointer(published.at(), world.next());
-  world.copy(seen.at(), theirs, kWord);  // the first copy within a device may load a kernel
+  const auto theirs = [&](int round) {
+    const int peer = (world.next() + round % (world.ranks() - 1)) % world.ranks();
+    return world.peer_pointer(published.at(round % 2 * kWord), peer);
+  };
+  world.copy(seen.at(), theirs(0), kWord);  // the first copy within a device may load a kernel
   world.synchronize();
   world.run([&] {
     for (int round = 0; round < rounds; ++round) {
       world.jostle(round);
       world.copy(published.at(round % 2 * kWord), numbers.at(round * kWord), kWord);
       require(ferry_barrier(world.get(), world.stream()));
-      world.copy(seen.at(round * kWord), theirs + round % 2 * kWord, kWord);
+      world.copy(seen.at(round * kWord), theirs(round), kWord);
     }
   });
   EXPECT_EQ(seen.read<uint32_t>(), expected);

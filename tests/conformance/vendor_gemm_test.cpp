@@ -1,4 +1,6 @@
 // The vendor's GEMM: when a world has it, and what its calls add to those of Fused.VendorShapes.
+#include <ferry/collective.h>
+
 #include "tests/conformance/harness/gemm_methods.hpp"
 
 namespace ferry::conformance {

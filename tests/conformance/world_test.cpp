@@ -1,8 +1,9 @@
 // Creating and destroying worlds, and the calls that they refuse.
 #include <array>
-#include <filesystem>
 
+#include "tests/conformance/harness/collective.hpp"
 #include "tests/conformance/harness/gemm.hpp"
+#include "tests/conformance/harness/usage.hpp"
 
 namespace ferry::conformance {
 namespace {
@@ -17,6 +18,48 @@ FERRY_SCENARIO(World, MeetsThroughCallback, .threads = {3}, .processes = {2}, .s
   EXPECT_EQ(world.info().backend, rank.team().target.backend);
   EXPECT_GT(world.info().compute_units, 0);
   check_all(world, {{20, 24, 64}});
+}
+
+// Another world's heap is memory that the driver mapped by hand, and that these peers cannot reach.
+FERRY_SCENARIO(World, TakesForeignMemory, .threads = {2}, .processes = {2}, .small_threads = {2}) {
+  World other(rank), world(rank);
+  for (const Variant& variant : every_variant()) {
+    if (variant.operation != FERRY_ALL_GATHER) continue;
+    const Collective call(other, {variant, scaled(1 << 19, 1024), FERRY_BF16, Place::kDeviceHeap});
+    call.load(1);
+    world.run([&] { require(ferry_collective(world.get(), &call.args(), world.stream())); });
+    call.verify(1);
+  }
+}
+
+// Ranks 0 and 2 also form a world of their own, in which rank 2 is rank 1.
+FERRY_SCENARIO(World, SubgroupsShareNoSignal, .threads = {3}, .small_threads = {3}) {
+  World large(rank);
+  const Signals silent = large.create_signals(1);
+  Options options(rank, {});
+  options.rank = rank.index() / 2;
+  options.ranks = 2;
+  ferry_world* small = nullptr;
+  ferry_signals* raised = nullptr;
+  ferry_queue* queue = nullptr;
+  if (rank.index() != 1) {
+    require(ferry_world_create(&options, &small));
+    require(ferry_signals_create(small, 1, &raised));
+    require(ferry_queue_create(small, 0, &queue));
+  }
+  ferry_world_info info{sizeof info};
+  if (small != nullptr) require(ferry_world_get_info(small, &info));
+  rank.meet();
+  const ferry_transfer signal{.size = sizeof signal, .signals = raised, .signal_value = 1};
+  if (rank.index() == 2) require(ferry_put(queue, &signal, info.stream));
+  if (rank.index() == 0) require(ferry_wait(raised, 0, 1, 1, info.stream));
+  if (small != nullptr) require(ferry_synchronize(small, info.stream));
+  require(ferry_world_set_timeout(large.get(), 100));
+  large.attempt([&] {
+    return rank.index() == 0 ? ferry_wait(silent.get(), 0, 1, 1, large.stream()) : FERRY_OK;
+  });
+  expect_error(ferry_world_check(large.get()), FERRY_ERROR_TIMEOUT, "signal 0 from rank 1");
+  ferry_world_destroy(small);
 }
 
 FERRY_SCENARIO(World, RefusesBadOptions, .threads = {1}, .small_threads = {1}) {
@@ -138,13 +181,9 @@ FERRY_SCENARIO(World, SurvivesTooLittleMemory, .threads = {2}, .small_threads = 
                      .tuning = {.direction = FERRY_DIRECTION_PULL}}});
 }
 
-int64_t entries_in(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
 // The queue, the signals and the block are left for the world to free.
-void cycle(Rank& rank, size_t heap) {
-  World world(rank, {.device_heap = heap});
+void cycle(Rank& rank, size_t heap, bool kernel_queues) {
+  World world(rank, {.device_heap = heap, .kernel_queues = kernel_queues});
   ferry_queue* queue = nullptr;
   ferry_signals* signals = nullptr;
   void* block = nullptr;
@@ -159,26 +198,14 @@ void cycle(Rank& rank, size_t heap) {
   });
 }
 
+// FERRY_TEST_LENGTH is the number of cycles.
 FERRY_SCENARIO(World, CyclesLeakNothing, .threads = {2}, .processes = {2}, .small_threads = {2}) {
   const size_t heap = scaled(64 * kMiB, 16 * kMiB);
-  const auto measure = [&] {
-    std::array<int64_t, 3> usage{};
-    for (int turn = 0; turn <= rank.count(); ++turn) {  // in turns, as looking opens a descriptor
-      rank.meet();
-      if (turn != rank.index()) continue;
-      usage = {entries_in("/proc/self/fd"), entries_in("/proc/self/task"),
-               rank.device().used_bytes()};
-    }
-    return usage;
-  };
-  for (int warm_up = 0; warm_up < 2; ++warm_up) cycle(rank, heap);
-  const auto [descriptors, threads, bytes] = measure();
-  const int cycles = scaled(rank.team().target.backend == "host" ? 200 : 12, 3);
-  for (int i = 0; i < cycles; ++i) cycle(rank, heap);
-  const auto [descriptors_now, threads_now, bytes_now] = measure();
-  EXPECT_LE(descriptors_now, descriptors);
-  EXPECT_LT(threads_now, threads + cycles);  // a joined thread stays listed for a moment
-  EXPECT_LT(bytes_now - bytes, static_cast<int64_t>(heap) / 2);
+  cycle(rank, heap, false);
+  const Usage usage(rank);
+  const int cycles = test_length(scaled(rank.team().target.backend == "host" ? 200 : 12, 3));
+  for (int i = 0; i < cycles; ++i) cycle(rank, heap, i % 2 == 0);
+  usage.expect_flat();
 }
 
 }  // namespace

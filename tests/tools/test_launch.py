@@ -40,7 +40,11 @@ def eventually(condition):
 def long_run(ferry, *options):
     """A run of three ranks, and their processes."""
     command = [ferry.path, *RUN, "--ranks", "3", "--repeats", "100000", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell ignores SIGINT in a background job, and the command would inherit that.
+    command = ["env", "--default-signal=INT", *command]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
 
         def ranks():
             pids = [pid for pid, parent in living_processes().items() if parent == process.pid]
@@ -59,6 +63,14 @@ def test_ranks_do_not_outlive_the_command(ferry, number):
     with long_run(ferry) as (process, _):
         process.send_signal(number)
         assert process.wait(30) == -number
+
+
+@pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["from a terminal", "to the command"])
+def test_ctrl_c_leaves_nothing(ferry, tmp_path, send):
+    with long_run(ferry, "--out", str(tmp_path / "c"), "--trace", str(tmp_path / "t")) as (run, _):
+        send(run.pid, signal.SIGINT)
+        assert (run.communicate(timeout=30)[1], run.returncode) == ("", -signal.SIGINT)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_killed_rank_gives_one_message(ferry):

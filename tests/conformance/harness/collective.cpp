@@ -99,6 +99,10 @@ void overlay(Bytes& image, size_t offset, const Bytes& bytes) {
 
 }  // namespace
 
+bool by_units(const Variant& variant) {
+  return variant.tuning.mover != FERRY_MOVER_ENGINE && variant.tuning.form != FERRY_FORM_ENGINE;
+}
+
 std::vector<ferry_collective_operation> every_operation() {
   if (spans_nodes()) return {FERRY_ALL_GATHER, FERRY_ALL_REDUCE};
   return {FERRY_ALL_GATHER, FERRY_ALL_TO_ALL, FERRY_ALL_REDUCE, FERRY_REDUCE_SCATTER};
@@ -150,16 +154,19 @@ Collective::Collective(World& world, Case problem)
             .tuning = &case_.variant.tuning} {
   case_.variant.tuning.size = sizeof(ferry_tuning);
   world.owner().note(describe());
+  if (case_.way == Way::kCall) return;
+  own_.emplace(world, case_.way, args_, first(0, world.rank()) * size_,
+               parts_[world.rank()] * size_, case_.late);
 }
 
 std::string Collective::describe() const {
   const ferry_tuning& tuning = case_.variant.tuning;
   return fmt::format(
       "operation {} form {} mover {} direction {} units {} chunk {} count {} dtype {} place {} "
-      "in place {} skew {} counts [{}]",
+      "in place {} skew {} counts [{}] issuer {} way {}",
       args_.operation, tuning.form, tuning.mover, tuning.direction, tuning.mover_units,
       tuning.chunk_bytes, args_.count, args_.dtype, static_cast<int>(case_.place), case_.in_place,
-      case_.skew, fmt::join(case_.counts, " "));
+      case_.skew, fmt::join(case_.counts, " "), tuning.issuer, static_cast<int>(case_.way));
 }
 
 // What `from` has for `to`, where each rank gets a different part.
@@ -233,7 +240,7 @@ Bytes Collective::input_image(int rank, int64_t shift) const {
 }
 
 ferry_status Collective::call(ferry_stream stream) const {
-  return ferry_collective(world_.get(), &args_, stream);
+  return own_ ? own_->call() : ferry_collective(world_.get(), &args_, stream);
 }
 
 void Collective::load(int64_t shift) const {
@@ -290,6 +297,7 @@ Repeats::Repeats(World& world, const Case& problem, int capacity, bool captured)
     : world_(world),
       call_(world, problem),
       capacity_(capacity),
+      in_place_(problem.in_place),
       input_bytes_(call_.input(world.rank(), 0).size()),
       output_bytes_(call_.output(0).size()),
       inputs_(world, input_bytes_ + capacity * kStepShift * call_.element_bytes()),
@@ -305,19 +313,19 @@ void Repeats::refill() const {
   inputs_.write(call_.input(world_.rank(), verified_ * kStepShift, capacity_ * kStepShift));
 }
 
-void Repeats::step_on(ferry_stream stream) {
+void Repeats::step_on(ferry_stream stream, bool eager) {
   const auto copy = [&](const void* to, const void* from, size_t bytes) {
     require(ferry_copy(world_.get(), const_cast<void*>(to), from, bytes, stream));
   };
   const size_t slot = steps_++ - verified_;
   const ferry_collective_args& args = call_.args();
   copy(args.input, inputs_.at(slot * kStepShift * call_.element_bytes()), input_bytes_);
-  if (graph_) {
+  if (graph_ && !eager) {
     graph_();
   } else {
     require(call_.call(stream));
   }
-  copy(args.input, rubbish_.at(), input_bytes_);
+  if (!in_place_) copy(args.input, rubbish_.at(), input_bytes_);
   copy(outputs_.at(slot * output_bytes_), args.output, output_bytes_);
 }
 

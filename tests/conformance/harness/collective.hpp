@@ -7,7 +7,7 @@
 
 #include <ferry/collective.h>
 
-#include "tests/conformance/harness/world.hpp"
+#include "tests/conformance/harness/own_gather.hpp"
 
 namespace ferry::conformance {
 
@@ -15,6 +15,8 @@ struct Variant {
   ferry_collective_operation operation;
   ferry_tuning tuning{};
 };
+
+bool by_units(const Variant& variant);
 
 // Across nodes, these two give only what works there.
 std::vector<ferry_collective_operation> every_operation();
@@ -30,6 +32,8 @@ struct Case {
   int64_t skew = 0;  // elements by which the buffers miss their alignment
   std::vector<int64_t> counts;
   int64_t row_length = 0;
+  Way way = Way::kCall;  // another is for an all-gather on the world's stream
+  std::chrono::microseconds late{};
 };
 
 // `length` elements of a rank's data, from element `first` on.
@@ -75,21 +79,22 @@ class Collective {
   std::vector<int64_t> parts_;
   Buffer input_, output_;
   ferry_collective_args args_;
+  std::optional<OwnGather> own_;
 };
 
 // Runs each case once, with a different rank late now and then.
 void check_cases(World& world, const std::vector<Case>& cases);
 
-// Calls of one collective, not in place, with no wait on the host between them. Each takes a new
-// input, which is spoilt as soon as the call has finished on the stream, and keeps its output for
-// verify().
+// Calls of one collective, with no wait on the host between them. Each takes a new input, which
+// unless in place is spoilt as soon as the call has finished on the stream, and keeps its output
+// for verify().
 class Repeats {
  public:
   // `capacity`: the most steps between two calls of verify(). `captured`: each replays one graph.
   Repeats(World& world, const Case& problem, int capacity, bool captured);
 
-  void step() { step_on(world_.stream()); }
-  void step_on(ferry_stream stream);
+  void step(bool eager = false) { step_on(world_.stream(), eager); }
+  void step_on(ferry_stream stream, bool eager = false);
   void verify();
 
  private:
@@ -98,6 +103,7 @@ class Repeats {
   World& world_;
   Collective call_;
   int capacity_;
+  bool in_place_;
   size_t input_bytes_, output_bytes_;
   Buffer inputs_, rubbish_, outputs_;
   Graph graph_;

@@ -63,38 +63,7 @@ class Children {
  public:
   ~Children() { stop(); }
 
-  void start(const std::string& test_name, Environment environment,
-             const std::vector<std::string>& launcher = {}) {
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-      const char* equals = std::strchr(*entry, '=');
-      // GoogleTest's variables would make the child shard, repeat or write reports.
-      if (equals == nullptr || std::string_view(*entry).starts_with("GTEST_")) continue;
-      environment.emplace(std::string(*entry, equals - *entry), equals + 1);
-    }
-    std::vector<std::string> entries;
-    for (const auto& [name, value] : environment)
-      entries.push_back(fmt::format("{}={}", name, value));
-    // The whole command line is kept, since the program may have been started by naming its loader.
-    std::vector<std::string> words;
-    std::ifstream command_line("/proc/self/cmdline");
-    for (std::string word; std::getline(command_line, word, '\0');) words.push_back(word);
-    words.push_back("--gtest_filter=" + test_name);
-    std::string program = std::filesystem::read_symlink("/proc/self/exe");
-    if (!launcher.empty()) {
-      words.front() = std::exchange(program, launcher.front());
-      words.insert(words.begin(), launcher.begin(), launcher.end());
-    }
-    const std::vector<char*> arguments = null_terminated(words);
-    const std::vector<char*> variables = null_terminated(entries);
-
-    const pid_t pid = checked(fork(), "fork");
-    if (pid == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      execve(program.c_str(), arguments.data(), variables.data());
-      _exit(127);
-    }
-    running_.push_back(pid);
-  }
+  void add(pid_t pid) { running_.push_back(pid); }
 
   // The wait status of the first that ends badly, else 0; nothing if the deadline passes.
   std::optional<int> wait(std::chrono::seconds limit) {
@@ -145,23 +114,64 @@ Blackboard& map_blackboard(int descriptor) {
   return *static_cast<Blackboard*>(address);
 }
 
-void run_children(const Scenario& scenario, const Team& team, const std::string& test_name) {
+int start_program(const std::string& test_name, Environment environment,
+                  const std::vector<std::string>& launcher) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const char* equals = std::strchr(*entry, '=');
+    // GoogleTest's variables would make the child shard, repeat or write reports.
+    if (equals == nullptr || std::string_view(*entry).starts_with("GTEST_")) continue;
+    environment.emplace(std::string(*entry, equals - *entry), equals + 1);
+  }
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : environment)
+    entries.push_back(fmt::format("{}={}", name, value));
+  // The whole command line is kept, since the program may have been started by naming its loader.
+  std::vector<std::string> words;
+  std::ifstream command_line("/proc/self/cmdline");
+  for (std::string word; std::getline(command_line, word, '\0');) words.push_back(word);
+  words.push_back("--gtest_filter=" + test_name);
+  std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  if (!launcher.empty()) {
+    words.front() = std::exchange(program, launcher.front());
+    words.insert(words.begin(), launcher.begin(), launcher.end());
+  }
+  const std::vector<char*> arguments = null_terminated(words);
+  const std::vector<char*> variables = null_terminated(entries);
+
+  const pid_t pid = checked(fork(), "fork");
+  if (pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    execve(program.c_str(), arguments.data(), variables.data());
+    _exit(127);
+  }
+  return pid;
+}
+
+std::string current_test_name() {
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  return fmt::format("{}.{}", test.test_suite_name(), test.name());
+}
+
+void run_children(const Scenario& scenario, const Team& team) {
   static std::optional<std::string> no_device;
   if (no_device) GTEST_SKIP() << *no_device;
 
   const OwnedBlackboard blackboard(team.ranks);
   Environment environment = scenario.teams().environment;
   if (team.threads) environment.merge(Environment(team.target.thread_environment));
+  const auto environment_of = scenario.teams().environment_of;
   Children children;
   if (!team.layout.empty()) {
     const std::vector<std::string> mpirun = mpirun_words(team.ranks, environment);
     if (mpirun.empty()) GTEST_SKIP() << "the build found no MPI, or no mpirun";
     environment[kChildVariable] = fmt::format("{} {}", blackboard.descriptor(), getpid());
-    children.start(test_name, environment, mpirun);
+    children.add(start_program(current_test_name(), environment, mpirun));
   }
   for (int rank = 0; team.layout.empty() && rank < (team.threads ? 1 : team.ranks); ++rank) {
     environment[kChildVariable] = fmt::format("{} {}", blackboard.descriptor(), rank);
-    children.start(test_name, environment);
+    Environment own = environment_of != nullptr ? environment_of(rank) : Environment();
+    own.insert(environment.begin(), environment.end());
+    children.add(start_program(current_test_name(), own));
   }
   const std::optional<int> status = children.wait(test_deadline());
   children.stop();
@@ -170,8 +180,9 @@ void run_children(const Scenario& scenario, const Team& team, const std::string&
   const int exit_status = status && WIFEXITED(*status) ? WEXITSTATUS(*status) : -1;
   if (exit_status == kSkipStatus && report.empty()) GTEST_SKIP() << blackboard->skip_reason.data();
   if (exit_status == kNoDeviceStatus) {
-    no_device = report.substr(0, report.find('\n'));
-    GTEST_SKIP() << *no_device;
+    report = report.substr(0, report.find('\n'));
+    if (environment_of == nullptr) no_device = report;
+    GTEST_SKIP() << report;
   }
   if (status != 0) {
     report += describe_end(status);

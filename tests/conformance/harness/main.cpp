@@ -20,8 +20,7 @@ class ScenarioTest final : public testing::Test {
  private:
   void TestBody() override {
     if (is_child()) run_ranks(scenario_, team_);
-    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-    run_children(scenario_, team_, fmt::format("{}.{}", test.test_suite_name(), test.name()));
+    run_children(scenario_, team_);
   }
 
   const Scenario& scenario_;
@@ -53,6 +52,16 @@ void register_tests(const Scenario& scenario, const Target& target) {
 bool is_small() {
   const char* value = std::getenv("FERRY_TEST_SMALL");
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+uint64_t test_seed() {
+  const char* seed = std::getenv("FERRY_TEST_SEED");
+  return seed != nullptr ? std::stoull(seed) : 1;
+}
+
+int test_length(int usual) {
+  const char* length = std::getenv("FERRY_TEST_LENGTH");
+  return length != nullptr ? std::stoi(length) : usual;
 }
 
 bool add_scenario(const Scenario& scenario) noexcept {

@@ -39,6 +39,7 @@ void run_rank(const Scenario& scenario, const Team& team, int index) {
   this_rank = index;
   try {
     Rank rank(team, index, *the_blackboard);
+    if (rank.stand_in_trial()) return scenario.body(rank);
     rank.meet();
     scenario.body(rank);
     rank.note("the end");
@@ -56,6 +57,9 @@ void run_rank(const Scenario& scenario, const Team& team, int index) {
 Rank::Rank(const Team& team, int index, Blackboard& blackboard)
     : team_(team), index_(index), blackboard_(blackboard) {
   note("opening the device");
+  if (const char* text = std::getenv(kStandInVariable)) {
+    std::istringstream(text) >> trial_.emplace() >> worlds_;
+  }
   // As FERRY_DEVICE_BY_RANK counts: within the node.
   const std::string& layout = team.layout;
   const auto place =
@@ -73,6 +77,18 @@ void Rank::all_gather(std::span<const std::byte> mine, std::byte* all) {
     std::memcpy(all + peer * mine.size(), blackboard_.slots[peer].data(), mine.size());
   }
   meet();
+}
+
+void Rank::in_turns(const std::function<void()>& work) {
+  for (int turn = 0; turn <= count(); ++turn) {
+    meet();
+    if (turn == index_) work();
+  }
+}
+
+int Rank::start_stand_in(int trial) {
+  return start_program(current_test_name(),
+                       {{kStandInVariable, fmt::format("{} {}", trial, worlds_++)}});
 }
 
 std::string Rank::next_rendezvous() {

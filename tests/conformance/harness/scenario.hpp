@@ -2,13 +2,15 @@
 // like AgGemm.Shapes/cuda_threads_4. The ranks run in child processes, where EXPECT works as usual.
 //
 // FERRY_TEST_SMALL=1 shrinks sizes, call counts and teams, and lengthens every timeout, for very
-// slow devices and for sanitizers. FERRY_TEST_DEADLINE sets the seconds that a test may take, and
-// FERRY_TEST_SEED the seed of the hostile host back end.
+// slow devices and for sanitizers. FERRY_TEST_DEADLINE sets the seconds that a test may take,
+// FERRY_TEST_SEED the seed of all that is drawn, and FERRY_TEST_LENGTH how many rounds, faults or
+// cycles a test of endurance has.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "tests/conformance/harness/adapter.hpp"
@@ -16,6 +18,8 @@
 namespace ferry::conformance {
 
 bool is_small();
+uint64_t test_seed();
+int test_length(int usual);
 
 template <typename T>
 T scaled(const T& full, const T& small) {
@@ -39,15 +43,24 @@ class Rank {
   const Team& team() const { return team_; }
   int index() const { return index_; }
   int count() const { return team_.ranks; }
+  bool is_on_host() const { return team_.target.backend == "host"; }
   Device& device() const { return *device_; }
 
   // A barrier of the ranks' host threads, which does not go through Ferry.
   void meet();
   void all_gather(std::span<const std::byte> mine, std::byte* all);
+  // Every rank calls it. They run `work` one after another.
+  void in_turns(const std::function<void()>& work);
   // A new name on each call, and the same on every rank.
   std::string next_rendezvous();
   // Says what the rank is doing, for the message if it fails, hangs or crashes.
   void note(const std::string& activity);
+
+  // Starts a process that may be killed, and returns its id. It runs the scenario in this rank's
+  // place, at its barriers and in its next world. The rank must reap it.
+  int start_stand_in(int trial);
+  // In such a process, the trial that it is for.
+  std::optional<int> stand_in_trial() const { return trial_; }
 
  private:
   const Team& team_;
@@ -55,6 +68,7 @@ class Rank {
   Blackboard& blackboard_;
   std::unique_ptr<Device> device_;
   int worlds_ = 0;
+  std::optional<int> trial_;
 };
 
 // Fails the test and ends all its ranks, since they would wait for this one.
@@ -69,6 +83,8 @@ struct Teams {
   Environment environment;  // added to the target's
   bool one_device = false;
   std::vector<std::string> nodes;  // layouts, at either scale
+  // Added for one process rank. If it then has no device, only this test is skipped.
+  Environment (*environment_of)(int rank) = nullptr;
 };
 
 struct Scenario {

@@ -106,16 +106,22 @@ void World::copy(void* to, const void* from, size_t bytes) const {
   if (bytes != 0) require(ferry_copy(world_, to, from, bytes, stream()));
 }
 
-void World::synchronize() const { require(ferry_synchronize(world_, stream())); }
+void World::synchronize() const {
+  const ferry_status status = ferry_synchronize(world_, stream());
+  if (!expects_fault_) require(status);
+}
 
 void World::delay(std::chrono::microseconds time) const { owner_.device().delay(stream(), time); }
 
-void World::jostle(int step) {
+void World::keep_pace(int step) {
   // A thread that has filled a GPU driver's launch queue may block the thread whose work would
   // drain it, so thread ranks keep their launches close together. This waits for no device.
   const Team& team = owner_.team();
   if (team.threads && team.target.backend != "host" && step % 16 == 15) owner_.meet();
+}
 
+void World::jostle(int step) {
+  keep_pace(step);
   const int period = scaled(10, 2);
   const int turn = step / period;
   if (step % period != 0 || turn % ranks() != rank()) return;
@@ -138,6 +144,12 @@ Queue World::create_queue(int peer) {
   ferry_queue* queue = nullptr;
   require(ferry_queue_create(world_, peer, &queue));
   return {queue, ferry_queue_destroy};
+}
+
+ferry_queue* World::queue_to(int peer) {
+  ferry_queue*& queue = queues_[peer];
+  if (queue == nullptr) require(ferry_queue_create(world_, peer, &queue));
+  return queue;
 }
 
 std::byte* World::peer_pointer(const void* pointer, int peer) const {

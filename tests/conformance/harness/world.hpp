@@ -85,17 +85,24 @@ class World {
 
   void copy(void* to, const void* from, size_t bytes) const;
   void synchronize() const;
+  // From now on synchronize(), and so a buffer's read or write, lets the world's fault pass.
+  void expect_a_fault() { expects_fault_ = true; }
   void delay(std::chrono::microseconds time) const;
   // For long loops. Now and then it makes one rank late, on its stream or on its host.
   void jostle(int step);
+  // The part of that which every long loop needs.
+  void keep_pace(int step);
 
   Signals create_signals(int count);
   Queue create_queue(int peer);
+  ferry_queue* queue_to(int peer);  // the same one each time; it goes with the world
   std::byte* peer_pointer(const void* pointer, int peer) const;
 
  private:
   Rank& owner_;
   bool passive_;
+  bool expects_fault_ = false;
+  std::map<int, ferry_queue*> queues_;
   ferry_world* world_ = nullptr;
   ferry_world_info info_{sizeof info_};
 };

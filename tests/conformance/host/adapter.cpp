@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "tests/conformance/harness/kernel_bodies.hpp"
+#include "tests/conformance/harness/scenario.hpp"
 
 namespace ferry::conformance {
 namespace {
@@ -49,9 +50,7 @@ class HostDevice final : public Device {
 }  // namespace
 
 std::vector<Target> targets() {
-  const char* seed = std::getenv("FERRY_TEST_SEED");
-  return {{"host", "host"},
-          {"hostile", "host", std::string("hostile=") + (seed != nullptr ? seed : "1")}};
+  return {{"host", "host"}, {"hostile", "host", "hostile=" + std::to_string(test_seed())}};
 }
 
 std::unique_ptr<Device> open_device(int) { return std::make_unique<HostDevice>(); }
