@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "engines/error.hpp"
 #include "runtime/topology/text.hpp"
@@ -23,12 +24,48 @@ std::string shown(const json& value) {
   return excerpt(value.dump(), 40);
 }
 
+// The parser keeps only the last of two equal names, so a careless merge would lose entries.
+class RepeatFinder final : public json::json_sax_t {
+ public:
+  bool start_object(size_t /*size*/) override {
+    names_.emplace_back();
+    return true;
+  }
+  bool key(std::string& name) override {
+    if (names_.back().insert(name).second) return true;
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "an object has \"{}\" twice", excerpt(name, 40));
+  }
+  bool end_object() override {
+    names_.pop_back();
+    return true;
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_array(size_t /*size*/) override { return true; }
+  bool end_array() override { return true; }
+  bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                   const json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  std::vector<std::set<std::string>> names_;  // of each open object
+};
+
 std::shared_ptr<const json> parse(std::string_view text) {
   // The parser would take it for the end, and drop what follows.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: byte {} is zero", zero);
   }
   try {
+    RepeatFinder finder;
+    json::sax_parse(text, &finder);  // any other flaw is reported below
     return std::make_shared<const json>(json::parse(text));
   } catch (const json::exception& error) {
     const std::string_view message = error.what();  // it starts with the exception's id

@@ -92,6 +92,7 @@ TEST(Table, NamesWhatIsWrong) {
       {sample() + '\0' + sample(), "is zero"},
       {R"({"cases": []})", "format is missing"},
       {with("\"version\": 1", R"("version": 2, "new": 0)"), "its version is 2"},
+      {with("\"entries\"", R"("entries": [], "entries")"), "has \"entries\" twice"},
       {with("\"m\": 16, ", ""), "entries[0].m is missing"},
       {with("\"m\": 64", "\"m\": 0"), "entries[1].m is 0; it must be a whole number from 1"},
       {with("\"m\": 64", "\"m\": 64.5"), "entries[1].m is 64.5"},
