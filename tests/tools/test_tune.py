@@ -113,7 +113,9 @@ def test_cases_come_from_a_file(ferry, table, tmp_path):
     assert "\x1b" not in text
     assert "another number of ranks: 1" in text
     found = [(e["operation"], e["dtype"], e["m"], e["n"], e["k"]) for e in entries(table)]
-    assert found == [("ag-gemm", "bf16", 8, 16, 32)] + [("gemm-rs", "f16", m, 48, 64) for m in (4, 5)]
+    assert found == [("ag-gemm", "bf16", 8, 16, 32)] + [
+        ("gemm-rs", "f16", m, 48, 64) for m in (4, 5)
+    ]
 
 
 def test_under_a_launcher_only_rank_0_needs_the_table(ferry, table):
