@@ -39,7 +39,13 @@ const NetworkModule& usable_module(const ferry_world_options& options) {
 
 uint64_t machine_identity() {
   std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  std::ifstream file("/proc/sys/kernel/random/boot_id");
+  // A machine may have no such file, but a rank that only lacks the means would seem to be
+  // elsewhere.
+  if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+    fail_errno("cannot identify the machine");
+  }
+  file >> boot;
   Digest digest;
   digest.add_bytes(boot.data(), boot.size());
   return digest.value();

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <mutex>
 #include <numeric>
 
 #include "tools/common/half.hpp"
@@ -69,20 +70,22 @@ void append_run(Bytes& to, const Bytes& period, int64_t first, int64_t length) {
   }
 }
 
-const Bytes& terms_of(ferry_dtype dtype, int rank) {
-  thread_local std::map<std::pair<ferry_dtype, int>, Bytes> known;
-  Bytes& period = known[{dtype, rank}];
+// Each is worked out once, for all the ranks of the process.
+template <auto kElement>
+const Bytes& cached_period(ferry_dtype dtype, int number) {
+  static std::mutex mutex;
+  static std::map<std::pair<ferry_dtype, int>, Bytes> known;
+  const std::lock_guard lock(mutex);
+  Bytes& period = known[{dtype, number}];
   if (period.empty())
-    period = period_of(dtype, [&](int64_t i) { return element_of(dtype, rank, i); });
+    period = period_of(dtype, [&](int64_t i) { return kElement(dtype, number, i); });
   return period;
 }
 
-const Bytes& sums_of(ferry_dtype dtype, int ranks) {
-  thread_local std::map<std::pair<ferry_dtype, int>, Bytes> known;
-  Bytes& period = known[{dtype, ranks}];
-  if (period.empty()) period = period_of(dtype, [&](int64_t i) { return sum_of(dtype, ranks, i); });
-  return period;
+const Bytes& terms_of(ferry_dtype dtype, int rank) {
+  return cached_period<element_of>(dtype, rank);
 }
+const Bytes& sums_of(ferry_dtype dtype, int ranks) { return cached_period<sum_of>(dtype, ranks); }
 
 std::vector<int64_t> parts_of(const Case& problem, int ranks) {
   if (!problem.counts.empty()) return problem.counts;
