@@ -117,9 +117,11 @@ std::optional<Datagram> receive_datagram(const FileDescriptor& socket) {
   if (size <= 0) return std::nullopt;
   const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    std::vector<int> numbers((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-    std::memcpy(numbers.data(), CMSG_DATA(rights), numbers.size() * sizeof(int));
-    for (const int number : numbers) datagram.descriptor = FileDescriptor(number);
+    for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+      int number = -1;  // nothing may throw before it has an owner
+      std::memcpy(&number, CMSG_DATA(rights) + at, sizeof number);
+      datagram.descriptor = FileDescriptor(number);
+    }
   }
   if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
     fail(FERRY_ERROR_SYSTEM, "cannot receive a peer's memory: too many open files");
