@@ -134,10 +134,12 @@ class CudaDevice final : public Device {
   void gemm(const GemmArgs& args, Stream stream) override {
     const Scope scope(gpu_.context);
     check(launch_gemm(args, partials_, native(stream)), "launch the GEMM");
+    gemm_opens_gates_ = true;
   }
 
   void start(std::span<const Submission> submissions, Stream stream) override {
     const Scope scope(gpu_.context);
+    if (must_not_branch()) return run_in_line(submissions, stream);
     mark(started_, stream);
     fork(submissions, started_);
   }
@@ -145,10 +147,13 @@ class CudaDevice final : public Device {
   void arm(std::span<const Submission> /*submissions*/, Stream stream) override {
     const Scope scope(gpu_.context);
     mark(armed_, stream);
+    gemm_opens_gates_ = false;
   }
 
-  void follow(std::span<const Submission> submissions, Stream /*stream*/) override {
+  // A caller's kernel may wait for what its own gates send, so only Ferry's GEMM can go first.
+  void follow(std::span<const Submission> submissions, Stream stream) override {
     const Scope scope(gpu_.context);
+    if (must_not_branch() && gemm_opens_gates_) return run_in_line(submissions, stream);
     fork(submissions, armed_);
   }
 
@@ -176,6 +181,16 @@ class CudaDevice final : public Device {
     check(cudaMemsetAsync(partials_.data(), 0, partials_.size_bytes(), stream_.get()),
           "clear the GEMM's scratch memory");
     synchronize(stream_.get());
+  }
+
+  // The driver gives a graph's branches whichever hardware queues it likes. Among thread ranks one
+  // can so land behind a peer's later call, which waits for it.
+  bool must_not_branch() const { return capture_ != 0 && membership_.ranks_in_context > 1; }
+
+  void run_in_line(std::span<const Submission> submissions, Stream stream) const {
+    for (const Submission& submission : submissions) {
+      enqueue_commands(membership_.watch, submission.commands, native(stream));
+    }
   }
 
   static void mark(const OwnedEvent& event, Stream stream) {
@@ -215,6 +230,7 @@ class CudaDevice final : public Device {
   CallOrder order_;
   unsigned long long capture_ = 0;             // of the call in progress
   std::weak_ptr<CUstream_st> captured_queue_;  // the latest that a captured call used
+  bool gemm_opens_gates_ = false;              // of the latest arm()
   Membership membership_{};
   std::shared_ptr<VirtualMemory> partials_memory_;
   std::span<Partials> partials_;
