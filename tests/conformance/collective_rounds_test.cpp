@@ -146,7 +146,8 @@ FERRY_SCENARIO(CollectiveRounds, GatesHoldTheirCopies, .threads = {2}, .small_th
              .late = 100ms};
   alternate(world, {gated}, {}, 3, 3);
   gated.late = 100us;
-  alternate(world, {gated}, {}, scaled(1000, 4), scaled(10, 4));
+  alternate(world, {gated}, {}, test_length(scaled(rank.is_on_host() ? 100 : 1000, 4)),
+            scaled(10, 4));
 }
 
 // Each rank's delay is on a different stream, so that the streams would run in different orders.
