@@ -33,14 +33,10 @@ bool Nccl::serves(const ThreadRanks& ranks, const Collective& collective) {
 
 template <typename... Args>
 void Nccl::call(const char* name, Args... args) const {
-  auto* const function = library_.find<int(Args...)>(name);
-  auto* const explain = library_.find<const char*(int)>("ncclGetErrorString");
-  if (function == nullptr || explain == nullptr) {
-    throw std::runtime_error(fmt::format("the collective library lacks {}", name));
-  }
-  if (const int result = function(args...); result != 0) {
-    throw std::runtime_error(fmt::format("{}: {}", name, explain(result)));
-  }
+  const int result = library_.require<int(Args...)>(name)(args...);
+  if (result == 0) return;
+  const char* cause = library_.require<const char*(int)>("ncclGetErrorString")(result);
+  throw std::runtime_error(fmt::format("{}: {}", name, cause));
 }
 
 Nccl::Nccl(const ThreadRanks& ranks)

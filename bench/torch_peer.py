@@ -57,9 +57,9 @@ class Case:
         self.gathered = uniform(m, k)
         self.words = torch.ones(ranks, dtype=torch.int32, device="cuda")
         self.signals = self.words.view(torch.uint32)
-        self.copies = torch.cuda.Stream(priority=-1)
-        self.start = torch.cuda.Event(enable_timing=True)
-        self.stop = torch.cuda.Event(enable_timing=True)
+        self.copies = torch.cuda.Stream(priority=-1)  # type: ignore[no-untyped-call]
+        self.start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        self.stop = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
         self.multiply()  # loads the kernel
         self.versions = [Version(self) for _ in range(VERSIONS)]
         self.turn = 0
@@ -74,10 +74,10 @@ class Case:
     # never give up; a stream write needs none.
     def enqueue(self, pinned: torch.Tensor) -> torch.Tensor:
         write = torch._C._distributed_c10d._SymmetricMemory.stream_write_value32
-        landings = self.gathered.split(self.rows)
+        landings = torch.split(self.gathered, self.rows)
         self.copies.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.copies):
-            for peer, shard in enumerate(pinned.split(self.rows), start=1):
+            for peer, shard in enumerate(torch.split(pinned, self.rows), start=1):
                 landings[peer].copy_(shard, non_blocking=True)
                 write(self.signals, peer, 1)
         c = self.multiply()

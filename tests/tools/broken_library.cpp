@@ -2,7 +2,7 @@
 // Rank 1 flips the sign of the first element of C, and the last row of each 2D put to rank 0 is
 // lost. With FERRY_BROKEN_BIT, that bit is flipped instead; with FERRY_BROKEN_RANKS=all, on every
 // rank. A collective's result is spoilt likewise. With FERRY_BROKEN_LOAD, only a GEMM that is tuned
-// to mover load is.
+// to mover load is. With FERRY_BROKEN_PUTS, puts to every rank lose that row.
 #include <dlfcn.h>
 #include <ferry/collective.h>
 #include <ferry/ferry.h>
@@ -46,6 +46,7 @@ ferry_status ferry_put(ferry_queue* queue, const ferry_transfer* transfer, ferry
   ferry_queue_info info = {sizeof info};
   ferry_queue_get_info(queue, &info);
   ferry_transfer shorter = *transfer;
-  if (info.peer == 0 && shorter.height > 1) --shorter.height;
+  const bool broken = info.peer == 0 || std::getenv("FERRY_BROKEN_PUTS") != nullptr;
+  if (broken && shorter.height > 1) --shorter.height;
   return real<decltype(ferry_put)>("ferry_put")(queue, &shorter, stream);
 }

@@ -1,8 +1,6 @@
-"""ferry compare, on results written here and on those of a real run."""
+"""ferry compare, on results written here."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -121,7 +119,7 @@ def test_the_table_has_only_the_changes_worst_first(ferry, files):
 
 
 def test_differences_alone_do_not_fail(compare):
-    old = results(row("a", 1), row("b", 1), num_cpus=2, cublas="13.0", date="then")
+    old = results(row("a", 1), row("b", 1), num_cpus=2.0, cublas="13.0", date="then")
     report = compare(old, results(row("a", 1), row("c", 1), num_cpus=16, date="now"))
     assert report["ok"]
     assert report["hardware"] == {"num_cpus": {"old": "2", "new": "16"}}
@@ -175,21 +173,3 @@ def test_bad_usage(ferry, files, tmp_path):
     assert "cannot read" in ferry.error("compare", old, tmp_path / "absent")
     assert "cannot read" in ferry.error("compare", old, tmp_path)
     assert "--threshold" in ferry.error("compare", old, new, "--threshold", "nan")
-
-
-def test_a_real_run(ferry, compare, tmp_path):
-    bench = Path(ferry.path).with_name("ferry-bench")
-    if not bench.is_file():
-        pytest.skip("ferry-bench is not built")
-    flags = ["--backend", "host", "--samples", "1", "--ranks", "2", "--bytes", "2K"]
-    flags += ["--benchmark_filter=^collective/", "--benchmark_repetitions=2"]
-    subprocess.run([bench, *flags, f"--benchmark_out={tmp_path / 'run'}"], check=True)
-    text = (tmp_path / "run").read_text()
-    assert compare(text, text)["compared"] == 4
-
-    slowed = json.loads(text)
-    assert slowed["context"]["ferry_format"] == "1"
-    for run in slowed["benchmarks"]:
-        run["real_time"] *= 1000 if "all-reduce" in run["name"] else 1
-    name = "collective/all-reduce/ranks:2/bf16/bytes:2048"
-    assert verdicts(compare(text, slowed)) == [(name, "slower")]

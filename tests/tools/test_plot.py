@@ -12,7 +12,8 @@ SCRIPT = Path(__file__).resolve().parents[2] / "bench/plot.py"
 
 
 def row(name, time, **fields):
-    return {"name": f"{name}/iterations:1/manual_time", "real_time": time, "time_unit": "us"} | fields
+    name += "/iterations:1/manual_time"
+    return {"name": name, "real_time": time, "time_unit": "us", **fields}
 
 
 def link(name, time, **fields):
@@ -38,7 +39,7 @@ def texts(svg):
 
 
 def test_link_plot(plot):
-    hostile = "<a>&\"\x01"
+    hostile = '<a>&"\x01'
     rows = [link(hostile, 100), link("b", 121), link("c", 0, error_occurred=True)]
     result, svgs = plot([*rows, link("b/tile:64x64", 500), row("link/geomean", 110)])
     assert (result.returncode, list(svgs)) == (0, ["link"])

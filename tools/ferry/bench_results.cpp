@@ -126,7 +126,7 @@ std::map<std::string, std::string> read_context(const json& file, const std::str
   if (!found->is_object()) fail_usage("{}: context is not an object", path);
   for (const auto& [name, value] : found->items()) {
     if (value.is_string()) context[name] = value.get<std::string>();
-    if (value.is_number()) context[name] = value.dump();
+    if (value.is_number()) context[name] = fmt::format("{}", value.get<double>());
   }
   if (found->contains("ferry_format") && context["ferry_format"] != kFormat) {
     fail_usage("{} has format '{:.20}', and this version of Ferry reads format {}", path,
