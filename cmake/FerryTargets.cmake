@@ -20,6 +20,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_DEBUG_POSTFIX "") # libferry finds its modules by name
 
+set(FERRY_SANITIZE "" CACHE STRING "What to give -fsanitize= for host code; the presets set it")
+if(FERRY_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${FERRY_SANITIZE};-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=${FERRY_SANITIZE})
+endif()
+
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
@@ -32,11 +39,14 @@ target_compile_options(ferry_base INTERFACE
   $<$<COMPILE_LANGUAGE:C,CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>
   $<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${FERRY_WERROR}>>:-Werror>)
 
+include(FerryPrecompile)
+
 # ferry_add_library(<name> SOURCES ... [LINK ...]): an internal static library.
 function(ferry_add_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC ferry_base ${arg_LINK})
+  ferry_precompile(${name} library)
 endfunction()
 
 # ferry_install_module(<target>): installs a module beside libferry, which looks for it there.
@@ -61,5 +71,6 @@ function(ferry_add_test name)
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ferry_base GTest::gtest_main ${arg_LINK})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  ferry_precompile(${name} tests)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()

@@ -4,17 +4,20 @@ add_subdirectory(ranges)
 add_subdirectory(tuning)
 
 ferry_add_library(ferry_hub
-  SOURCES world/hub.cpp world/local_socket.cpp world/modules.cpp world/network.cpp
+  SOURCES world/hub.cpp world/hub_message.cpp world/local_socket.cpp world/modules.cpp
+          world/network.cpp
   LINK ferry_engines ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS api/*.cpp ops/*.cpp world/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/world/(hub|local_socket|modules|network)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/world/(hub|hub_message|local_socket|modules|network)\\.cpp$")
 add_library(ferry SHARED ${sources})
 add_library(ferry::ferry ALIAS ferry)
 target_include_directories(ferry INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ferry PRIVATE ferry_hub ferry_plan ferry_proxy ferry_ranges ferry_topology ferry_tuning)
-target_link_options(ferry PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(NOT FERRY_SANITIZE) # Clang leaves a sanitizer's runtime to the program
+  target_link_options(ferry PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(ferry PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -22,3 +25,4 @@ if(NOT SKBUILD) # a wheel holds no symbolic links
   set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION})
 endif()
 add_dependencies(ferry ferry_backends)
+ferry_precompile(ferry library)

@@ -12,76 +12,13 @@ using namespace std::chrono_literals;
 // A root knows who is missing, so the others give it a little longer to say.
 constexpr auto kGrace = 500ms;
 
-struct Header {
-  static constexpr uint32_t kMagic = 0x31595246;  // "FRY1"
-  uint32_t magic = kMagic;
-  HubStep step{};
-  int32_t status = FERRY_OK;  // if it is an error, the payload is the message
-  int32_t rank = 0;           // the sender, or where the error arose
-  int32_t ranks = 0;
-};
+// Connections that have not introduced themselves. Past this the oldest is dropped, so that silent
+// ones cannot use up the root's descriptors.
+constexpr size_t kMostGuests = 2 * FERRY_MAX_RANKS;
 
-std::string_view describe(HubStep step) {
-  switch (step) {
-    case HubStep::kAllocate:
-      return "ferry_alloc";
-    case HubStep::kCreateSignals:
-      return "ferry_signals_create";
-    case HubStep::kCreateTriggered:
-      return "ferry_triggered_create";
-    default:
-      return "ferry_world_create";
-  }
-}
-
-std::vector<std::byte> pack(const Header& header, std::span<const std::byte> payload) {
-  std::vector<std::byte> bytes(sizeof header + payload.size());
-  std::memcpy(bytes.data(), &header, sizeof header);
-  std::ranges::copy(payload, bytes.begin() + sizeof header);
-  return bytes;
-}
-
-bool send(const FileDescriptor& socket, const Header& header, std::span<const std::byte> payload,
+bool send(const FileDescriptor& socket, const HubHeader& header, std::span<const std::byte> payload,
           const FileDescriptor& descriptor = {}) {
   return send_datagram(socket, pack(header, payload), descriptor);
-}
-
-// An error that another rank announced.
-class RemoteError : public Error {
- public:
-  using Error::Error;
-};
-
-// Takes the header off a datagram. Throws the error that it carries, if any.
-Header open(Datagram& datagram) {
-  Header header{0};
-  if (datagram.bytes.size() >= sizeof header) {
-    std::memcpy(&header, datagram.bytes.data(), sizeof header);
-  }
-  if (header.magic != Header::kMagic || header.status < 0 || header.status > FERRY_ERROR_INTERNAL) {
-    fail(FERRY_ERROR_MISMATCH, "a malformed message came to the rendezvous");
-  }
-  datagram.bytes.erase(datagram.bytes.begin(), datagram.bytes.begin() + sizeof header);
-  if (header.status != FERRY_OK) {
-    const std::string text(reinterpret_cast<const char*>(datagram.bytes.data()),
-                           datagram.bytes.size());
-    throw RemoteError(static_cast<ferry_status>(header.status), text);
-  }
-  return header;
-}
-
-// What came from `rank`, or nothing if it has gone, for a `receiver` that expects this step.
-Datagram accept(std::optional<Datagram> datagram, int rank, int receiver, HubStep step,
-                size_t size) {
-  if (!datagram) {
-    fail(FERRY_ERROR_ABORTED, "rank {} left the world before {}", rank, describe(step));
-  }
-  const Header header = open(*datagram);
-  if (header.step != step || datagram->bytes.size() != size) {
-    fail(FERRY_ERROR_MISMATCH, "ranks disagree: rank {} called {} where rank {} called {}", rank,
-         describe(header.step), receiver, describe(step));
-  }
-  return std::move(*datagram);
 }
 
 }  // namespace
@@ -143,14 +80,15 @@ std::string Hub::agree_on_name(const ferry_world_options& options, FileDescripto
 
 void Hub::admit(const FileDescriptor& listener) {
   std::vector<FileDescriptor> guests;  // connected, but not yet introduced
+  bool refused = false;
   const auto deadline = Clock::now() + timeout_;
   const auto absent = [](const FileDescriptor& socket) { return !socket; };
   while (true) {
     const auto missing = std::ranges::find_if(members_, [&](int rank) { return !sockets_[rank]; });
     if (missing == members_.end()) return;
     if (Clock::now() > deadline) {
-      fail(FERRY_ERROR_TIMEOUT, "rank {} did not call ferry_world_create within {} ms", *missing,
-           timeout_.count());
+      fail(FERRY_ERROR_TIMEOUT, "rank {} did not call ferry_world_create within {} ms{}", *missing,
+           timeout_.count(), refused ? "; a malformed message came, and was refused" : "");
     }
     std::vector<const FileDescriptor*> watched;
     watched.reserve(guests.size() + 1);
@@ -164,7 +102,14 @@ void Hub::admit(const FileDescriptor& listener) {
       FileDescriptor guest = std::move(guests[ready]);
       std::optional<Datagram> datagram = receive_datagram(guest);
       if (!datagram) continue;
-      const Header header = open(*datagram);
+      const std::optional<HubHeader> introduction = read_introduction(*datagram);
+      if (!introduction) {
+        constexpr std::string_view kCause = "the rendezvous refused a malformed message";
+        send(guest, {.status = FERRY_ERROR_MISMATCH}, std::as_bytes(std::span(kCause)));
+        refused = true;
+        continue;
+      }
+      const HubHeader& header = *introduction;
       if (header.ranks == ranks_ && std::ranges::count(members_, header.rank) != 0 &&
           !sockets_[header.rank]) {
         sockets_[header.rank] = std::move(guest);
@@ -175,6 +120,7 @@ void Hub::admit(const FileDescriptor& listener) {
            header.ranks == ranks_ ? "a second" : "a", header.rank, header.ranks, ranks_);
     }
     std::erase_if(guests, absent);
+    if (guests.size() > kMostGuests) guests.erase(guests.begin());
   }
 }
 
@@ -229,7 +175,7 @@ Datagram Hub::collect(HubStep step, std::span<const std::byte> mine) {
     }
     for (const size_t ready : readable) {
       const auto rank = static_cast<int>(std::exchange(missing[ready], nullptr) - sockets_.data());
-      Datagram part = accept(receive_datagram(sockets_[rank]), rank, rank_, step, mine.size());
+      Datagram part = read_part(receive_datagram(sockets_[rank]), rank, rank_, step, mine.size());
       std::ranges::copy(part.bytes, all.bytes.begin() + std::ssize(mine) * rank);
       if (part.descriptor) all.descriptor = std::move(part.descriptor);
     }
@@ -251,7 +197,7 @@ void Hub::trade(HubStep step, std::vector<std::byte>& all) {
       std::optional<Datagram> datagram;
       if (auto note = network_->take(root, kChannel)) datagram = Datagram{std::move(*note)};
       if (!datagram && !left) return false;
-      const Datagram part = accept(std::move(datagram), root, rank_, step, all.size());
+      const Datagram part = read_part(std::move(datagram), root, rank_, step, all.size());
       std::ranges::transform(all, part.bytes, all.begin(), std::bit_or());
       return true;
     });
@@ -274,7 +220,7 @@ Datagram Hub::await_reply(HubStep step, size_t size) {
            timeout_.count());
     }
   }
-  return accept(receive_datagram(*root), root_, rank_, step, size);
+  return read_part(receive_datagram(*root), root_, rank_, step, size);
 }
 
 std::vector<size_t> Hub::poll(std::span<const FileDescriptor* const> sockets) {

@@ -3,6 +3,7 @@
 // Every rank has a local socket to its root, the lowest rank of its node, which relays. In an
 // exchange each rank sends one message and gets one back, and in between the roots trade their
 // nodes' parts over the network. Any message may be an error instead, so that all learn one cause.
+// While ranks are meeting, a connection that is no rank is turned away and harms nobody.
 #pragma once
 
 #include <chrono>
@@ -11,14 +12,10 @@
 #include <type_traits>
 #include <vector>
 
-#include "engines/error.hpp"
-#include "runtime/world/local_socket.hpp"
+#include "runtime/world/hub_message.hpp"
 #include "runtime/world/network.hpp"
 
 namespace ferry {
-
-// Ranks that are at different steps get an error, not each other's bytes.
-enum class HubStep : uint32_t { kJoin, kCreateWorld, kAllocate, kCreateSignals, kCreateTriggered };
 
 class Hub {
  public:

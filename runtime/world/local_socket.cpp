@@ -116,13 +116,14 @@ std::optional<Datagram> receive_datagram(const FileDescriptor& socket) {
   if (size < 0 && errno == ECONNRESET) size = receive();
   if (size <= 0) return std::nullopt;
   const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-      int number = -1;  // nothing may throw before it has an owner
-      std::memcpy(&number, CMSG_DATA(rights) + at, sizeof number);
-      datagram.descriptor = FileDescriptor(number);
-    }
+  const bool has_rights = rights != nullptr && rights->cmsg_type == SCM_RIGHTS;
+  const size_t descriptors = has_rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+  for (size_t i = 0; i < descriptors; ++i) {  // nothing may throw until each has an owner
+    int number = -1;
+    std::memcpy(&number, CMSG_DATA(rights) + i * sizeof number, sizeof number);
+    datagram.descriptor = FileDescriptor(number);
   }
+  if (descriptors > 1 || (envelope.header.msg_flags & MSG_TRUNC) != 0) return Datagram{};
   if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
     fail(FERRY_ERROR_SYSTEM, "cannot receive a peer's memory: too many open files");
   }

@@ -32,7 +32,8 @@ FileDescriptor connect_to(const std::string& name);
 bool send_datagram(const FileDescriptor& socket, std::span<const std::byte> bytes,
                    const FileDescriptor& descriptor = {});
 
-// For a socket that is readable. Empty if the other side has gone.
+// For a socket that is readable. Empty if the other side has gone. What exceeds kLargestDatagram or
+// one descriptor arrives as a datagram of no bytes.
 std::optional<Datagram> receive_datagram(const FileDescriptor& socket);
 
 // Which of the sockets are readable, once one is or the time is up. Empty ones are passed over.

@@ -1,46 +1,7 @@
-#include "runtime/world/hub.hpp"
-
-#include <gtest/gtest.h>
-#include <unistd.h>
-
-#include <future>
-#include <thread>
+#include "tests/runtime/world/hub_fixture.hpp"
 
 namespace ferry {
 namespace {
-
-using namespace std::chrono_literals;
-
-class HubTest : public testing::Test {
- protected:
-  Hub join(int rank, int ranks, std::chrono::milliseconds timeout = 20s) const {
-    return {{.rank = rank, .ranks = ranks, .rendezvous = name_.c_str()}, timeout};
-  }
-
-  // Runs `body` on a thread, and yields its error's message or "ok".
-  template <typename Body>
-  static std::future<std::string> start(Body body) {
-    return std::async(std::launch::async, [body]() -> std::string {
-      try {
-        body();
-        return "ok";
-      } catch (const Error& error) {
-        return error.what();
-      }
-    });
-  }
-
-  FileDescriptor connect_when_open() const {
-    FileDescriptor socket;
-    for (int tries = 0; tries < 20000 && !(socket = connect_to(name_)); ++tries) {
-      std::this_thread::sleep_for(1ms);
-    }
-    return socket;
-  }
-
-  // Longer than a socket's address, which must not cut off what tells names apart.
-  std::string name_ = std::string(200, 'x') + std::to_string(getpid());
-};
 
 TEST_F(HubTest, CarriesValuesAndMemoryAndServesTheNameAgain) {
   const auto rank = [&](int self) {
@@ -94,13 +55,6 @@ TEST_F(HubTest, ASecondJobCannotTakeTheName) {
   const FileDescriptor taken = listen_on(name_);
   EXPECT_TRUE(start([&] { join(0, 2); }).get().starts_with("another rank 0 is waiting"));
   EXPECT_FALSE(connect_to(name_ + "0"));
-}
-
-TEST_F(HubTest, AMalformedMessageIsRefused) {
-  auto first = start([&] { join(0, 2); });
-  const FileDescriptor socket = connect_when_open();
-  ASSERT_TRUE(send_datagram(socket, std::as_bytes(std::span("hello"))));
-  EXPECT_EQ(first.get(), "a malformed message came to the rendezvous");
 }
 
 TEST_F(HubTest, AbsentRanksAreNamed) {

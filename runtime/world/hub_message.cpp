@@ -1,0 +1,73 @@
+#include "runtime/world/hub_message.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ferry {
+namespace {
+
+std::optional<HubHeader> header_of(const Datagram& datagram) {
+  HubHeader header;
+  if (datagram.bytes.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, datagram.bytes.data(), sizeof header);
+  const bool valid = header.magic == HubHeader::kMagic && header.status >= 0 &&
+                     header.status <= FERRY_ERROR_INTERNAL;
+  return valid ? std::optional(header) : std::nullopt;
+}
+
+}  // namespace
+
+std::string_view describe(HubStep step) {
+  switch (step) {
+    case HubStep::kAllocate:
+      return "ferry_alloc";
+    case HubStep::kCreateSignals:
+      return "ferry_signals_create";
+    case HubStep::kCreateTriggered:
+      return "ferry_triggered_create";
+    default:
+      return "ferry_world_create";
+  }
+}
+
+std::vector<std::byte> pack(const HubHeader& header, std::span<const std::byte> payload) {
+  std::vector<std::byte> bytes(sizeof header + payload.size());
+  std::memcpy(bytes.data(), &header, sizeof header);
+  std::ranges::copy(payload, bytes.begin() + sizeof header);
+  return bytes;
+}
+
+std::optional<HubHeader> read_introduction(const Datagram& datagram) {
+  const std::optional<HubHeader> header = header_of(datagram);
+  const bool valid = header && datagram.bytes.size() == sizeof *header && !datagram.descriptor &&
+                     header->step == HubStep::kJoin && header->status == FERRY_OK &&
+                     header->rank > 0 && header->rank < header->ranks &&
+                     header->ranks <= FERRY_MAX_RANKS;
+  return valid ? header : std::nullopt;
+}
+
+Datagram read_part(std::optional<Datagram> datagram, int rank, int receiver, HubStep step,
+                   size_t size) {
+  if (!datagram) {
+    fail(FERRY_ERROR_ABORTED, "rank {} left the world before {}", rank, describe(step));
+  }
+  std::vector<std::byte>& bytes = datagram->bytes;
+  const std::optional<HubHeader> header = header_of(*datagram);
+  if (!header) fail(FERRY_ERROR_MISMATCH, "rank {} sent a malformed message", rank);
+  bytes.erase(bytes.begin(), bytes.begin() + sizeof *header);
+  if (header->status != FERRY_OK) {
+    throw RemoteError(static_cast<ferry_status>(header->status),
+                      std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  }
+  if (header->step != step) {
+    fail(FERRY_ERROR_MISMATCH, "ranks disagree: rank {} called {} where rank {} called {}", rank,
+         describe(header->step), receiver, describe(step));
+  }
+  if (bytes.size() != size) {
+    fail(FERRY_ERROR_MISMATCH, "ranks disagree: rank {} sent {} bytes in {}, and rank {} takes {}",
+         rank, bytes.size(), describe(step), receiver, size);
+  }
+  return std::move(*datagram);
+}
+
+}  // namespace ferry
