@@ -77,6 +77,7 @@ class Checker {
               use.rank, outliver_);
       check_aliasing(use);
     }
+    for (int rank = 0; rank < ranks_; ++rank) check_open_call(rank);
   }
 
  private:
@@ -277,6 +278,25 @@ class Checker {
   bool has_departed(const Access& write, const Access& read) const {
     return write.by_gemm && write.at.rank == read.at.rank && read.gate >= 0 &&
            departure_rect(plan_.ranks[read.at.rank], read.gate).contains(read.rect);
+  }
+
+  // In a pause, the caller's kernels read each chunk of the output once its signal has risen.
+  void check_open_call(int rank) const {
+    bool pauses = false;
+    Signals raised;
+    for (const StreamStep& step : plan_.ranks[rank].stream) {
+      pauses |= std::holds_alternative<PauseStep>(step);
+      if (const auto* await = std::get_if<AwaitStep>(&step)) raised |= await->signals;
+    }
+    for (int use = first_use_[rank]; pauses && use < first_use_[rank + 1]; ++use) {
+      if (uses_[use].area->home != Home::kOutput) continue;
+      for_each(uses_[use].writes, [&](const Access& write) {
+        const int c = write.chunk;
+        require(write.at.queue == kStream ||
+                    (c >= 0 && c < kMaxChunks && raised[c] && order_.proves(rank, c, write.at)),
+                "the kernels of rank {} could read chunk {} before it arrives", rank, c);
+      });
+    }
   }
 
   void check_aliasing(const Use& output) const {

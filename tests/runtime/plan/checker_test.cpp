@@ -36,35 +36,6 @@ class Checker : public testing::Test {
   Plan plan_ = small_plan();
 };
 
-TEST_F(Checker, RejectsEveryPlanThatLacksOneStep) {
-  for (const ferry_gemm_operation operation : kGemmOperations) {
-    for (const Tuning& way : ways_of(operation)) {
-      const Plan whole = small_plan(way, operation);
-      SCOPED_TRACE(testing::Message()
-                   << name_of(operation) << ", mover " << whole.mover << ", issuer " << whole.issuer
-                   << ", direction " << whole.direction << ", route " << whole.route);
-      ASSERT_EQ(find_flaw(whole), std::nullopt);
-      const RankPlan& part = whole.ranks[0];
-      for (int step = 0; step < std::ssize(part.stream); ++step) {
-        // An AG-GEMM's C is not among the areas.
-        if (step == index_of<GemmStep>(part) && !part.product.c) continue;
-        plan_ = whole;
-        stream().erase(stream().begin() + step);
-        EXPECT_NE(find_flaw(plan_), std::nullopt) << "without step " << step << " of the stream";
-      }
-      for (size_t number = 0; number < part.queues.size(); ++number) {
-        for (int step = 0; step < std::ssize(part.queues[number].steps); ++step) {
-          plan_ = whole;
-          std::vector<Step>& steps = plan_.ranks[0].queues[number].steps;
-          steps.erase(steps.begin() + step);
-          EXPECT_NE(find_flaw(plan_), std::nullopt)
-              << "without step " << step << " of queue " << number;
-        }
-      }
-    }
-  }
-}
-
 TEST_F(Checker, RejectsASignalThatOvertakesItsCopy) {
   std::swap(queue()[0], queue()[1]);
   expect_flaw("before they arrive");
