@@ -1,0 +1,224 @@
+/* The round protocol of kernels/common/round.hpp, with the waits of include/ferry/detail/wait.hpp.
+ *
+ * Each rank is a stream and an engine. They make ROUNDS calls, in every sequence of these:
+ *   BARRIER  the handshake alone, so that a rank can be a round ahead of a peer
+ *   FORWARD  the engine pushes the rank's input to the next rank, awaits the previous rank's with no
+ *            deadline, and passes that on too
+ *   PULL     the engine fetches the previous rank's input, and tells it "done"
+ * Data is the number of the call that produced it. The round number has two bits, and wraps.
+ *
+ * With FAULTS, one of these happens at any step: a wait times out, the host aborts, the last rank
+ * dies, or rank 0 makes another call than its peers. No other wait times out, unless a rank is dead.
+ *
+ * It shows that a result is right unless the board is poisoned, that nothing but a fault poisons it,
+ * and that every living rank ends. Control::busy and the lanes of a workgroup are left out. Each
+ * other #ifdef plants a fault.
+ */
+#ifndef RANKS
+#define RANKS 2
+#endif
+#ifndef ROUNDS
+#define ROUNDS 4
+#endif
+#define WRAP 4
+#define FIRST_ROUND (WRAP - 2)
+
+#define BARRIER 1
+#define FORWARD 2
+#define PULL 3
+
+#define own control[me]
+#define next control[(me + 1) % RANKS]
+#define previous control[(me + RANKS - 1) % RANKS]
+#define peer ((me + 1 + met) % RANKS)
+#define is_dead (died && me == RANKS - 1)
+#ifdef ONE_HELLO_SLOT
+#define slot(from) (2 * from)
+#else
+#define slot(from) (2 * from + own.round % 2)
+#endif
+#ifdef ORDERED_ROUNDS
+#define has_said_hello(from) (own.hello_round[slot(from)] >= own.round)
+#else
+#define has_said_hello(from) (own.hello_round[slot(from)] == own.round)
+#endif
+
+typedef Control {
+  byte round = FIRST_ROUND;
+  byte hello_round[2 * RANKS] = FIRST_ROUND;
+  byte hello_digest[2 * RANKS];
+  bit signals[2]; /* two arrivals; for PULL, one and the reader's "done" */
+  bool failed;
+  byte input;
+  byte workspace[2];
+  byte queue /* the call that the engine is running, else 0 */
+}
+
+Control control[RANKS];
+byte calls[ROUNDS + 1]; /* each is chosen by the first rank that gets there */
+byte odd_call;          /* the one on which rank 0 disagrees */
+bool poison, died, faulted;
+byte ended; /* a bit for each rank */
+
+inline report_fault() {
+  own.failed = true;
+#ifndef RELEASE_BEFORE_POISON
+  poison = true
+#endif
+}
+
+inline poll_until(ready) {
+  if
+  :: ready
+#ifdef FAULTS
+  :: !(ready) && own.failed
+#ifndef BOARD_UNWATCHED
+  :: atomic { !(ready) && poison -> own.failed = true }
+#endif
+  :: atomic { !(ready) && (!faulted || died) -> faulted = true; report_fault() }
+#endif
+  fi
+}
+
+inline set_signals(value) {
+  atomic { own.signals[0] = value; own.signals[1] = value }
+}
+
+inline meet() {
+#if !defined(SIGNALS_STAY_RAISED) && !defined(HELLO_BEFORE_LOWERING)
+  set_signals(0);
+#endif
+  own.round = (own.round + 1) % WRAP;
+  do
+  :: d_step {
+       met < RANKS - 1 ->
+       control[peer].hello_round[slot(me)] = own.round;
+       control[peer].hello_digest[slot(me)] = call;
+       met++
+     }
+  :: atomic { met == RANKS - 1 -> met = 0; break }
+  od;
+#ifdef HELLO_BEFORE_LOWERING
+  set_signals(0);
+#endif
+#ifndef HELLO_UNAWAITED
+  do
+  :: atomic {
+       met < RANKS - 1 ->
+       poll_until(has_said_hello(peer));
+#ifndef DIGEST_UNCHECKED
+       if
+       :: has_said_hello(peer) && own.hello_digest[slot(peer)] != call -> report_fault()
+       :: else
+       fi;
+#endif
+       met++
+     }
+  :: atomic { met == RANKS - 1 -> met = 0; break }
+  od
+#endif
+}
+
+inline consume(index) {
+  poll_until(own.signals[index]);
+  right = right && own.workspace[index] == number || poison
+}
+
+inline make_calls() {
+  for (number : 1 .. ROUNDS) {
+    atomic {
+      if
+      :: calls[number] == 0 -> select (call : BARRIER .. PULL); calls[number] = call
+#ifdef FAULTS
+         ; if :: !faulted -> faulted = true; odd_call = number :: true fi
+#endif
+      :: else
+      fi;
+      call = (me == 0 && odd_call == number -> calls[number] % PULL + 1 : calls[number]);
+      right = right && odd_call != number;
+      own.input = number
+    }
+    if :: own.failed :: else -> meet() fi;
+
+    /* After a fault too, enqueued work runs to its end. */
+    if
+    :: call == FORWARD -> own.queue = call; consume(0); consume(1)
+    :: call == PULL ->
+       own.queue = call;
+       consume(0);
+#ifndef DONE_UNAWAITED
+       poll_until(own.signals[1])
+#endif
+    :: else
+    fi;
+#ifndef ENGINES_UNRELEASED
+    if :: own.failed -> set_signals(1) :: else fi;
+#endif
+#ifdef RELEASE_BEFORE_POISON
+    poison = poison || own.failed;
+#endif
+#ifndef QUEUES_UNJOINED
+    own.queue == 0;
+#endif
+
+    /* ferry_world_check() */
+    d_step {
+      assert(right || poison);
+      assert(faulted || !poison)
+    }
+  }
+  ended = ended | 1 << me
+}
+
+proctype stream(byte me) {
+  byte number, call, met;
+  bool right = true;
+  { make_calls() } unless { is_dead }
+}
+
+/* Data is meaningless after the poison, and forgetting it saves states. */
+inline copy_and_signal(from, to, index) {
+#ifdef SIGNAL_BEFORE_COPY
+  to.signals[index] = 1;
+  to.workspace[index] = (poison -> 0 : from)
+#else
+  to.workspace[index] = (poison -> 0 : from);
+  to.signals[index] = 1
+#endif
+}
+
+inline serve_queue() {
+  do
+  :: own.queue == FORWARD ->
+     copy_and_signal(own.input, next, 0);
+     own.signals[0];
+     copy_and_signal(own.workspace[0], next, 1);
+     own.queue = 0
+  :: own.queue == PULL ->
+     copy_and_signal(previous.input, own, 0);
+     previous.signals[1] = 1;
+     own.queue = 0
+  od
+}
+
+proctype engine(byte me) {
+  { serve_queue() } unless { is_dead }
+}
+
+init {
+  byte rank;
+  atomic {
+    for (rank : 0 .. RANKS - 1) {
+      run stream(rank);
+      run engine(rank)
+    }
+  }
+  do
+#ifdef FAULTS
+  :: d_step { !faulted -> faulted = true; poison = true }
+  :: d_step { !faulted -> faulted = true; died = true }
+#endif
+  :: timeout -> break /* nothing else can move */
+  od;
+  assert((ended | died << (RANKS - 1)) == (1 << RANKS) - 1)
+}
