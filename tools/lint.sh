@@ -2,6 +2,7 @@
 # Installs the linters that are missing, and runs them all.
 #
 #   tools/lint.sh [PATH...]    files or folders, from the root; by default the whole tree
+#   tools/lint.sh --install    only installs them
 #
 # clang-tidy reads the sources that build/ is configured to compile, with their headers.
 set -euo pipefail
@@ -42,24 +43,44 @@ lint() {
 
 # Prints a file's findings together, and only if it has some.
 tidy_file() {
-  local output options=(-p "$build" --extra-arg=-Wno-error)
+  local output options=(-p "$scratch" --extra-arg=-Wno-error)
   if [[ $1 == *.cu ]]; then
     # Clang cannot read nvcc's command lines, and takes all asm statements for equal.
     local bin
     bin=$(sed -n 's/^CUDAToolkit_BIN_DIR:PATH=//p' "$build/CMakeCache.txt")
     options=(--checks=-bugprone-branch-clone -- -x cuda -std=c++20 -I. -Iinclude
       --cuda-path="${bin%/bin}" --cuda-gpu-arch=sm_90a --cuda-host-only -Wno-unknown-cuda-version
-      -include "$build/missing_from_clang.cuh")
+      -include "$scratch/missing_from_clang.cuh")
+  elif [[ $1 == *.cpp ]]; then
+    # A failure may only mean that the header does not suit the file's options, so it is tried again.
+    local header=$scratch/common.pch
+    if [[ $1 == tests/* ]]; then header=$scratch/tests.pch; fi
+    "$tidy" --quiet "$1" "${options[@]}" --extra-arg={-fPIC,-include-pch,"$header"} &>/dev/null &&
+      return
   fi
   output=$("$tidy" --quiet "$1" "${options[@]}" 2>&1) && return
   echo "$output"
   return 1
 }
 
+# precompile NAME [OPTION...]. Parsing the standard library takes longer than checking most files.
+precompile() {
+  "${tidy/-tidy/++}" -std=c++20 -O2 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -DNDEBUG \
+    -DFMT_SHARED -fpch-instantiate-templates "${@:2}" -x c++-header cmake/common_headers.hpp \
+    -o "$scratch/$1.pch" || say "clang-tidy goes without $1.pch"
+}
+
 run_tidy() {
-  echo 'template <typename T> __device__ void __stcs(T*, T);' >"$build/missing_from_clang.cuh"
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  echo 'template <typename T> __device__ void __stcs(T*, T);' >"$scratch/missing_from_clang.cuh"
+  # Clang cannot read GCC's precompiled headers.
+  sed -E 's/ -Winvalid-pch -include [^ ]*cmake_pch\.hxx//' "$build/compile_commands.json" \
+    >"$scratch/compile_commands.json"
+  precompile common
+  precompile tests -include gtest/gtest.h
   export -f tidy_file
-  export build tidy
+  export build scratch tidy
   printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_file "$@"' -
 }
 
@@ -67,6 +88,7 @@ run_tidy() {
 install_python_packages "${pinned[@]}" || die "could not install ${pinned[*]}"
 have shellcheck || install_packages shellcheck
 install_tidy
+[[ ${1:-} != --install ]] || exit 0
 
 select_files '\.(c|h|cpp|hpp|cu|cuh|hip)$'
 lint clang-format "$venv/bin/clang-format" --dry-run --Werror

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# What demo.sh, test.sh and lint.sh share. Source it; it moves to the root of the checkout.
+# What the scripts of this folder share. Source it; it moves to the root of the checkout.
 #
 # Tools are recognised by trying them, wherever they came from, so the network is used only for
 # what is missing. System packages come from apt; Python ones go into a private environment.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
-readonly build=${FERRY_BUILD_DIR:-$PWD/build}
+build=${FERRY_BUILD_DIR:-$PWD/build}
 readonly venv=${XDG_CACHE_HOME:-$HOME/.cache}/ferry/venv
 readonly torch_prefix=${venv%/*}/pytorch
 readonly jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -24,7 +24,7 @@ install_packages() {
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   if ((EUID != 0)); then
     have sudo || die "run this as root, then try again: apt-get install $*"
-    apt=(sudo "${apt[@]}")
+    apt=(sudo ${unattended:+-n} "${apt[@]}")
   fi
   say "installing $*"
   "${apt[@]}" update || say "could not update every package list; going on"
@@ -61,11 +61,17 @@ find_pytorch() {
   return 1
 }
 
-# Sets `torch_python` to a Python with all that tests/python needs, made in $torch_prefix if there is
-# none. conda-forge's PyTorch for the CPU is a download of 200 MB; PyPI's, with CUDA, of gigabytes.
-install_pytorch() {
+# Sets `torch_python` to a Python with all that tests/python needs. If there is none, it fails, and
+# names the one that install_pytorch will make.
+choose_pytorch() {
   find_pytorch pip pytest scikit_build_core transformers && return
   torch_python=$torch_prefix/bin/python3
+  return 1
+}
+
+# conda-forge's PyTorch for the CPU is a download of 200 MB; PyPI's, with CUDA, of gigabytes.
+install_pytorch() {
+  choose_pytorch && return
   say "installing PyTorch and transformers in $torch_prefix"
   rm -rf "$torch_prefix"
   if have micromamba && ! has_gpu; then
@@ -100,6 +106,19 @@ install_compiler() {
   [[ -z ${CXX:-} ]] || die "$CXX is too old: Ferry needs GCC 12 or Clang 16"
   have g++-12 || install_packages g++-12
   export CC=gcc-12 CXX=g++-12
+}
+
+# Sets CC and CXX to the newest Clang that has its sanitizers' runtimes, unless CXX is set.
+use_clang() {
+  [[ -z ${CXX:-} ]] || return 0
+  local clang
+  for clang in clang-{22..16} clang; do
+    have "$clang" && compgen -G "$("$clang" -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null ||
+      continue
+    export CC=$clang CXX=${clang/clang/clang++}
+    return
+  done
+  die "Clang 16 or later is needed, with its runtimes: on Debian, clang-N and libclang-rt-N-dev"
 }
 
 install_build_tools() {

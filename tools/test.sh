@@ -3,8 +3,8 @@
 #
 #   tools/test.sh [--all] [CTEST_OPTION...]
 #
-# --all also installs a ROCm compiler, PyTorch and the linters, builds every back end that has a
-# toolchain with warnings as errors, and lints.
+# --all also installs a ROCm compiler, PyTorch, SPIN and the linters, builds every back end that has a
+# toolchain with warnings as errors, runs the host's sanitizers, and lints.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -42,34 +42,93 @@ case ${1:-} in
     ;;
 esac
 
+# in_background COMMAND...: its output is kept until finish_background, which returns its status.
+in_background() {
+  output=$(mktemp)
+  set -m # a process group of its own, to be ended as one
+  unattended=1 "$@" </dev/null &>"$output" &
+  background=$!
+  set +m
+  trap 'kill -- "-$background" 2>/dev/null; rm -f "$output"' EXIT
+}
+
+finish_background() {
+  [[ -n ${background:-} ]] || return 0
+  local status=0
+  wait "$background" || status=$?
+  background=
+  trap - EXIT
+  cat "$output"
+  rm "$output"
+  return "$status"
+}
+
+install_toolchains() {
+  tools/rocm-toolchain.sh
+  install_packaging_tools
+  have spin || install_packages spin
+}
+
+stage() { say "after $((SECONDS / 60)) min $((SECONDS % 60)) s: $*"; }
+
 install_build_tools
 install_python
+options=(-DFERRY_PYTHON="$python")
 if [[ $preset == ci ]]; then
-  install_packaging_tools
-  tools/rocm-toolchain.sh
   # For the topology's amdgpu source and for user-mode queues.
   compiler_finds '__has_include(<libdrm/amdgpu.h>) && __has_include(<numa.h>)' ||
     install_packages libdrm-dev libnuma-dev
   install_mpi
-  install_pytorch
   have git || install_packages git
   have ccache || install_packages ccache
-else
-  find_pytorch pytest || say "found no PyTorch, so its tests will be skipped; --all installs it"
 fi
-options=(-DFERRY_PYTHON="$python" -DFERRY_TORCH_PYTHON="$torch_python")
 # The tests of packaging build the library again, and then find its objects in the cache.
 if have ccache; then
   options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
   export CCACHE_BASEDIR=$PWD CCACHE_DEPEND=1
 fi
-configure "$preset" "${options[@]}"
+
+if [[ $preset == ci ]]; then
+  # Downloads run beside the compiler, which starts on what needs none of them. sudo could not ask
+  # for a password in the background.
+  if ((EUID == 0)) && [[ ! -e $build/CMakeCache.txt ]]; then
+    in_background install_toolchains
+    stage "building without ROCm, while its toolchain is installed"
+    configure ci "${options[@]}" -DFERRY_ROCM=OFF
+    compile ferry_command
+    finish_background
+  else
+    install_toolchains
+  fi
+  choose_pytorch || in_background install_pytorch
+else
+  find_pytorch pytest || say "found no PyTorch, so its tests will be skipped; --all installs it"
+fi
+stage building
+configure "$preset" "${options[@]}" -DFERRY_TORCH_PYTHON="$torch_python"
 compile all
 
 # Tests that shared a GPU would hold each other's compute units.
 parallel=$((jobs < 4 ? jobs : 4))
 if has_gpu; then parallel=1; fi
+run_tests() {
+  stage testing
+  ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$parallel" "$@"
+}
+if [[ $preset != ci ]]; then
+  run_tests "$@"
+  exit
+fi
+
+finish_background
+tools/lint.sh --install
+# Many tests wait more than they compute, and the linters take the time that they leave.
+in_background nice -n 19 tools/lint.sh
 status=0
-ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$parallel" "$@" || status=1
-if [[ $preset == ci ]]; then tools/lint.sh || status=1; fi
+run_tests "$@" || status=1
+stage "sanitizers"
+tools/sanitize.sh || status=1
+stage "the rest of the linting"
+finish_background || status=1
+stage "done"
 exit "$status"

@@ -2,7 +2,9 @@
 
 set(FERRY_TEST_LAUNCHER "" CACHE STRING "A command, as a list, to put before each GPU test")
 
-file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp *_test.cpp)
+set(FERRY_TEST_SCENARIOS * CACHE STRING "The files of scenarios to build, less their _test.cpp")
+list(TRANSFORM FERRY_TEST_SCENARIOS APPEND _test.cpp OUTPUT_VARIABLE scenarios)
+file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp ${scenarios})
 add_library(conformance_harness OBJECT ${sources})
 target_link_libraries(conformance_harness PUBLIC ferry ferry_tools_common GTest::gtest)
 
