@@ -47,7 +47,7 @@ class Search {
 
   SearchResult run() {
     trials_.check(kDefault);
-    plan_ = trials_.explain(kDefault).value();
+    plan_ = trials_.explain(kDefault).value_or(plan_);  // it has just run
     // The default has the vendor's GEMM only in a world that loads it, as this one does.
     if (plan_.gemm == FERRY_MULTIPLIER_VENDOR) unchanged_.gemm = plan_.gemm;
     // What outline() cannot tell apart is timed even if it looks like a plan that has been.

@@ -1,6 +1,8 @@
 import gc
 import json
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -59,14 +61,20 @@ def test_the_workspace_of_a_world_with_a_heap_is_fixed(new_world, draw):
         world.synchronize()
 
 
-def test_a_tuning_table_steers_calls_and_says_so(new_world, draw, device, tmp_path):
+@pytest.fixture
+def path():
+    """Not under tmp_path, whose old folders all ranks would try to remove at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "table.json")
+
+
+def test_a_tuning_table_steers_calls_and_says_so(new_world, draw, device, path):
     if device.type != "cpu":
         pytest.skip("the table is for the host back end")
     ranks = dist.get_world_size()
     key = {"architecture": "host", "ranks": ranks, "peers": "shared", "operation": "ag-gemm"}
     shape = {"dtype": "bf16", "b_layout": "nk", "m": 4 * ranks, "n": 8 * ranks, "k": 32}
     entries = [{**key, **shape, "tuning": {"mover": "load"}}]
-    path = tmp_path / "table.json"
     path.write_text(json.dumps({"format": "ferry-tuning-table", "version": 1, "entries": entries}))
     with new_world(tuning_table=path, workspace_bytes=0) as world:
         for rows, reason in ((4, "exact entry"), (5, "nearest entry"), (40, "cost model")):

@@ -9,10 +9,10 @@
 namespace ferry {
 namespace {
 
-const Setup kSetup{"sm_90", 4, Peers::kSeparate};
+Setup four_gpus() { return {"sm_90", 4, Peers::kSeparate}; }
 
 TableEntry entry(int32_t m, const Tuning& tuning, ferry_gemm_operation operation = FERRY_AG_GEMM) {
-  return {{kSetup, operation, FERRY_BF16, FERRY_LAYOUT_NK, 2048, 1024, m}, tuning};
+  return {{four_gpus(), operation, FERRY_BF16, FERRY_LAYOUT_NK, 2048, 1024, m}, tuning};
 }
 
 GemmProblem problem(int m, const Tuning& tuning = {},
@@ -24,7 +24,7 @@ class Choosing : public testing::Test {
  protected:
   // Returns the plan's group_m, by which the tests tell entries apart.
   int choose(const GemmProblem& call, int64_t workspace = 0, ferry_dtype dtype = FERRY_BF16) {
-    plan_ = Chooser(kSetup, "t.json", table_)
+    plan_ = Chooser(four_gpus(), "t.json", table_)
                 .plan(
                     call, dtype, workspace, [&](const GemmProblem&) { return hardware_; }, choice_);
     EXPECT_EQ(find_flaw(plan_), std::nullopt);
@@ -138,19 +138,19 @@ TEST_F(Choosing, SpreadsThePeersOverTheQueuesOfAnEntry) {
       table_ = {entry(1024, {.queues = queues}, operation)};
       choose(problem(1024, {}, operation));
       EXPECT_EQ(std::ranges::max(plan_.ranks[0].queues, {}, &QueuePlan::route).route, queues - 1);
-      EXPECT_EQ(Chooser(kSetup, "t.json", table_).most_queues(), queues);
+      EXPECT_EQ(Chooser(four_gpus(), "t.json", table_).most_queues(), queues);
     }
   }
 }
 
 TEST_F(Choosing, DigestsTheChoicesOfItsOwnSetupAlone) {
-  const uint64_t digest = Chooser(kSetup, "t.json", table_).digest();
+  const uint64_t digest = Chooser(four_gpus(), "t.json", table_).digest();
   table_[0].measured = {"a GPU", 2, 1};
   table_.push_back(entry(8, {}));
   table_.back().key.setup.ranks = 2;
-  EXPECT_EQ(Chooser(kSetup, "other.json", table_).digest(), digest);
+  EXPECT_EQ(Chooser(four_gpus(), "other.json", table_).digest(), digest);
   table_[1].tuning.k_slices = 2;
-  EXPECT_NE(Chooser(kSetup, "t.json", table_).digest(), digest);
+  EXPECT_NE(Chooser(four_gpus(), "t.json", table_).digest(), digest);
 }
 
 }  // namespace

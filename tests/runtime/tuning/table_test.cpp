@@ -8,9 +8,9 @@
 namespace ferry {
 namespace {
 
-const std::string kFirstVersion = FERRY_FIXTURES "/version-1.json";
+constexpr const char* kFirstVersion = FERRY_FIXTURES "/version-1.json";
 
-std::string sample() { return read_text_file(kFirstVersion, kLargestTable).value(); }
+std::string sample() { return read_text_file(kFirstVersion, kLargestTable).value_or(""); }
 
 std::string with(std::string_view old, std::string_view replacement) {
   std::string text = sample();
