@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from commands import CMAKE, ROOT, check_ag_gemm, run
 
-ABSENT = ("GTest", "benchmark", "CLI11", "nlohmann_json")
+ABSENT = ("GTest", "benchmark", "CLI11")
 
 
 @pytest.mark.parametrize("way", ["subdirectory", "fetch"])
