@@ -71,7 +71,7 @@ std::optional<std::string> TorchPeer::ask(const std::string& request) {
     end();
     throw std::runtime_error(fmt::format("PyTorch's process gave no answer to '{}'", request));
   }
-  const std::string value = reply->substr(reply->find(' ') + 1);
+  std::string value = reply->substr(reply->find(' ') + 1);
   if (reply->starts_with("ok ")) return value;
   if (reply->starts_with("skip ")) return std::nullopt;
   throw std::runtime_error("PyTorch: " + value);
