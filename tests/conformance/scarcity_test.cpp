@@ -4,6 +4,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <ferry/device.hpp>
+
 #include "tests/conformance/harness/jobs.hpp"
 #include "tests/conformance/harness/scarcity.hpp"
 #include "tests/conformance/harness/usage.hpp"
@@ -111,6 +114,17 @@ FERRY_SCENARIO(Scarcity, HeapsThatNoMachineHas, .threads = {2}, .processes = {2}
   usage.expect_flat();
 }
 
+// As a kernel would see it: no engine is held at a gate, and the call has given the world back.
+void expect_wound_up(World& world) {
+  ferry_handle handle{};
+  require(ferry_world_get_handle(world.get(), FERRY_HANDLE_LAYOUT, nullptr, nullptr, &handle));
+  const auto control = std::make_unique<Control>();
+  world.copy(control.get(), handle.control, offsetof(Control, looked));
+  world.synchronize();
+  EXPECT_EQ(std::ranges::count(control->signals, kRaised), kRoundSignals);
+  EXPECT_EQ(control->busy, 0U);
+}
+
 // Rank 1's call fails before it has enqueued anything, and is then repeated; or halfway, perhaps
 // with engines armed behind gates that no kernel will open. Returns whether it failed at all.
 bool call_in_want(Rank& rank, const Job& job, int granted) {
@@ -133,6 +147,7 @@ bool call_in_want(Rank& rank, const Job& job, int granted) {
   if (status != FERRY_OK) expect_error(status, FERRY_ERROR_OUT_OF_MEMORY, "rank 1 failed");
   world.expect_a_fault();
   if (status == FERRY_OK) call.verify(2);
+  if (status != FERRY_OK && rank.index() == 1) expect_wound_up(world);
   return value_at(rank, 1, tripped);
 }
 
