@@ -28,6 +28,7 @@ constexpr size_t kWorkspaceBytes = 32 << 20;  // what cuBLAS recommends from Hop
 constexpr size_t kMostKinds = 4096;           // of call, whose algorithms are remembered
 constexpr uint32_t kLargestAlignment = 16;    // that any algorithm gains from
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define FERRY_FUNCTION(name) decltype(&::name) name = library.require<decltype(::name)>(#name)
 struct Functions {
   SharedLibrary library;
@@ -160,7 +161,8 @@ class Matmul {
 
   template <typename Value>
   void set(cublasLtMatmulDescAttributes_t name, const Value& value) const {
-    lt_.check(lt_.cublasLtMatmulDescSetAttribute(operation_.get(), name, &value, sizeof value),
+    lt_.check(lt_.cublasLtMatmulDescSetAttribute(operation_.get(), name,
+                                                 static_cast<const void*>(&value), sizeof value),
               "set up");
   }
 

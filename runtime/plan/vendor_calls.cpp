@@ -8,6 +8,7 @@
 #include "runtime/plan/vendor_calls.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 namespace ferry {
@@ -74,7 +75,8 @@ class CallCutter {
       const std::vector<Piece> runs =
           joined({pieces_.begin() + static_cast<ptrdiff_t>(first), pieces_.end()});
       pieces_.resize(first);
-      for (auto run = runs.rbegin(); run != runs.rend(); ++run) calls.push_back(run->rect);
+      std::transform(runs.rbegin(), runs.rend(), std::back_inserter(calls),
+                     std::mem_fn(&Piece::rect));
     }
     std::ranges::reverse(calls);
     return calls;

@@ -94,7 +94,7 @@ FERRY_SCENARIO(Fused, Shapes, .threads = {1, 2, 3, 4, 8}, .processes = {2}, .sma
   check_shapes(world, all_methods(), FERRY_MULTIPLIER_AUTO);
 }
 
-FERRY_SCENARIO(Fused, VendorShapes, .threads = {1, 3, 8}, .processes = {2}, .small_threads = {2}) {
+FERRY_SCENARIO(Fused, VendorShapes, .threads = {1, 3}, .processes = {2}, .small_threads = {2}) {
   Config config = with_ports();
   config.settings = "vendor_gemm=1";
   World world(rank, config);

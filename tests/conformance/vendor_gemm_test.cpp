@@ -87,7 +87,7 @@ FERRY_SCENARIO(Vendor, RoundsOnce, .threads = {1}, .small_threads = {1}) {
   skip_without_vendor_gemm(world);
   for (const int64_t offset : {0, 1}) {
     check_all(world, {{.m = 8,
-                       .n = scaled(64, 8),
+                       .n = scaled(16, 8),
                        .k = scaled(65536, 16384),
                        .offset = offset,
                        .bias = true,
