@@ -17,10 +17,10 @@ class Track {
  public:
   Track(World& world, const Job& job, int calls) {
     if (const auto* problem = std::get_if<Problem>(&job)) {
-      const Series& series = series_.emplace(world, *problem, calls);
-      graph_ = world.capture([&series] { series.gemm().enqueue(); });
+      series_ = std::make_unique<Series>(world, *problem, calls);
+      graph_ = world.capture([&series = *series_] { series.gemm().enqueue(); });
     } else {
-      repeats_.emplace(world, std::get<Case>(job), calls, true);
+      repeats_ = std::make_unique<Repeats>(world, std::get<Case>(job), calls, true);
     }
   }
 
@@ -30,8 +30,8 @@ class Track {
   void verify() { series_ ? series_->verify() : repeats_->verify(); }
 
  private:
-  std::optional<Series> series_;
-  std::optional<Repeats> repeats_;
+  std::unique_ptr<Series> series_;
+  std::unique_ptr<Repeats> repeats_;
   Graph graph_;
 };
 

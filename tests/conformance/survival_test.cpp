@@ -86,7 +86,8 @@ class Strike {
     int status = 0;
     waitpid(pid, &status, WUNTRACED);
     const bool stopped = WIFSTOPPED(status);
-    if (!stopped && !(WIFSIGNALED(status) && WTERMSIG(status) == signal_)) {
+    const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == signal_;
+    if (!stopped && !killed) {
       give_up(fmt::format("the stand-in of trial {} ended with status {:#x}", trial_, status));
     }
     rank_.meet();  // the others have destroyed their worlds

@@ -134,9 +134,9 @@ Job random_job(const Job& job, int ranks, Dice& dice, bool full) {
 
 Call::Call(World& world, const Job& job) : world_(world) {
   if (const auto* problem = std::get_if<Problem>(&job)) {
-    gemm_.emplace(world, *problem);
+    gemm_ = std::make_unique<Gemm>(world, *problem);
   } else {
-    collective_.emplace(world, std::get<Case>(job));
+    collective_ = std::make_unique<Collective>(world, std::get<Case>(job));
   }
 }
 

@@ -52,8 +52,8 @@ class Call {
 
  private:
   World& world_;
-  std::optional<Gemm> gemm_;
-  std::optional<Collective> collective_;
+  std::unique_ptr<Gemm> gemm_;
+  std::unique_ptr<Collective> collective_;
 };
 
 }  // namespace ferry::conformance

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "tests/conformance/harness/scenario.hpp"
 
@@ -39,9 +40,8 @@ bool is_in_ferry(const void* code) {
 // NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp)
 __attribute__((visibility("default"), noinline)) void* operator new(size_t bytes) {
   static const auto kNext = reinterpret_cast<void* (*)(size_t)>(dlsym(RTLD_NEXT, "_Znwm"));
-  if (allowance != kUnlimited && is_in_ferry(__builtin_return_address(0)) && allowance-- == 0) {
-    throw std::bad_alloc();
-  }
+  const bool counts = allowance != kUnlimited && is_in_ferry(__builtin_return_address(0));
+  if (counts && std::exchange(allowance, allowance - 1) == 0) throw std::bad_alloc();
   return kNext(bytes);
 }
 
