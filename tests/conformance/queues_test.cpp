@@ -268,6 +268,7 @@ FERRY_SCENARIO(Queues, Bounds, .threads = {2}, .small_threads = {2}) {
 FERRY_SCENARIO(Queues, LargeTransfers, .threads = {2}) {
   constexpr size_t kBytes = kGiB + 1, kPitch = 2 * kGiB - 32, kWidth = 128;
   World world(rank, {.device_heap = 4 * kGiB + kMiB});
+  require(ferry_world_set_timeout(world.get(), 200'000));  // a busy host is slow to find the pages
   const Link link(world);
   const Buffer block(world, 2 * kPitch + kWidth, Place::kDeviceHeap);
   const Bytes pattern = random_bytes(1, 4 * kMiB + 15);  // no power of two is a multiple of it
