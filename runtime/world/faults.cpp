@@ -1,6 +1,7 @@
 #include "runtime/world/faults.hpp"
 
 #include <bitset>
+#include <cstdio>
 #include <cstring>
 
 #include "runtime/world/fault_text.hpp"
@@ -54,8 +55,9 @@ void Faults::report(ferry_status status, std::string_view message) noexcept {
 
 void Faults::report_own(ferry_status status, const char* deed, const char* detail) noexcept {
   char text[sizeof Board::Entry::message];
-  report(status,
-         {text, fmt::format_to_n(&text[0], sizeof text, "rank {} {}{}", rank_, deed, detail).out});
+  // Not fmt::format_to_n(), which Clang 18 and later do not find in a libfmt 9 that GCC built.
+  std::snprintf(text, sizeof text, "rank %d %s%s", rank_, deed, detail);
+  report(status, text);
 }
 
 void Faults::report_own(const std::exception& error, const char* deed) noexcept {
