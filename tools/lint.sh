@@ -55,8 +55,9 @@ tidy_file() {
     # A failure may only mean that the header does not suit the file's options, so it is tried again.
     local header=$scratch/common.pch
     if [[ $1 == tests/* ]]; then header=$scratch/tests.pch; fi
-    "$tidy" --quiet "$1" "${options[@]}" --extra-arg={-fPIC,-include-pch,"$header"} &>/dev/null &&
+    "$tidy" --quiet "$1" "${options[@]}" --extra-arg={-O2,-fPIC,-include-pch,"$header"} &>/dev/null &&
       return
+    echo "$1: again, without the precompiled header"
   fi
   output=$("$tidy" --quiet "$1" "${options[@]}" 2>&1) && return
   echo "$output"

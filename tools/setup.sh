@@ -113,8 +113,8 @@ use_clang() {
   [[ -z ${CXX:-} ]] || return 0
   local clang
   for clang in clang-{22..16} clang; do
-    have "$clang" && compgen -G "$("$clang" -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null ||
-      continue
+    have "$clang" || continue
+    compgen -G "$("$clang" -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null || continue
     export CC=$clang CXX=${clang/clang/clang++}
     return
   done
