@@ -25,6 +25,8 @@ FERRY_DEVICE void store_tile(const GemmArgs& args, const Tile& tile, int target,
   const int first_row = Shape::wave_row(thread) + lane % kFragmentLines;
   const int first_column = Shape::wave_column(thread) + lane / kFragmentLines * kPiece;
   const Corner<uint16_t> corner = target_of(args, target, tile.row, tile.column);
+  // After a failed handshake the peers have not offered their C.
+  const int rows = args.reach == Reach::kWritesAll && has_failed(args.watch) ? 0 : tile.rows;
 
 #pragma unroll
   for (int b = 0; b < Shape::kFragmentsB; b += 2) {
@@ -40,7 +42,7 @@ FERRY_DEVICE void store_tile(const GemmArgs& args, const Tile& tile, int target,
       const int row = first_row + a * kFragmentLines;
       pin_to_accumulators(sums[a][b]);
       pin_to_accumulators(sums[a][b + 1]);
-      if (row >= tile.rows) continue;
+      if (row >= rows) continue;
       const Sums low = sums[a][b] + bias.lo;
       const Sums high = sums[a][b + 1] + bias.hi;
       const Piece piece = {narrow<Type>(low.lo), narrow<Type>(low.hi), narrow<Type>(high.lo),

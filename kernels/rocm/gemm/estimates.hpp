@@ -12,10 +12,11 @@ namespace ferry::rocm {
 
 struct Target {
   constexpr Target(std::string_view name, double peak)
-      : architecture(name), kernels{{256, 256, 1, 0.45 * peak}, {128, 128, 1, 0.30 * peak}} {}
+      : architecture(name),
+        kernels{{256, 256, 1, 0.45 * peak}, {128, 128, 1, 0.30 * peak}, {64, 64, 1, 0.15 * peak}} {}
 
   std::string_view architecture;
-  GemmKernel kernels[2];
+  GemmKernel kernels[3];
 };
 
 inline constexpr Target kTargets[] = {

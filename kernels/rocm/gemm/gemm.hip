@@ -39,6 +39,10 @@ const Variant kVariants[] = {
     variant<SmallTile, FERRY_BF16, FERRY_LAYOUT_KN>(),
     variant<SmallTile, FERRY_F16, FERRY_LAYOUT_NK>(),
     variant<SmallTile, FERRY_F16, FERRY_LAYOUT_KN>(),
+    variant<TinyTile, FERRY_BF16, FERRY_LAYOUT_NK>(),
+    variant<TinyTile, FERRY_BF16, FERRY_LAYOUT_KN>(),
+    variant<TinyTile, FERRY_F16, FERRY_LAYOUT_NK>(),
+    variant<TinyTile, FERRY_F16, FERRY_LAYOUT_KN>(),
 };
 
 template <typename Shape>
@@ -46,7 +50,8 @@ constexpr bool has_tile(const GemmKernel& kernel) {
   return kernel.tile_m == Shape::kRows && kernel.tile_n == Shape::kColumns;
 }
 static_assert(has_tile<LargeTile>(kTargets[0].kernels[0]) &&
-              has_tile<SmallTile>(kTargets[0].kernels[1]));
+              has_tile<SmallTile>(kTargets[0].kernels[1]) &&
+              has_tile<TinyTile>(kTargets[0].kernels[2]));
 
 // HIP 6.3 does not report this. An XCD of an MI300A, MI300X or MI325X has 38 compute units. Eight
 // is right for an MI355X, and also keeps neighbours together where there are one, two or four.

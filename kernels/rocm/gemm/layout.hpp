@@ -36,6 +36,7 @@ struct TileShape {
 
 using LargeTile = TileShape<256, 256>;
 using SmallTile = TileShape<128, 128>;
+using TinyTile = TileShape<64, 64>;  // for decoding, where larger ones leave most of the GPU idle
 
 // The byte of a panel that holds element `k` of `line`. Line bits 0 to 3 spread a fragment read
 // over the banks, on 32 banks and on 64; bits 2, 3 and 5 spread a transposing write.

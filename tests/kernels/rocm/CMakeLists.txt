@@ -7,7 +7,7 @@ target_link_libraries(mfma_gemm_test PRIVATE ferry_rocm_gemm GTest::gtest_main)
 set_target_properties(mfma_gemm_test PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 add_test(NAME mfma.kernels COMMAND mfma_gemm_test --gtest_filter=MfmaKernels.*)
-foreach(tile 256 128)
+foreach(tile 256 128 64)
   foreach(kind bf16_nk bf16_kn f16_nk f16_kn)
     add_test(NAME mfma.gemm.${kind}_${tile} COMMAND
       ${FERRY_TEST_LAUNCHER} $<TARGET_FILE:mfma_gemm_test> --gtest_filter=*/${kind}_${tile}*)

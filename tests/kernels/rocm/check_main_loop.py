@@ -12,8 +12,8 @@ from pathlib import Path
 
 from disassembly import Instruction, Kernel, named, read_kernels
 
-# Two types and two layouts of B; the wide kernel has two tiles as well.
-GEMM_KERNELS = {"wide_gemm": 8, "narrow_gemm": 4}
+# Two types and two layouts of B; the wide kernel has three tiles as well.
+GEMM_KERNELS = {"wide_gemm": 12, "narrow_gemm": 4}
 
 # The faults that must be found in planted.hip, and no others.
 PLANTED = {

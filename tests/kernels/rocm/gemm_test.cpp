@@ -20,7 +20,7 @@ class MfmaGemm : public testing::TestWithParam<Variant> {
   void SetUp() override {
     const auto kernels = kernels_here();
     if (kernels.empty()) GTEST_SKIP() << "this build has no kernel for a GPU of this machine";
-    ASSERT_EQ(kernels.size(), 2U) << "variants() must list every tile";
+    ASSERT_EQ(kernels.size(), 3U) << "variants() must list every tile";
     ASSERT_EQ(load_gemm_kernels(), hipSuccess);
   }
 

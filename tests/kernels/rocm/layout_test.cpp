@@ -23,11 +23,15 @@ constexpr uint32_t lanes(int first, int last) { return (2U << last) - (1U << fir
 
 struct Target {
   const char* name;
-  Access read128, write128, write64;
+  Access read128, write128, write64, write32;
+
+  const Access& write(int bytes) const {
+    return bytes == 16 ? write128 : bytes == 8 ? write64 : write32;
+  }
 };
 
 // The rules for 32 banks are from Composable Kernel's documentation, and those for gfx950's read
-// and 64-bit write from the HipKittens paper. Its 128-bit write is taken to be as gfx942's.
+// and 64-bit write from the HipKittens paper. Its other writes are taken to be as gfx942's.
 std::vector<Target> targets() {
   const Access read32{16,
                       32,
@@ -39,7 +43,9 @@ std::vector<Target> targets() {
       {lanes(0, 3) | lanes(12, 15) | lanes(20, 27), lanes(4, 11) | lanes(16, 19) | lanes(28, 31)}};
   const Access write128{16, 32, {lanes(0, 7), lanes(8, 15), lanes(16, 23), lanes(24, 31)}};
   const Access write64{8, 32, {lanes(0, 15), lanes(16, 31)}};
-  return {{"gfx90a and gfx942", read32, write128, write64}, {"gfx950", read64, write128, write64}};
+  const Access write32{4, 32, {lanes(0, 31)}};
+  return {{"gfx90a and gfx942", read32, write128, write64, write32},
+          {"gfx950", read64, write128, write64, write32}};
 }
 
 // The most cycles that any phase of any wave takes: 1 means no conflict.
@@ -67,7 +73,7 @@ void expect_stores_without_conflict() {
   for (const Target& target : targets()) {
     for (int i = 0; i < Map::kStores; ++i) {
       const auto offset = [&](int thread) { return Map::store_offset(Map::store_base(thread), i); };
-      EXPECT_EQ(worst_cycles(Map::kStoreBytes == 16 ? target.write128 : target.write64, offset), 1)
+      EXPECT_EQ(worst_cycles(target.write(Map::kStoreBytes), offset), 1)
           << target.name << ", store " << i;
     }
   }
@@ -108,7 +114,7 @@ void expect_reads_without_conflict(int (*wave_line)(int), int fragments) {
 
 template <typename Shape>
 class MfmaLayout : public testing::Test {};
-using Shapes = testing::Types<LargeTile, SmallTile>;
+using Shapes = testing::Types<LargeTile, SmallTile, TinyTile>;
 TYPED_TEST_SUITE(MfmaLayout, Shapes);
 
 TYPED_TEST(MfmaLayout, ReadsHaveNoBankConflict) {

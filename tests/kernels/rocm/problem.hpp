@@ -86,7 +86,7 @@ inline std::ostream& operator<<(std::ostream& out, const Variant& variant) {
 
 inline std::vector<Variant> variants() {
   std::vector<Variant> all;
-  for (const int tile : {256, 128}) {
+  for (const int tile : {256, 128, 64}) {
     for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
       all.push_back({tile, dtype, FERRY_LAYOUT_NK});
       all.push_back({tile, dtype, FERRY_LAYOUT_KN});
