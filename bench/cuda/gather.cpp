@@ -129,34 +129,32 @@ double measure_alone(benchmark::State& state, const Effort& effort, Gather& gath
   return times.batch[kFerry].median();
 }
 
-// A run of cuBLAS GEMMs on a stream of their own. The first few are not timed.
+// cuBLAS GEMMs on a stream of their own: `timed` of them, after a quarter as many that are not.
 struct Neighbour {
-  static constexpr int64_t kSide = 4096;
-  static constexpr int kUntimed = 5, kTimed = 20;
-
-  Neighbour() {
-    fill_uniform(kDtype, matrices.get(), 2 * kSide * kSide, 0, stream);
+  Neighbour(int64_t side, int64_t depth, int count) : m(side), k(depth), timed(count) {
+    fill_uniform(kDtype, matrices.get(), 2 * m * k, 0, stream);
     multiply(1);
-    graph = stream.capture([&] { multiply(kTimed); });
+    graph = stream.capture([&] { multiply(timed); });
   }
 
   void multiply(int times) const {
     uint16_t* const a = matrices.get();
-    for (int i = 0; i < times; ++i) {
-      cublas.multiply(kDtype, kSide, kSide, kSide, a, a + kSide * kSide, a + 2 * kSide * kSide);
-    }
+    for (int i = 0; i < times; ++i) cublas.multiply(kDtype, m, m, k, a, a + m * k, a + 2 * m * k);
   }
 
+  int64_t m, k;
+  int timed;
   Stream stream;
   Cublas cublas{stream};
-  DeviceArray<uint16_t> matrices = allocate<uint16_t>(3 * kSide * kSide);
+  DeviceArray<uint16_t> matrices = allocate<uint16_t>(m * (2 * k + m));
   Graph graph;
 };
 
 // The GEMMs run alone, beside bare copies and beside Ferry, in rotating order and at a fixed
 // period, so that all three meet the same heat and power. The gathers start first and end last.
+template <int64_t kSide, int64_t kDepth, int kCount>
 double measure_beside(benchmark::State& state, const Effort& effort, Gather& gather) {
-  const Neighbour gemms;
+  const Neighbour gemms(kSide, kDepth, kCount);
   StartLine start;
   StartLine::load();
   const DeviceArray<double> megahertz = allocate_pinned<double>(1);
@@ -167,7 +165,7 @@ double measure_beside(benchmark::State& state, const Effort& effort, Gather& gat
     return std::min(gather.time_checked(who, graph), gather.time_checked(who, graph));
   };
   const double call = least_time(kBare, gather.capture(kBare, 4)) / 4;
-  const auto calls = static_cast<int>(std::ceil(2.5 * window / call));
+  const auto calls = static_cast<int>(std::ceil(3 * window / call));
   const std::array graphs{gather.capture(kBare, calls), gather.capture(kFerry, calls)};
   const double undisturbed = least_time(kFerry, graphs[kFerry]);
   const std::chrono::duration<double, std::micro> period(undisturbed + 2 * (window + call));
@@ -186,13 +184,13 @@ double measure_beside(benchmark::State& state, const Effort& effort, Gather& gat
       start.hold(gather.stream());
       start.hold(gemms.stream);
       if (who != kNobody) gather.stream().replay(graphs[who]);
-      gemms.multiply(Neighbour::kUntimed);
+      gemms.multiply((kCount + 3) / 4);
       gemms.stream.replay(gemms.graph);
       read_megahertz(megahertz.get(), gemms.stream);
       start.release();
 
       const double multiplying = gemms.stream.replay_time();
-      into.gemm[who].add(multiplying / Neighbour::kTimed);
+      into.gemm[who].add(multiplying / kCount);
       into.megahertz[who].add(*megahertz);
       if (who != kNobody) {
         // As if all the time that the gathers lost fell among the timed GEMMs.
@@ -215,8 +213,8 @@ double measure_beside(benchmark::State& state, const Effort& effort, Gather& gat
                          {"mhz", times.megahertz[kFerry].median()},
                          {"alone_mhz", times.megahertz[kNobody].median()},
                          {"spread_pct", times.gemm[kFerry].spread()}});
-  state.SetLabel(
-      fmt::format("cuBLAS {0}x{0}x{0}, gather {1}", Neighbour::kSide, describe(gather.explain())));
+  state.SetLabel(fmt::format("{0} cuBLAS {1}x{1}x{2}, gather {3}", kCount, kSide, kDepth,
+                             describe(gather.explain())));
   return times.gemm[kFerry].median();
 }
 
@@ -234,7 +232,9 @@ void add_gather_rows(const Options& options) {
           add_row(stem + name, row, "gather/" + name);
         };
         add("gather/alone/", measure_alone);
-        add("gather/beside-gemm/", measure_beside);
+        // The first shows what the copies take from a GEMM; the second, from its launch as well.
+        add("gather/beside-gemm/", measure_beside<8192, 16384, 1>);
+        add("gather/beside-launches/", measure_beside<4096, 4096, 20>);
       }
     }
   }

@@ -46,6 +46,8 @@ struct RoundArgs {
   TraceLog* log;     // optional; `leave` publishes its length
 };
 
+static_assert((kRoundSignals | offsetof(RoundArgs, senders) | offsetof(Control, senders)) % 8 == 0);
+
 // The same steps, with a piece of a table for later kernels written to device memory after `enter`.
 // A captured graph thus brings its own tables.
 struct PostingRoundArgs {
@@ -105,7 +107,10 @@ FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
     store_relaxed(&slots[round % 2], uint64_t{round} << 32 | args.call.digest);
   }
   // No peer reads these, so they are written while the hellos travel.
-  for (int i = lane; i < kRoundSignals; i += lanes) control.senders[i] = args.senders[i];
+  for (int i = 8 * lane; i < kRoundSignals; i += 8 * lanes) {
+    __builtin_memcpy(__builtin_assume_aligned(&control.senders[i], 8),
+                     __builtin_assume_aligned(&args.senders[i], 8), 8);
+  }
   for (int peer = lane; peer < args.ranks; peer += lanes) {
     if (peer == args.watch.rank) continue;
     await_hello(args.watch, args.call, peer, round, (args.remote >> peer & 1) != 0);

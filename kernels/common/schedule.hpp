@@ -39,7 +39,8 @@ struct Schedule {
   // For a GEMM that reaches its peers itself: rank r has the rows, or the columns of A, from
   // edges[r] up to edges[r + 1]. No tile crosses an edge between rows.
   int32_t edges[kMaxRanks + 1];
-  // If above 1, each tile of a ragged last wave may be split along K among this many workers.
+  // If above 1, each of the tiles that whole waves leave over may be split along K among this many
+  // workers. They are the last, or precede the last wave if ends_in_slices().
   int32_t k_parts;
   bool mixes_rows;
 };
@@ -104,6 +105,10 @@ FERRY_HD int owner_of(const Schedule& schedule, int32_t position) {
   int owner = 0;
   while (schedule.edges[owner + 1] <= position) ++owner;
   return owner;
+}
+
+FERRY_HD bool ends_in_slices(const Schedule& schedule) {
+  return schedule.chunk_count > 0 && schedule.chunks[schedule.chunk_count - 1].k_begin > 0;
 }
 
 FERRY_HD bool feeds(const Arrival& chunk, const Tile& tile) {

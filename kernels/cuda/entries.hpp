@@ -35,14 +35,19 @@ struct TensorMaps {
   } pieces[kMostPieces];
 };
 
-// The last `count` tiles, from number `first` on, are too few for a wave. Each is split along K.
+// The `count` tiles from number `first` on are what whole waves leave over. Each is split along K.
 //
 // With more than two parts, as many workers share a tile evenly. With two, worker i has tile
 // `first` + i but for its leading `helped` steps, which the workers without a tile take in turn.
-// Either way workers that share operands stay in step, and so find them in the L2 cache.
+//
+// Workers find each other's operands in the L2 cache only while they are in step. They end a split
+// wave a little apart and stay so, which slows every later wave by 2 to 10%. So at most one
+// follows, and for its sake workers that are left without a part repeat one and drop its sums.
 struct Split {
   int32_t first, count;
   int32_t parts, helped;
+  int32_t turns;  // the most parts that a worker takes
+  bool followed;
   Partials* partials;
 };
 

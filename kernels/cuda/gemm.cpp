@@ -91,11 +91,13 @@ Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials,
       args.reach != Reach::kNothing) {
     return none;
   }
+  const bool followed = tiles > workers && ends_in_slices(s);
+  const int32_t first = tiles - count - (followed ? workers : 0);
   const int32_t parts = std::min({s.k_parts, slots / count, steps});
-  if (parts > 2) return {tiles - count, count, parts, 0, partials.data()};
+  if (parts > 2) return {first, count, parts, 0, 1, followed, partials.data()};
   const int32_t turns = ceil_div(count, workers - count);
   const int32_t helped = (steps - kStepsToHandOver * turns) / (turns + 1);
-  return helped > 0 ? Split{tiles - count, count, 2, helped, partials.data()} : none;
+  return helped > 0 ? Split{first, count, 2, helped, turns, followed, partials.data()} : none;
 }
 
 cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span<Partials> partials,
@@ -116,7 +118,7 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span
   }
   const Split split = split_for(args, room, partials, shape.blocks);
   Launch launch(tma_entries_for(args.dtype, args.b_layout)[index],
-                blocks_for(split.first + split.count * split.parts));
+                blocks_for(tiles + int64_t{split.count} * (split.parts - 1)));
   if (shape.blocks > 1) launch.form_clusters(shape.blocks);
   if (args.follows_meet) launch.begin_early();
   return launch.start(stream, maps, args, split);

@@ -26,50 +26,54 @@ class Turns {
         split_(split),
         order_(schedule),
         worker_(worker),
-        turn_(worker.index) {}
+        whole_(worker.index) {}
 
   // Returns false past the last.
   FERRY_DEVICE bool next() {
-    int32_t index = turn_;
     k_begin = slot = 0;
     k_end = schedule_.k;
-    if (turn_ >= split_.first) {
-      if (!take_part()) return false;
-      index = split_.first + (split_.parts > 2 ? slot / split_.parts : slot);
+    int32_t index = whole_ + (whole_ < split_.first ? 0 : split_.count);
+    bool idle = false;
+    if (whole_ < split_.first || parts_taken_ == split_.turns) {
+      whole_ += worker_.count;
+    } else {
+      take_part();
+      const int among_split = split_.parts > 2 ? slot / split_.parts : slot;
+      idle = among_split >= split_.count;
+      index = split_.first + lesser(among_split, split_.count - 1);
     }
-    turn_ += worker_.count;
-    return order_.find(index, tile);
+    if ((idle && !split_.followed) || !order_.find(index, tile)) return false;
+    if (idle) tile.rows = 0;
+    return true;
   }
 
-  Tile tile;
+  Tile tile;  // without rows, it only keeps the worker in step
   int32_t k_begin, k_end;
   int slot;  // of the Partials, for a part
 
  private:
-  FERRY_DEVICE bool take_part() {
+  FERRY_DEVICE void take_part() {
     const int own = worker_.index, count = split_.count;
-    const int earlier = parts_taken_++;
     slot = own;
     if (split_.parts > 2) {
       const int32_t part = own % split_.parts, steps = steps_along_k(schedule_);
       k_begin = steps * part / split_.parts * kRowElements;
       k_end = lesser(steps * (part + 1) / split_.parts * kRowElements, schedule_.k);
-      return earlier == 0 && own < count * split_.parts;
-    }
-    if (own < count) {
+    } else if (own < count) {
       k_begin = split_.helped * kRowElements;
-      return earlier == 0;
+      parts_taken_ = split_.turns - 1;
+    } else {
+      k_end = split_.helped * kRowElements;
+      slot = own - count + parts_taken_ * (worker_.count - count);
     }
-    k_end = split_.helped * kRowElements;
-    slot = own - count + earlier * (worker_.count - count);
-    return slot < count;
+    ++parts_taken_;
   }
 
   const Schedule& schedule_;
   const Split& split_;
   TileOrder order_;
   Worker worker_;
-  int32_t turn_;
+  int32_t whole_;  // the next tile's number among those that are not split
   int parts_taken_ = 0;
 };
 
@@ -104,7 +108,7 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, Mailbox& m
     uint64_t begin = 0;
     for (int32_t k = work.k_begin; k < work.k_end;) {
       ChunkWaiter::Readable readable{args.schedule.k, false};
-      if (block == 0) readable = waiter.await_column(tile, k);
+      if (block == 0 && tile.rows > 0) readable = waiter.await_column(tile, k);
       if (traced && k == work.k_begin) begin = now_ticks();
       const Source source = source_of(args, tile, k);
       const int32_t k_end = lesser(lesser(source.k_end, readable.k_end), work.k_end);
@@ -113,7 +117,8 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, Mailbox& m
       k = k_end;
       if (traced) await_taken();
     }
-    if (traced && work.k_end == args.schedule.k) record_tile(args, worker.index, tile, begin);
+    if (traced && tile.rows > 0 && work.k_end == args.schedule.k)
+      record_tile(args, worker.index, tile, begin);
   }
   post({{kNoPatch}});
   if (block == 0) finish_waiting(args, worker.count);

@@ -18,8 +18,8 @@ namespace ferry {
 namespace {
 
 // Waves that end with a chunk leave some workers idle, or take a narrower tile.
-constexpr double kWaveSlowness = 1.04;
-constexpr int32_t kReuseRows = 128;
+constexpr double kWaveSlowness = 1.02;
+constexpr int32_t kReuseRows = 128;  // as in a GemmKernel, but equal on every rank
 
 // Rows of the lane, which are counted through its shards in their order, and columns of them.
 struct Block {
@@ -76,36 +76,55 @@ class LaneCutter {
     const double wave_rows = std::min<double>(widest / row_gemm, round_up(m, kRowGranule));
     wave_rows_ = std::max(static_cast<int32_t>(wave_rows / weight_) / kRowGranule, 1) * kRowGranule;
     wave_ = kWaveSlowness * row_gemm * std::min(wave_rows_, lane.rows()) * weight_;
-    wave_ = std::max(wave_, kWaveSlowness * row_gemm * std::max(wave_rows, 1.0 * kReuseRows) / 2);
+    wave_ =
+        std::max(wave_, kWaveSlowness * row_gemm * std::max<double>(wave_rows, kRowGranule) / 2);
     tile_ = std::min(wave_, widest);
     gemm_ = row_gemm * m;
     row_gemm_ = row_gemm * weight_;
   }
 
-  // The best time to allow after the last byte.
-  double search() {
-    if (tuning_.chunk_bytes != 0) return 0;
-    double best = 0, least = std::numeric_limits<double>::infinity();
-    const double most = need(lane_.rows());
-    for (double slack = std::max(chunk_, tile_ / 16); slack < least; slack *= 1.4) {
-      if (const double cost = cut(slack); cost < least) {
+  // First for both speeds of the link alike; then with less for the slow one, or more for the fast.
+  Recipe search() {
+    constexpr double kRatio = 1.6;
+    Recipe best;
+    if (tuning_.chunk_bytes != 0) return best;
+    double least = std::numeric_limits<double>::infinity();
+    const auto try_with = [&](const Recipe& recipe) {
+      if (const double cost = cut(recipe); cost < least) {
         least = cost;
-        best = slack;
+        best = recipe;
       }
-      if (slack > most) break;
+    };
+    const double low = std::max(chunk_, tile_ / 12), high = low + 2 * need(lane_.rows());
+    const auto worthwhile = [&](double slack) { return slack < std::min(high, low + 2 * least); };
+    for (double slack = low; worthwhile(slack); slack *= kRatio) {
+      try_with({{slack, slack}});
+      if (wave_rows_ > 2 * kReuseRows) continue;
+      for (const int32_t lone_waves : {2, 4}) {
+        if (lone_waves * wave_rows_ < lane_.rows()) try_with({{slack, slack}, lone_waves});
+      }
+    }
+    const Recipe alike = best;
+    for (double slow = low; slow < alike.slack.back(); slow *= kRatio) {
+      try_with({{alike.slack.front(), slow}, alike.lone_waves});
+    }
+    const double slow = best.slack.back();
+    for (double fast = alike.slack.front() * kRatio; worthwhile(fast); fast *= kRatio) {
+      try_with({{fast, slow}, alike.lone_waves});
     }
     return best;
   }
 
   // Returns by how much the call would exceed the longer of its transfer and its GEMM.
-  double cut(double slack) {
+  double cut(const Recipe& recipe) {
+    lone_waves_ = recipe.lone_waves;
     count_ = copies_ = 0;
     effort_ = 0;
     left_ = lane_.rows();
     shard_ = lane_.shards().size() - 1;
     for (size_t j = 0; j < links_.size(); ++j) {
       const double row = row_copy_ * kLinkSlowness[j];
-      links_[j] = {row, slack + std::max(gemm_ - lane_.rows() * row, 0.0), slack};
+      links_[j] = {.row = row, .tail = recipe.slack[j] + std::max(gemm_ - lane_.rows() * row, 0.0)};
     }
     if (tuning_.chunk_bytes != 0) {
       cut_as_told();
@@ -114,12 +133,11 @@ class LaneCutter {
       while (left_ > 0) step();
     }
 
-    double cost = kEffortWeight * effort_;
+    // A chunk takes the processor's time too, even where the link has plenty.
+    double cost = kEffortWeight * effort_ + copies_ * chunk_ / 4;
     for (const Link& link : links_) {
-      // Where the GEMM is the slower, the link has time for more chunks.
-      const double spare = std::max(gemm_ - lane_.rows() * link.row, 0.0);
-      const double chunks = copies_ * chunk_;
-      cost += (link.late + std::max(chunks - spare, chunks / 4)) / links_.size();
+      const double end = std::max(link.later + link.needed, gemm_ + effort_);
+      cost += (end - std::max(lane_.rows() * link.row, gemm_)) / links_.size();
     }
     return cost;
   }
@@ -148,28 +166,38 @@ class LaneCutter {
  private:
   // One of the speeds that the plan must suit.
   struct Link {
-    double row;   // seconds for each row
-    double time;  // from the arrival of the last row that is not yet cut until the GEMM's end
-    double late;  // by how much that end follows the longer of the transfer and the GEMM
+    double row;         // seconds for each row
+    double tail;        // that the GEMM may run on after the last byte
+    double needed = 0;  // of that, by the chunks so far
+    double later = 0;   // that those take to arrive
+
+    double time() const { return std::max(tail, needed) + later; }  // left after the next one
   };
 
   const Lane::Shard& shard() const { return lane_.shards()[shard_]; }
   int32_t done() const { return lane_.rows() - left_; }
-  double least_time() const { return std::min(links_.front().time, links_.back().time); }
+  double least_time() const { return std::min(links_.front().time(), links_.back().time()); }
+
+  bool paired() const { return done() / wave_rows_ >= lone_waves_; }
 
   // What the GEMM takes for so many of the lane's last rows.
-  double need(int32_t rows) const { return wave_ * ceil_div(rows, wave_rows_); }
+  double need(int32_t rows) const { return effort_ + wave_ * ceil_div(rows, wave_rows_); }
 
   // Copies that may still be made beyond one for each shard.
   int spare_copies() const { return budget_ - copies_ - static_cast<int>(shard_ + 1); }
 
   void step() {
     if (spare_copies() <= 0) return take(shard().begin);
-    const double waves = std::min<double>(least_time() / wave_, FERRY_MAX_DIMENSION);
+    const double waves =
+        std::clamp<double>((least_time() - effort_) / wave_, 0, FERRY_MAX_DIMENSION);
     const int64_t fits = static_cast<int64_t>(waves) * wave_rows_ - done();
-    if (fits >= left_ - shard().begin) return take(whole_shards(fits));
-    if (fits >= kRowGranule) {
-      const int32_t begin = on_granule(left_ - static_cast<int32_t>(fits));
+    const bool enough = fits >= std::min(paired() ? 2 * wave_rows_ : 1, left_);
+    if (enough && fits >= left_ - shard().begin) return take(whole_shards(fits));
+    if (enough && fits >= kRowGranule) {
+      // The rest of the shard goes in chunks of about one size.
+      const int32_t rest = left_ - shard().begin, most = static_cast<int32_t>(fits);
+      const int32_t even = round_up(done() + ceil_div(rest, ceil_div(rest, most)), wave_rows_);
+      const int32_t begin = on_granule(left_ - std::min(even - done(), most));
       if (begin < left_) return take(begin);
     }
     slices_ ? slice(block_begin(carriage_.interleaves)) : take(block_begin(false));
@@ -189,9 +217,10 @@ class LaneCutter {
     return edge - shard().begin < kRowGranule / 2 ? shard().begin : edge;
   }
 
-  // Of the rows that complete a wave. They end with a shard if the next may then come whole.
+  // Of the rows that complete a wave, or a pair. They end with a shard if the next may then come
+  // whole.
   int32_t block_begin(bool spans) const {
-    const int32_t rest = wave_rows_ - done() % wave_rows_;
+    const int32_t rest = (paired() ? 2 : 1) * wave_rows_ - done() % wave_rows_;
     const int32_t wanted = left_ - (rest < kRowGranule ? rest + wave_rows_ : rest);
     if (wanted > shard().begin) {
       const int32_t edge = on_granule(wanted);
@@ -201,7 +230,8 @@ class LaneCutter {
     for (; spans && first > 0; --first) {
       const int32_t begin = lane_.shards()[first].begin;
       const double time = least_time() + (left_ - begin) * links_.front().row;
-      if (time >= need(lane_.rows() - begin + 1) || lane_.shards()[first - 1].begin < wanted) break;
+      const bool enough = wave_rows_ > 2 * kRowGranule && time >= need(lane_.rows() - begin + 1);
+      if (enough || lane_.shards()[first - 1].begin < wanted) break;
     }
     return lane_.shards()[first].begin;
   }
@@ -260,7 +290,9 @@ class LaneCutter {
   void take(int32_t begin, int32_t k_end) {
     add({begin, left_, 0, k_end});
     const int32_t rows = left_ - begin;
-    effort_ += rows * row_gemm_ * (reread_factor(kReuseRows, std::max(rows, wave_rows_ / 2)) - 1);
+    // Strips within one wave share B, and the rank's own rows may join the first.
+    const int32_t height = std::max(rows, begin == 0 ? wave_rows_ : wave_rows_ / 2);
+    effort_ += rows * row_gemm_ * (reread_factor(kReuseRows, height) - 1);
     left_ = begin;
     while (shard_ > 0 && shard().begin >= left_) --shard_;
   }
@@ -270,8 +302,8 @@ class LaneCutter {
     const double work = need(lane_.rows() - block.begin) - tile_ * block.k_begin / k_;
     const double rows = 1.0 * (block.end - block.begin) * (block.k_end - block.k_begin) / k_;
     for (Link& link : links_) {
-      link.late += std::max(work - link.time, 0.0);
-      link.time = std::max(link.time, work) + rows * link.row + copies * chunk_;
+      link.needed = std::max(link.needed, work - link.later);
+      link.later += rows * link.row + copies * chunk_;
     }
     copies_ += copies;
     blocks_[count_++] = block;
@@ -288,6 +320,7 @@ class LaneCutter {
   int32_t wave_rows_;  // of the lane, that one wave of tiles covers
   double wave_, tile_;
 
+  int32_t lone_waves_ = 0;
   std::array<Link, kLinkSlowness.size()> links_{};
   std::array<Block, kMaxChunks> blocks_;  // last first
   size_t count_ = 0;
@@ -308,7 +341,7 @@ RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<c
   for (int index = 0; index < carriage.lanes; ++index) {
     const Lane lane(shards, receiver, index, carriage.lanes);
     if (lane.rows() == 0) continue;
-    slack_ = LaneCutter(problem, rates, lane, receiver, carriage).search();
+    recipe_ = LaneCutter(problem, rates, lane, receiver, carriage).search();
     break;
   }
 }
@@ -320,7 +353,7 @@ std::vector<Chunk> RowCutter::cut(int receiver) const {
     const Lane lane(shards_, receiver, index, carriage_.lanes);
     if (lane.rows() == 0) continue;
     LaneCutter cutter(problem_, rates_, lane, receiver, carriage_);
-    cutter.cut(slack_);
+    cutter.cut(recipe_);
     cutter.append_to(chunks);
   }
   if (carriage_.lanes > 1) std::ranges::stable_sort(chunks, {}, &Chunk::arrival);

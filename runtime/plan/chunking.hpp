@@ -27,6 +27,14 @@ struct Carriage {
   bool shares_signals;  // one signal can prove chunks of several shards
 };
 
+// What is searched for once, and then decides every lane's cut.
+struct Recipe {
+  // For each of kLinkSlowness, the seconds that the GEMM may run on after the last byte.
+  std::array<double, kLinkSlowness.size()> slack{};
+  // How many of the last waves may have a chunk of their own. Before them, two share one.
+  int32_t lone_waves = FERRY_MAX_DIMENSION;
+};
+
 class RowCutter {
  public:
   // The arguments must outlive it.
@@ -41,7 +49,7 @@ class RowCutter {
   const Rates& rates_;
   std::span<const Rect> shards_;
   Carriage carriage_;
-  double slack_ = 0;  // seconds that the GEMM may run on after the last byte
+  Recipe recipe_;
 };
 
 }  // namespace ferry

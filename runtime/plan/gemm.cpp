@@ -131,7 +131,9 @@ ferry_form choose_form(const GemmProblem& problem) {
 bool is_small(const GemmProblem& problem, const Rates& rates, ferry_form form) {
   const int64_t whole =
       problem.gathers_a() ? kElementBytes * problem.m.size * problem.k.size : c_bytes(problem);
-  return (form == FERRY_FORM_ONE_STAGE ? whole : whole / problem.ranks) < rates.small_bytes;
+  // A lone copy of A gains less from an engine: the handshake's way to it costs as much as a chunk.
+  const int64_t shares = problem.gathers_a() ? std::max(problem.ranks, 3) : problem.ranks;
+  return (form == FERRY_FORM_ONE_STAGE ? whole : whole / shares) < rates.small_bytes;
 }
 
 // Small copies take a link's latency each, so workgroups make them side by side.

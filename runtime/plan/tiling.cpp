@@ -14,14 +14,12 @@ struct TimedStrip {
   Strip rows;
   double arrival;  // of its last chunk
   double start;    // the earliest at which a tile could start and then never wait
-  bool sliced;     // that is before `arrival`
 };
 
 TimedStrip joined(const TimedStrip& above, const TimedStrip& below) {
   return {{above.rows.begin, below.rows.end},
           greater(above.arrival, below.arrival),
-          greater(above.start, below.start),
-          above.sliced || below.sliced};
+          greater(above.start, below.start)};
 }
 
 class Tiler {
@@ -31,7 +29,7 @@ class Tiler {
       : schedule_(schedule),
         arrivals_(arrivals),
         kernel_(kernel),
-        waves_(kernel, workers, schedule.n, schedule.k) {}
+        waves_(kernel, workers, schedule) {}
 
   std::span<const TimedStrip> strips() const { return {strips_.data(), count_}; }
 
@@ -152,13 +150,15 @@ class Tiler {
       work += static_cast<double>(count) * waves_.slowdown(height_of(strip));
       if (tiles == 0) continue;
       const double rest = waves_.bounded_by_memory(
-          waves_.seconds(tiles, all, parts, strip.sliced) * work / static_cast<double>(tiles),
-          tiles, static_cast<int64_t>(count_ - i));
+          waves_.seconds(tiles, all, parts) * work / static_cast<double>(tiles), tiles,
+          static_cast<int64_t>(count_ - i));
       ends.unhindered = rest;
-      ends.expected = greater(ends.expected, strip.start + rest);
+      // The last part of a split tile starts further along K.
+      const double skipped = waves_.splits(tiles, all, parts) ? 1 - 1.0 / parts : 0;
+      const double start = lesser(strip.start + skipped * waves_.tile(), strip.arrival);
+      ends.expected = greater(ends.expected, start + rest);
       for (size_t j = 0; j < kLinkSlowness.size(); ++j) {
-        ends.on_other_links[j] =
-            greater(ends.on_other_links[j], strip.start * kLinkSlowness[j] + rest);
+        ends.on_other_links[j] = greater(ends.on_other_links[j], start * kLinkSlowness[j] + rest);
       }
     }
     return ends;
@@ -169,13 +169,12 @@ class Tiler {
  private:
   static int32_t height_of(const TimedStrip& strip) { return strip.rows.end - strip.rows.begin; }
 
-  void add(const Strip& rows) { strips_[count_++] = {rows, 0, 0, false}; }
+  void add(const Strip& rows) { strips_[count_++] = {rows, 0, 0}; }
 
   void feed(TimedStrip& strip, size_t c) const {
     const int32_t k_begin = schedule_.chunks[c].k_begin;
     strip.arrival = greater(strip.arrival, arrivals_[c]);
     strip.start = greater(strip.start, arrivals_[c] - waves_.tile() * k_begin / schedule_.k);
-    strip.sliced = strip.sliced || k_begin > 0;
   }
 
   // The first row after `row` that no tile may cross.
@@ -228,11 +227,11 @@ double lay_strips(Schedule& schedule, std::span<const double> arrivals, const Ge
 
 double least_cost(const Schedule& schedule, std::span<const double> arrivals,
                   const GemmKernel& kernel, int workers) {
-  const Waves waves(kernel, workers, schedule.n, schedule.k);
+  const Waves waves(kernel, workers, schedule);
   const int64_t tiles =
       int64_t{ceil_div(schedule.m, kernel.tile_m)} * ceil_div(schedule.n, kernel.tile_n);
   const double work =
-      lesser(waves.seconds(tiles), waves.seconds(tiles, tiles, waves.best_parts(tiles), false));
+      lesser(waves.seconds(tiles), waves.seconds(tiles, tiles, waves.best_parts(tiles)));
   const double last = arrivals.empty() || tiles == 0 ? 0 : std::ranges::max(arrivals);
   return Tiler::Ends{
       work,

@@ -9,7 +9,7 @@ namespace ferry {
 
 // What a second of the GEMM's own work counts beside a second by which the call ends later. Work
 // that a slow link hides still takes power, and shows on a faster one.
-inline constexpr double kEffortWeight = 0.4;
+inline constexpr double kEffortWeight = 0.6;
 
 inline double tile_seconds(const GemmKernel& kernel, int32_t k) {
   return 2.0 * kernel.tile_m * kernel.tile_n * k / kernel.flops;
@@ -23,14 +23,15 @@ inline double reread_factor(int32_t reuse_rows, double rows) {
 
 class Waves {
  public:
-  Waves(const GemmKernel& kernel, int workers, int32_t n, int32_t k)
+  Waves(const GemmKernel& kernel, int workers, const Schedule& s)
       : kernel_(kernel),
         workers_(workers),
-        steps_(k / kSliceAlignment),
-        tile_(tile_seconds(kernel, k)),
-        b_bytes_(2.0 * n * k),
+        steps_(s.k / kSliceAlignment),
+        sliced_(ends_in_slices(s)),
+        tile_(greater(tile_seconds(kernel, s.k), s.m > 256 ? loading_seconds(kernel, s.k) : 0)),
+        b_bytes_(2.0 * s.n * s.k),
         pass_(kernel.bytes_per_second > 0 ? b_bytes_ / (kernel.bytes_per_second * workers) : 0),
-        wave_rows_(static_cast<double>(workers) * kernel.tile_m * kernel.tile_n / greater(n, 1)) {}
+        wave_rows_(1.0 * workers * kernel.tile_m * kernel.tile_n / greater(s.n, 1)) {}
 
   double tile() const { return tile_; }
 
@@ -40,30 +41,36 @@ class Waves {
     return tile_ * (static_cast<double>(full) + share_of_wave(tiles - full * workers_));
   }
 
-  // Of the last `tiles` among `all`, whose ragged last wave is split into `parts`. That saves
-  // nothing in a tile that waits for one slice after another.
-  double seconds(int64_t tiles, int64_t all, int parts, bool sliced) const {
+  // Of the last `tiles` among `all`, of which those that whole waves leave over are split into
+  // `parts`.
+  double seconds(int64_t tiles, int64_t all, int parts) const {
     if (parts == 1) return seconds(tiles);
-    const int64_t ragged = all % workers_;
-    const double summing = kernel_.part_seconds * (kFixedParts + (parts > 2 ? parts : 0));
-    if (tiles <= ragged && sliced) return seconds(tiles) + summing;
-    const int64_t whole = ceil_div<int64_t>(greater<int64_t>(tiles - ragged, 0), workers_);
+    const int64_t ragged = all % workers_, whole = greater<int64_t>(tiles - ragged, 0);
     double last = share_of_wave(ragged * parts) / parts;
     if (2 * ragged > workers_) {  // each idle worker helps with several tiles
       const int64_t turns = ceil_div(ragged, workers_ - ragged);
       last = share_of_wave(ragged + ceil_div(ragged, turns)) * static_cast<double>(turns) /
              static_cast<double>(turns + 1);
     }
-    return tile_ * (static_cast<double>(whole) + last) + summing;
+    const double split =
+        tile_ * last + kernel_.part_seconds * (kFixedParts + (parts > 2 ? parts : 0));
+    const double waves = tile_ * static_cast<double>(ceil_div<int64_t>(whole, workers_));
+    if (!is_followed(all)) return waves + split;
+    return tiles <= workers_ ? seconds(tiles) : waves + split + kOutOfStep * tile_;
   }
 
-  // Into how many parts the ragged last wave is best split, if at all.
+  // Whether all of the last `tiles` are split.
+  bool splits(int64_t tiles, int64_t all, int parts) const {
+    return parts > 1 && !is_followed(all) && tiles <= all % workers_;
+  }
+
+  // Into how many parts those are best split, if at all.
   int best_parts(int64_t all) const {
     const auto ragged = static_cast<int>(all % workers_);
     if (ragged == 0 || kernel_.part_seconds == 0 || steps_ < 2 * kFixedParts) return 1;
     const double even = std::sqrt(kernel_.lone_share * tile_ / kernel_.part_seconds);
     const int many = lesser(static_cast<int>(lesser(even, 16.0)), workers_ / ragged);
-    const auto time = [&](int parts) { return seconds(ragged, ragged, parts, false); };
+    const auto time = [&](int parts) { return seconds(ragged, ragged, parts); };
     return many > 2 && time(many) < time(2) ? many : 2;
   }
 
@@ -93,7 +100,16 @@ class Waves {
 
  private:
   static constexpr double kFixedParts = 4.5;  // a split's fixed cost, as a number of parts
+  static constexpr double kOutOfStep = 0.05;  // what a wave takes longer after a split one
 
+  // What the cache takes to serve one tile, unless nearly all workers read the same rows of A. It
+  // is about three times as fast as the memory.
+  static double loading_seconds(const GemmKernel& kernel, int32_t k) {
+    const double bytes = 2.0 * (kernel.tile_m + kernel.tile_n) * k;
+    return kernel.bytes_per_second > 0 ? bytes / (3.5 * kernel.bytes_per_second) : 0;
+  }
+
+  bool is_followed(int64_t all) const { return sliced_ && all > workers_; }
   bool stays_cached() const { return b_bytes_ < 24e6; }
 
   double share_of_wave(int64_t busy) const {
@@ -104,6 +120,7 @@ class Waves {
   const GemmKernel& kernel_;
   int workers_;
   int32_t steps_;
+  bool sliced_;
   double tile_;
   double b_bytes_;
   double pass_;       // seconds to read B once

@@ -67,6 +67,8 @@ TEST_P(CudaGemm, WaitsForLateChunks) {
 }
 
 TEST_P(CudaGemm, SplitsTheRaggedWaveAlongK) {
+  // With no chunks it is the last wave, and with slices the last but one.
+  check({.m = 300, .n = 520, .k = 900, .ranks = 1, .rank = 0, .workers = 7, .parts = 4});
   check({.m = 7, .n = 264, .k = 1000, .ranks = 1, .rank = 0, .bias = true, .parts = 7});
   check({.m = 300, .n = 700, .k = 130, .workers = 8, .parts = 16});
   for (const int workers : {4, 5, 7})

@@ -176,7 +176,7 @@ TEST_P(CudaGemmPeers, MoversFetchChunks) {
     for (int c = 0; c < std::ssize(moves); ++c) moves[c] = gemm.move_of(c);
     gemm.set_moves(moves, groups);
     if (has_clusters()) {
-      EXPECT_EQ(launch_gemm(gemm.args(), nullptr), cudaErrorInvalidValue);
+      EXPECT_EQ(launch_gemm(gemm.args(), {}, nullptr), cudaErrorInvalidValue);
       return;
     }
     run(gemm);
