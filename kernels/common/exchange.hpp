@@ -19,6 +19,7 @@
 #include "kernels/common/mailbox.hpp"
 #include "kernels/common/reduce.hpp"
 #include "kernels/common/round.hpp"
+#include "kernels/host/copy.hpp"
 
 namespace ferry {
 
@@ -139,6 +140,15 @@ class Workgroup {
       const int64_t bytes = bytes_of(to.staged() ? from.span : to.span);
       if (bytes <= 0) continue;
       const auto width = static_cast<uint64_t>(bytes);
+#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
+      // A processor has one lane, which takes two copies of one source together.
+      const Operand* next = args_.operands + phase.first + 2 * i + 2;
+      if (i + 1 < copies && next[1].span == from.span && next[1].slot == from.slot) {
+        host::copy_twice(address(to), address(next[0]), address(from), width);
+        ++i;
+        continue;
+      }
+#endif
       copy_share({address(to), address(from), width, 1, width, width},
                  {thread_.lane % lanes, lanes, 0, 1});
     }

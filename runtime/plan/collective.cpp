@@ -238,8 +238,14 @@ class Planner {
   void pull(const std::vector<Block*>& blocks) {
     std::map<std::pair<int, int>, Place> copies;  // of areas that several ranks may read
     for (Block* block : blocks) {
+      const std::pair source(block->from.rank, block->from.area);
+      if (block->local() && copies_while_staging() && copies.contains(source)) {
+        add(block->receiver, CopyStep{block->to, block->from, block->rect});
+        block->from = block->to;
+        continue;
+      }
       if (block->local() ? !detours() : reach(block->from)) continue;
-      Place& copy = copies[{block->from.rank, block->from.area}];
+      Place& copy = copies[source];
       if (!copy) {
         const Area area = plan_.area(block->from);
         copy = add_staging(block->from.rank, area.rect, area.addend);
@@ -322,6 +328,11 @@ class Planner {
   // Whether a rank's own block is staged too, as it may land on another that has yet to leave.
   // With compute units it always is, so that every rank has as many staging areas.
   bool detours() const { return is_all_to_all() && (problem_.in_place || !by_engine_); }
+
+  // A processor fills its own part of the output in the pass that stages its shard.
+  bool copies_while_staging() const {
+    return problem_.on_cpu && !by_engine_ && problem_.operation == FERRY_ALL_GATHER;
+  }
 
   // Lets a peer use the area where it is, if that can be.
   bool reach(const Place& place) {

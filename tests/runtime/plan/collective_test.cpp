@@ -40,7 +40,8 @@ CollectiveProblem random_problem(std::mt19937_64& random) {
   }
   CollectiveProblem problem = read_collective(args, ranks);
   problem.rank = static_cast<int>(below(ranks));
-  problem.shares_context = below(2) == 0;
+  problem.on_cpu = below(3) == 0;
+  problem.shares_context = !problem.on_cpu && below(2) == 0;
   problem.in_place = below(2) == 0;
   problem.input_in_heap = below(2) == 0;
   problem.output_in_heap = problem.in_place ? problem.input_in_heap : below(2) == 0;
@@ -174,6 +175,20 @@ TEST(CollectivePlanner, PassiveAllGatherIsOneCopyForEachShard) {
   EXPECT_EQ(count_of<CopyStep>(part.queues[0].steps), 7);
   EXPECT_EQ(count_of<AwaitStep>(part.stream), 0);
   EXPECT_FALSE(part.staged);
+}
+
+TEST(CollectivePlanner, ProcessorCopiesItsOwnShardAsItStagesIt) {
+  CollectiveProblem problem = even(FERRY_ALL_GATHER, 3, 3 << 20);
+  problem.on_cpu = true;
+  const Plan plan = plan_collective(problem, mesh());
+  for (const RankPlan& part : plan.ranks) {
+    const auto &staged = std::get<CopyStep>(part.stream[0]),
+               &own = std::get<CopyStep>(part.stream[1]);
+    EXPECT_EQ(plan.area(staged.to).home, Home::kWorkspace);
+    EXPECT_EQ(plan.area(own.to).home, Home::kOutput);
+    EXPECT_EQ(&plan.area(own.from), &plan.area(staged.from));
+    EXPECT_EQ(count_of<CopyStep>(part.stream), 4);
+  }
 }
 
 TEST(CollectivePlanner, NoKernelWaitsWhileItsRanksEnginesWork) {
