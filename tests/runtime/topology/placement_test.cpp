@@ -62,8 +62,8 @@ TEST(Placement, RecommendedEnginesAreReservedFirst) {
 
 TEST(Placement, WithoutAMaskTheSocketsDecide) {
   const KfdFolder kfd;
-  kfd.gpu(1, 1, std::string(kMi300x) + "xgmi_physical_id 2\n");
-  kfd.gpu(2, 2, std::string(kMi300x) + "xgmi_physical_id 0\n");
+  kfd.gpu(1, 1, fmt::format("{}xgmi_physical_id 2\n", kMi300x));
+  kfd.gpu(2, 2, fmt::format("{}xgmi_physical_id 0\n", kMi300x));
   kfd.gpu(3, 3, kMi300x);
   kfd.xgmi(1, 2, 15);
   kfd.xgmi(1, 3, 15);
