@@ -54,7 +54,7 @@ void expect_tiles_partition_c(const Schedule& schedule) {
     ASSERT_TRUE(tile.rows > 0 && tile.rows <= schedule.tile_m);
     const bool inside = row >= schedule.input_begin && row + tile.rows <= schedule.input_end;
     const bool outside = row >= schedule.input_end || row + tile.rows <= schedule.input_begin;
-    ASSERT_TRUE(tile.from_input ? inside : outside);
+    ASSERT_TRUE(schedule.mixes_rows || (tile.from_input ? inside : outside));
     row += tile.rows;
     if (row == schedule.m) row = 0, column += tile.columns;
   }
@@ -168,6 +168,7 @@ class Draw {
                         1e9 * between(1, 9000), one_of({0, 128, 512})},
                        {64, 64, 1, 1e9 * between(1, 3000)}},
                       between(1, std::max(ranks - 1, 1)), one_of({1, 2, 16, 132, 304}));
+    if (between(0, 3) == 0) hardware = hopper(hardware.rates.queues, hardware.units);
     hardware.rates.link_bytes_per_second = 1e9 * one_of({1, 50, 400});
     hardware.rates.small_bytes = one_of({0, 1 << 20});
     hardware.prefer_ring = between(0, 5) == 0;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "runtime/plan/gemm.hpp"
+#include "runtime/plan/gpu_figures.hpp"
 
 namespace ferry {
 
@@ -13,6 +14,11 @@ inline Hardware hardware_with(std::vector<GemmKernel> kernels, int queues = 1, i
 
 inline Hardware hopper_like(int queues = 1) {
   return hardware_with({{128, 256, 1, 6e12, 128}}, queues);
+}
+
+// With the real kernels, which split K and mix rows.
+inline Hardware hopper(int queues = 1, int units = 132) {
+  return hardware_with(default_figures().kernels, queues, units);
 }
 
 inline GemmProblem even_problem(int ranks, int m, int n, int k, const Tuning& tuning = {},

@@ -1,0 +1,82 @@
+// The planner's choice of tiles, strips and parts of K, for Hopper's kernels.
+#include "runtime/plan/tiling.hpp"
+
+#include <gtest/gtest.h>
+
+#include "tests/runtime/plan/plans.hpp"
+
+namespace ferry {
+namespace {
+
+// A tile of K = 4096 takes 100 us, or 60 us on an idle device.
+constexpr GemmKernel kKernel{.tile_m = 128,
+                             .tile_n = 128,
+                             .units = 1,
+                             .flops = 2.0 * 128 * 128 * 4096 / 100e-6,
+                             .lone_share = 0.6,
+                             .part_seconds = 1e-6};
+constexpr int kWorkers = 100;
+
+TEST(Waves, ARaggedWaveIsQuickerTheFewerTilesItHas) {
+  const Waves waves(kKernel, kWorkers, {.m = 128, .n = 128, .k = 4096});
+  EXPECT_NEAR(waves.seconds(200), 200e-6, 1e-12);
+  EXPECT_NEAR(waves.seconds(250), 280e-6, 1e-12);
+  EXPECT_EQ(waves.seconds(0), 0);
+}
+
+TEST(Waves, OnlyARaggedWaveOfLongTilesIsSplit) {
+  const Waves waves(kKernel, kWorkers, {.m = 128, .n = 128, .k = 4096});
+  EXPECT_EQ(waves.best_parts(200), 1);
+  EXPECT_EQ(waves.best_parts(225), 4);
+  EXPECT_EQ(waves.best_parts(250), 2);
+  EXPECT_NEAR(waves.seconds(250, 250, 2), 254.5e-6, 1e-12);
+  EXPECT_EQ(Waves(kKernel, kWorkers, {.m = 128, .n = 128, .k = 128}).best_parts(225), 1);
+}
+
+TEST(Waves, ReadingBBoundsAProblemOfFewRows) {
+  GemmKernel kernel = kKernel;
+  kernel.bytes_per_second = 1e9;
+  const Waves waves(kernel, kWorkers, {.m = 8, .n = 128 * kWorkers, .k = 4096});
+  const double reading = 2.0 * 128 * 4096 / 1e9;
+  EXPECT_NEAR(waves.bounded_by_memory(100e-6, kWorkers, 1), reading, reading / 1000);
+}
+
+TEST(Tiling, FewRowsAreSplitAlongKToFillTheDevice) {
+  const Plan plan = plan_gemm(even_problem(1, 8, 1280, 8192), hopper());
+  const Schedule& schedule = plan.ranks[0].schedule;
+  EXPECT_GT(schedule.k_parts, 2);
+  EXPECT_GT(tile_count(schedule) * schedule.k_parts, plan.workers / 2);
+}
+
+// Ranks may have different devices, and parts would change the order of a sum.
+TEST(Tiling, ACThatEveryRankComputesIsNotSplit) {
+  const Plan plan = plan_gemm(even_problem(2, 8, 1280, 8192, {}, FERRY_AG_GEMM_K), hopper());
+  EXPECT_EQ(plan.ranks[0].schedule.k_parts, 1);
+}
+
+TEST(Tiling, OwnAndGatheredRowsShareATileWithoutStaging) {
+  const Plan plan =
+      plan_gemm(even_problem(4, 32, 8192, 8192, {.mover = FERRY_MOVER_ENGINE}), hopper());
+  const RankPlan& part = plan.ranks[1];
+  EXPECT_FALSE(part.staged);
+  EXPECT_TRUE(part.schedule.mixes_rows);
+  EXPECT_EQ(tile_count(part.schedule), ceil_div(2048, plan.kernel.tile_n));
+}
+
+// The planner skips the kernels whose bound is above the best cost so far.
+TEST(Tiling, TheQuickBoundLosesNoKernel) {
+  for (const int m : {8, 300, 1024, 5000, 32768}) {
+    for (const int n : {640, 7168, 13312}) {
+      for (const GemmKernel& kernel : hopper().kernels) {
+        Schedule schedule{.m = m, .n = n, .k = 8192, .group_m = 16};
+        const int workers = workers_on(kernel, 132);
+        const double bound = least_cost(schedule, {}, kernel, workers);
+        EXPECT_LE(bound, lay_strips(schedule, {}, kernel, workers, true) * (1 + 1e-9))
+            << m << "x" << n << " in tiles of " << kernel.tile_m << "x" << kernel.tile_n;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferry
