@@ -158,10 +158,13 @@ def link_plot(rows: Rows, device: str) -> Figure | None:
 
 
 def gemm_plot(rows: Rows, device: str) -> Figure | None:
-    cases = select(rows, r"gemm/(?:other/)?([^/]+)", "cublas_us")
-    ratios = {case: row["real_time"] / row["cublas_us"] for case, row in cases.items()}
+    series = {}
+    for label, family in (("As planned for overlap", "gemm"), ("On one rank", "kernel")):
+        cases = select(rows, rf"{family}/(?:other/)?([^/]+)", "cublas_us")
+        if cases:
+            series[label] = {case: r["real_time"] / r["cublas_us"] for case, r in cases.items()}
     title = f"The polling GEMM's time over cuBLAS's, {device}"
-    return ratio_plot(title, {"Ferry": ratios}) if cases else None
+    return ratio_plot(title, series) if series else None
 
 
 def format_size(size: float) -> str:

@@ -1,4 +1,4 @@
-// The rows whose contenders share a LinkCase: link/, gemm/ and auto/.
+// The rows whose contenders share a LinkCase: link/, gemm/, kernel/ and auto/.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -142,6 +142,12 @@ std::vector<Case> cases_of(const Options& options, ferry_gemm_operation operatio
   return cases;
 }
 
+// Rank 0's product in a world of its own, where no chunk shapes the tiles or their order.
+std::vector<Case> on_one_rank(std::vector<Case> cases) {
+  for (Case& shape : cases) shape = {shape.name, 1, shape.m, shape.own_n(), shape.k};
+  return cases;
+}
+
 }  // namespace
 
 void add_link_rows(const Options& options) {
@@ -160,8 +166,12 @@ void add_link_rows(const Options& options) {
                {stem, cases_of(options, operation), options.variants_of(operation), with_peers});
   }
   const Variants& variants = options.variants;
-  add_family(options, {"gemm/", cases_of(options, FERRY_AG_GEMM), variants, against_cublas, 1});
-  add_family(options, {"gemm/other/", other_gemm_cases(), variants, against_cublas, 1});
+  for (const auto& [stem, cases] : {std::pair{"", cases_of(options, FERRY_AG_GEMM)},
+                                    std::pair{"other/", other_gemm_cases()}}) {
+    add_family(options, {fmt::format("gemm/{}", stem), cases, variants, against_cublas, 1});
+    add_family(options,
+               {fmt::format("kernel/{}", stem), on_one_rank(cases), variants, against_cublas, 1});
+  }
   add_family(options, {"auto/", auto_cases(), variants, against_serial});
 }
 

@@ -81,7 +81,8 @@ FERRY_SCENARIO(AgGemm, Plans, .threads = {2, 4}, .processes = {3}, .small_thread
       EXPECT_EQ(plan.direction, tuning.direction);
       EXPECT_EQ(plan.route, tuning.route);
       EXPECT_NE(plan.carrier, FERRY_CARRIER_NONE);
-      EXPECT_GE(plan.chunks, w - 1);
+      // Shards that a rank pulls on one queue may share a signal.
+      EXPECT_GE(plan.chunks, tuning.direction == FERRY_DIRECTION_PULL ? 1 : w - 1);
       EXPECT_FALSE(place == Place::kDeviceHeap && plan.staged != 0);
       gemm.run(static_cast<uint64_t>(place));
     }
