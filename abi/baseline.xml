@@ -22,6 +22,8 @@
     <elf-symbol name='enum_ferry_link_kind' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_memory' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_mover' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_ferry_multiplier' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_ferry_origin' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_phases' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_route' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_status' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -75,14 +77,14 @@
     <elf-symbol name='struct_ferry_gpu_info' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_handle' size='64' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_link_info' size='40' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_plan_info' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_plan_info' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_queue_info' size='24' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_topology_options' size='32' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_transfer' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_triggered_transfer' size='80' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_tuning' size='64' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_world_info' size='80' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_world_options' size='112' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_tuning' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_world_info' size='96' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_world_options' size='120' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-variable-symbols>
   <abi-instr address-size='64' path='probe.c' language='LANG_C11'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
@@ -203,6 +205,19 @@
       <enumerator name='FERRY_MOVER_ENGINE' value='1'/>
       <enumerator name='FERRY_MOVER_CU' value='2'/>
       <enumerator name='FERRY_MOVER_LOAD' value='3'/>
+    </enum-decl>
+    <enum-decl name='ferry_multiplier' id='9efbaf12'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='FERRY_MULTIPLIER_AUTO' value='0'/>
+      <enumerator name='FERRY_MULTIPLIER_FERRY' value='1'/>
+      <enumerator name='FERRY_MULTIPLIER_VENDOR' value='2'/>
+    </enum-decl>
+    <enum-decl name='ferry_origin' id='a575d9b3'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='FERRY_ORIGIN_MODEL' value='0'/>
+      <enumerator name='FERRY_ORIGIN_CALLER' value='1'/>
+      <enumerator name='FERRY_ORIGIN_EXACT' value='2'/>
+      <enumerator name='FERRY_ORIGIN_NEAREST' value='3'/>
     </enum-decl>
     <enum-decl name='ferry_phases' id='455c2fc5'>
       <underlying-type type-id='9cac1fee'/>
@@ -441,7 +456,7 @@
         <var-decl name='reason' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='ferry_plan_info' size-in-bits='448' is-struct='yes' visibility='default' id='3b45cad4'>
+    <class-decl name='ferry_plan_info' size-in-bits='576' is-struct='yes' visibility='default' id='3b45cad4'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -480,6 +495,15 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='416'>
         <var-decl name='staged' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='gemm' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='480'>
+        <var-decl name='origin' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='reason' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_queue_info' size-in-bits='192' is-struct='yes' visibility='default' id='007f1150'>
@@ -580,7 +604,7 @@
         <var-decl name='from_pitch' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='ferry_tuning' size-in-bits='512' is-struct='yes' visibility='default' id='103f2ca5'>
+    <class-decl name='ferry_tuning' size-in-bits='576' is-struct='yes' visibility='default' id='103f2ca5'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -623,8 +647,14 @@
       <data-member access='public' layout-offset-in-bits='480'>
         <var-decl name='mover_units' type-id='3ff5601b' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='gemm' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='544'>
+        <var-decl name='queues' type-id='3ff5601b' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='ferry_world_info' size-in-bits='640' is-struct='yes' visibility='default' id='305bfc2d'>
+    <class-decl name='ferry_world_info' size-in-bits='768' is-struct='yes' visibility='default' id='305bfc2d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -667,8 +697,14 @@
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='network_chunks' type-id='9c313c2d' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='architecture' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='tiles' type-id='1f526493' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='ferry_world_options' size-in-bits='896' is-struct='yes' visibility='default' id='dfddd50d'>
+    <class-decl name='ferry_world_options' size-in-bits='960' is-struct='yes' visibility='default' id='dfddd50d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -719,6 +755,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='832'>
         <var-decl name='mpi_comm' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='tuning_table' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <typedef-decl name='__int32_t' type-id='95e97e5e' id='33f57a65'/>
@@ -786,6 +825,8 @@
     <pointer-type-def type-id='1b492073' size-in-bits='64' id='4d1dec1b'/>
     <qualified-type-def type-id='61f4ceca' const='yes' id='1f8ffefa'/>
     <pointer-type-def type-id='1f8ffefa' size-in-bits='64' id='7fae2170'/>
+    <qualified-type-def type-id='3ff5601b' const='yes' id='922df12b'/>
+    <pointer-type-def type-id='922df12b' size-in-bits='64' id='1f526493'/>
     <qualified-type-def type-id='9da381c4' const='yes' id='f07b7694'/>
     <pointer-type-def type-id='f07b7694' size-in-bits='64' id='505bed1a'/>
     <pointer-type-def type-id='541a542e' size-in-bits='64' id='b97eae5b'/>
@@ -914,7 +955,9 @@
     <var-decl name='enum_ferry_direction' type-id='2f5cfc56' mangled-name='enum_ferry_direction' visibility='default' elf-symbol-id='enum_ferry_direction'/>
     <var-decl name='enum_ferry_route' type-id='3e273fd2' mangled-name='enum_ferry_route' visibility='default' elf-symbol-id='enum_ferry_route'/>
     <var-decl name='enum_ferry_phases' type-id='455c2fc5' mangled-name='enum_ferry_phases' visibility='default' elf-symbol-id='enum_ferry_phases'/>
+    <var-decl name='enum_ferry_multiplier' type-id='9efbaf12' mangled-name='enum_ferry_multiplier' visibility='default' elf-symbol-id='enum_ferry_multiplier'/>
     <var-decl name='struct_ferry_tuning' type-id='103f2ca5' mangled-name='struct_ferry_tuning' visibility='default' elf-symbol-id='struct_ferry_tuning'/>
+    <var-decl name='enum_ferry_origin' type-id='a575d9b3' mangled-name='enum_ferry_origin' visibility='default' elf-symbol-id='enum_ferry_origin'/>
     <var-decl name='struct_ferry_plan_info' type-id='3b45cad4' mangled-name='struct_ferry_plan_info' visibility='default' elf-symbol-id='struct_ferry_plan_info'/>
     <var-decl name='enum_ferry_gemm_operation' type-id='c5260a19' mangled-name='enum_ferry_gemm_operation' visibility='default' elf-symbol-id='enum_ferry_gemm_operation'/>
     <var-decl name='enum_ferry_layout' type-id='33d9d79b' mangled-name='enum_ferry_layout' visibility='default' elf-symbol-id='enum_ferry_layout'/>
