@@ -178,8 +178,9 @@ FERRY_SCENARIO(Nodes, NeedACommunicator, .threads = {3}, .small_threads = {2}) {
   EXPECT_EQ(one_node.info().nodes, 1);
 }
 
+// On one device, since a rank's place on its node differs between the two worlds.
 FERRY_SCENARIO(Nodes, NeedThreadsOfMpi, .environment = {{kUnthreadedVariable, "1"}},
-               .nodes = {"ab"}) {
+               .one_device = true, .nodes = {"ab"}) {
   expect_refusal(Options(rank, {}), "MPI_THREAD_MULTIPLE");
   World one_node(rank, {.settings = "node=a"});
   check_all(one_node, {{8, 8, 8}});
