@@ -79,6 +79,8 @@ struct GemmArgs {
 
 // Chunks are cut along K only at multiples of this, which every kernel's K step divides.
 inline constexpr int32_t kSliceAlignment = 64;
+// Storing one part of a split tile takes as long as this many steps of that width.
+inline constexpr int32_t kStepsToHandOver = 3;
 
 // Where a GEMM may start beside the handshake, this waits for that to end and be visible.
 FERRY_HD void await_previous_kernel() {

@@ -81,7 +81,6 @@ cudaError_t load(const Entry& entry) {
 
 // For a launch that has room for `workers`.
 Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials, int blocks) {
-  constexpr int kStepsToHandOver = 3;  // as long as storing a part takes
   const Schedule& s = args.schedule;
   const auto tiles = static_cast<int32_t>(tile_count(s));
   const int32_t count = tiles % workers, steps = steps_along_k(s);

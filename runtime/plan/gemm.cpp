@@ -17,6 +17,7 @@ namespace {
 // and more writers than the link needs stall the GEMM's own traffic behind theirs.
 constexpr double kFetchedBytesPerSecond = 9e9;
 constexpr double kSentBytesPerSecond = 18e9;
+constexpr double kLargestMoverShare = 0.25;  // of the compute units, unless the tuning says
 
 // Up to this size of C, one exchange of whole products beats two of their parts.
 constexpr int64_t kOneStageBytes = 128 << 10;
@@ -128,12 +129,31 @@ ferry_form choose_form(const GemmProblem& problem) {
                                                                   : FERRY_FORM_TWO_STAGE;
 }
 
+int32_t widest_n(const GemmProblem& problem) {
+  return problem.n.counts.empty() ? problem.n.size : std::ranges::max(problem.n.counts);
+}
+
+// Whether workgroups that fetch all shards side by side beat an engine.
+bool fetching_is_quicker(const GemmProblem& problem, const Rates& rates) {
+  const int32_t k = problem.k.size;
+  const double gemm = 2.0 * problem.m.size * widest_n(problem) * k / rates.gemm_flops;
+  // The units that fetch must cost the GEMM less than an engine's start and its copies would.
+  const double wanted = rates.queues * rates.link_bytes_per_second / kFetchedBytesPerSecond;
+  const double share = std::min(wanted / rates.units, kLargestMoverShare);
+  const double saved = rates.chunk_seconds * (2 + ceil_div(problem.ranks - 1, rates.queues));
+  if (gemm * share / (1 - share) > saved) return false;
+
+  // One wave of tiles can follow all shards along K, in slices that would cost one queue too much.
+  const bool follows = problem.operation == FERRY_AG_GEMM && rates.queues == 1 &&
+                       share < kLargestMoverShare && gemm <= rates.tile_seconds_per_k * k;
+  // A lone copy gains less from an engine: the handshake's way to it costs as much as a chunk.
+  const int64_t bytes = kElementBytes * problem.m.size * k / std::max(problem.ranks, 3);
+  return bytes < (follows ? 3 : 1) * rates.small_bytes;
+}
+
 bool is_small(const GemmProblem& problem, const Rates& rates, ferry_form form) {
-  const int64_t whole =
-      problem.gathers_a() ? kElementBytes * problem.m.size * problem.k.size : c_bytes(problem);
-  // A lone copy of A gains less from an engine: the handshake's way to it costs as much as a chunk.
-  const int64_t shares = problem.gathers_a() ? std::max(problem.ranks, 3) : problem.ranks;
-  return (form == FERRY_FORM_ONE_STAGE ? whole : whole / shares) < rates.small_bytes;
+  if (problem.gathers_a()) return fetching_is_quicker(problem, rates);
+  return c_bytes(problem) / (form == FERRY_FORM_ONE_STAGE ? 1 : problem.ranks) < rates.small_bytes;
 }
 
 // Small copies take a link's latency each, so workgroups make them side by side.
@@ -196,7 +216,7 @@ void choose_mover_units(const GemmProblem& problem, const Hardware& hardware, Pl
       plan.direction == FERRY_DIRECTION_PULL ? kFetchedBytesPerSecond : kSentBytesPerSecond;
   const int lanes = plan.route == FERRY_ROUTE_RING ? 1 : hardware.rates.queues;
   const double for_each_lane = std::ceil(hardware.rates.link_bytes_per_second / each);
-  const auto wanted = static_cast<int>(std::min(lanes * for_each_lane, hardware.units / 4.0));
+  const auto wanted = static_cast<int>(std::min(lanes * for_each_lane, hardware.units * kLargestMoverShare));
   plan.mover_units = std::clamp(tuning.mover_units != 0 ? tuning.mover_units : wanted, 1,
                                 std::max(hardware.units - 1, 1));
 }
@@ -220,9 +240,7 @@ void choose_kernel(const GemmProblem& problem, const Hardware& hardware, Plan& p
     }
     // Every rank can have a row of tiles that is not full, and a neighbour's rows another.
     const int64_t tile_rows = ceil_div(problem.m.size, kernel.tile_m) + problem.ranks + 1;
-    const int32_t n =
-        problem.n.counts.empty() ? problem.n.size : std::ranges::max(problem.n.counts);
-    if (tile_rows * ceil_div(n, kernel.tile_n) > kMaxTiles) continue;
+    if (tile_rows * ceil_div(widest_n(problem), kernel.tile_n) > kMaxTiles) continue;
     if (const double seconds = cost(kernel, workers_on(kernel, units)); seconds < best) {
       best = seconds;
       plan.kernel = kernel;

@@ -10,7 +10,7 @@ Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
   const GemmKernel& best = *std::ranges::max_element(
       kernels, {}, [](const GemmKernel& kernel) { return kernel.flops / kernel.units; });
   return {queues, link_bytes_per_second, chunk_seconds, best.flops / best.units * units,
-          2.0 * best.tile_m * best.tile_n / best.flops};
+          2.0 * best.tile_m * best.tile_n / best.flops, units};
 }
 
 Tuning read_tuning(const ferry_tuning& tuning) {

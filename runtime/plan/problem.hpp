@@ -20,6 +20,7 @@ struct Rates {
   double chunk_seconds = 0;          // the fixed cost of a copy with its signal
   double gemm_flops = 0;             // of one rank
   double tile_seconds_per_k = 0;     // how long one tile takes, for each element of K
+  int units = 1;                     // that `gemm_flops` come from
   bool row_by_row = false;           // a 2D copy costs `chunk_seconds` for each row
   // Up to this many bytes for each peer, compute units have finished before an engine would.
   int64_t small_bytes = 0;

@@ -49,8 +49,9 @@ class Waves {
     double last = share_of_wave(ragged * parts) / parts;
     if (2 * ragged > workers_) {  // each idle worker helps with several tiles
       const int64_t turns = ceil_div(ragged, workers_ - ragged);
-      last = share_of_wave(ragged + ceil_div(ragged, turns)) * static_cast<double>(turns) /
-             static_cast<double>(turns + 1);
+      const double handing_over = 1 + 1.0 * kStepsToHandOver / greater(steps_, 1);
+      last = share_of_wave(ragged + ceil_div(ragged, turns)) * handing_over *
+             static_cast<double>(turns) / static_cast<double>(turns + 1);
     }
     const double split =
         tile_ * last + kernel_.part_seconds * (kFixedParts + (parts > 2 ? parts : 0));

@@ -359,6 +359,20 @@ TEST(Planner, SmallTransfersLeaveTheEnginesUnlessTheTuningAsksForThem) {
   EXPECT_TRUE(plan.ranks[0].staged) << "ranks need not agree on the place of A";
 }
 
+TEST(Planner, WorkgroupsFetchLargerShardsOnlyWhereTheGemmCanSpareThem) {
+  const auto mover = [](int m, int n, double link) {
+    Hardware hardware = hopper();
+    hardware.rates.link_bytes_per_second = link;
+    hardware.rates.small_bytes = small_bytes_on_gpu(hardware.rates);
+    return plan_gemm(even_problem(8, m, n, 8192), hardware).mover;
+  };
+  EXPECT_EQ(mover(512, 57344, 50e9), FERRY_MOVER_CU);
+  EXPECT_EQ(mover(512, 2 * 57344, 50e9), FERRY_MOVER_ENGINE) << "two waves";
+  EXPECT_EQ(mover(1024, 10240, 50e9), FERRY_MOVER_ENGINE);
+  EXPECT_EQ(mover(1024, 10240, 340e9), FERRY_MOVER_CU);
+  EXPECT_EQ(mover(1024, 57344, 340e9), FERRY_MOVER_ENGINE) << "it would take a quarter of the GPU";
+}
+
 TEST(Planner, MoverLoadHasWorkgroupsThatCopyOnlyWhereItUsesThem) {
   const auto units = [](ferry_gemm_operation operation, int k) {
     const GemmProblem problem =
