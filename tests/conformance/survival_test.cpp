@@ -253,6 +253,8 @@ void handle_interrupts() {
 }
 
 FERRY_SCENARIO(Survival, HandledSignalsChangeNothing, .processes = {2}, .small_processes = {2}) {
+  // HIP compiles its own kernels for a GPU's first stream, and SIGINT makes that compiler fail.
+  rank.device().create_stream();
   handle_interrupts();
   const std::jthread pest([target = pthread_self()](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::sleep_for(scaled(200us, 20'000us))) {
