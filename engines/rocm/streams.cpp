@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
+#include <optional>
 
 #include "engines/rocm/status.hpp"
 
@@ -21,9 +23,16 @@ OwnedStream make_stream(const Gpu& gpu, Priority priority) {
   int lowest = 0, highest = 0;
   check(hipDeviceGetStreamPriorityRange(&lowest, &highest), "query stream priorities");
   hipStream_t stream = nullptr;
-  check(hipStreamCreateWithPriority(&stream, hipStreamNonBlocking,
-                                    priority == Priority::kHighest ? highest : lowest),
-        "create a stream");
+  const auto create = [&] {
+    return hipStreamCreateWithPriority(&stream, hipStreamNonBlocking,
+                                       priority == Priority::kHighest ? highest : lowest);
+  };
+  // ROCr builds its table of priorities on first use, with no lock. If two thread ranks get there
+  // together, it is freed twice at exit. So the process's first stream is made alone.
+  static std::once_flag first;
+  std::optional<hipError_t> status;
+  std::call_once(first, [&] { status = create(); });
+  check(status ? *status : create(), "create a stream");
   return OwnedStream(stream);
 }
 
