@@ -3,8 +3,7 @@
 #
 #   tools/sanitize-gpu.sh [TOOL...]    by default memcheck, racecheck and synccheck
 #
-# It needs a Hopper GPU, and the tests built. The tools run side by side; each log stays in
-# build/sanitize-gpu/.
+# It needs a Hopper GPU, and the tests built. Each log stays in build/sanitize-gpu/.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -41,13 +40,14 @@ sanitize() {
 
 have compute-sanitizer || die "compute-sanitizer is not on PATH"
 mkdir -p "$logs"
-running=()
+status=0
+# One tool at a time, as all together take more than 80 GB of the GPU's memory.
 for tool in "${tools[@]}"; do
+  running=()
   for number in "${!cases[@]}"; do
     sanitize "$tool" "$number" &
     running+=($!)
   done
+  for process in "${running[@]}"; do wait "$process" || status=1; done
 done
-status=0
-for process in "${running[@]}"; do wait "$process" || status=1; done
 exit "$status"

@@ -45,6 +45,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       stage.await_data();
       patch = stage.patch();
     }
+    __syncwarp();  // one lane releases the stage for all that have read it
     const bool multiplies = __any_sync(~0U, patch.row != kNoPatch);
     const int32_t steps = __shfl_sync(~0U, patch.steps, 0);
     float sums[C::kBlockN / 2];
