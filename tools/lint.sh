@@ -74,7 +74,8 @@ precompile() {
 run_tidy() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
-  echo 'template <typename T> __device__ void __stcs(T*, T);' >"$scratch/missing_from_clang.cuh"
+  printf 'template <typename T> __device__ void %s(T*, T);\n' __stcs __stcg \
+    >"$scratch/missing_from_clang.cuh"
   # Clang cannot read GCC's precompiled headers.
   sed -E 's/ -Winvalid-pch -include [^ ]*cmake_pch\.hxx//' "$build/compile_commands.json" \
     >"$scratch/compile_commands.json"

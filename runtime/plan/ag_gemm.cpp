@@ -133,9 +133,9 @@ class Planner {
       return chunks_of_calls(members_[rank].calls, shards_, rank,
                              pulls() && driver_of(plan_) == Driver::kHost && lanes() == 1);
     }
-    return by_columns() ? cut_slabs(problem_, hardware_.rates, shards_, rank,
-                                    {lanes(), pulls(), driver_of(plan_) == Driver::kHost})
-                        : cutter_->cut(rank);
+    if (cutter_) return cutter_->cut(rank);
+    return cut_slabs(problem_, hardware_.rates, shards_, rank,
+                     {lanes(), pulls(), driver_of(plan_) == Driver::kHost});
   }
 
   void receive(int rank) {

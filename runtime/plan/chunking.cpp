@@ -21,6 +21,16 @@ namespace {
 constexpr double kWaveSlowness = 1.02;
 constexpr int32_t kReuseRows = 128;  // as in a GemmKernel, but equal on every rank
 
+constexpr double kSlackRatio = 1.6;
+
+// Visits ever larger slacks from this one on, while they are wanted.
+void climb(double slack, const auto& wanted, const auto& visit) {
+  while (wanted(slack)) {
+    visit(slack);
+    slack *= kSlackRatio;
+  }
+}
+
 // Rows of the lane, which are counted through its shards in their order, and columns of them.
 struct Block {
   int32_t begin, end;
@@ -85,7 +95,6 @@ class LaneCutter {
 
   // First for both speeds of the link alike; then with less for the slow one, or more for the fast.
   Recipe search() {
-    constexpr double kRatio = 1.6;
     Recipe best;
     if (tuning_.chunk_bytes != 0) return best;
     double least = std::numeric_limits<double>::infinity();
@@ -97,21 +106,22 @@ class LaneCutter {
     };
     const double low = std::max(chunk_, tile_ / 12), high = low + 2 * need(lane_.rows());
     const auto worthwhile = [&](double slack) { return slack < std::min(high, low + 2 * least); };
-    for (double slack = low; worthwhile(slack); slack *= kRatio) {
+    climb(low, worthwhile, [&](double slack) {
       try_with({{slack, slack}});
-      if (wave_rows_ > 2 * kReuseRows) continue;
+      if (wave_rows_ > 2 * kReuseRows) return;
       for (const int32_t lone_waves : {2, 4}) {
         if (lone_waves * wave_rows_ < lane_.rows()) try_with({{slack, slack}, lone_waves});
       }
-    }
+    });
     const Recipe alike = best;
-    for (double slow = low; slow < alike.slack.back(); slow *= kRatio) {
+    const auto is_less = [&](double slack) { return slack < alike.slack.back(); };
+    climb(low, is_less, [&](double slow) {
       try_with({{alike.slack.front(), slow}, alike.lone_waves});
-    }
+    });
     const double slow = best.slack.back();
-    for (double fast = alike.slack.front() * kRatio; worthwhile(fast); fast *= kRatio) {
+    climb(alike.slack.front() * kSlackRatio, worthwhile, [&](double fast) {
       try_with({{fast, slow}, alike.lone_waves});
-    }
+    });
     return best;
   }
 

@@ -38,9 +38,9 @@ class DepartureCutter {
         columns_(ceil_div(schedule.n, schedule.tile_n)),
         wanted_tiles_(wanted_tiles(schedule, tuning)),
         wave_(tile_seconds(kernel, schedule.k) *
-              reread_factor(
-                  kernel.reuse_rows,
-                  std::max<double>(schedule.group_m, workers / columns_) * schedule.tile_m)),
+              reread_factor(kernel.reuse_rows, static_cast<double>(std::max<int64_t>(
+                                                   schedule.group_m, workers / columns_)) *
+                                                   schedule.tile_m)),
         lanes_(rates.queues) {}
 
   double run() {

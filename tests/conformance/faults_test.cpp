@@ -59,7 +59,7 @@ FERRY_SCENARIO(Faults, MissingSignalIsNamed, .threads = {2}, .small_threads = {2
 // Rank 0 gives up first, but the rank that it waits for is not the cause.
 FERRY_SCENARIO(Faults, AChainOfWaitsIsFollowed, .threads = {3}, .processes = {3},
                .small_threads = {3}) {
-  std::optional<World> world(rank);
+  auto world = std::make_unique<World>(rank);
   const int me = rank.index();
   ferry_signals* signals = nullptr;
   require(ferry_signals_create(world->get(), 2, &signals));
