@@ -27,6 +27,15 @@ FERRY_DEVICE void start_step(float (&sums)[C::kBlockN / 2], const Stage<C>& stag
   wgmma::end_batch();
 }
 
+FERRY_DEVICE Patch of_first_lane(Patch patch) {
+  int32_t words[sizeof patch / sizeof(int32_t)];
+  memcpy(words, &patch, sizeof patch);
+#pragma unroll
+  for (int32_t& word : words) word = __shfl_sync(~0U, word, 0);
+  memcpy(&patch, words, sizeof patch);
+  return patch;
+}
+
 // Consumers are the block's first warps. With `at_once`, a patch is stored without waiting for the
 // next, which the producer may then hold back until it has been.
 template <bool kMaySplit, typename C>
@@ -43,11 +52,11 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     Patch patch{kNoPatch};
     if (!holds_back) {
       stage.await_data();
-      patch = stage.patch();
+      if (lane == 0) patch = stage.patch();  // as no other lane's read would precede the release
     }
-    __syncwarp();  // one lane releases the stage for all that have read it
+    patch = of_first_lane(patch);
     const bool multiplies = __any_sync(~0U, patch.row != kNoPatch);
-    const int32_t steps = __shfl_sync(~0U, patch.steps, 0);
+    const int32_t steps = patch.steps;
     float sums[C::kBlockN / 2];
     if (multiplies) {
       epilogue.expect(patch);

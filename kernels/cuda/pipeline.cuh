@@ -166,8 +166,8 @@ class Stage {
 
   // Every lane of a consumer warp calls this.
   FERRY_DEVICE void release(int lane) const {
-    if constexpr (C::kBlocks > 1) {
-      if (lane < C::kBlocks) ptx::barrier_arrive_at(empty(), lane);
+    if constexpr (C::kBlocks > 1) {  // the first lane at its own block
+      if (lane < C::kBlocks) ptx::barrier_arrive_at(empty(), (blockIdx.x + lane) % C::kBlocks);
     } else {
       if (lane == 0) ptx::barrier_arrive(empty());
     }
