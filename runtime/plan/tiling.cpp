@@ -249,13 +249,20 @@ void lay_shard_strips(Schedule& schedule, int first, int ranks) {
 }
 
 void start_together(Schedule& schedule, const GemmKernel& kernel) {
+  if (kernel.reuse_rows == 0) return;
+  const int64_t group = int64_t{schedule.group_m} * kernel.tile_m;
   for (const Strip& strip : std::span(schedule.strips, schedule.strip_count)) {
     const int32_t height = strip.end - strip.begin;
-    if (height <= kernel.tile_m || height > 4 * kernel.reuse_rows) continue;
+    if (height <= kernel.tile_m) continue;
     for (Arrival& chunk : std::span(schedule.chunks, schedule.chunk_count)) {
       if (!feeds(chunk, {strip.begin, height})) continue;
-      chunk.row_begin = lesser(chunk.row_begin, strip.begin);
-      chunk.row_end = greater(chunk.row_end, strip.end);
+      if (chunk.row_begin > strip.begin) {
+        chunk.row_begin -= static_cast<int32_t>((chunk.row_begin - strip.begin) % group);
+      }
+      if (chunk.row_end < strip.end) {
+        const int64_t rows = round_up<int64_t>(chunk.row_end - strip.begin, group);
+        chunk.row_end = strip.begin + static_cast<int32_t>(lesser<int64_t>(rows, height));
+      }
     }
   }
 }

@@ -24,8 +24,8 @@ double least_cost(const Schedule& schedule, std::span<const double> arrivals,
 // Makes each rank's rows, as schedule.edges has them, a strip; those of rank `first` come first.
 void lay_shard_strips(Schedule& schedule, int first, int ranks);
 
-// Has all tiles of a short strip await all of its chunks. They share their loads of B only if they
-// run in step, and one that started early would gain less than that loses.
+// Has all tiles of a strip's group of rows await all of its chunks. They share their loads of B
+// only if they run in step, and workers that once started apart stay so.
 void start_together(Schedule& schedule, const GemmKernel& kernel);
 
 // When the last tile ends. With no arrivals, nothing is awaited.

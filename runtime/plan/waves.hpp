@@ -28,7 +28,8 @@ class Waves {
         workers_(workers),
         steps_(s.k / kSliceAlignment),
         sliced_(ends_in_slices(s)),
-        tile_(greater(tile_seconds(kernel, s.k), s.m > 256 ? loading_seconds(kernel, s.k) : 0)),
+        tall_(s.m > 256),
+        tile_(greater(tile_seconds(kernel, s.k), tall_ ? loading_seconds(kernel, s.k) : 0)),
         b_bytes_(2.0 * s.n * s.k),
         pass_(kernel.bytes_per_second > 0 ? b_bytes_ / (kernel.bytes_per_second * workers) : 0),
         wave_rows_(1.0 * workers * kernel.tile_m * kernel.tile_n / greater(s.n, 1)) {}
@@ -79,8 +80,11 @@ class Waves {
   // where the memory's rate is known, that accounts for the shortest strips.
   double slowdown(int32_t height) const {
     const double shortest = pass_ > 0 ? 2.5 * kernel_.reuse_rows : 0;
-    return reread_factor(kernel_.reuse_rows,
-                         greater<double>(height, greater(shortest, 0.5 * wave_rows_)));
+    const double factor = reread_factor(
+        kernel_.reuse_rows, greater<double>(height, greater(shortest, 0.5 * wave_rows_)));
+    // One row of tiles that all but fills a wave shares B with no other.
+    const bool alone = tall_ && height <= kernel_.tile_m && wave_rows_ < 1.5 * kernel_.tile_m;
+    return alone ? greater(factor, pass_ * wave_rows_ / (tile_ * kernel_.tile_m)) : factor;
   }
 
   // `seconds` for these tiles in so many strips, or what reading B for them takes. The two do not
@@ -103,8 +107,7 @@ class Waves {
   static constexpr double kFixedParts = 4.5;  // a split's fixed cost, as a number of parts
   static constexpr double kOutOfStep = 0.05;  // what a wave takes longer after a split one
 
-  // What the cache takes to serve one tile, unless nearly all workers read the same rows of A. It
-  // is about three times as fast as the memory.
+  // What the cache takes to serve one tile. It is about three times as fast as the memory.
   static double loading_seconds(const GemmKernel& kernel, int32_t k) {
     const double bytes = 2.0 * (kernel.tile_m + kernel.tile_n) * k;
     return kernel.bytes_per_second > 0 ? bytes / (3.5 * kernel.bytes_per_second) : 0;
@@ -122,6 +125,7 @@ class Waves {
   int workers_;
   int32_t steps_;
   bool sliced_;
+  bool tall_;  // or else nearly all workers read the same rows of A
   double tile_;
   double b_bytes_;
   double pass_;       // seconds to read B once

@@ -63,6 +63,22 @@ TEST(Tiling, OwnAndGatheredRowsShareATileWithoutStaging) {
   EXPECT_EQ(tile_count(part.schedule), ceil_div(2048, plan.kernel.tile_n));
 }
 
+TEST(Tiling, TheRowsOfAGroupStartTogether) {
+  Schedule schedule{.m = 1024, .n = 128, .k = 64, .group_m = 4, .strip_count = 2, .chunk_count = 3};
+  schedule.strips[0] = {0, 128};
+  schedule.strips[1] = {128, 1024};
+  schedule.chunks[0] = {128, 192};
+  schedule.chunks[1] = {192, 704};
+  schedule.chunks[2] = {704, 1024};
+  start_together(schedule, {.tile_m = 128, .reuse_rows = 128});
+  const auto rows = [&](int c) {
+    return std::pair(schedule.chunks[c].row_begin, schedule.chunks[c].row_end);
+  };
+  EXPECT_EQ(rows(0), std::pair(128, 640));
+  EXPECT_EQ(rows(1), std::pair(128, 1024));
+  EXPECT_EQ(rows(2), std::pair(640, 1024));
+}
+
 // The planner skips the kernels whose bound is above the best cost so far.
 TEST(Tiling, TheQuickBoundLosesNoKernel) {
   for (const int m : {8, 300, 1024, 5000, 32768}) {
