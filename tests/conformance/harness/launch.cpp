@@ -159,6 +159,8 @@ void run_children(const Scenario& scenario, const Team& team) {
   const OwnedBlackboard blackboard(team.ranks);
   Environment environment = scenario.teams().environment;
   if (team.threads) environment.merge(Environment(team.target.thread_environment));
+  // Blocks in a thread's cache count as allocated, and would look like a leak.
+  environment.emplace("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
   const auto environment_of = scenario.teams().environment_of;
   Children children;
   if (!team.layout.empty()) {
