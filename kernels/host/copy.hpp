@@ -5,7 +5,7 @@
 
 namespace ferry::host {
 
-// One pass fills both. No two of the three ranges may overlap.
+// No two of the three ranges may overlap.
 void copy_twice(std::byte* first, std::byte* second, const std::byte* from, size_t bytes);
 
 }  // namespace ferry::host
