@@ -391,7 +391,7 @@ typedef struct ferry_gemm_args {
   const int64_t* n_counts;
   const int64_t* k_counts;
   int32_t dtype;    /* ferry_dtype, of every matrix and of the bias: bf16 or f16 */
-  int32_t b_layout; /* ferry_layout: with FERRY_LAYOUT_KN, `b` is stored transposed */
+  int32_t b_layout; /* ferry_layout, equal on all ranks: FERRY_LAYOUT_KN is the transpose */
   const void* a;
   int64_t lda;
   const void* b;

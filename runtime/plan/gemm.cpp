@@ -29,7 +29,7 @@ int64_t c_bytes(const GemmProblem& problem) {
 // Keeps the sizes of all ranks' terms within 64 bits.
 void require_summable(const GemmProblem& problem) {
   if (!problem.sums() || c_bytes(problem) <= kLargestWorkspace) return;
-  fail(FERRY_ERROR_OUT_OF_MEMORY, "with m={} and n={}, C is larger than any workspace",
+  fail(FERRY_ERROR_INVALID_ARGUMENT, "with m={} and n={}, C is larger than any workspace",
        problem.m.size, problem.n.size);
 }
 
@@ -98,6 +98,7 @@ void refuse_senseless(const GemmProblem& problem) {
 // sees the dimensions, but no pointer or leading dimension. Dense rows that are no multiple of 16
 // bytes take Ferry's slow kernels.
 bool vendor_is_faster(const GemmProblem& problem) {
+  if (problem.has_thin_b()) return false;
   const bool nk = problem.b_layout == FERRY_LAYOUT_NK;
   const Dimension& row_of_b = nk ? problem.k : problem.n;
   const auto is_ragged = [](int32_t length) { return length % 8 != 0; };
@@ -216,7 +217,8 @@ void choose_mover_units(const GemmProblem& problem, const Hardware& hardware, Pl
       plan.direction == FERRY_DIRECTION_PULL ? kFetchedBytesPerSecond : kSentBytesPerSecond;
   const int lanes = plan.route == FERRY_ROUTE_RING ? 1 : hardware.rates.queues;
   const double for_each_lane = std::ceil(hardware.rates.link_bytes_per_second / each);
-  const auto wanted = static_cast<int>(std::min(lanes * for_each_lane, hardware.units * kLargestMoverShare));
+  const auto wanted =
+      static_cast<int>(std::min(lanes * for_each_lane, hardware.units * kLargestMoverShare));
   plan.mover_units = std::clamp(tuning.mover_units != 0 ? tuning.mover_units : wanted, 1,
                                 std::max(hardware.units - 1, 1));
 }

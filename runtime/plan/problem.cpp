@@ -9,8 +9,19 @@ Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
                  const std::vector<GemmKernel>& kernels, int units) {
   const GemmKernel& best = *std::ranges::max_element(
       kernels, {}, [](const GemmKernel& kernel) { return kernel.flops / kernel.units; });
-  return {queues, link_bytes_per_second, chunk_seconds, best.flops / best.units * units,
-          2.0 * best.tile_m * best.tile_n / best.flops, units};
+  return {queues,
+          link_bytes_per_second,
+          chunk_seconds,
+          best.flops / best.units * units,
+          2.0 * best.tile_m * best.tile_n / best.flops,
+          units};
+}
+
+bool GemmProblem::has_thin_b() const {
+  for (int each = 0; each < ranks; ++each) {
+    if (n.count(each) <= 1 || (sums() ? k.count(each) : k.size) <= 1) return true;
+  }
+  return false;
 }
 
 Tuning read_tuning(const ferry_tuning& tuning) {

@@ -116,6 +116,9 @@ struct GemmProblem {
   auto operator<=>(const GemmProblem&) const = default;
   bool gathers_a() const { return operation == FERRY_AG_GEMM || operation == FERRY_AG_GEMM_K; }
   bool sums() const { return operation == FERRY_GEMM_RS || operation == FERRY_GEMM_AR; }
+  // Whether some rank's B has at most one row or column. It is then in both layouts at once, so
+  // `b_layout` may differ between ranks, and must decide nothing that they share.
+  bool has_thin_b() const;
 };
 
 ferry_gemm_operation read_operation(const ferry_gemm_args& args);

@@ -112,7 +112,7 @@ Plan Chooser::plan(const GemmProblem& problem, ferry_dtype dtype, int64_t worksp
 // Nearest first; of two as near, the one with the lower key.
 std::vector<const TableEntry*> Chooser::near(const GemmProblem& problem, ferry_dtype dtype) const {
   std::vector<std::pair<double, const TableEntry*>> found;
-  if (problem.m.size == 0 || problem.n.size == 0) return {};
+  if (problem.m.size == 0 || problem.has_thin_b()) return {};
   for (const TableEntry& entry : entries_) {
     const TableKey& key = entry.key;
     if (key.operation != problem.operation || key.dtype != dtype ||

@@ -71,6 +71,8 @@ TEST(VendorPlan, AutoTakesItForRowsOfBThatAreNotAligned) {
   EXPECT_EQ(gemm_for(4096, 4100, FERRY_LAYOUT_KN, true), FERRY_MULTIPLIER_FERRY);
   EXPECT_EQ(gemm_for(4096, 4100, FERRY_LAYOUT_NK, false), FERRY_MULTIPLIER_FERRY);
   EXPECT_EQ(gemm_for(4096, 4100, FERRY_LAYOUT_NK, true, {.group_m = 2}), FERRY_MULTIPLIER_FERRY);
+  // The second rank has one column, which a binding may report in either layout.
+  EXPECT_EQ(gemm_for(3, 4096, FERRY_LAYOUT_KN, true), gemm_for(3, 4096, FERRY_LAYOUT_NK, true));
 }
 
 TEST(VendorPlan, TheCheckerRejectsACallThatIsEarlyMissingOrRepeated) {

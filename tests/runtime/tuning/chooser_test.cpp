@@ -69,6 +69,13 @@ TEST_F(Choosing, MultipliesTheDistancesOfAllDimensionsAndOfAnUnevenSplit) {
   EXPECT_EQ(choice_.origin, FERRY_ORIGIN_MODEL);
 }
 
+TEST_F(Choosing, TakesNoEntryWhereARanksLayoutCouldBeEither) {
+  GemmProblem call = problem(1024);
+  call.n.counts = {683, 682, 682, 1};
+  choose(call);
+  EXPECT_EQ(choice_.origin, FERRY_ORIGIN_MODEL);
+}
+
 TEST_F(Choosing, NeedsTheRestOfTheKeyToBeEqual) {
   for (void (*change)(TableKey&) : std::initializer_list<void (*)(TableKey&)>{
            [](TableKey& key) { key.setup.architecture = "sm_80"; },
