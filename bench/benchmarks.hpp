@@ -22,7 +22,7 @@ void add_cuda_rows(const Options& options);
 
 inline void skip_cuda_rows(const std::string& reason) {
   for (const char* name :
-       {"link", "gemm", "auto", "call", "gather", "round-trip", "global-reduce"}) {
+       {"link", "gemm", "kernel", "auto", "call", "gather", "round-trip", "global-reduce"}) {
     add_skipped_row(name, reason);
   }
 }

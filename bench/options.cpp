@@ -158,10 +158,12 @@ Options parse_options(int argc, char** argv) {
       "Rows on a Hopper GPU, with passive peers:\n"
       "  link/                        fused GEMMs, against their floors and their peers\n"
       "  gemm/                        the polling GEMM with its signals set, against cuBLAS\n"
+      "  kernel/                      the same products on one rank, with no chunks\n"
       "  auto/                        AG-GEMM from M = 8 up, against copies and then cuBLAS\n"
       "  call/                        what an eager call and its planning cost the CPU\n"
       "  gather/                      all-gather, against bare copies and beside cuBLAS\n"
-      "  round-trip/                  from a kernel through a copy, against bare driver calls");
+      "  round-trip/                  from a kernel through a copy, against bare driver calls\n"
+      "  global-reduce/               the reduction across workgroups, against its fenced form");
   app.add_option("--backend", options.backend,
                  "Back end of the rows that run on any [the first that works]")
       ->check(CLI::IsMember({"auto", "host", "cuda", "rocm"}));

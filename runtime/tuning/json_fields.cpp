@@ -108,6 +108,15 @@ std::string JsonFields::text(const char* name) const {
   return value.get<std::string>();
 }
 
+std::string JsonFields::identifier(const char* name) const {
+  std::string value = text(name);
+  if (value.empty() ||
+      value.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
+    refuse(name, "made of lower-case letters, digits and '_'");
+  }
+  return value;
+}
+
 int JsonFields::word(const char* name, std::span<const char* const> words) const {
   const json& value = at(name);
   const auto found = value.is_string()

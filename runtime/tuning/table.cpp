@@ -76,7 +76,7 @@ TableEntry read_entry(const JsonFields& fields) {
   const auto size = [&](const char* name, int32_t most) {
     return static_cast<int32_t>(fields.whole_number(name, 1, most));
   };
-  TableEntry entry{{{fields.text("architecture"), size("ranks", kMaxRanks),
+  TableEntry entry{{{fields.identifier("architecture"), size("ranks", kMaxRanks),
                      static_cast<Peers>(fields.word("peers", kPeersNames))},
                     static_cast<ferry_gemm_operation>(fields.word("operation", kOperations)),
                     static_cast<ferry_dtype>(fields.word("dtype", kDtypes)),

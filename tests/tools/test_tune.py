@@ -105,6 +105,7 @@ def test_cases_come_from_a_file(ferry, table, tmp_path):
     cases = [
         {"name": "up\x1b[0m", "ranks": 2, "m": 8, "n": 16, "k": 32},
         {"operation": "gemm-rs", "dtype": "f16", "k": 64},
+        {"operation": "ag-gemm-k", "m": 6},
         {"ranks": 8, "m": 8},
     ]
     path = tmp_path / "cases.json"
@@ -113,7 +114,7 @@ def test_cases_come_from_a_file(ferry, table, tmp_path):
     assert "\x1b" not in text
     assert "another number of ranks: 1" in text
     found = [(e["operation"], e["dtype"], e["m"], e["n"], e["k"]) for e in entries(table)]
-    assert found == [("ag-gemm", "bf16", 8, 16, 32)] + [
+    assert found == [("ag-gemm", "bf16", 8, 16, 32), ("ag-gemm-k", "bf16", 6, 48, 128)] + [
         ("gemm-rs", "f16", m, 48, 64) for m in (4, 5)
     ]
 
@@ -225,8 +226,9 @@ def test_a_missing_tile_falls_back_with_a_warning(ferry, table):
         assert "cannot be used: there is no kernel with a 7x9 tile" in text
 
 
-def test_plan_reads_the_table(ferry, table):
-    write(table, {"mover": "cu"}, architecture="gfx942", ranks=8, peers="separate")
+@pytest.mark.parametrize("gemm", ["ferry", "vendor"])
+def test_plan_reads_the_table(ferry, table, gemm):
+    write(table, {"mover": "cu", "gemm": gemm}, architecture="gfx942", ranks=8, peers="separate")
     command = ("plan", "ag-gemm", "--machine", "mi300x", "-m", 64, *SHAPE[2:], "--table", table)
     report = ferry.json(*command, "--dtype", "bf16")
     assert (report["origin"], report["mover"]) == ("exact", "cu")

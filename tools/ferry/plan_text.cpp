@@ -190,8 +190,8 @@ std::string plan_text(const PlanReport& report) {
   if (plan.gemm == FERRY_MULTIPLIER_FERRY) {
     head += fmt::format("; {}x{} tiles on {} workers", plan.kernel.tile_m, plan.kernel.tile_n,
                         plan.workers);
-    head += fmt::format("\nReason   {}", one_line(report.choice.reason));
   }
+  if (!report.choice.reason.empty()) head += "\nReason   " + one_line(report.choice.reason);
   if (report.flaw) return fmt::format("{}\n\nChecker: FAILED: {}\n", head, *report.flaw);
   return fmt::format("{}\n{}{}\nChecker: ok, for every rank\n", head, RankText(report).all(),
                      estimate_text(report));

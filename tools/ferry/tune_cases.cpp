@@ -44,6 +44,10 @@ std::vector<Case> from_object(const JsonFields& fields, TuneOptions options, Sha
                                    {"b_layout", &shape.b_layout}}) {
     if (fields.has(name)) *text = fields.text(name);
   }
+  if (shape.operation == "ag-gemm-k") {  // as a table spells it
+    shape.operation = std::string("ag-gemm");
+    shape.shard = std::string("k");
+  }
   if (fields.has("ranks")) shape.ranks = fields.whole_number("ranks", 1, FERRY_MAX_RANKS);
   for (const auto& [name, size] : {std::pair{"n", &shape.n}, {"k", &shape.k}}) {
     if (fields.has(name) || !*size) *size = fields.whole_number(name, 1, FERRY_MAX_DIMENSION);

@@ -8,9 +8,11 @@ target_link_libraries(fake_nvml PRIVATE ferry_base)
 set_target_properties(fake_nvml PROPERTIES
   CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(topology_test fake_nvml)
+set(FERRY_TEST_CAPTURES ${PROJECT_SOURCE_DIR}/../shared/topologies CACHE PATH
+    "A folder with captures of real machines, in hwloc/ and kfd/")
 target_compile_definitions(topology_test PRIVATE
   FERRY_FAKE_NVML="$<TARGET_FILE:fake_nvml>"
-  FERRY_CAPTURES="${PROJECT_SOURCE_DIR}/../shared/topologies")
+  FERRY_CAPTURES="${FERRY_TEST_CAPTURES}")
 
 ferry_add_test(topology_api_test SOURCES api_test.cpp api_from_c.c LINK ferry ferry_topology)
 set_target_properties(topology_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -65,7 +65,7 @@ TEST(Table, OpensVersionOne) {
 
 TEST(Table, ReadsWhatItWrites) {
   std::vector<TableEntry> entries = parse_table(sample());
-  entries[0].key.setup.architecture = "\"}\\\n{";
+  entries[0].measured = {"\"}\\\n{", 2, 1};
   EXPECT_EQ(parse_table(format_table(entries)), entries);
   EXPECT_TRUE(parse_table(format_table({})).empty());
 }
@@ -101,6 +101,7 @@ TEST(Table, NamesWhatIsWrong) {
       {with("\"m\": 64", R"("m": "64")"), "entries[1].m is \"64\""},
       {with("\"ranks\": 4", "\"ranks\": 65"), "entries[0].ranks is 65"},
       {with("\"f16\"", "\"f32\""), R"(entries[0].dtype is "f32"; it must be "bf16" or "f16")"},
+      {with(R"("architecture": ")", R"("architecture": "SM-)"), "entries[0].architecture is \"SM-"},
       {with("group_m", "group_n"), "entries[2].tuning.group_n is unknown"},
       {with("\"tile_n\": 256, ", ""), "only one of tile_m and tile_n"},
       {with("\"tuning\": {}", "\"tuning\": null"), "entries[1].tuning is null"},
