@@ -85,7 +85,7 @@ class Figure:
         for name, colour in zip(names, COLOURS, strict=False):
             self.add("circle", cx=x, cy=38, r=4, fill=colour)
             self.text(x + 8, 42, name)
-            x += 26 + 6.2 * len(name)
+            x += 26 + 6.8 * len(name)
 
     def svg(self) -> str:
         ET.indent(self.root, space="")

@@ -166,8 +166,8 @@ void add_link_rows(const Options& options) {
                {stem, cases_of(options, operation), options.variants_of(operation), with_peers});
   }
   const Variants& variants = options.variants;
-  for (const auto& [stem, cases] : {std::pair{"", cases_of(options, FERRY_AG_GEMM)},
-                                    std::pair{"other/", other_gemm_cases()}}) {
+  for (const auto& [stem, cases] :
+       {std::pair{"", cases_of(options, FERRY_AG_GEMM)}, std::pair{"other/", other_gemm_cases()}}) {
     add_family(options, {fmt::format("gemm/{}", stem), cases, variants, against_cublas, 1});
     add_family(options,
                {fmt::format("kernel/{}", stem), on_one_rank(cases), variants, against_cublas, 1});
