@@ -47,7 +47,7 @@ class FusedRanks {
                 .backend = options.backend.c_str(),
                 .timeout_ms = options.timeout_ms,
                 .device_heap_bytes = 3 * heap_for(b_.size() * sizeof(uint16_t)),
-                .workspace_bytes = workspace(ranks),
+                .workspace_bytes = workspace_for(bare(), ranks),
                 .settings = settings.c_str(),
                 .kernel_queues = std::ranges::any_of(options.every_mover, issued_by_kernel)}) {
     ranks_.each([&](int rank) {
@@ -112,13 +112,6 @@ class FusedRanks {
             .n = side_,
             .k = side_,
             .dtype = kDtype};
-  }
-
-  size_t workspace(int ranks) const {
-    const ferry_gemm_args call = bare();
-    size_t bytes = 0;
-    check(ferry_gemm_workspace(&call, ranks, &bytes));
-    return bytes;
   }
 
   ferry_gemm_args args(int rank, const ferry_tuning* tuning) const {

@@ -14,12 +14,7 @@ ferry_gemm_args bare_args(const Case& shape) {
           .lda = shape.lda()};
 }
 
-size_t workspace_for(const Case& shape) {
-  const ferry_gemm_args args = bare_args(shape);
-  size_t bytes = 0;
-  check(ferry_gemm_workspace(&args, shape.ranks, &bytes));
-  return bytes;
-}
+size_t workspace_for(const Case& shape) { return workspace_for(bare_args(shape), shape.ranks); }
 
 namespace {
 

@@ -41,4 +41,10 @@ std::string describe(const ferry_plan_info& plan) {
   return text;
 }
 
+size_t workspace_for(const ferry_gemm_args& args, int ranks) {
+  size_t bytes = 0;
+  check(ferry_gemm_workspace(&args, ranks, &bytes));
+  return bytes;
+}
+
 }  // namespace ferry::bench

@@ -48,4 +48,6 @@ class World {
 // Such as "tile 128x256, carried by engine".
 std::string describe(const ferry_plan_info& plan);
 
+size_t workspace_for(const ferry_gemm_args& args, int ranks);
+
 }  // namespace ferry::bench

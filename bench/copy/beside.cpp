@@ -28,7 +28,8 @@ class Neighbours {
         elements_(shape_.m * shape_.m),
         counts_{shape_.m, 0},
         operands_(2 * elements_),
-        route_(options, peer, bytes_, heap_for(3 * elements_ * sizeof(uint16_t)), workspace()),
+        route_(options, peer, bytes_, heap_for(3 * elements_ * sizeof(uint16_t)),
+               workspace_for(bare(), shape_.ranks)),
         matrices_(route_.ranks().size()) {
     tuning_.phases = FERRY_PHASES_GEMM_ONLY;
     tuning_.mover = FERRY_MOVER_ENGINE;
@@ -86,13 +87,6 @@ class Neighbours {
     ferry_gemm_args args = bare_args(shape_);
     args.m_counts = args.n_counts = counts_.data();
     return args;
-  }
-
-  size_t workspace() const {
-    const ferry_gemm_args args = bare();
-    size_t bytes = 0;
-    check(ferry_gemm_workspace(&args, 2, &bytes));
-    return bytes;
   }
 
   uint16_t* c() const { return matrices_[0] + 2 * elements_; }
