@@ -92,10 +92,17 @@ def run_gemm(
 
 def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
     args, address, workspace_bytes, result = call
+    if member.grows and workspace_bytes > member.workspace_bytes:  # growing takes every rank
+        raise _c.Error(
+            f"this call needs a workspace of {workspace_bytes} bytes, and the world has "
+            f"{member.workspace_bytes} so far; make the call once before explain(), or give the "
+            "world more workspace_bytes",
+            "out_of_memory",
+        )
     c = a.new_empty(result)
     info = _c.PlanInfo(size=ctypes.sizeof(_c.PlanInfo))
     with member.lock:
-        handle = member.prepare(workspace_bytes, True)
+        handle = member.prepare(0, False)
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
         check(lib.ferry_gemm_explain(handle, address, ctypes.byref(info)))
     return os.fsdecode(info.reason)

@@ -63,8 +63,9 @@ def _is_square(rows: Sequence[Sequence[int]], size: int) -> bool:
 class World:
     """One rank's handle on the ranks of a process group, for tensors on one device.
 
-    Creating it, and every method that takes or makes a tensor, is collective: all ranks call it, in
-    the same order. Calls run on the current stream. A rank whose call is refused aborts the world.
+    Creating it, and every method but explain() that takes or makes a tensor, is collective: all
+    ranks call it, in the same order. Calls run on the current stream. A rank whose collective call
+    is refused aborts the world.
 
     In the GEMMs `b` is laid out as a linear layer's weight, or is a transposed view, and the result
     is `a @ b.T + bias`. Counts give each rank's part of a dimension, and are equal on every rank.
@@ -305,19 +306,15 @@ class World:
     def explain(self, operation: str, a: Tensor, b: Tensor, **counts: Counts) -> str:
         """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.
 
-        It takes that method's counts, and runs nothing.
+        It takes that method's counts, and runs nothing. One rank may call it alone.
         """
-        try:
-            if operation not in _shapes.SPLITS:
-                raise ValueError(f"operation is {operation!r}; use {', '.join(_shapes.SPLITS)}")
-            given = [counts.pop(f"{name}_counts", None) for name in _shapes.SPLITS[operation]]
-            if counts:
-                raise TypeError(f"{operation} has no argument {next(iter(counts))!r}")
-            member = find(self.name)
-            planned = _calls.plan_gemm(member, operation, a, b, None, given, None)
-        except (TypeError, ValueError) as error:
-            refused(self.name, error)
-            raise
+        if operation not in _shapes.SPLITS:
+            raise ValueError(f"operation is {operation!r}; use {', '.join(_shapes.SPLITS)}")
+        given = [counts.pop(f"{name}_counts", None) for name in _shapes.SPLITS[operation]]
+        if counts:
+            raise TypeError(f"{operation} has no argument {next(iter(counts))!r}")
+        member = find(self.name)
+        planned = _calls.plan_gemm(member, operation, a, b, None, given, None)
         return _calls.explain_gemm(member, planned, a, b)
 
     def all_gather(

@@ -79,10 +79,23 @@ def test_a_tuning_table_steers_calls_and_says_so(new_world, draw, device, path):
     with new_world(tuning_table=path, workspace_bytes=0) as world:
         for rows, reason in ((4, "exact entry"), (5, "nearest entry"), (40, "cost model")):
             a, b = draw(ranks, rows, 32), draw(8, 32)
-            assert reason in world.explain("ag_gemm", a[world.rank], b, m_counts=[rows] * ranks)
             assert_same(world.ag_gemm(a[world.rank], b), product(a.flatten(0, 1), b))
+            assert reason in world.explain("ag_gemm", a[world.rank], b, m_counts=[rows] * ranks)
     with pytest.raises(ferry.Error, match="ranks disagree on the tuning table"):
         new_world(tuning_table=path if dist.get_rank() == 1 else "")
+
+
+def test_one_rank_may_explain_alone(new_world, draw):
+    with new_world(workspace_bytes=1 << 16) as world:
+        a, large, b = draw(world.ranks, 2, 32), draw(4096, 32), draw(8, 32)
+        if world.rank == 0:
+            assert "cost model" in world.explain("ag_gemm", a[0], b)
+            with pytest.raises(ferry.Error, match="make the call once before explain"):
+                world.explain("ag_gemm", large, b)
+            with pytest.raises(ValueError, match="use ag_gemm"):
+                world.explain("ag-gemm", a[0], b)
+        assert_same(world.ag_gemm(a[world.rank], b), product(a.flatten(0, 1), b))
+        world.synchronize()
 
 
 def expect_fault(world, status, message, call):
