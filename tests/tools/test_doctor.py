@@ -39,6 +39,15 @@ def test_report_covers_every_back_end(ferry, tmp_path):
     assert "secret" not in report
 
 
+def test_a_bad_tuning_table_is_not_the_machines_fault(ferry, tmp_path):
+    env = {"FERRY_TUNING_TABLE": "absent.json"}
+    message = ferry.error("doctor", "--backend", "host", cwd=tmp_path, env=env)
+    assert "cannot read the tuning table 'absent.json'" in message
+    report = (tmp_path / "ferry-doctor.txt").read_text()
+    assert "host: ok" in report
+    assert "unset FERRY_TUNING_TABLE" in report
+
+
 def test_named_back_end_that_is_absent(ferry, tmp_path):
     env = {"ROCR_VISIBLE_DEVICES": ""}
     assert "rocm" in ferry.error("doctor", "--backend", "rocm", cwd=tmp_path, env=env).lower()

@@ -170,7 +170,7 @@ Check read_journals(const JobResult& result, Check first, Findings& findings) {
 Findings examine(const std::string& backend, const DoctorOptions& options) {
   Findings findings{backend};
   const double timeout = options.launch.timeout.value_or(kTimeoutSeconds);
-  Job job{{.backend = backend, .timeout = timeout}};
+  Job job{.launch = {.backend = backend, .timeout = timeout}, .table = ""};
   job.limit_seconds = 60 + 10 * timeout;
 
   JobResult result = start_job(job, [](Rank& rank, const Emit& emit) {

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "engines/error.hpp"
+#include "runtime/tuning/table.hpp"
 #include "tools/ferry/atomic_file.hpp"
 #include "tools/ferry/doctor_advice.hpp"
 #include "tools/ferry/doctor_report.hpp"
 #include "tools/ferry/job.hpp"
+#include "tools/ferry/text.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -36,6 +39,17 @@ std::optional<Failure> first_failure(const std::vector<Findings>& all) {
   return Failure(kExitUsage, all.back().unavailable);
 }
 
+// The checks use no table, but any other program's world would fail on a bad one.
+std::optional<Failure> check_table() {
+  try {
+    read_table(table_path(nullptr));
+    return std::nullopt;
+  } catch (const Error& error) {
+    return Failure(kExitUsage,
+                   fmt::format("{}; mend it, or unset FERRY_TUNING_TABLE", error.what()));
+  }
+}
+
 }  // namespace
 
 int run_doctor(const DoctorOptions& options) {
@@ -57,9 +71,12 @@ int run_doctor(const DoctorOptions& options) {
     if (!options.json) fmt::print("{}", section);
     std::fflush(stdout);
   }
+  const std::optional<Failure> bad_table = check_table();
+  if (bad_table) text += fmt::format("FAILED: {}\n\n", one_line(bad_table->what()));
   write_file(options.report, {text, describe_system()});
 
-  const std::optional<Failure> failure = first_failure(all);
+  std::optional<Failure> failure = first_failure(all);
+  if (!failure) failure = bad_table;
   if (options.json) {
     fmt::print("{}", format_json(all, !failure, options.report));
   } else {
