@@ -104,7 +104,7 @@ Plan Chooser::plan(const GemmProblem& problem, ferry_dtype dtype, int64_t worksp
       if (refusal.empty()) refusal = fmt::format("{} cannot be used: {}", name, error.what());
     }
   }
-  choice = {.reason = "the cost model: " + (refusal.empty() ? why_none() : refusal),
+  choice = {.reason = "the cost model: " + (refusal.empty() ? why_none(problem) : refusal),
             .fell_back = !refusal.empty()};
   return plan_for(problem);
 }
@@ -128,8 +128,9 @@ std::vector<const TableEntry*> Chooser::near(const GemmProblem& problem, ferry_d
   return nearest;
 }
 
-std::string Chooser::why_none() const {
+std::string Chooser::why_none(const GemmProblem& problem) const {
   if (path_.empty()) return "there is no tuning table";
+  if (problem.has_thin_b()) return "no entry serves a B of at most one row or column on some rank";
   if (!entries_.empty()) {
     return fmt::format("'{}' has no entry near this shape for its operation, type and layout",
                        path_);

@@ -43,7 +43,7 @@ class Chooser {
 
  private:
   std::vector<const TableEntry*> near(const GemmProblem& problem, ferry_dtype dtype) const;
-  std::string why_none() const;
+  std::string why_none(const GemmProblem& problem) const;
 
   Setup setup_;
   std::string path_;

@@ -102,6 +102,12 @@ double JsonFields::positive_number(const char* name) const {
   return value.get<double>();
 }
 
+bool JsonFields::flag(const char* name) const {
+  const json& value = at(name);
+  if (!value.is_boolean()) refuse(name, "true or false");
+  return value.get<bool>();
+}
+
 std::string JsonFields::text(const char* name) const {
   const json& value = at(name);
   if (!value.is_string()) refuse(name, "a string");

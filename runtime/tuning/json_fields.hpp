@@ -22,6 +22,7 @@ class JsonFields {
 
   int64_t whole_number(const char* name, int64_t least, int64_t most) const;
   double positive_number(const char* name) const;
+  bool flag(const char* name) const;
   std::string text(const char* name) const;
   std::string identifier(const char* name) const;  // lower-case letters, digits and '_'
   int word(const char* name, std::span<const char* const> words) const;  // its index

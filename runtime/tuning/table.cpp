@@ -87,9 +87,10 @@ TableEntry read_entry(const JsonFields& fields) {
                    read_choices(fields.object("tuning"))};
   if (fields.has("measured")) {
     const JsonFields measured = fields.object("measured");
-    measured.allow_only(std::array{"device", "default_us", "tuned_us"});
+    measured.allow_only(std::array{"device", "default_us", "tuned_us", "complete"});
     entry.measured = {measured.text("device"), measured.positive_number("default_us"),
-                      measured.positive_number("tuned_us")};
+                      measured.positive_number("tuned_us"),
+                      !measured.has("complete") || measured.flag("complete")};
   }
   return entry;
 }
@@ -106,8 +107,9 @@ std::string format_entry(const TableEntry& entry) {
       list_choices(entry.tuning, true));
   if (const auto& measured = entry.measured) {
     text += fmt::format(R"(,
-     "measured": {{"device": {}, "default_us": {}, "tuned_us": {}}})",
-                        json_quoted(measured->device), measured->default_us, measured->tuned_us);
+     "measured": {{"device": {}, "default_us": {}, "tuned_us": {}, "complete": {}}})",
+                        json_quoted(measured->device), measured->default_us, measured->tuned_us,
+                        measured->complete);
   }
   return text + '}';
 }

@@ -42,10 +42,11 @@ struct TableKey {
   auto operator<=>(const TableKey&) const = default;
 };
 
-// For people: no choice depends on it.
+// For people and for the tuner: no call's choice depends on it.
 struct Measurement {
   std::string device;
   double default_us = 0, tuned_us = 0;
+  bool complete = true;  // the search did not run out of time
 
   bool operator==(const Measurement&) const = default;
 };
@@ -55,6 +56,7 @@ struct TableEntry {
   Tuning tuning;  // it has no issuer or phases, and is empty if nothing beat the default
   std::optional<Measurement> measured;
 
+  bool cut_short() const { return measured && !measured->complete; }
   bool operator==(const TableEntry&) const = default;
 };
 

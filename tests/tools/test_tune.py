@@ -81,11 +81,24 @@ def test_an_interrupted_tune_resumes(ferry, table):
 
 def test_again_replaces_an_entry(ferry, table):
     write(table, {"group_m": 77})
-    command = ("tune", *QUICK, "-m", 64)
+    command = ("tune", *SHAPE, "-m", 64)
     env = {"FERRY_TUNING_TABLE": str(table)}
     assert "in the table already: group_m 77" in ferry.ok(*command, env=env)
     ferry.ok(*command, "--again", env=env)
     assert [entry["tuning"].get("group_m") != 77 for entry in entries(table)] == [True]
+
+
+def test_a_search_that_runs_out_of_time_says_so_and_replaces_only_its_like(ferry, table):
+    before = entries(write(table, {"group_m": 77}))
+    command = ("tune", *SHAPE, "--seconds", 1e-9, "-m", "64,8", "--table", table)
+    for _ in range(2):
+        found = ferry.json(*command, "--again")["entries"]
+        assert [entry["discarded"] for entry in found] == [True, False]
+        cut_short, kept = entries(table)
+        assert (cut_short["measured"], [kept]) == (found[1]["measured"], before)
+        assert cut_short["measured"]["complete"] is False
+    assert "the table keeps the entry that it had" in ferry.ok(*command, "--again")
+    assert ferry.ok(*command).count("--again repeats the search") == 1
 
 
 def test_tunes_at_once_keep_each_others_entries(ferry, table):
@@ -148,6 +161,10 @@ def test_a_wrong_candidate_fails_the_tune(ferry, table, broken_library):
     assert "wrong result on rank 1" in message
     assert "mover load" in message
     assert not table.exists()
+    result = ferry("tune", *SHAPE, "-m", 8, "--table", table, "--json", env=env)
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["ok"], report["entries"]) == (1, False, [])
+    assert "mover load" in report["message"]
 
 
 @pytest.mark.parametrize("command", [("tune", *QUICK), RUN, ("plan", "ag-gemm")])
@@ -163,6 +180,9 @@ def test_a_damaged_table_is_reported_and_left_alone(ferry, table, command):
     [
         ("tune all-reduce", "only the fused GEMMs"),
         ("tune gemm-rs --passive", "needs peers that compute"),
+        ("tune -n 3", "at most one row or column"),
+        ("tune gemm-rs -k 3", "at most one row or column"),
+        ("tune ag-gemm-k --shard m", "cannot go with ag-gemm-k, which splits A along K"),
         ("tune -m 8,,16", "-m is ''"),
         ("tune -m 8,0", "M (-m) is 0"),
         ("tune -m 8,1000000000 -k 1000000000", "too large"),

@@ -46,7 +46,9 @@ void choose_operation(const ShapeOptions& options, Shape& shape) {
   const std::string& name = options.operation;
   const auto* gemm = std::ranges::find(kGemmNames, name);
   const auto* collective = std::ranges::find(kCollectiveNames, name);
-  if (gemm != kGemmNames.end()) {
+  if (name == "ag-gemm-k") {  // as tables and benchmarks spell it
+    shape.gemm = FERRY_AG_GEMM_K;
+  } else if (gemm != kGemmNames.end()) {
     shape.gemm = static_cast<ferry_gemm_operation>(gemm - kGemmNames.begin());
   } else if (collective != kCollectiveNames.end()) {
     shape.collective =
@@ -66,9 +68,9 @@ void settle_gemm(const ShapeOptions& options, Shape& shape) {
   const bool along_k = choose("--shard", options.shard, std::array{"m", "k"}) == 1;
   if (shape.gemm == FERRY_AG_GEMM) {
     if (along_k) shape.gemm = FERRY_AG_GEMM_K;
-  } else if (!options.shard.empty() && along_k != shape.sums()) {
-    fail_usage("--shard {} cannot go with {}, which splits A along {}", options.shard, shape.name(),
-               along_k ? 'M' : 'K');
+  } else if (!options.shard.empty() && along_k == (shape.gemm == FERRY_GEMM_AG)) {
+    fail_usage("--shard {} cannot go with {}, which splits A along {}", options.shard,
+               options.operation, along_k ? 'M' : 'K');
   }
 }
 

@@ -70,16 +70,21 @@ std::vector<TableEntry> read_table_if_any(const std::string& path) {
   }
 }
 
-void add_to_table(const std::string& path, const TableEntry& entry) {
+bool add_to_table(const std::string& path, const TableEntry& entry) {
   const Lock lock(std::filesystem::weakly_canonical(path).string() + ".lock");
   std::vector<TableEntry> entries = read_table_if_any(path);
-  std::erase_if(entries, [&](const TableEntry& other) { return other.key == entry.key; });
+  if (const auto old = std::ranges::find(entries, entry.key, &TableEntry::key);
+      old != entries.end()) {
+    if (entry.cut_short() && !old->cut_short()) return false;
+    entries.erase(old);
+  }
   entries.insert(std::ranges::lower_bound(entries, entry.key, {}, &TableEntry::key), entry);
   const std::string text = format_table(entries);
   if (text.size() > kLargestTable) {
     fail_run("'{}' is full: a table may have {} bytes", path, kLargestTable);
   }
   write_file(path, text);
+  return true;
 }
 
 }  // namespace ferry::cli

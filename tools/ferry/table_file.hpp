@@ -11,7 +11,8 @@ namespace ferry::cli {
 // No entries if there is no such file. A damaged one is refused.
 std::vector<TableEntry> read_table_if_any(const std::string& path);
 
-// It takes the place of any entry with its key.
-void add_to_table(const std::string& path, const TableEntry& entry);
+// It takes the place of any entry with its key. But one whose search was cut short replaces only
+// its like; otherwise this returns false, and leaves the table as it is.
+bool add_to_table(const std::string& path, const TableEntry& entry);
 
 }  // namespace ferry::cli

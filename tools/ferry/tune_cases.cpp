@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "runtime/plan/problem.hpp"
 #include "runtime/topology/text.hpp"
 #include "runtime/tuning/json_fields.hpp"
 #include "tools/ferry/failure.hpp"
@@ -20,6 +21,12 @@ Shape tunable(const ShapeOptions& given, bool passive) {
   if (shape.collective) fail_usage("only the fused GEMMs are tuned, and {} is none", shape.name());
   if (passive && !shape.gathers_a()) {
     fail_usage("--passive is for ag-gemm; {} needs peers that compute", shape.name());
+  }
+  if (read_shape(shape.gemm_args(), shape.ranks).has_thin_b()) {
+    fail_usage(
+        "{} cannot be tuned: some rank's B has at most one row or column, and such a call takes no "
+        "entry",
+        shape.title());
   }
   return shape;
 }
@@ -43,10 +50,6 @@ std::vector<Case> from_object(const JsonFields& fields, TuneOptions options, Sha
                                    {"dtype", &shape.dtype},
                                    {"b_layout", &shape.b_layout}}) {
     if (fields.has(name)) *text = fields.text(name);
-  }
-  if (shape.operation == "ag-gemm-k") {  // as a table spells it
-    shape.operation = std::string("ag-gemm");
-    shape.shard = std::string("k");
   }
   if (fields.has("ranks")) shape.ranks = fields.whole_number("ranks", 1, FERRY_MAX_RANKS);
   for (const auto& [name, size] : {std::pair{"n", &shape.n}, {"k", &shape.k}}) {

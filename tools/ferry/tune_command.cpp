@@ -24,8 +24,8 @@ constexpr double kDefaultSeconds = 120;
 struct Outcome {
   TableEntry entry;
   int candidates = 0;
-  bool complete = true;
-  bool resumed = false;  // the table had it already
+  bool resumed = false;    // the table had it already
+  bool discarded = false;  // in favour of the entry that the table had
 };
 
 // Collective.
@@ -48,11 +48,15 @@ double microseconds(double seconds) { return std::max(std::round(seconds * 1e8),
 
 std::string describe(const Outcome& outcome) {
   const TableEntry& entry = outcome.entry;
-  if (outcome.resumed) return fmt::format("in the table already: {}", describe(entry.tuning));
+  if (outcome.resumed) {
+    return fmt::format("in the table already: {}{}", describe(entry.tuning),
+                       entry.cut_short() ? " (--seconds ran out; --again repeats the search)" : "");
+  }
   const Measurement measured = entry.measured.value_or(Measurement{});
   const std::string tried =
-      fmt::format("{} candidate{}{}", outcome.candidates, outcome.candidates == 1 ? "" : "s",
-                  outcome.complete ? "" : ", until --seconds ran out");
+      fmt::format("{} candidate{}{}{}", outcome.candidates, outcome.candidates == 1 ? "" : "s",
+                  entry.cut_short() ? ", until --seconds ran out" : "",
+                  outcome.discarded ? ", so the table keeps the entry that it had" : "");
   const std::string before = format_seconds(measured.default_us / 1e6);
   if (measured.tuned_us == measured.default_us) {
     return fmt::format("{} by default, which nothing beat beyond noise ({})", before, tried);
@@ -85,24 +89,35 @@ class Tune {
   }
 
   void run() {
-    Json entries = Json::array();
+    try {
+      tune_all();
+    } catch (const std::exception& exception) {
+      const Failure failure = to_failure(exception);
+      if (options_.json && leads() && failure.exit_status() == kExitFailed) {
+        print_json({{"ok", false}, {"message", failure.what()}});
+      }
+      throw;
+    }
+    if (leads()) conclude();
+  }
+
+ private:
+  bool leads() const { return !launcher_ || launcher_->rank == 0; }
+
+  void tune_all() {
     for (size_t index = 0; index < cases_.chosen.size(); ++index) {
-      const std::optional<Outcome> outcome = settle(index);
+      std::optional<Outcome> outcome = settle(index);
       if (!outcome) continue;
       try {
-        if (!outcome->resumed) add_to_table(path_, outcome->entry);
+        outcome->discarded = !outcome->resumed && !add_to_table(path_, outcome->entry);
       } catch (const std::exception&) {
         print(index, *outcome);  // so that the finding is not lost
         throw;
       }
       print(index, *outcome);
-      entries.push_back(to_json(index, *outcome));
+      finished_.push_back(to_json(index, *outcome));
     }
-    if (leads()) conclude(entries);
   }
-
- private:
-  bool leads() const { return !launcher_ || launcher_->rank == 0; }
 
   Job job_for(const Shape& shape) const {
     Job job{
@@ -155,8 +170,7 @@ class Tune {
         job_for(shape), [&](Rank& rank, const Emit& emit) { tune(rank, problem, index, emit); });
     if (!leads()) return std::nullopt;
     const Json message = Json::parse(found);
-    return Outcome{parse_table(message["table"].get<std::string>()).at(0), message["candidates"],
-                   message["complete"]};
+    return Outcome{parse_table(message["table"].get<std::string>()).at(0), message["candidates"]};
   }
 
   void tune(Rank& rank, const Problem& problem, size_t index, const Emit& emit) const {
@@ -171,11 +185,8 @@ class Tune {
     const TableEntry entry{
         key_of(setup_of(rank), shape), read_tuning(result.tuning),
         Measurement{rank.info().device_name, microseconds(result.default_seconds),
-                    microseconds(result.tuned_seconds)}};
-    emit(Json{{"table", format_table({&entry, 1})},
-              {"candidates", result.candidates},
-              {"complete", result.complete}}
-             .dump());
+                    microseconds(result.tuned_seconds), result.complete}};
+    emit(Json{{"table", format_table({&entry, 1})}, {"candidates", result.candidates}}.dump());
   }
 
   double share(size_t index, double done) const {
@@ -200,20 +211,20 @@ class Tune {
     Json entry = Json::parse(format_table({&outcome.entry, 1}))["entries"][0];
     entry["name"] = cases_.chosen[index].name;
     entry["resumed"] = outcome.resumed;
+    entry["discarded"] = outcome.discarded;
     entry["candidates"] = outcome.candidates;
-    entry["complete"] = outcome.complete;
     return entry;
   }
 
-  void conclude(const Json& entries) const {
-    if (options_.json) {
-      const Json report = {{"ok", true},
-                           {"table", path_},
-                           {"entries", entries},
-                           {"passed_over", cases_.passed_over}};
-      fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
-      return;
-    }
+  void print_json(Json report) const {
+    report["table"] = path_;
+    report["entries"] = finished_;
+    report["passed_over"] = cases_.passed_over;
+    fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+  }
+
+  void conclude() const {
+    if (options_.json) return print_json({{"ok", true}});
     if (cases_.passed_over > 0) {
       fmt::print("Cases left out, as they are for another number of ranks: {}\n",
                  cases_.passed_over);
@@ -228,6 +239,7 @@ class Tune {
   Cases cases_;
   std::vector<TableEntry> before_;
   std::map<int, std::vector<int64_t>> known_;  // by number of ranks
+  Json finished_ = Json::array();
   int worlds_ = 0;
 };
 

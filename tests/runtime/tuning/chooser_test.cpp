@@ -73,7 +73,7 @@ TEST_F(Choosing, TakesNoEntryWhereARanksLayoutCouldBeEither) {
   GemmProblem call = problem(1024);
   call.n.counts = {683, 682, 682, 1};
   choose(call);
-  EXPECT_EQ(choice_.origin, FERRY_ORIGIN_MODEL);
+  expect(FERRY_ORIGIN_MODEL, "at most one row or column");
 }
 
 TEST_F(Choosing, NeedsTheRestOfTheKeyToBeEqual) {

@@ -59,7 +59,8 @@ TEST(Table, OpensVersionOne) {
         .group_m = 8,
         .mover = FERRY_MOVER_ENGINE,
         .gemm = FERRY_MULTIPLIER_FERRY,
-        .queues = 2}}};
+        .queues = 2},
+       Measurement{"Another example", 2, 1, false}}};
   EXPECT_EQ(read_table(kFirstVersion), expected);
 }
 
@@ -104,6 +105,7 @@ TEST(Table, NamesWhatIsWrong) {
       {with(R"("architecture": ")", R"("architecture": "SM-)"), "entries[0].architecture is \"SM-"},
       {with("group_m", "group_n"), "entries[2].tuning.group_n is unknown"},
       {with("\"tile_n\": 256, ", ""), "only one of tile_m and tile_n"},
+      {with("false", "0"), "entries[2].measured.complete is 0; it must be true or false"},
       {with("\"tuning\": {}", "\"tuning\": null"), "entries[1].tuning is null"},
       {format_table(std::vector{entries[0], entries[1], entries[0]}),
        "entries[2] has the same key as entries[0]"},
