@@ -2,8 +2,8 @@ find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 
 ferry_add_library(ferry_bench_common
-  SOURCES collective_data.cpp row.cpp world.cpp
-  LINK ferry ferry_tools_common benchmark::benchmark)
+  SOURCES collective_data.cpp results_file.cpp row.cpp world.cpp
+  LINK ferry ferry_files ferry_tools_common benchmark::benchmark)
 
 add_executable(ferry-bench
   cases.cpp collectives.cpp copy/beside.cpp copy/route.cpp copy/rows.cpp fused.cpp gemm.cpp main.cpp
@@ -52,6 +52,9 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
     add_test(NAME Bench.${name}
              COMMAND ${ARGN} --samples 1 --timeout-ms 60000 "--benchmark_filter=${filter}")
     set_tests_properties(Bench.${name} PROPERTIES TIMEOUT 300)
+    if(NOT name STREQUAL GpuRowsAreRight)
+      set_tests_properties(Bench.${name} PROPERTIES FAIL_REGULAR_EXPRESSION "skipped: ")
+    endif()
   endfunction()
 
   set(on_host ferry-bench --backend host)

@@ -21,8 +21,8 @@ void add_collective_rows(const Options& options);
 void add_cuda_rows(const Options& options);
 
 inline void skip_cuda_rows(const std::string& reason) {
-  for (const char* name :
-       {"link", "gemm", "kernel", "auto", "call", "gather", "round-trip", "global-reduce"}) {
+  for (const char* name : {"link/geomean", "gemm/geomean", "kernel/geomean", "auto/geomean", "call",
+                           "gather", "round-trip", "global-reduce"}) {
     add_skipped_row(name, reason);
   }
 }

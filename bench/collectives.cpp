@@ -27,7 +27,8 @@ class CollectiveRanks {
                 .timeout_ms = options.timeout_ms,
                 .device_heap_bytes = 2 * kVersions * heap_for(largest.buffer_bytes()),
                 .workspace_bytes = largest.workspace_bytes(),
-                .settings = settings.c_str()}),
+                .settings = settings.c_str(),
+                .kernel_queues = std::ranges::any_of(options.variants, issued_by_kernel)}),
         slots_(largest.ranks) {
     ranks_.each([&](int rank) {
       for (Slot& slot : slots_[rank]) {

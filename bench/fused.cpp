@@ -174,9 +174,10 @@ class FusedRanks {
 };
 
 void add_rows(const Options& options, ferry_gemm_operation operation, int ranks) {
-  const std::string stem = fmt::format("fused/{}/ranks:{}", kFusedGemms[operation], ranks);
+  const std::string stem =
+      fmt::format("fused/{}/ranks:{}/size:{}", kFusedGemms[operation], ranks, options.fused_size);
   for (const Variant& variant :
-       operation <= FERRY_AG_GEMM_K ? options.every_mover : options.unsliced) {
+       operation == FERRY_AG_GEMM ? options.every_mover : options.variants_of(operation)) {
     const auto measure = [&options, &variant, operation, ranks](benchmark::State& state) {
       const auto team = [&]() -> FusedRanks& {
         return set_up<FusedRanks>(options, operation, ranks, variant.settings);

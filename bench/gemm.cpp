@@ -108,26 +108,22 @@ double measure(benchmark::State& state, const Options& options, const Case& shap
                const Variant& variant) {
   SmallGemm gemm(shape, options, variant);
   const ferry_plan_info plan = gemm.explain(variant.tuning);
-  const bool separable = plan.mover != FERRY_MOVER_LOAD;
-  struct Times {
-    Samples serial, overlapped;
+  const auto entrant = [&](const char* name, ferry_phases phases) {
+    return Entrant{name, [&, phases] { return gemm.time(variant.tuning, phases); }};
   };
-  const auto times = take_turns<Times>(options.effort, [&](Times& into) {
-    if (separable) into.serial.add(gemm.time(variant.tuning, FERRY_PHASES_SERIAL));
-    into.overlapped.add(gemm.time(variant.tuning, FERRY_PHASES_OVERLAPPED));
-  });
-
-  if (separable) {
-    state.counters["serial_us"] = times.serial.median();
-    state.counters["over_serial"] = times.overlapped.median() / times.serial.median();
+  std::vector entrants{entrant("ferry", FERRY_PHASES_OVERLAPPED)};
+  if (plan.mover != FERRY_MOVER_LOAD) entrants.push_back(entrant("serial", FERRY_PHASES_SERIAL));
+  const Standings standings = compete(options.effort, entrants);
+  const double microseconds = report(state, standings, "ferry");
+  if (standings.contains("serial")) {
+    state.counters["over_serial"] = microseconds / standings.at("serial").median();
   }
-  state.counters["spread_pct"] = times.overlapped.spread();
   state.counters["chunks"] = plan.chunks;
   const ferry_world_info& info = gemm.world().info();
   state.SetLabel(fmt::format("{}x{}x{} with {} passive peers on {} ({}), {}", shape.m, shape.n,
                              shape.k, shape.ranks - 1, info.backend, info.device_name,
                              describe(plan)));
-  return times.overlapped.median();
+  return microseconds;
 }
 
 }  // namespace

@@ -52,17 +52,19 @@ int main(int argc, char** argv) {
   // Thread ranks that share a GPU need hardware queues of their own.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
   setenv("GPU_MAX_HW_QUEUES", "16", /*replace=*/0);
-  Options options = parse_options(argc, argv);
+  int status_on_error = 2;
   try {
+    Options options = parse_options(argc, argv);
     meet_machine(options);
     add_gemm_rows(options);
     add_copy_rows(options);
     add_fused_rows(options);
     add_collective_rows(options);
     add_cuda_rows(options);
+    status_on_error = 1;
+    return run_rows();
   } catch (const std::exception& error) {
     fmt::print(stderr, "ferry-bench: {}\n", error.what());
-    return 2;
+    return status_on_error;
   }
-  return run_rows();
 }

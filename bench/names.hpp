@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 
 namespace ferry::bench {
@@ -19,5 +20,10 @@ inline constexpr Names<3> kIssuers{"auto", "host", "kernel"};
 inline constexpr Names<5> kForms{"auto", "one-stage", "two-stage", "write", "engine"};
 inline constexpr Names<3> kMultipliers{"auto", "ferry", "vendor"};
 inline constexpr Names<3> kCarriers{"nothing", "engine", "cu"};
+
+// Ends the name of a row that sweeps no settings, but runs with these.
+inline std::string settings_suffix(const std::string& settings) {
+  return settings.empty() ? "" : "/settings:" + settings;
+}
 
 }  // namespace ferry::bench

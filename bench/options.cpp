@@ -67,6 +67,12 @@ void set_tile(Variant& variant, const std::string& text) {
   variant.tuning.tile_n = sides[1];
 }
 
+void set_multiplier(Variant& variant, const std::string& name) {
+  variant.tuning.gemm = value_of(kMultipliers, name);
+  if (variant.tuning.gemm != FERRY_MULTIPLIER_VENDOR) return;
+  variant.settings.insert(0, variant.settings.empty() ? "vendor_gemm=1" : "vendor_gemm=1,");
+}
+
 // Replaces each variant with one for every value, unless its mover is among those `spared`.
 template <typename T, typename Apply>
 void sweep(Variants& variants, const char* name, const std::vector<T>& values, Apply apply,
@@ -108,7 +114,7 @@ struct Sweeps {
           {FERRY_MOVER_ENGINE, FERRY_MOVER_LOAD});
     sweep(all, "queues", queues, [](Variant& v, int x) { v.tuning.queues = x; },
           {FERRY_MOVER_LOAD});
-    sweep(all, "gemm", multipliers, set_named(&ferry_tuning::gemm, kMultipliers));
+    sweep(all, "gemm", multipliers, set_multiplier, {FERRY_MOVER_LOAD});
     sweep(all, "tile", tiles, set_tile);
     sweep(all, "chunk", chunk_bytes, [](Variant& v, auto x) { v.tuning.chunk_bytes = x; },
           {FERRY_MOVER_LOAD});
@@ -130,7 +136,12 @@ void set_variants(Options& options, Sweeps sweeps) {
   }
   options.every_mover = sweeps.variants();
   sweeps.k_slices.clear();
-  options.unsliced = sweeps.variants();
+  options.unsliced = options.summed = sweeps.variants();
+  std::erase_if(sweeps.forms, [](const std::string& form) {
+    return value_of(kForms, form) > FERRY_FORM_TWO_STAGE;
+  });
+  sweep(options.summed, "form", sweeps.forms, set_form);
+  if (!sweeps.settings.empty()) options.copy_settings = sweeps.settings.front();
 }
 
 }  // namespace
@@ -144,8 +155,8 @@ Options parse_options(int argc, char** argv) {
   CLI::App app("Measures Ferry's operations on one machine, and checks their results.",
                "ferry-bench");
   app.footer(
-      "Lists are separated by commas, 0 leaves the choice to Ferry, and every combination gets a "
-      "row.\n"
+      "Lists are separated by commas, and every combination gets a row. 0, or auto among words, "
+      "leaves the choice to Ferry.\n"
       "Google Benchmark's flags apply too, such as --benchmark_filter=REGEX and "
       "--benchmark_out=FILE.\n\n"
       "Rows on any back end:\n"
@@ -200,7 +211,7 @@ Options parse_options(int argc, char** argv) {
   add_list(app, "--queues", sweeps.queues, "Queues of a rank to sweep");
   add_list(app, "--gemm", sweeps.multipliers, "Whose GEMMs to sweep")
       ->check(CLI::IsMember(words(kMultipliers)));
-  add_list(app, "--form", sweeps.forms, "Forms of all-reduce to sweep [all for decode]")
+  add_list(app, "--form", sweeps.forms, "Forms of all-reduce and gemm-ar to sweep [all for decode]")
       ->check(CLI::IsMember(words(kForms)));
   add_sizes(app, "--chunk-bytes", sweeps.chunk_bytes, "Chunk sizes to sweep, such as 0,4M,16M", 0);
   add_list(app, "--k-slices", sweeps.k_slices, "Slices of the last rows to sweep");

@@ -20,7 +20,6 @@ inline bool issued_by_kernel(const Variant& variant) {
   return variant.tuning.issuer == FERRY_ISSUER_KERNEL;
 }
 
-// Those with equal settings are adjacent.
 using Variants = std::vector<Variant>;
 
 struct Options {
@@ -30,10 +29,12 @@ struct Options {
   uint32_t timeout_ms = 3000;
 
   std::vector<Case> cases;
-  std::string torch_script;  // empty if PyTorch takes no part
-  Variants variants;         // as the flags say
-  Variants every_mover;      // the same, for each mover unless the flags name some
-  Variants unsliced;         // those without the sweep of slices, for GEMMs that send C
+  std::string torch_script;   // empty if PyTorch takes no part
+  Variants variants;          // as the flags say
+  Variants every_mover;       // the same, for each mover unless the flags name some
+  Variants unsliced;          // those without the sweep of slices, for GEMMs that send C
+  Variants summed;            // those, for each form of GEMM-AR that the flags name
+  std::string copy_settings;  // the first that the flags name
 
   std::vector<int> ranks{4};
   std::vector<int64_t> bytes{2 << 10, 16 << 10, 128 << 10, 1 << 20, 8 << 20};
@@ -47,6 +48,7 @@ struct Options {
 
   const Variants& variants_of(ferry_gemm_operation operation) const {
     if (operation == FERRY_AG_GEMM) return variants;
+    if (operation == FERRY_GEMM_AR) return summed;
     return operation == FERRY_AG_GEMM_K ? every_mover : unsliced;
   }
 };

@@ -113,7 +113,7 @@ def ratio_plot(title: str, series: dict[str, dict[str, float]]) -> Figure:
     """A line for each case and a dot for each series. The first has every case, and its figures."""
     cases = list(next(iter(series.values())))
     for ratios in series.values():
-        if len(ratios) == len(cases):
+        if ratios.keys() == set(cases):
             ratios["geometric mean"] = statistics.geometric_mean(ratios.values())
     cases.append("geometric mean")
     top, pitch = 60 if len(series) > 1 else 40, 18

@@ -7,10 +7,13 @@
 #include <cmath>
 #include <utility>
 
+#include "bench/results_file.hpp"
+
 namespace ferry::bench {
 namespace {
 
 bool failed = false;
+ResultsFile results;
 
 void enter_group(const std::string& group) {
   static std::string current;
@@ -73,32 +76,33 @@ double report(benchmark::State& state, const Standings& standings, const std::st
 
 void add_row(const std::string& name, std::function<double(benchmark::State&)> measure,
              const std::string& group) {
-  benchmark::RegisterBenchmark(name.c_str(),
-                               [measure = std::move(measure), group](benchmark::State& state) {
-                                 enter_group(group);
-                                 try {
-                                   const double microseconds = measure(state);
-                                   while (state.KeepRunning())
-                                     state.SetIterationTime(microseconds * 1e-6);
-                                 } catch (const std::exception& error) {
-                                   failed = true;
-                                   state.SkipWithError(error.what());
-                                 }
-                               })
+  const auto run = [measure = std::move(measure), group](benchmark::State& state) {
+    enter_group(group);
+    double microseconds = 0;
+    try {
+      microseconds = measure(state);
+    } catch (const Unsupported& reason) {
+      // Google Benchmark before 1.8 can skip a row only as an error.
+      state.SetLabel(std::string("skipped: ") + reason.what());
+    } catch (const std::exception& error) {
+      failed = true;
+      state.SkipWithError(error.what());
+      return;
+    }
+    while (state.KeepRunning()) state.SetIterationTime(microseconds * 1e-6);
+  };
+  benchmark::RegisterBenchmark(name.c_str(), run)
       ->Iterations(1)
       ->UseManualTime()
       ->Unit(benchmark::kMicrosecond);
 }
 
-// Google Benchmark before 1.8 can skip a row only as an error.
 void add_skipped_row(const std::string& name, const std::string& reason) {
-  add_row(name, [reason](benchmark::State& state) {
-    state.SetLabel("skipped: " + reason);
-    return 0.0;
-  });
+  add_row(name, [reason](benchmark::State& /*state*/) -> double { throw Unsupported(reason); });
 }
 
 void start_benchmark(char* program, std::vector<std::string> flags) {
+  results.divert(flags);
   std::vector<char*> words{program};
   for (std::string& flag : flags) words.push_back(flag.data());
   int count = static_cast<int>(words.size());
@@ -114,6 +118,7 @@ int run_rows(benchmark::BenchmarkReporter* display) {
   kept_set_up().reset();
   benchmark::Shutdown();
   if (rows == 0) return 2;
+  results.save();
   return failed ? 1 : 0;
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -62,8 +63,14 @@ Standings compete(const Effort& effort, const std::vector<Entrant>& entrants);
 // Sets NAME_us and NAME_spread_pct for all but `own`, the row's subject, whose time it returns.
 double report(benchmark::State& state, const Standings& standings, const std::string& own);
 
+// This machine cannot run the row.
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // `measure` sets the counters and returns the row's time in microseconds. If it throws, the row
-// reports the error and the others still run. Adjacent rows of one `group` share a set-up.
+// reports the error, or a skip for Unsupported, and the others still run. Adjacent rows of one
+// `group` share a set-up.
 void add_row(const std::string& name, std::function<double(benchmark::State&)> measure,
              const std::string& group = "");
 void add_skipped_row(const std::string& name, const std::string& reason);

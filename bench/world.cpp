@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "bench/names.hpp"
+#include "bench/row.hpp"
 
 namespace ferry::bench {
 
 void check(ferry_status status) {
+  if (status == FERRY_ERROR_UNSUPPORTED) throw Unsupported(ferry_last_error());
   if (status != FERRY_OK) throw std::runtime_error(ferry_last_error());
 }
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "bench/names.hpp"
 #include "bench/passive_gemm.hpp"
 #include "tools/common/half.hpp"
 #include "tools/common/reference.hpp"
@@ -19,11 +20,15 @@ constexpr int kCalls = 8;         // of the GEMM, in one sample
 constexpr double kOutlasts = 4;   // the copies last this many times as long as those alone
 constexpr int kMostRepeats = 64;  // so that they fit any queue
 
+int64_t copy_bytes(const Options& options) {
+  return std::min(options.copy_bytes.back(), kLargestCopy);
+}
+
 // A square GEMM of which rank 0 has all the rows and all the columns, so that nothing crosses.
 class Neighbours {
  public:
   Neighbours(const Options& options, Peer peer)
-      : bytes_(std::min(options.copy_bytes.back(), kLargestCopy)),
+      : bytes_(copy_bytes(options)),
         shape_(square(bytes_, options.backend)),
         elements_(shape_.m * shape_.m),
         counts_{shape_.m, 0},
@@ -144,7 +149,9 @@ void add_beside_rows(const Options& options, Peer peer, const std::string& stem)
     const auto row = [&options, peer, pushes](benchmark::State& state) {
       return set_up<Neighbours>(options, peer).measure(state, options.effort, pushes);
     };
-    add_row(stem + (pushes ? "push" : "pull"), row, stem);
+    add_row(fmt::format("{}{}/bytes:{}{}", stem, pushes ? "push" : "pull", copy_bytes(options),
+                        settings_suffix(options.copy_settings)),
+            row, stem);
   }
 }
 

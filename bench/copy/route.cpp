@@ -48,7 +48,7 @@ Route::Route(const Options& options, Peer peer, uint64_t largest, size_t spare_b
               .device_heap_bytes =
                   heap_for(block_bytes(largest)) + heap_for(sizeof *wrong_) + spare_bytes,
               .workspace_bytes = workspace_bytes,
-              .settings = options.variants.front().settings.c_str(),
+              .settings = options.copy_settings.c_str(),
               .passive_peers = peer == Peer::kPassive,
               .kernel_queues = 1}),
       platform_(open_platform(options.backend)) {

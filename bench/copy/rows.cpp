@@ -5,6 +5,7 @@
 
 #include "bench/benchmarks.hpp"
 #include "bench/copy/beside.hpp"
+#include "bench/names.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -45,10 +46,7 @@ double measure(benchmark::State& state, const Effort& effort, Route& route, cons
 
 // The least size from which on the engine's latency is within 5% of the compute units', or better.
 double report_crossover(benchmark::State& state, const std::map<int64_t, double>& over_cu) {
-  if (over_cu.empty()) {
-    state.SetLabel("skipped: no size has a result");
-    return 0;
-  }
+  if (over_cu.empty()) throw Unsupported("no size has a result");
   const auto behind = std::find_if(over_cu.rbegin(), over_cu.rend(),
                                    [](const auto& size) { return size.second > 1.05; });
   if (behind == over_cu.rbegin()) {
@@ -65,6 +63,7 @@ void add_series(const Options& options, Peer peer, const std::string& stem, bool
                 bool in_rows, const Method& method) {
   const std::string name = fmt::format("{}/{}/{}/{}", stem, pushes ? "push" : "pull",
                                        in_rows ? "2d" : "1d", method.name);
+  const std::string suffix = settings_suffix(options.copy_settings);
   const auto over_cu = std::make_shared<std::map<int64_t, double>>();
   const uint64_t largest = options.copy_bytes.back();
   for (const int64_t bytes : options.copy_bytes) {
@@ -76,10 +75,10 @@ void add_series(const Options& options, Peer peer, const std::string& stem, bool
       (*over_cu)[bytes] = state.counters.at("over_cu");
       return microseconds;
     };
-    add_row(fmt::format("{}/bytes:{}", name, bytes), row, stem);
+    add_row(fmt::format("{}/bytes:{}{}", name, bytes, suffix), row, stem);
   }
   const auto crossover = [=](benchmark::State& state) { return report_crossover(state, *over_cu); };
-  add_row(name + "/crossover", crossover, stem);
+  add_row(name + "/crossover" + suffix, crossover, stem);
 }
 
 void add_rows(const Options& options, Peer peer, const std::string& stem) {

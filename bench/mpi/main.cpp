@@ -172,8 +172,9 @@ void add_rows(const Job& job) {
       for (const int64_t bytes : job.bytes) {
         const Collective collective{operation, FERRY_F32, job.ranks,
                                     (bytes + unit - 1) / unit * unit};
-        add_row(fmt::format("mpi/{}/ranks:{}/{}/bytes:{}", kCollectives[operation], job.ranks,
-                            in_heap ? "heap" : "ordinary", collective.bytes),
+        add_row(fmt::format("mpi/{}/ranks:{}/{}/bytes:{}{}", kCollectives[operation], job.ranks,
+                            in_heap ? "heap" : "ordinary", collective.bytes,
+                            settings_suffix(job.settings)),
                 [&job, collective, in_heap](benchmark::State& state) {
                   return Race(job, collective).measure(state, in_heap);
                 });

@@ -55,10 +55,66 @@ def test_a_wrong_result_fails_its_row(ferry, bench, broken_library, tmp_path, ro
     assert all(change["error"].startswith("wrong result") for change in changes)
 
 
+@pytest.fixture
+def rows_of(bench, tmp_path):
+    def run(rows, *flags):
+        path = tmp_path / "rows.json"
+        result = bench(f"--benchmark_filter={rows}", f"--benchmark_out={path}", *flags)
+        assert result.returncode == 0, result.stdout + result.stderr
+        found = json.loads(path.read_text())["benchmarks"]
+        return {row["name"].split("/iterations:")[0]: row for row in found}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "labels"),
+    [
+        ("^fused/gemm-rs", "--gemm vendor", 3 * ["the vendor's GEMM"] + ["carried by cu"]),
+        ("^fused/gemm-ar.*:cu", "--form one-stage,write,two-stage", ["one-stage", "two-stage"]),
+        ("^collective/", "--issuer kernel", 4 * ["carried by engine"]),
+        ("^copy/beside|^fused/gemm-rs.*:load", "--settings gemm_kernels=0", 3 * ["skipped: "]),
+    ],
+)
+def test_a_sweep_runs_what_it_names(rows_of, rows, flags, labels):
+    for row, label in zip(rows_of(rows, *flags.split()).values(), labels, strict=True):
+        assert label in row["label"]
+
+
+def test_a_name_tells_the_problem_and_a_row_has_its_samples(rows_of):
+    rows = rows_of(
+        "^ag-gemm/|^copy/(beside|pull/1d/host/b)|^fused/gemm-rs.*:cu", "--settings=log=off"
+    )
+    assert list(rows) == [
+        "ag-gemm/settings:log=off",
+        "copy/pull/1d/host/bytes:4096/settings:log=off",
+        "copy/pull/1d/host/bytes:65536/settings:log=off",
+        "copy/beside-gemm/pull/bytes:65536/settings:log=off",
+        "copy/beside-gemm/push/bytes:65536/settings:log=off",
+        "fused/gemm-rs/ranks:2/size:64/settings:log=off/mover:cu",
+    ]
+    assert [row["samples"] for row in rows.values()] == 6 * [1]
+
+
+@pytest.mark.parametrize(("flag", "status"), [("filter=^typo", 2), ("list_tests", 0)])
+def test_a_run_of_no_row_keeps_the_old_results(bench, tmp_path, flag, status):
+    path = tmp_path / "old.json"
+    path.write_text("old")
+    assert bench(f"--benchmark_{flag}", f"--benchmark_out={path}").returncode == status
+    assert path.read_text() == "old"
+
+
+def test_results_that_cannot_be_written_fail_the_run(bench):
+    result = bench("--benchmark_filter=^collective/all-gather", "--benchmark_out=/dev/full")
+    assert result.returncode == 1
+    assert "No space left" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         ("--copy-bytes 5000", "multiple of 4K"),
+        ("--benchmark_out=/nonexistent/results", "cannot write"),
         ("--torch /nonexistent.py", "does not exist"),
         ("--case x:1:1:1:1", "is not NAME:RANKS:M:N:K"),
     ],

@@ -57,6 +57,12 @@ def test_files_are_merged(plot):
     assert texts(svgs["gemm"])[-6:-2] == ["a", "1.10", "b", "0.90"]
 
 
+def test_a_series_of_other_cases_gets_no_mean(plot):
+    _, svgs = plot([row("gemm/a", 110, cublas_us=100), row("kernel/b", 90, cublas_us=100)])
+    colours = [dot.get("fill") for dot in svgs["gemm"].iterfind("{*}circle")]
+    assert colours.count(colours[1]) == 1  # in the legend
+
+
 def test_copy_plot(plot):
     sizes = {4096: 4.096, 1 << 20: 1048.576 / 40}  # 1 and 40 GB/s
     rows = [row(f"copy/pull/1d/host/bytes:{n}", time, cu_us=2 * time) for n, time in sizes.items()]
