@@ -143,7 +143,7 @@ class Workgroup {
 #if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
       // A processor has one lane, which takes two copies of one source together.
       const Operand* next = args_.operands + phase.first + 2 * i + 2;
-      if (i + 1 < copies && next[1].span == from.span && next[1].slot == from.slot) {
+      if (to.staged() && i + 1 < copies && next[1].span == from.span && next[1].slot == from.slot) {
         host::copy_twice(address(to), address(next[0]), address(from), width);
         ++i;
         continue;
