@@ -21,7 +21,7 @@ bool holds_only(const Bytes& buffer, size_t offset, const std::byte* expected, s
 TEST(CopyTwice, WritesBothRangesWholeAndNothingElse) {
   constexpr size_t kMargin = 128;
   Bytes source((256 << 10) + kMargin);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures repeat
   for (std::byte& byte : source) byte = static_cast<std::byte>(1 + random() % 255);
 
   for (const auto copy : {copy_twice, stream_twice}) {
