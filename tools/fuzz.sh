@@ -3,7 +3,7 @@
 #
 #   tools/fuzz.sh [SECONDS [PARSER...]]    by default 600, and each folder of tests/fuzz/seeds
 #
-# Corpora, logs and findings stay in build-fuzz/PARSER/. It needs Clang with its runtimes.
+# Corpora, logs and findings stay in build-fuzz/PARSER/. It installs Clang if that is missing.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"

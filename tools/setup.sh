@@ -108,17 +108,23 @@ install_compiler() {
   export CC=gcc-12 CXX=g++-12
 }
 
-# Sets CC and CXX to the newest Clang that has its sanitizers' runtimes, unless CXX is set.
-use_clang() {
-  [[ -z ${CXX:-} ]] || return 0
+# Sets CC and CXX to the newest Clang, from 16 on, that has its sanitizers' runtimes.
+find_clang() {
   local clang
   for clang in clang-{22..16} clang; do
-    have "$clang" || continue
+    CXX=$clang compiler_finds '__clang_major__ >= 16' || continue
     compgen -G "$("$clang" -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null || continue
     export CC=$clang CXX=${clang/clang/clang++}
     return
   done
-  die "Clang 16 or later is needed, with its runtimes: on Debian, clang-N and libclang-rt-N-dev"
+  return 1
+}
+
+# Leaves a CXX that is set alone. Debian 12, Debian 13 and Ubuntu 24.04 all offer Clang 19.
+use_clang() {
+  [[ -n ${CXX:-} ]] || find_clang && return
+  install_packages clang-19 libclang-rt-19-dev
+  find_clang || die "Clang 16 or later is needed, with its sanitizers' runtimes"
 }
 
 install_build_tools() {
