@@ -71,7 +71,9 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
   set_tests_properties(Bench.GpuRowsAreRight PROPERTIES
                        RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "skipped: ")
   if(TARGET ferry-bench-mpi AND MPIEXEC_EXECUTABLE)
+    # Jobs of Open MPI 4 race to make and remove the temporary folder that they share.
     add_bench_test(MpiRowsAreRight "^mpi/" ${CMAKE_COMMAND} -E env MPIRUN=${MPIEXEC_EXECUTABLE}
+                   OMPI_MCA_orte_tmpdir_base=${CMAKE_CURRENT_BINARY_DIR}
                    ${CMAKE_CURRENT_SOURCE_DIR}/mpi/run.sh 2 $<TARGET_FILE:ferry-bench-mpi> --bytes 1M)
   endif()
 endif()

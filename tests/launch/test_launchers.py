@@ -67,24 +67,24 @@ def test_jobs_without_names_and_wrapped_ranks(name, variables):
         expect([job], name)
 
 
-def open_mpi():
+def open_mpi(folder):
+    """Give each job its own folder: those of Open MPI 4 race to make and remove a shared one."""
     if shutil.which("mpirun") is None or "Open MPI" not in finish(start("mpirun", "-V"))[0]:
         pytest.skip("Open MPI is not installed")
     loopback = ("--mca", "oob_tcp_if_include", "lo", "--host", "localhost:3")
-    return ("mpirun", "--allow-run-as-root", "--bind-to", "none", *loopback, "-n", 3)
+    folder.mkdir(exist_ok=True)
+    private = ("--mca", "orte_tmpdir_base", folder)
+    return ("mpirun", "--allow-run-as-root", "--bind-to", "none", *loopback, *private, "-n", 3)
 
 
 def test_two_real_mpiruns(tmp_path):
-    jobs = []
-    for seed in range(2):  # Open MPI 4 races to make a session folder that jobs share
-        (tmp_path / str(seed)).mkdir()
-        jobs.append(start(*open_mpi(), AG_GEMM, seed, 2, variables=f"TMPDIR={tmp_path}/{seed}"))
+    jobs = [start(*open_mpi(tmp_path / str(seed)), AG_GEMM, seed, 2) for seed in range(2)]
     for job in jobs:
         expect([job], "mpirun")
 
 
-def test_real_mpirun_in_a_container_that_sets_rank():
-    expect([start(*open_mpi(), AG_GEMM, variables="RANK=0 WORLD_SIZE=1")], "mpirun")
+def test_real_mpirun_in_a_container_that_sets_rank(tmp_path):
+    expect([start(*open_mpi(tmp_path), AG_GEMM, variables="RANK=0 WORLD_SIZE=1")], "mpirun")
 
 
 @pytest.mark.skipif(TORCH_PYTHON is None, reason="FERRY_TORCH_PYTHON names no Python with PyTorch")

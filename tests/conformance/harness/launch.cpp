@@ -15,6 +15,7 @@
 
 #include "tests/conformance/harness/blackboard.hpp"
 #include "tests/conformance/harness/mpi.hpp"
+#include "tests/scratch_folder.hpp"
 
 namespace ferry::conformance {
 namespace {
@@ -162,9 +163,11 @@ void run_children(const Scenario& scenario, const Team& team) {
   // Blocks in a thread's cache count as allocated, and would look like a leak.
   environment.emplace("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
   const auto environment_of = scenario.teams().environment_of;
+  std::optional<test::ScratchFolder> mpi_folder;  // outlives the children
   Children children;
   if (!team.layout.empty()) {
-    const std::vector<std::string> mpirun = mpirun_words(team.ranks, environment);
+    const std::vector<std::string> mpirun =
+        mpirun_words(team.ranks, mpi_folder.emplace().path(), environment);
     if (mpirun.empty()) GTEST_SKIP() << "the build found no MPI, or no mpirun";
     environment[kChildVariable] = fmt::format("{} {}", blackboard.descriptor(), getpid());
     children.add(start_program(current_test_name(), environment, mpirun));

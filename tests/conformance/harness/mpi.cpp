@@ -20,7 +20,8 @@ const ferry_test_mpi* calls = nullptr;
 
 }  // namespace
 
-std::vector<std::string> mpirun_words(int ranks, Environment& environment) {
+std::vector<std::string> mpirun_words(int ranks, const std::string& folder,
+                                      Environment& environment) {
   if (kMpirun.empty()) return {};
   // These are Open MPI's; another MPI ignores them.
   environment.insert({{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
@@ -34,6 +35,7 @@ std::vector<std::string> mpirun_words(int ranks, Environment& environment) {
                       {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
                       {"OMPI_MCA_hwloc_base_binding_policy", "none"},
                       {"OMPI_MCA_mpi_yield_when_idle", "1"},
+                      {"OMPI_MCA_orte_tmpdir_base", folder},
                       {"OMPI_MCA_orte_execute_quiet", "1"}});
   return {std::string(kMpirun), "-n", std::to_string(ranks)};
 }

@@ -10,8 +10,10 @@ namespace ferry::conformance {
 inline constexpr const char* kUnthreadedVariable = "FERRY_TEST_MPI_UNTHREADED";
 
 // In the test: the words to put before the ranks' command, with their settings added to
-// `environment`. Empty if the build has no MPI.
-std::vector<std::string> mpirun_words(int ranks, Environment& environment);
+// `environment`. Empty if the build has no MPI. `folder` must be this job's alone: an ending job
+// of Open MPI 4 removes the folder that jobs share, even under one that is starting.
+std::vector<std::string> mpirun_words(int ranks, const std::string& folder,
+                                      Environment& environment);
 
 // In a rank. The first returns its number.
 int start_mpi();

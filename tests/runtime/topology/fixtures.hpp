@@ -3,9 +3,7 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
-#include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -13,37 +11,9 @@
 #include "engines/error.hpp"
 #include "runtime/topology/machine.hpp"
 #include "runtime/topology/text.hpp"
+#include "tests/scratch_folder.hpp"
 
 namespace ferry::test {
-
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    // A KFD tree is thousands of tiny files, which a disk can take many seconds to delete.
-    const bool in_memory = access("/dev/shm", W_OK) == 0;
-    std::string pattern = (in_memory ? "/dev/shm/" : testing::TempDir()) + "ferry-topology-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) fail_errno("mkdtemp");
-    path_ = pattern;
-  }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-
-  const std::filesystem::path& path() const { return path_; }
-
-  std::string write(const std::string& name, std::string_view text) const {
-    const std::filesystem::path file = path_ / name;
-    std::filesystem::create_directories(file.parent_path());
-    write_text_file(file, text);
-    return file;
-  }
-
- private:
-  std::filesystem::path path_;
-};
 
 constexpr const char* kMi300x =
     "gfx_target_version 90402\ndevice_id 29857\nnum_sdma_engines 2\nnum_sdma_xgmi_engines 14\n"
