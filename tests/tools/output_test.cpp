@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "tests/scratch_folder.hpp"
 #include "tools/ferry/atomic_file.hpp"
 #include "tools/ferry/failure.hpp"
 #include "tools/ferry/text.hpp"
@@ -14,9 +15,8 @@ namespace ferry::cli {
 namespace {
 
 TEST(AtomicFile, WriteThatFailsHalfwayLeavesTheOldFileAndNoOther) {
-  std::string folder = testing::TempDir() + "ferry-XXXXXX";
-  ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  const std::string path = folder + "/file";
+  const test::ScratchFolder folder;
+  const std::string path = folder.path() / "file";
   write_file(path, {"pre", "cious"});
 
   rlimit limit{};
@@ -30,7 +30,7 @@ TEST(AtomicFile, WriteThatFailsHalfwayLeavesTheOldFileAndNoOther) {
   std::string contents;
   std::ifstream(path) >> contents;
   EXPECT_EQ(contents, "precious");
-  EXPECT_EQ(std::filesystem::remove_all(folder), 2U);
+  EXPECT_EQ(std::filesystem::remove_all(folder.path()), 2U);
 }
 
 TEST(Text, OneLineKeepsUtf8AndEscapesAllElse) {
