@@ -53,7 +53,8 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
         counters_(make_on_device<QueueCounters>(context.gpu)),
         mailbox_(make_on_host<Mailbox>(context.gpu)),
         chain_(context.gpu, hsa_engine_bit(context.gpu.engines, engine)) {
-    chain_.copy(counters_.get(), mailbox_.get(), sizeof(QueueCounters));  // the mailbox is zeros
+    std::ranges::fill(mailbox_->notes, uint64_t{kFirstCount} << 32);
+    chain_.copy(counters_.get(), &mailbox_->initial, sizeof(QueueCounters));
     proxy_.add(*this);
   }
   ~HsaQueue() override {
@@ -323,19 +324,19 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   PoolPtr<Port> port_;
   HsaSignals gates_{kGates};
   bool tested_ = false;
-  std::atomic<uint32_t> finished_ = 0;
+  std::atomic<uint32_t> finished_ = kFirstCount;
 
   std::mutex mutex_;
   std::deque<Job> jobs_;
   std::deque<Program> eager_programs_;      // whose notes have not come yet
   std::vector<Program> captured_programs_;  // a graph may replay one for as long as the queue lives
-  uint32_t taken_ = 0;
+  uint32_t taken_ = kFirstCount;
   std::optional<RequestReader> requests_;
 
   // The proxy's own.
   HsaChain chain_;
   std::deque<uint64_t> job_ends_;  // in the chain
-  uint32_t counted_ = 0;
+  uint32_t counted_ = kFirstCount;
   bool broken_ = false;
   uint64_t device_time_ = 0, last_stamp_ = 0;
   Clock::time_point host_time_;

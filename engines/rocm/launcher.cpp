@@ -59,7 +59,7 @@ void Launcher::write(const Target& target, const sdma::CopySplit& split) {
 }
 
 void Launcher::flush() {
-  if (gates_.count > 0) check(launch_gates(watch_, gates_, stream_), "start a queue");
+  if (gates_.count > 0) check(launch_gates(gates_, stream_), "start a queue");
   if (posts_.count > 0) check(launch_posts(watch_, posts_, stream_), "start a queue");
   if (words_ > 0) check(launch_packets(watch_, packets_, stream_), "start a queue");
   if (joins_.count > 0) check(launch_joins(watch_, joins_, stream_), "wait for a queue");

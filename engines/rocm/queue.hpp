@@ -85,7 +85,7 @@ class EngineQueue : public Queue {
   virtual QueueCounters* counters() const = 0;
   virtual uint32_t finished() const = 0;  // submissions, as far as the host can tell
 
-  // Puts eager submission `number`, from 0, behind a gate. Does nothing if there is no room.
+  // Puts eager submission `number` behind a gate. Does nothing if there is no room.
   virtual std::optional<Gate> put_behind_gate(std::span<const Command> commands,
                                               uint32_t number) = 0;
   virtual void put_by_kernel(std::span<const Command> commands, const Turn& turn,
@@ -109,8 +109,8 @@ class EngineQueue : public Queue {
   PoolPtr<Answers> answers_;
   std::string description_;
   uint32_t runs_ = 0;
-  uint32_t eager_ = 0;
-  uint32_t finished_seen_ = 0;
+  uint32_t eager_ = kFirstCount;
+  uint32_t finished_seen_ = kFirstCount;
   bool kernel_fed_ = false;
   bool captured_ = false;
   bool used_ = false;

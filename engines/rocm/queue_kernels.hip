@@ -60,9 +60,8 @@ __device__ bool enter(const Watch& watch, const Turn& turn, const sdma::Ring& ri
 }
 
 // A gate opens after a fault too, or the engine would stay in its poll for good.
-__global__ __launch_bounds__(kWave) void gate_kernel(const Watch watch, const Batch<Gate> gates) {
+__global__ __launch_bounds__(kWave) void gate_kernel(const Batch<Gate> gates) {
   const Gate& gate = gates.entries[threadIdx.x];
-  has_poisoned(watch);
   if (gate.clock != nullptr) store_relaxed(gate.clock, now_ticks());
   fence_release();
   store_relaxed(gate.word, gate.value);
@@ -126,8 +125,8 @@ hipError_t load_queue_kernels() {
   return load_kernels(gate_kernel, post_kernel, packets_kernel, split_kernel, join_kernel);
 }
 
-hipError_t launch_gates(const Watch& watch, const Batch<Gate>& gates, hipStream_t stream) {
-  return launch(gate_kernel, 1, gates.count, stream, watch, gates);
+hipError_t launch_gates(const Batch<Gate>& gates, hipStream_t stream) {
+  return launch(gate_kernel, 1, gates.count, stream, gates);
 }
 
 hipError_t launch_posts(const Watch& watch, const Batch<Post>& posts, hipStream_t stream) {

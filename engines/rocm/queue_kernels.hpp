@@ -14,12 +14,15 @@
 
 namespace ferry::rocm {
 
+// Just below the wrap, so that every short run crosses it.
+inline constexpr uint32_t kFirstCount = 0U - 4;
+
 // In uncached device memory. The counts wrap.
 struct QueueCounters {
-  uint32_t finished[2];  // one 64-bit word to the engine; only the low half is read
-  uint32_t eager;
-  uint32_t replayed;
-  uint32_t posted;  // notes to the proxy
+  uint32_t finished[2] = {kFirstCount};  // one 64-bit word to the engine; only the low half is read
+  uint32_t eager = kFirstCount;
+  uint32_t replayed = 0;
+  uint32_t posted = kFirstCount;  // notes to the proxy
 };
 
 // A place in a queue's order.
@@ -43,7 +46,8 @@ struct Mailbox {
   static constexpr uint32_t kSlots = 256;
   uint64_t notes[kSlots];
   uint64_t clock;  // now_ticks() of the latest gate or note
-  uint32_t taken;
+  uint32_t taken = kFirstCount;
+  QueueCounters initial;  // what the counters are copied from
 };
 
 struct Post {
@@ -79,7 +83,7 @@ struct Packets {
 static_assert(sizeof(Watch) + sizeof(Packets) <= 4096 - 256, "HIP adds 256 bytes of its own");
 
 hipError_t load_queue_kernels();
-hipError_t launch_gates(const Watch& watch, const Batch<Gate>& gates, hipStream_t stream);
+hipError_t launch_gates(const Batch<Gate>& gates, hipStream_t stream);
 hipError_t launch_posts(const Watch& watch, const Batch<Post>& posts, hipStream_t stream);
 hipError_t launch_packets(const Watch& watch, const Packets& packets, hipStream_t stream);
 // For a copy of too many packets to pass as arguments. It is never the last of a submission.

@@ -5,6 +5,7 @@
 // is used, so nothing has to close it again.
 #include "engines/rocm/sdma_queue.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "engines/rocm/kfd.hpp"
@@ -34,6 +35,7 @@ class SdmaQueue final : public EngineQueue {
         state_(new (kfd_->state) State{}),
         ring_(view(ring_bytes, host_cursors_)) {
     if (!kfd_->engine_chosen) add_to_description(" or another of its kind (the driver chose)");
+    std::ranges::fill(state_->gates, kFirstCount);  // 0 would open the one at the wrap
     state_->ring = view(ring_bytes, state_->cursors);
     complete_host_stores(&state_->ring.bytes);
     self_test(false, kAnswerTime);

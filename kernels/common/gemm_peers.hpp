@@ -117,7 +117,7 @@ FERRY_HD void publish_tile(const GemmArgs& args, int32_t index, int parts = 1) {
   if (args.send == Send::kByPorts) {
     issue(args.watch, args.movers, departure);
   } else {
-    raise_signal(args.watch, &control.signals[gate_signal(departure)]);
+    raise_signal(&control.signals[gate_signal(departure)]);
   }
 }
 

@@ -39,10 +39,9 @@ struct Movers {
   int32_t groups;  // the workgroups that copy, if any do
 };
 
-// Publishes what this thread has written or acquired. After a fault that may be meaningless, so
-// the poison goes first.
-FERRY_HD void raise_signal(const Watch& watch, uint32_t* signal) {
-  if (!has_poisoned(watch)) fence_release();
+// Publishes what this thread has written or acquired.
+FERRY_HD void raise_signal(uint32_t* signal) {
+  fence_release();
   store_relaxed(signal, kRaised);
 }
 
@@ -89,7 +88,7 @@ FERRY_HD void copy_list(const Watch& watch, const Movers& movers, int list, cons
       if (!alone) fence_release();
       if (alone || fetch_add(&move.finished, 1) + 1 == static_cast<uint32_t>(thread.groups)) {
         fence_acquire();
-        raise_signal(watch, transfer.signal);
+        raise_signal(transfer.signal);
       }
     }
 #if defined(__HIP_DEVICE_COMPILE__)

@@ -150,9 +150,8 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
     sync_workgroup();
   }
   if ((args.steps & kTell) != 0) {
-    for_ranks(args.told, thread, [&](int rank) {
-      raise_signal(watch, &control.peers[rank]->signals[args.told_signal]);
-    });
+    for_ranks(args.told, thread,
+              [&](int rank) { raise_signal(&control.peers[rank]->signals[args.told_signal]); });
     sync_workgroup();
   }
   for (int i = lane; i < kRoundSignals && (args.steps & kClose) != 0; i += lanes) {
@@ -160,7 +159,10 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
   }
   if ((args.steps & kClose) != 0) fence_acquire();
   sync_workgroup();
-  if (has_poisoned(watch)) set_signals(control, kRaised, lane, lanes);
+  if (has_failed(watch)) {
+    fence_release();
+    set_signals(control, kRaised, lane, lanes);
+  }
   if ((args.steps & kLeave) != 0 && lane == 0) {
     if (args.log != nullptr) store_relaxed(&args.log->count, load_relaxed(&control.traced));
     store_relaxed(&control.busy, 0U);

@@ -44,8 +44,7 @@ __global__ void __launch_bounds__(kThreadsOf<Args>) task_kernel(const __grid_con
 }
 
 __global__ void wait_kernel(Watch watch, Awaited awaited) {
-  // What follows may be a copy and its signal, which must not leave before the poison.
-  if (!await(watch, awaited)) has_poisoned(watch);
+  await(watch, awaited);
   fence_acquire();
 }
 

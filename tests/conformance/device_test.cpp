@@ -119,6 +119,21 @@ FERRY_SCENARIO(Device, ManyThreads, .threads = {1, 3}, .processes = {2}, .small_
   }
 }
 
+// All but one of them wait for that one's report, and some are lanes of its own wave.
+FERRY_SCENARIO(Device, ManyThreadsFailAtOnce, .threads = {1}, .small_threads = {1}) {
+  const int groups = scaled(64, 2), items = groups * kLanes;
+  World world(rank);
+  const Buffer block(world, items * Swarm::kSlot, Place::kDeviceHeap), local(world, block.size());
+  const Signals signals = world.create_signals(items);
+  const Scripts scripts(world, block.at(), signals);
+  auto* const slots = reinterpret_cast<uint8_t*>(local.at());
+  scripts.launch(
+      Kernel{Swarm{scripts.handle, scripts.device_tally(), items, 1, slots, slots}, groups});
+  expect_error(ferry_synchronize(world.get(), world.stream()), FERRY_ERROR_INVALID_ARGUMENT,
+               "without kernel_queues");
+  EXPECT_EQ(scripts.tally().wrong, 3 * items);  // each put, wait and quiet said that it failed
+}
+
 // The receiver reads the last bytes as soon as it sees a signal that has no payload.
 FERRY_SCENARIO(Device, SignalFollowsLargePut, .threads = {2}, .small_threads = {2}) {
   const size_t bytes = scaled(64 * kMiB, kMiB), last = bytes - kKiB;

@@ -8,7 +8,8 @@
  * Data is the number of the call that produced it. The round number has two bits, and wraps.
  *
  * With FAULTS, one of these happens at any step: a wait times out, the host aborts, the last rank
- * dies, or rank 0 makes another call than its peers. No other wait times out, unless a rank is dead.
+ * dies, a kernel on another stream of rank 0 gives up, or rank 0 makes another call than its peers.
+ * No other wait times out, unless a rank is dead.
  *
  * It shows that a result is right unless the board is poisoned, that nothing but a fault poisons it,
  * and that every living rank ends. Control::busy and the lanes of a workgroup are left out. Each
@@ -61,10 +62,10 @@ bool poison, died, faulted;
 byte ended; /* a bit for each rank */
 
 inline report_fault() {
-  own.failed = true;
 #ifndef RELEASE_BEFORE_POISON
-  poison = true
+  poison = true;
 #endif
+  own.failed = true
 }
 
 inline poll_until(ready) {
@@ -217,6 +218,11 @@ init {
 #ifdef FAULTS
   :: d_step { !faulted -> faulted = true; poison = true }
   :: d_step { !faulted -> faulted = true; died = true }
+#ifdef FAILED_BEFORE_POISON
+  :: d_step { !faulted -> faulted = true; control[0].failed = true }; poison = true
+#else
+  :: d_step { !faulted -> faulted = true; poison = true }; control[0].failed = true
+#endif
 #endif
   :: timeout -> break /* nothing else can move */
   od;

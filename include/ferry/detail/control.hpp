@@ -69,11 +69,14 @@ struct Landings {
   } chunks[kMaxChunks];
 };
 
+// A thread is about to poison the board; a thread has seen the poison there.
+inline constexpr uint32_t kFailing = 1, kFailed = 2;
+
 struct Control {
   uint32_t signals[kRoundSignals];
   uint32_t round;   // of the latest handshake; it wraps
   uint32_t busy;    // a call is between its first and last step
-  uint32_t failed;  // a kernel has met a fault, or seen the board's poison
+  uint32_t failed;  // 0, kFailing or kFailed
   uint64_t looked;  // when a waiting thread last looked at the board
   Call call;
   uint8_t senders[kRoundSignals];  // the rank that raises each signal of this round, if any does

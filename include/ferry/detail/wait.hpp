@@ -6,9 +6,9 @@
 // and behind each other.
 //
 // The first thread of a rank to give up claims Control::failed, fills the rank's fault, and
-// publishes it by poisoning the board. Every later wait of that rank then ends at once, and work
-// runs on to its end with meaningless data, which the host never reports as good because it reads
-// the same poison.
+// publishes it by poisoning the board. Only then does it store kFailed, and no other thread gives
+// up before that. Every later wait of that rank ends at once, and work runs on to its end with
+// meaningless data, which no host reports as good because each reads the same poison.
 //
 // That thread may have waited for a rank that was only waiting itself. So a wait that has used an
 // eighth of its time notes on the board what it is for, and the host follows those notes.
@@ -27,11 +27,12 @@ struct Watch {
   uint32_t check_ticks;  // between two looks at the board
 };
 
-FERRY_HD bool has_failed(const Watch& watch) { return load_relaxed(&watch.control->failed) != 0; }
+// If so, the poison is visible to every rank.
+FERRY_HD bool has_failed(const Watch& watch) {
+  return load_relaxed(&watch.control->failed) == kFailed;
+}
 
-FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
-  if (compare_and_swap(&watch.control->failed, 0U, 1U) != 0) return;
-  if (load_relaxed(&watch.board->poison) != 0) return;
+FERRY_HD void poison_board(const Watch& watch, const Fault& fault) {
   // Member by member: Clang copies a whole struct through scratch memory on AMD GPUs.
   const auto copy = [](const Call& call) {
     return Call{call.operation, call.dtype, call.m, call.n, call.k, call.digest};
@@ -49,16 +50,18 @@ FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
       {why.function, why.cause, why.value, why.extent, why.limit}};
   fence_release();
   store_relaxed(&watch.board->poison, static_cast<uint32_t>(1 + watch.rank));
-  fence_release();
 }
 
-// Whether the rank has failed and every peer can see that. Only then may its gates be released.
-FERRY_HD bool has_poisoned(const Watch& watch) {
-  if (!has_failed(watch)) return false;
-  // The thread that claimed the fault waits for nothing, so this ends.
-  for (uint32_t polls = 0; load_relaxed(&watch.board->poison) == 0; ++polls) relax(polls);
-  fence_release();
-  return true;
+// The rank has failed on return, even if another thread came first.
+FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
+  if (compare_and_swap(&watch.control->failed, 0U, kFailing) == 0) {
+    // Reading the poison back shows that it has crossed the host link.
+    while (load_relaxed(&watch.board->poison) == 0) poison_board(watch, fault);
+    fence_release();
+    store_relaxed(&watch.control->failed, kFailed);
+  }
+  // That thread waits for nothing. No else: the lanes of a wave would take the branches in turn.
+  for (uint32_t polls = 0; !has_failed(watch); ++polls) relax(polls);
 }
 
 enum class Outcome { kReady, kAbandoned, kTimedOut };
@@ -88,7 +91,7 @@ FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
     if (has_failed(watch)) return Outcome::kAbandoned;
     if (!takes_turn_at_board(watch, now)) continue;
     if (load_relaxed(&watch.board->poison) != 0) {
-      store_relaxed(&watch.control->failed, 1U);
+      store_relaxed(&watch.control->failed, kFailed);
       return Outcome::kAbandoned;
     }
     Board::Entry& entry = watch.board->ranks[watch.rank];

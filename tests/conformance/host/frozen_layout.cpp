@@ -32,9 +32,9 @@ TEST(FrozenLayout, Control) {
                     AT(senders), AT(landings.count), AT(landings.chunks[1].end), AT(ports),
                     AT(regions[0]), AT(regions[1])),
             (Numbers{0, 1280, 1284, 1288, 1296, 1304, 1328, 1648, 1680, 3704, 4216, 4728}));
-  EXPECT_EQ(numbers(done_signal(0), gate_signal(0), kRoundSignals, kRaised, Operation::kTriggered,
-                    Operation::kAllGather),
-            (Numbers{128, 192, 320, 1, 2, 8}));
+  EXPECT_EQ(numbers(done_signal(0), gate_signal(0), kRoundSignals, kRaised, kFailing, kFailed,
+                    Operation::kTriggered, Operation::kAllGather),
+            (Numbers{128, 192, 320, 1, 1, 2, 2, 8}));
 }
 
 TEST(FrozenLayout, Board) {

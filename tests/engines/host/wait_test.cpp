@@ -1,0 +1,51 @@
+// No thread gives up before the board is poisoned, or its stale result could pass for good.
+#include <gtest/gtest.h>
+
+#include <future>
+
+#include "tests/engines/host/lone_rank.hpp"
+
+namespace ferry {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct WaitTest : testing::Test, test::LoneRank {
+  // Runs `give_up` while the thread that has claimed the fault is held up.
+  template <typename GiveUp>
+  void expect_poison_after(GiveUp give_up) {
+    control.failed = kFailing;
+    auto poison = std::async(std::launch::async, [&] {
+      give_up();
+      return load_relaxed(&board.poison);
+    });
+    poison.wait_for(50ms);
+    store_relaxed(&board.poison, 1U);
+    store_relaxed(&control.failed, kFailed);
+    EXPECT_EQ(poison.get(), 1U);
+  }
+};
+
+TEST_F(WaitTest, AWaitOutlastsAnotherThreadsReport) {
+  expect_poison_after([&] { EXPECT_FALSE(await(watch, round_signal(watch, 0, 1))); });
+}
+
+TEST_F(WaitTest, ASecondTimeoutOutlastsTheFirstReport) {
+  set_timeout_ms(1);
+  expect_poison_after([&] { EXPECT_FALSE(await_round_signal(watch, 0)); });
+}
+
+TEST_F(WaitTest, ASecondReportOutlastsTheFirstAndLeavesItsFault) {
+  expect_poison_after([&] { report_fault(watch, {FaultKind::kRefusal}); });
+  EXPECT_EQ(fault().kind, FaultKind::kNone);
+}
+
+TEST_F(WaitTest, AReportLeavesEarlierPoison) {
+  board.poison = kPoisonedByHost;
+  report_fault(watch, {FaultKind::kRefusal});
+  EXPECT_TRUE(has_failed(watch));
+  EXPECT_EQ(board.poison, kPoisonedByHost);
+}
+
+}  // namespace
+}  // namespace ferry
