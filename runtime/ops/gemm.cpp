@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/in_range.hpp"
+#include "runtime/ops/footprint.hpp"
 #include "runtime/plan/gemm.hpp"
 #include "runtime/world/choices.hpp"
 
@@ -16,7 +17,7 @@ struct Matrix {
   const char* name;
   uint16_t* data = nullptr;
   int64_t ld = 0;
-  int64_t dense = 0;  // its number of elements, if it has no gaps
+  Footprint footprint;
 };
 
 Matrix read_matrix(const World& world, const void* pointer, int64_t rows, int64_t columns,
@@ -31,15 +32,15 @@ Matrix read_matrix(const World& world, const void* pointer, int64_t rows, int64_
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is not aligned to its 2-byte elements", name);
   }
   const auto bytes = static_cast<size_t>(((rows - 1) * ld + columns) * kElementBytes);
-  return {name, static_cast<uint16_t*>(world.resolve(pointer, bytes, name)), ld,
-          rows == 1 || ld == columns ? rows * columns : 0};
+  auto* data = static_cast<uint16_t*>(world.resolve(pointer, bytes, name));
+  const Footprint footprint{reinterpret_cast<uintptr_t>(data), static_cast<uint64_t>(rows),
+                            static_cast<uint64_t>(columns * kElementBytes),
+                            static_cast<uint64_t>(ld * kElementBytes)};
+  return {name, data, ld, footprint};
 }
 
-// Matrices with gaps between their rows may interleave, so only dense ones are compared.
 void require_apart(const Matrix& output, const Matrix& other, const char* remark = "") {
-  const std::less<> before;
-  if (output.dense > 0 && other.dense > 0 && before(output.data, other.data + other.dense) &&
-      before(other.data, output.data + output.dense)) {
+  if (overlap(output.footprint, other.footprint)) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} overlaps {}{}", output.name, other.name, remark);
   }
 }
@@ -155,10 +156,12 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
                                        "gathered_a", "ld_gathered")
                          : Matrix{"gathered_a"};
   for (const Matrix& other : {a, b, bias, all}) require_apart(c, other);
-  require_apart(all, b);
+  for (const Matrix& other : {b, bias}) require_apart(all, other);
   if (all.data == nullptr ||
       all.data + problem.m.first(rank) * all.ld + problem.k.first(rank) != a.data) {
     require_apart(all, a, ", but not at this rank's part");
+  } else if (a.ld != all.ld && a.footprint.rows > 1) {
+    require_apart(all, a, ", but lda is not ld_gathered");
   }
 
   operands_.input = a.data;

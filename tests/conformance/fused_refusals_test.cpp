@@ -93,5 +93,44 @@ FERRY_SCENARIO(Fused, Refusals, .threads = {2}, .small_threads = {2}) {
   }
 }
 
+// Every matrix is a block of 16 x 16, or of its left half, in one buffer with longer rows.
+FERRY_SCENARIO(Fused, PaddedMatricesMayInterleaveButNotOverlap, .threads = {1},
+               .small_threads = {1}) {
+  constexpr int64_t kSize = 16, kLd = 4 * kSize;
+  World world(rank, {.passive_ranks = 2});
+  const Buffer buffer(world, kSize * kLd * sizeof(uint16_t), Place::kDeviceHeap);
+  const auto at = [&](int64_t element) { return buffer.at(element * sizeof(uint16_t)); };
+  const ferry_gemm_args good{.size = sizeof good,
+                             .operation = FERRY_AG_GEMM_K,
+                             .m = kSize,
+                             .n = kSize,
+                             .k = kSize,
+                             .a = at(0),
+                             .lda = kLd,
+                             .b = at(kSize),
+                             .ldb = kLd,
+                             .bias = at(3 * kSize),
+                             .c = at(2 * kSize),
+                             .ldc = kLd,
+                             .gathered_a = at(0),
+                             .ld_gathered = kLd};
+  ferry_plan_info plan{sizeof plan};
+  EXPECT_EQ(ferry_gemm_explain(world.get(), &good, &plan), FERRY_OK) << ferry_last_error();
+  const auto refuses = [&](const char* cause, auto spoil) {
+    ferry_gemm_args args = good;
+    spoil(args);
+    expect_refusal(world, args, {cause});
+  };
+  refuses("c overlaps a", [&](auto& args) { args.c = at(0); });
+  refuses("c overlaps b", [&](auto& args) { args.c = at(2 * kSize - 1); });
+  refuses("c overlaps b", [&](auto& args) { args.ldc = kLd - 1; });
+  refuses("gathered_a overlaps bias", [&](auto& args) { args.bias = at(kLd); });
+  refuses("not at this rank's part", [&](auto& args) { args.a = at(1); });
+  refuses("lda is not ld_gathered", [&](auto& args) {
+    args.m = 2;
+    args.lda = 0;
+  });
+}
+
 }  // namespace
 }  // namespace ferry::conformance
