@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -27,6 +28,16 @@ class __attribute__((visibility("default"))) Error : public std::runtime_error {
 template <typename... Args>
 [[noreturn]] void fail(ferry_status status, fmt::format_string<Args...> format, Args&&... args) {
   throw Error(status, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// The status and the text of any exception. The text lasts as long as the exception.
+inline std::pair<ferry_status, const char*> cause_of(const std::exception& error) noexcept {
+  if (const auto* known = dynamic_cast<const Error*>(&error))
+    return {known->status(), error.what()};
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return {FERRY_ERROR_OUT_OF_MEMORY, "out of host memory"};
+  }
+  return {FERRY_ERROR_SYSTEM, error.what()};
 }
 
 // Reports the system call that has just failed.

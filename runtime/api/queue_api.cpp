@@ -1,4 +1,6 @@
 // The C entry points for queues, transfers and waits.
+#include <array>
+
 #include "runtime/api/guard.hpp"
 #include "runtime/ops/transfer.hpp"
 
@@ -14,27 +16,42 @@ uint32_t* signal_word(const ferry_signals& signals, int32_t index, int rank, con
   return signals.world->heap.signals(rank) + signals.first + index;
 }
 
+// A peer may be waiting for what `body` enqueues, so its failure is the world's. It refuses nothing
+// but a bad stream, and that before it has enqueued anything.
+template <typename Body>
+void enqueue(World& world, Body body) {
+  world.faults.check();
+  try {
+    body();
+  } catch (const std::exception& error) {
+    if (cause_of(error).first == FERRY_ERROR_INVALID_ARGUMENT) throw;
+    world.faults.report_own(error);
+  }
+  world.faults.check();
+}
+
 void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream stream) {
   World& world = *queue.world;
   const std::lock_guard lock(world.mutex);
-  std::vector<Command> commands;
+  std::array<Command, 2> commands;
+  size_t count = 0;
   const Copy given{transfer.to,     transfer.from,     transfer.width,
                    transfer.height, transfer.to_pitch, transfer.from_pitch};
   if (const std::optional<Copy> copy = resolve_copy(world, given, queue.peer, put)) {
-    commands.emplace_back(*copy);
+    commands[count++] = *copy;
   }
   if (transfer.signals != nullptr) {
     if (transfer.signals->world != &world) {
       fail(FERRY_ERROR_INVALID_ARGUMENT, "the signals and the queue belong to different worlds");
     }
     const int receiver = put ? queue.peer : world.roster.rank;
-    commands.emplace_back(
+    commands[count++] =
         Signal{signal_word(*transfer.signals, transfer.signal_index, receiver, "signal_index"),
-               transfer.signal_value});
+               transfer.signal_value};
   }
-  const Submission submission{queue.queue.get(), commands};
-  world.if_healthy([&] {
-    if (!commands.empty()) world.device.start({&submission, 1}, stream);
+  const Submission submission{queue.queue.get(), std::span(commands).first(count)};
+  enqueue(world, [&] {
+    if (count != 0) world.device.start({&submission, 1}, stream);
   });
 }
 
@@ -47,7 +64,7 @@ ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value, i
     const Awaited awaited{signal_word(*signals, index, world.roster.rank, "index"), value,
                           FaultKind::kSignalTimeout, world.checked_local_rank(peer, "ferry_wait"),
                           index};
-    world.if_healthy([&] { world.device.wait(awaited, stream); });
+    enqueue(world, [&] { world.device.wait(awaited, stream); });
   });
 }
 
@@ -97,6 +114,6 @@ ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream) {
     World& world = *required(queue, "queue").world;
     const std::lock_guard lock(world.mutex);
     Queue* const joined = queue->queue.get();
-    world.if_healthy([&] { world.device.join({&joined, 1}, stream); });
+    enqueue(world, [&] { world.device.join({&joined, 1}, stream); });
   });
 }

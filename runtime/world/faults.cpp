@@ -13,15 +13,6 @@ constexpr uint64_t kChecksPerSecond = 500;
 
 }  // namespace
 
-std::pair<ferry_status, const char*> cause_of(const std::exception& error) noexcept {
-  if (const auto* known = dynamic_cast<const Error*>(&error))
-    return {known->status(), error.what()};
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
-    return {FERRY_ERROR_OUT_OF_MEMORY, "out of host memory"};
-  }
-  return {FERRY_ERROR_SYSTEM, error.what()};
-}
-
 Faults::Faults(Region page, int rank, uint64_t ticks_per_second, Log log)
     : region_(std::move(page)), rank_(rank), ticks_per_second_(ticks_per_second), log_(log) {
   presence().enter();

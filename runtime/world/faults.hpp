@@ -18,9 +18,6 @@
 
 namespace ferry {
 
-// The status and the text of any exception. The text lasts as long as the exception.
-std::pair<ferry_status, const char*> cause_of(const std::exception& error) noexcept;
-
 class Faults {
  public:
   // What the ranks of a node share.

@@ -4,6 +4,8 @@
 #include <random>
 #include <thread>
 
+#include "runtime/world/cards.hpp"
+
 namespace ferry {
 namespace {
 
@@ -21,10 +23,14 @@ bool send(const FileDescriptor& socket, const HubHeader& header, std::span<const
   return send_datagram(socket, pack(header, payload), descriptor);
 }
 
+std::string as_reported(int rank, const char* cause) {
+  return fmt::format("rank {} reports: {:.4096}", rank, cause);
+}
+
 }  // namespace
 
 Hub::Hub(const ferry_world_options& options, std::chrono::milliseconds timeout)
-    : rank_(options.rank), ranks_(options.ranks), timeout_(timeout), sockets_(ranks_) {
+    : rank_(options.rank), ranks_(options.ranks), timeout_(timeout) {
   const bool named = options.rendezvous != nullptr && *options.rendezvous != '\0';
   if (named == (options.all_gather != nullptr)) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} ranks need one of all_gather and rendezvous to meet",
@@ -32,6 +38,7 @@ Hub::Hub(const ferry_world_options& options, std::chrono::milliseconds timeout)
   }
   FileDescriptor listener;
   const std::string name = named ? options.rendezvous : agree_on_name(options, listener);
+  sockets_.resize(ranks_);
   if (rank_ != root_) {
     join(name, !named);
     return;
@@ -53,28 +60,22 @@ Hub::Hub(const ferry_world_options& options, std::chrono::milliseconds timeout)
 }
 
 std::string Hub::agree_on_name(const ferry_world_options& options, FileDescriptor& listener) {
-  struct Card {
-    uint64_t node, name;
-  };
-  std::random_device random;
-  const Card mine{node_identity(options), uint64_t{random()} << 32 | random()};
   const auto name_on = [](const Card& card) { return fmt::format("{:016x}", card.name); };
-  if (rank_ == 0) listener = listen_on(name_on(mine));
-  std::vector<Card> cards(ranks_);
-  gather_through(options, &mine, cards.data(), sizeof mine);
-  if (cards[rank_].name != mine.name) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "the all_gather callback did not put rank {}'s bytes at {}",
-         rank_, rank_);
-  }
-  std::vector<uint64_t> labels(ranks_);
+  const auto fill = [&](Card& mine) {
+    std::random_device random;
+    mine.name = uint64_t{random()} << 32 | random();
+    mine.node = node_identity(options);
+    if (rank_ == 0) listener = listen_on(name_on(mine));
+  };
+  const Cards cards = trade_cards(options, fill, as_reported);
+  std::array<uint64_t, FERRY_MAX_RANKS> labels{};
   std::ranges::transform(cards, labels.begin(), &Card::node);
-  nodes_ = Nodes(labels);
+  nodes_ = Nodes(std::span(labels).first(ranks_));
   root_ = nodes_.lowest_on(nodes_.of(rank_));
-  if (nodes_.several()) {
-    network_ = connect_nodes(options, nodes_, [&] {
-      if (rank_ == root_ && !listener) listener = listen_on(name_on(mine));
-    });
-  }
+  const auto listen = [&] {
+    if (rank_ == root_ && !listener) listener = listen_on(name_on(cards[rank_]));
+  };
+  if (nodes_.several()) network_ = connect_nodes(options, nodes_, std::ref(listen));
   return name_on(cards[root_]);
 }
 
@@ -129,7 +130,7 @@ void Hub::join(const std::string& name, bool listening) {
   while (!(sockets_[root_] = connect_to(name))) {
     if (listening) {
       fail(FERRY_ERROR_UNSUPPORTED,
-           "rank {} cannot reach rank {}: the ranks of a node must run as one user", rank_, root_);
+           "rank {} cannot reach rank {}: it has failed, or runs as another user", rank_, root_);
     }
     if (Clock::now() > deadline) {
       fail(FERRY_ERROR_TIMEOUT, "rank 0 did not open rendezvous \"{}\" within {} ms", name,
@@ -232,8 +233,7 @@ std::vector<size_t> Hub::poll(std::span<const FileDescriptor* const> sockets) {
 void Hub::announce(const Error& error) noexcept {
   try {
     const bool relayed = dynamic_cast<const RemoteError*>(&error) != nullptr;
-    const std::string text =
-        relayed ? error.what() : fmt::format("rank {} reports: {:.4096}", rank_, error.what());
+    const std::string text = relayed ? error.what() : as_reported(rank_, error.what());
     for (FileDescriptor& socket : sockets_) {
       if (socket) send(socket, {.status = error.status()}, std::as_bytes(std::span(text)));
       socket = {};

@@ -7,6 +7,7 @@
 
 #include "engines/settings.hpp"
 #include "runtime/digest.hpp"
+#include "runtime/world/cards.hpp"
 #include "runtime/world/modules.hpp"
 
 namespace ferry {
@@ -61,39 +62,22 @@ uint64_t node_identity(const ferry_world_options& options) {
   return digest.value();
 }
 
-void gather_through(const ferry_world_options& options, const void* mine, void* all, size_t bytes) {
-  if (const int result = options.all_gather(options.all_gather_context, mine, all, bytes)) {
-    fail(FERRY_ERROR_SYSTEM, "the all_gather callback returned {}", result);
-  }
-}
-
 std::shared_ptr<Network> connect_nodes(const ferry_world_options& options, const Nodes& nodes,
                                        const std::function<void()>& prepare) {
-  struct Verdict {
-    ferry_status status = FERRY_OK;
-    std::array<char, 508> reason{};
-  };
-  Verdict mine;
   const NetworkModule* module = nullptr;
-  try {
+  std::vector<int> peers;
+  const auto get_ready = [&](Card&) {
     module = &usable_module(options);
+    peers = nodes.ranks_off(nodes.of(options.rank), options.ranks);
     prepare();
-  } catch (const Error& error) {
-    mine.status = error.status();
-    std::string_view(error.what()).copy(mine.reason.data(), mine.reason.size() - 1);
-  }
-  std::vector<Verdict> all(options.ranks);
-  gather_through(options, &mine, all.data(), sizeof mine);
-  all[options.rank] = mine;
-  for (int rank = 0; rank < options.ranks; ++rank) {
-    if (all[rank].status == FERRY_OK) continue;
-    all[rank].reason.back() = '\0';
-    fail(all[rank].status,
-         "ranks 0 and {} are on different nodes (machines or network namespaces), and rank {} "
-         "cannot reach other nodes: {}",
-         nodes.lowest_on(1), rank, all[rank].reason.data());
-  }
-  return module->open(options, nodes.ranks_off(nodes.of(options.rank), options.ranks));
+  };
+  trade_cards(options, get_ready, [&](int rank, const char* reason) {
+    return fmt::format(
+        "ranks 0 and {} are on different nodes (machines or network namespaces), and rank {} "
+        "cannot reach other nodes: {}",
+        nodes.lowest_on(1), rank, reason);
+  });
+  return module->open(options, peers);
 }
 
 }  // namespace ferry

@@ -15,9 +15,6 @@ uint64_t machine_identity();
 // network namespace. The setting `node` divides them further.
 uint64_t node_identity(const ferry_world_options& options);
 
-// Through the caller's callback.
-void gather_through(const ferry_world_options& options, const void* mine, void* all, size_t bytes);
-
 // Collective. Each rank runs `prepare` first. If that throws or any rank cannot use the network,
 // every rank throws the reason.
 std::shared_ptr<Network> connect_nodes(const ferry_world_options& options, const Nodes& nodes,

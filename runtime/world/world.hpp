@@ -50,14 +50,6 @@ struct ferry_world {
   // The device's address for `bytes` at a caller's pointer, which `name` calls in an error.
   void* resolve(const void* pointer, size_t bytes, const char* name) const;
 
-  // Throws the world's first fault, before or after running `body`.
-  template <typename Body>
-  void if_healthy(Body body) {
-    faults.check();
-    body();
-    faults.check();
-  }
-
   // Runs what other ranks rely on. If it fails halfway they must not go on, so the world is
   // poisoned. Afterwards it throws the world's first fault.
   template <typename Body>

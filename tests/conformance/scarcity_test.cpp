@@ -15,8 +15,12 @@ namespace ferry::conformance {
 namespace {
 
 // With all the parts that a world can have.
-Config full_config() {
-  return {.device_heap = kMiB, .workspace = kMiB, .settings = "trace=1", .kernel_queues = true};
+Config full_config(bool callback = false) {
+  return {.device_heap = kMiB,
+          .workspace = kMiB,
+          .settings = "trace=1",
+          .callback = callback,
+          .kernel_queues = true};
 }
 
 template <typename T>
@@ -27,9 +31,9 @@ T value_at(Rank& rank, int owner, const T& mine) {
 }
 
 // `starve` runs its argument in want. Returns the victim's status, which is its cause.
-ferry_status create_in_want(Rank& rank, int victim,
+ferry_status create_in_want(Rank& rank, int victim, bool callback,
                             const std::function<void(const std::function<void()>&)>& starve) {
-  Options options(rank, full_config());
+  Options options(rank, full_config(callback));
   // It is waited out only for a rank that fails before it has met anybody.
   options.timeout_ms = scaled(rank.is_on_host() ? 250 : 1000, 20'000);
   ferry_world* world = nullptr;
@@ -59,7 +63,7 @@ FERRY_SCENARIO(Scarcity, MemoryAtEachStepOfCreation, .threads = {2}, .small_thre
     bool tripped = true;
     for (int granted = stride / 2; tripped; granted += stride) {
       rank.note(fmt::format("allocation {} of rank {}", granted, victim));
-      const ferry_status status = create_in_want(rank, victim, [&](const auto& create) {
+      const ferry_status status = create_in_want(rank, victim, false, [&](const auto& create) {
         tripped = run_short_of_memory(granted, create);
       });
       tripped = value_at(rank, victim, tripped);
@@ -72,6 +76,17 @@ FERRY_SCENARIO(Scarcity, MemoryAtEachStepOfCreation, .threads = {2}, .small_thre
     EXPECT_GT(failures * stride, 40);
   }
   usage.expect_flat();
+}
+
+// Ferry cannot end a wait inside the callback, so a rank that has failed must still call it.
+FERRY_SCENARIO(Scarcity, MemoryWhileMeetingThroughTheCallback, .threads = {2}) {
+  for (const int victim : {0, 1}) {
+    for (int granted = 0; granted < 8; ++granted) {
+      rank.note(fmt::format("allocation {} of rank {}", granted, victim));
+      const auto starve = [&](const auto& create) { run_short_of_memory(granted, create); };
+      EXPECT_EQ(create_in_want(rank, victim, true, starve), FERRY_ERROR_OUT_OF_MEMORY);
+    }
+  }
 }
 
 // Lets the process open `more` descriptors.
@@ -88,10 +103,10 @@ void run_short_of_descriptors(int more, const std::function<void()>& work) {
 
 FERRY_SCENARIO(Scarcity, DescriptorsAtEachStepOfCreation, .processes = {2}) {
   const Usage usage(rank);
-  for (const int victim : {0, 1}) {
+  for (const auto& [victim, callback] : {std::pair(0, false), {1, false}, {0, true}, {1, true}}) {
     int more = 0;
     const auto starve = [&](const auto& create) { run_short_of_descriptors(more, create); };
-    for (; more < 100 && create_in_want(rank, victim, starve) != FERRY_OK; ++more) {
+    for (; more < 100 && create_in_want(rank, victim, callback, starve) != FERRY_OK; ++more) {
       rank.note(fmt::format("{} descriptors for rank {}", more + 1, victim));
     }
     EXPECT_GT(more, 2);
@@ -169,6 +184,40 @@ FERRY_SCENARIO(Scarcity, MemoryAtEachStepOfACall, .threads = {2}, .small_threads
   }
   EXPECT_GT(failures, std::ssize(jobs));
   usage.expect_flat();
+}
+
+// Returns whether one of rank 1's puts failed.
+bool put_in_want(Rank& rank, int granted) {
+  const uint32_t puts = rank.is_on_host() ? 400 : 4;
+  // The host's queue allocates only for what its ring cannot take.
+  World world(rank, {.settings = rank.is_on_host() ? "ring_bytes=4096,stall_after=8" : ""});
+  const Buffer block(world, kKiB, Place::kDeviceHeap);
+  const Signals signals = world.create_signals(1);
+  ferry_queue* const queue = world.queue_to(0);
+  ferry_transfer put{.size = sizeof put,
+                     .to = block.at(),
+                     .from = block.at(),
+                     .width = block.size(),
+                     .signals = signals.get()};
+  bool tripped = false;
+  world.attempt([&] {
+    if (rank.index() == 0) return ferry_wait(signals.get(), 0, puts, 1, world.stream());
+    tripped = run_short_of_memory(granted, [&] {
+      while (++put.signal_value <= puts) ferry_put(queue, &put, world.stream());
+      ferry_quiet(queue, world.stream());
+    });
+    return FERRY_OK;
+  });
+  tripped = value_at(rank, 1, tripped);
+  const ferry_status status = ferry_world_check(world.get());
+  tripped ? expect_error(status, FERRY_ERROR_OUT_OF_MEMORY, "rank 1 failed") : require(status);
+  return tripped;
+}
+
+FERRY_SCENARIO(Scarcity, MemoryInAPut, .threads = {2}, .small_threads = {2}) {
+  int failures = 0;
+  for (const int granted : {0, 1}) failures += put_in_want(rank, granted) ? 1 : 0;
+  EXPECT_TRUE(failures > 0 || !rank.is_on_host());  // a GPU's queue may need no memory
 }
 
 }  // namespace

@@ -1,0 +1,50 @@
+// What ranks tell each other through the caller's all_gather, before they have any other way.
+//
+// Ferry cannot end a wait inside that callback. So a rank that fails must call it all the same,
+// and nothing that can fail, not even an allocation, may run outside `fill` before the last trade.
+#pragma once
+
+#include <array>
+
+#include "engines/error.hpp"
+
+namespace ferry {
+
+struct Card {
+  uint64_t node = 0;
+  uint64_t name = 0;  // of its socket, should it listen
+  ferry_status status = FERRY_OK;
+  std::array<char, 492> reason{};
+};
+using Cards = std::array<Card, FERRY_MAX_RANKS>;
+
+// Collective. If fill(card) throws on any rank, every rank throws that status, with the message
+// describe(rank, reason).
+template <typename Fill, typename Describe>
+Cards trade_cards(const ferry_world_options& options, Fill fill, Describe describe) {
+  Card mine;
+  try {
+    fill(mine);
+  } catch (const std::exception& error) {
+    const auto [status, text] = cause_of(error);
+    mine.status = status;
+    std::string_view(text).copy(mine.reason.data(), mine.reason.size() - 1);
+  }
+  Cards all;
+  if (const int result =
+          options.all_gather(options.all_gather_context, &mine, all.data(), sizeof mine)) {
+    fail(FERRY_ERROR_SYSTEM, "the all_gather callback returned {}", result);
+  }
+  if (all[options.rank].name != mine.name || all[options.rank].status != mine.status) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT,
+         "the all_gather callback did not put rank {0}'s bytes at {0}", options.rank);
+  }
+  for (int rank = 0; rank < options.ranks; ++rank) {
+    Card& card = all[rank];
+    card.reason.back() = '\0';
+    if (card.status != FERRY_OK) throw Error(card.status, describe(rank, card.reason.data()));
+  }
+  return all;
+}
+
+}  // namespace ferry
