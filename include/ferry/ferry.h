@@ -5,6 +5,8 @@
  *
  *   ferry_world_options options = {sizeof options};
  *
+ * Fields that the library is too old to know must be zero going in, and are zero coming out.
+ *
  * A collective function is called by every rank, in the same order. A function that takes a stream
  * only enqueues work on it, allocates no device memory and may be captured in a graph. Enqueued
  * work reports its faults through ferry_world_check() and ferry_synchronize().
@@ -55,7 +57,8 @@ typedef struct ferry_world ferry_world;
 /* A cudaStream_t or hipStream_t. The host back end ignores it: its calls return when done. */
 typedef void* ferry_stream;
 
-/* Gathers `bytes` from every rank into `all`, in rank order. Returns 0 on success. */
+/* Gathers `bytes` from every rank into `all`, in rank order. Returns 0 on success.
+ * Ferry cannot interrupt it, so its wait for a rank that never comes needs a deadline of yours. */
 typedef int (*ferry_all_gather_fn)(void* context, const void* mine, void* all, size_t bytes);
 
 /* As ferry_world_options.device: the rank's place on its node, modulo the visible devices. */
@@ -379,7 +382,10 @@ typedef enum ferry_layout { FERRY_LAYOUT_NK = 0, FERRY_LAYOUT_KN = 1 } ferry_lay
  *
  * m, n and k are global. Matrices are row-major; leading dimensions count elements, and default to
  * the dense ones. Peers read `a` (when pulled) and write an [m, n] `c` in place if it is in the
- * heap; it must then be the same place, with the same leading dimension, on every rank. */
+ * heap; it must then be the same place, with the same leading dimension, on every rank.
+ *
+ * `c` and `gathered_a` may interleave with the other matrices, but share no element with them. The
+ * exception is that `a` may be this rank's part of `gathered_a`, with its leading dimension. */
 typedef struct ferry_gemm_args {
   size_t size;
   int64_t operation; /* ferry_gemm_operation */

@@ -75,10 +75,11 @@ T read_struct(const T* given, const char* name) {
   return value;
 }
 
-// Fills as much of `out` as both sides know.
+// Fields that only a newer caller has are set to zero.
 template <typename T>
 void write_struct(T* out, T value, const char* name) {
   value.size = declared_size(out, name);
+  std::memset(out, 0, value.size);
   std::memcpy(out, &value, std::min(value.size, sizeof(T)));
 }
 

@@ -91,4 +91,23 @@ TEST_F(Limits, Memory) {
   EXPECT_EQ(ferry_alloc(world_, FERRY_MEMORY_DEVICE, SIZE_MAX, &block), FERRY_ERROR_OUT_OF_MEMORY);
 }
 
+// As a program built against a later release has it.
+template <typename T>
+struct Newer {
+  T known;
+  uint64_t novelty;
+};
+
+TEST_F(Limits, UnknownFieldsAreZero) {
+  Newer<ferry_world_info> info{{sizeof info}, UINT64_MAX};
+  EXPECT_EQ(ferry_world_get_info(world_, &info.known), FERRY_OK);
+  EXPECT_EQ(info.known.ranks, 1);
+  EXPECT_EQ(info.novelty, 0U);
+
+  Newer<ferry_gemm_args> args{{.size = sizeof args, .m = 1, .n = 1, .k = 1}, 0};
+  EXPECT_EQ(ferry_gemm_workspace(&args.known, 2, &bytes_), FERRY_OK);
+  args.novelty = 1;
+  EXPECT_EQ(ferry_gemm_workspace(&args.known, 2, &bytes_), FERRY_ERROR_UNSUPPORTED);
+}
+
 }  // namespace
