@@ -85,6 +85,45 @@
     <elf-symbol name='struct_ferry_tuning' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_world_info' size='96' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_world_options' size='120' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_all_gather_fn' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_carrier' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_collective_args' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_collective_operation' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_direction' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_dtype' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_event' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_event_fn' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_event_kind' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_form' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_gemm_args' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_gemm_operation' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_gpu_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_handle' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_issuer' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_layout' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_link_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_link_kind' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_memory' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_mover' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_multiplier' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_origin' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_phases' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_plan_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_queue' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_queue_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_route' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_signals' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_status' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_stream' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_topology' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_topology_options' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_transfer' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_triggered' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_triggered_transfer' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_tuning' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_world' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_world_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_world_options' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-variable-symbols>
   <abi-instr address-size='64' path='probe.c' language='LANG_C11'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
@@ -765,17 +804,32 @@
     <typedef-decl name='__uint32_t' type-id='f0981eeb' id='62f1140c'/>
     <typedef-decl name='__uint64_t' type-id='f0981eec' id='8910171f'/>
     <typedef-decl name='ferry_all_gather_fn' type-id='24966f97' id='4d9eaef3'/>
+    <typedef-decl name='ferry_carrier' type-id='52f19bd3' id='25334e87'/>
     <typedef-decl name='ferry_collective_args' type-id='0d24bd38' id='c5eaeaff'/>
+    <typedef-decl name='ferry_collective_operation' type-id='bb76d45f' id='04196a0b'/>
+    <typedef-decl name='ferry_direction' type-id='2f5cfc56' id='20fd7a9a'/>
+    <typedef-decl name='ferry_dtype' type-id='e53fc787' id='52dc345b'/>
     <typedef-decl name='ferry_event' type-id='74010dec' id='6b3f898f'/>
     <typedef-decl name='ferry_event_fn' type-id='55cf12c8' id='d6fb0924'/>
+    <typedef-decl name='ferry_event_kind' type-id='9df0fc2e' id='dfb9a372'/>
+    <typedef-decl name='ferry_form' type-id='d7b33eeb' id='cf29b6f7'/>
     <typedef-decl name='ferry_gemm_args' type-id='65289cb2' id='b2147f79'/>
+    <typedef-decl name='ferry_gemm_operation' type-id='c5260a19' id='6d72c61d'/>
     <typedef-decl name='ferry_gpu_info' type-id='ffb6cbbb' id='541a542e'/>
     <typedef-decl name='ferry_handle' type-id='114a605a' id='b2b875e3'/>
+    <typedef-decl name='ferry_issuer' type-id='043728c2' id='75d68a86'/>
+    <typedef-decl name='ferry_layout' type-id='33d9d79b' id='bc17e8af'/>
     <typedef-decl name='ferry_link_info' type-id='b42afc99' id='f265320a'/>
+    <typedef-decl name='ferry_link_kind' type-id='b55fda30' id='470397a4'/>
     <typedef-decl name='ferry_memory' type-id='fb51125a' id='97159abe'/>
+    <typedef-decl name='ferry_mover' type-id='33567256' id='f5b3d582'/>
+    <typedef-decl name='ferry_multiplier' type-id='9efbaf12' id='264bee76'/>
+    <typedef-decl name='ferry_origin' type-id='a575d9b3' id='6b67617f'/>
+    <typedef-decl name='ferry_phases' type-id='455c2fc5' id='8768fc01'/>
     <typedef-decl name='ferry_plan_info' type-id='3b45cad4' id='3e4a8383'/>
     <typedef-decl name='ferry_queue' type-id='20ddb53b' id='275a63c8'/>
     <typedef-decl name='ferry_queue_info' type-id='007f1150' id='1aea5eb5'/>
+    <typedef-decl name='ferry_route' type-id='3e273fd2' id='1d8938ee'/>
     <typedef-decl name='ferry_signals' type-id='2e1a05b9' id='590ecbbe'/>
     <typedef-decl name='ferry_status' type-id='98bcab83' id='7c4983df'/>
     <typedef-decl name='ferry_stream' type-id='eaa32e2f' id='2475d455'/>
@@ -829,19 +883,44 @@
     <pointer-type-def type-id='922df12b' size-in-bits='64' id='1f526493'/>
     <qualified-type-def type-id='9da381c4' const='yes' id='f07b7694'/>
     <pointer-type-def type-id='f07b7694' size-in-bits='64' id='505bed1a'/>
+    <pointer-type-def type-id='25334e87' size-in-bits='64' id='518bf106'/>
+    <pointer-type-def type-id='c5eaeaff' size-in-bits='64' id='d12d72ae'/>
+    <pointer-type-def type-id='04196a0b' size-in-bits='64' id='a7c09898'/>
+    <pointer-type-def type-id='20fd7a9a' size-in-bits='64' id='2ff32bd5'/>
+    <pointer-type-def type-id='52dc345b' size-in-bits='64' id='203a3d0e'/>
+    <pointer-type-def type-id='6b3f898f' size-in-bits='64' id='71ba73aa'/>
+    <pointer-type-def type-id='dfb9a372' size-in-bits='64' id='b944776f'/>
+    <pointer-type-def type-id='cf29b6f7' size-in-bits='64' id='10801c60'/>
+    <pointer-type-def type-id='b2147f79' size-in-bits='64' id='f0482820'/>
+    <pointer-type-def type-id='6d72c61d' size-in-bits='64' id='e4359c32'/>
     <pointer-type-def type-id='541a542e' size-in-bits='64' id='b97eae5b'/>
     <pointer-type-def type-id='b2b875e3' size-in-bits='64' id='5dab56d8'/>
+    <pointer-type-def type-id='75d68a86' size-in-bits='64' id='d932bd87'/>
+    <pointer-type-def type-id='bc17e8af' size-in-bits='64' id='604332b8'/>
     <pointer-type-def type-id='f265320a' size-in-bits='64' id='bc4de1b1'/>
+    <pointer-type-def type-id='470397a4' size-in-bits='64' id='38cfd457'/>
+    <pointer-type-def type-id='97159abe' size-in-bits='64' id='4c1957ff'/>
+    <pointer-type-def type-id='f5b3d582' size-in-bits='64' id='4799f2e1'/>
+    <pointer-type-def type-id='264bee76' size-in-bits='64' id='3fb2977b'/>
+    <pointer-type-def type-id='6b67617f' size-in-bits='64' id='544a6a54'/>
+    <pointer-type-def type-id='8768fc01' size-in-bits='64' id='c93b5d4e'/>
     <pointer-type-def type-id='3e4a8383' size-in-bits='64' id='759b4742'/>
     <pointer-type-def type-id='275a63c8' size-in-bits='64' id='b51a440b'/>
     <pointer-type-def type-id='b51a440b' size-in-bits='64' id='39593ff3'/>
     <pointer-type-def type-id='1aea5eb5' size-in-bits='64' id='1ec0e8a6'/>
+    <pointer-type-def type-id='1d8938ee' size-in-bits='64' id='ab002501'/>
     <pointer-type-def type-id='590ecbbe' size-in-bits='64' id='dcd26441'/>
     <pointer-type-def type-id='dcd26441' size-in-bits='64' id='0a341471'/>
+    <pointer-type-def type-id='7c4983df' size-in-bits='64' id='0ffaa614'/>
+    <pointer-type-def type-id='2475d455' size-in-bits='64' id='1d607f9a'/>
     <pointer-type-def type-id='fff845b4' size-in-bits='64' id='1ca58d91'/>
     <pointer-type-def type-id='1ca58d91' size-in-bits='64' id='d39e1d61'/>
+    <pointer-type-def type-id='5e249709' size-in-bits='64' id='a2a1887a'/>
+    <pointer-type-def type-id='5a188216' size-in-bits='64' id='eb90ad1f'/>
     <pointer-type-def type-id='f4da1352' size-in-bits='64' id='4139ada1'/>
     <pointer-type-def type-id='4139ada1' size-in-bits='64' id='38cc31d1'/>
+    <pointer-type-def type-id='fa3a160c' size-in-bits='64' id='d2017d31'/>
+    <pointer-type-def type-id='9ebea084' size-in-bits='64' id='9e0aece5'/>
     <pointer-type-def type-id='4fa12543' size-in-bits='64' id='617562b6'/>
     <pointer-type-def type-id='617562b6' size-in-bits='64' id='07ca3b94'/>
     <pointer-type-def type-id='a75e5868' size-in-bits='64' id='7be880fd'/>
@@ -970,6 +1049,45 @@
     <var-decl name='struct_ferry_gpu_info' type-id='ffb6cbbb' mangled-name='struct_ferry_gpu_info' visibility='default' elf-symbol-id='struct_ferry_gpu_info'/>
     <var-decl name='enum_ferry_link_kind' type-id='b55fda30' mangled-name='enum_ferry_link_kind' visibility='default' elf-symbol-id='enum_ferry_link_kind'/>
     <var-decl name='struct_ferry_link_info' type-id='b42afc99' mangled-name='struct_ferry_link_info' visibility='default' elf-symbol-id='struct_ferry_link_info'/>
+    <var-decl name='typedef_ferry_collective_operation' type-id='a7c09898' mangled-name='typedef_ferry_collective_operation' visibility='default' elf-symbol-id='typedef_ferry_collective_operation'/>
+    <var-decl name='typedef_ferry_collective_args' type-id='d12d72ae' mangled-name='typedef_ferry_collective_args' visibility='default' elf-symbol-id='typedef_ferry_collective_args'/>
+    <var-decl name='typedef_ferry_status' type-id='0ffaa614' mangled-name='typedef_ferry_status' visibility='default' elf-symbol-id='typedef_ferry_status'/>
+    <var-decl name='typedef_ferry_world' type-id='617562b6' mangled-name='typedef_ferry_world' visibility='default' elf-symbol-id='typedef_ferry_world'/>
+    <var-decl name='typedef_ferry_stream' type-id='1d607f9a' mangled-name='typedef_ferry_stream' visibility='default' elf-symbol-id='typedef_ferry_stream'/>
+    <var-decl name='typedef_ferry_world_options' type-id='cf728b1d' mangled-name='typedef_ferry_world_options' visibility='default' elf-symbol-id='typedef_ferry_world_options'/>
+    <var-decl name='typedef_ferry_world_info' type-id='7be880fd' mangled-name='typedef_ferry_world_info' visibility='default' elf-symbol-id='typedef_ferry_world_info'/>
+    <var-decl name='typedef_ferry_memory' type-id='4c1957ff' mangled-name='typedef_ferry_memory' visibility='default' elf-symbol-id='typedef_ferry_memory'/>
+    <var-decl name='typedef_ferry_signals' type-id='dcd26441' mangled-name='typedef_ferry_signals' visibility='default' elf-symbol-id='typedef_ferry_signals'/>
+    <var-decl name='typedef_ferry_queue' type-id='b51a440b' mangled-name='typedef_ferry_queue' visibility='default' elf-symbol-id='typedef_ferry_queue'/>
+    <var-decl name='typedef_ferry_carrier' type-id='518bf106' mangled-name='typedef_ferry_carrier' visibility='default' elf-symbol-id='typedef_ferry_carrier'/>
+    <var-decl name='typedef_ferry_queue_info' type-id='1ec0e8a6' mangled-name='typedef_ferry_queue_info' visibility='default' elf-symbol-id='typedef_ferry_queue_info'/>
+    <var-decl name='typedef_ferry_transfer' type-id='eb90ad1f' mangled-name='typedef_ferry_transfer' visibility='default' elf-symbol-id='typedef_ferry_transfer'/>
+    <var-decl name='typedef_ferry_dtype' type-id='203a3d0e' mangled-name='typedef_ferry_dtype' visibility='default' elf-symbol-id='typedef_ferry_dtype'/>
+    <var-decl name='typedef_ferry_mover' type-id='4799f2e1' mangled-name='typedef_ferry_mover' visibility='default' elf-symbol-id='typedef_ferry_mover'/>
+    <var-decl name='typedef_ferry_issuer' type-id='d932bd87' mangled-name='typedef_ferry_issuer' visibility='default' elf-symbol-id='typedef_ferry_issuer'/>
+    <var-decl name='typedef_ferry_form' type-id='10801c60' mangled-name='typedef_ferry_form' visibility='default' elf-symbol-id='typedef_ferry_form'/>
+    <var-decl name='typedef_ferry_direction' type-id='2ff32bd5' mangled-name='typedef_ferry_direction' visibility='default' elf-symbol-id='typedef_ferry_direction'/>
+    <var-decl name='typedef_ferry_route' type-id='ab002501' mangled-name='typedef_ferry_route' visibility='default' elf-symbol-id='typedef_ferry_route'/>
+    <var-decl name='typedef_ferry_phases' type-id='c93b5d4e' mangled-name='typedef_ferry_phases' visibility='default' elf-symbol-id='typedef_ferry_phases'/>
+    <var-decl name='typedef_ferry_multiplier' type-id='3fb2977b' mangled-name='typedef_ferry_multiplier' visibility='default' elf-symbol-id='typedef_ferry_multiplier'/>
+    <var-decl name='typedef_ferry_tuning' type-id='9e0aece5' mangled-name='typedef_ferry_tuning' visibility='default' elf-symbol-id='typedef_ferry_tuning'/>
+    <var-decl name='typedef_ferry_origin' type-id='544a6a54' mangled-name='typedef_ferry_origin' visibility='default' elf-symbol-id='typedef_ferry_origin'/>
+    <var-decl name='typedef_ferry_plan_info' type-id='759b4742' mangled-name='typedef_ferry_plan_info' visibility='default' elf-symbol-id='typedef_ferry_plan_info'/>
+    <var-decl name='typedef_ferry_gemm_operation' type-id='e4359c32' mangled-name='typedef_ferry_gemm_operation' visibility='default' elf-symbol-id='typedef_ferry_gemm_operation'/>
+    <var-decl name='typedef_ferry_layout' type-id='604332b8' mangled-name='typedef_ferry_layout' visibility='default' elf-symbol-id='typedef_ferry_layout'/>
+    <var-decl name='typedef_ferry_gemm_args' type-id='f0482820' mangled-name='typedef_ferry_gemm_args' visibility='default' elf-symbol-id='typedef_ferry_gemm_args'/>
+    <var-decl name='typedef_ferry_event_kind' type-id='b944776f' mangled-name='typedef_ferry_event_kind' visibility='default' elf-symbol-id='typedef_ferry_event_kind'/>
+    <var-decl name='typedef_ferry_event' type-id='71ba73aa' mangled-name='typedef_ferry_event' visibility='default' elf-symbol-id='typedef_ferry_event'/>
+    <var-decl name='typedef_ferry_handle' type-id='5dab56d8' mangled-name='typedef_ferry_handle' visibility='default' elf-symbol-id='typedef_ferry_handle'/>
+    <var-decl name='typedef_ferry_triggered' type-id='4139ada1' mangled-name='typedef_ferry_triggered' visibility='default' elf-symbol-id='typedef_ferry_triggered'/>
+    <var-decl name='typedef_ferry_triggered_transfer' type-id='d2017d31' mangled-name='typedef_ferry_triggered_transfer' visibility='default' elf-symbol-id='typedef_ferry_triggered_transfer'/>
+    <var-decl name='typedef_ferry_topology' type-id='1ca58d91' mangled-name='typedef_ferry_topology' visibility='default' elf-symbol-id='typedef_ferry_topology'/>
+    <var-decl name='typedef_ferry_topology_options' type-id='a2a1887a' mangled-name='typedef_ferry_topology_options' visibility='default' elf-symbol-id='typedef_ferry_topology_options'/>
+    <var-decl name='typedef_ferry_gpu_info' type-id='b97eae5b' mangled-name='typedef_ferry_gpu_info' visibility='default' elf-symbol-id='typedef_ferry_gpu_info'/>
+    <var-decl name='typedef_ferry_link_kind' type-id='38cfd457' mangled-name='typedef_ferry_link_kind' visibility='default' elf-symbol-id='typedef_ferry_link_kind'/>
+    <var-decl name='typedef_ferry_link_info' type-id='bc4de1b1' mangled-name='typedef_ferry_link_info' visibility='default' elf-symbol-id='typedef_ferry_link_info'/>
+    <var-decl name='typedef_ferry_all_gather_fn' type-id='4d9eaef3' mangled-name='typedef_ferry_all_gather_fn' visibility='default' elf-symbol-id='typedef_ferry_all_gather_fn'/>
+    <var-decl name='typedef_ferry_event_fn' type-id='d6fb0924' mangled-name='typedef_ferry_event_fn' visibility='default' elf-symbol-id='typedef_ferry_event_fn'/>
     <var-decl name='constant_FERRY_MAX_COUNT' type-id='6d8e93c2' mangled-name='constant_FERRY_MAX_COUNT' visibility='default' elf-symbol-id='constant_FERRY_MAX_COUNT'/>
     <var-decl name='constant_FERRY_MAX_RANKS' type-id='705e27ee' mangled-name='constant_FERRY_MAX_RANKS' visibility='default' elf-symbol-id='constant_FERRY_MAX_RANKS'/>
     <var-decl name='constant_FERRY_MAX_DIMENSION' type-id='7ddfbbd5' mangled-name='constant_FERRY_MAX_DIMENSION' visibility='default' elf-symbol-id='constant_FERRY_MAX_DIMENSION'/>

@@ -2,8 +2,8 @@
 """Compares libferry's ABI with abi/baseline.xml, by libabigail.
 
 A release build has no debug information, and no function's type mentions most of the enums. So
-this compiles a probe, with a variable for each exported function and for each struct, enum and
-constant of the C headers, and libabigail reads that.
+this compiles a probe, with a variable for each exported function and for each struct, enum,
+typedef and constant of the C headers, and libabigail reads that.
 """
 
 import argparse
@@ -62,6 +62,10 @@ def probe_source(library: Path, include: Path) -> str:
         lines.append(f"__typeof__({name})* {name}_in_{version.replace('.', '_')};")
     for kind, name in re.findall(r"\b(struct|enum) (ferry_\w+) \{", text):
         lines.append(f"{kind} {name} {kind}_{name};")
+    for name in re.findall(r"(?:\}|typedef [^;{(]*?) (ferry_\w+);", text):
+        lines.append(f"{name}* typedef_{name};")
+    for name in re.findall(r"typedef [^;{(]*\(\*(ferry_\w+)\)", text):
+        lines.append(f"{name} typedef_{name};")
     for name in re.findall(r"^#define (FERRY_\w+) +[-(\d]", text, re.MULTILINE):
         lines.append(f"enum constant_{name} {{ value_of_{name} = {name} }} constant_{name};")
     return "\n".join(lines) + "\n"
@@ -88,7 +92,8 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         description = describe_abi(args.library, args.include.resolve(), Path(folder))
-        compare = ("abidiff", "--no-default-suppression", "--no-added-syms")
+        # What is harmless to a binary, such as a field's new name, can still break its source.
+        compare = ("abidiff", "--no-default-suppression", "--no-added-syms", "--harmless")
         changed = subprocess.run([*compare, args.baseline, description], check=False).returncode
         if args.renew:
             args.baseline.write_text(description.read_text())

@@ -75,8 +75,20 @@ def draft(pristine, tmp_path):
         ("ferry_split(int64_t total", "ferry_split(int32_t total", "ferry_split"),
         ("FERRY_API const char* ferry_version(void);", "", "ferry_version"),
         ("FERRY_0.1 {", "FERRY_0.2 {", "FERRY_0_1"),
+        ("int32_t k_slices;", "int32_t slices;", "k_slices"),
+        ("} ferry_route;", "} ferry_path;", "ferry_route"),
     ],
-    ids=["order", "field", "enum", "constant", "parameter", "function", "version"],
+    ids=[
+        "order",
+        "field",
+        "enum",
+        "constant",
+        "parameter",
+        "function",
+        "version",
+        "field name",
+        "typedef",
+    ],
 )
 def test_breaks_are_caught(draft, old, new, named):
     draft.replace(old, new)
@@ -93,15 +105,22 @@ def test_undeclared_export_is_caught(draft):
     assert (result.returncode, "ferry_internal" in result.stdout) == (1, True)
 
 
-def test_new_function_and_enumerator_are_accepted(draft):
+def test_new_function_is_accepted(draft):
     draft.replace("/* ---- World ---- */", "FERRY_API int ferry_novelty(int x);")
-    draft.replace("FERRY_LAYOUT_KN = 1", "FERRY_LAYOUT_KN = 1, FERRY_LAYOUT_NOVEL = 2")
     result = draft.compare()
     assert result.returncode == 0, result.stdout
 
 
-def test_appended_field_is_accepted_by_renewing(draft):
-    draft.replace("} ferry_gemm_args;", "  int64_t novelty;\n} ferry_gemm_args;")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("} ferry_gemm_args;", "  int64_t novelty;\n} ferry_gemm_args;"),
+        ("FERRY_LAYOUT_KN = 1", "FERRY_LAYOUT_KN = 1, novelty = 2"),
+    ],
+    ids=["field", "enumerator"],
+)
+def test_addition_is_accepted_by_renewing(draft, old, new):
+    draft.replace(old, new)
     assert draft.compare().returncode == 1
     assert "novelty" in draft.compare("--renew").stdout
     assert draft.compare().returncode == 0
