@@ -272,7 +272,8 @@ FERRY_SCENARIO(Queues, LargeTransfers, .threads = {2}) {
   const Link link(world);
   const Buffer block(world, 2 * kPitch + kWidth, Place::kDeviceHeap);
   const Bytes pattern = random_bytes(1, 4 * kMiB + 15);  // no power of two is a multiple of it
-  const Buffer rows(world, 3 * kWidth);
+  const Buffer rows(world, 3 * kWidth), tail(world, kWidth);
+  world.copy(tail.at(), block.at(), kWidth);  // whatever that loads, no rank is waiting yet
   rows.write(random_bytes(2, rows.size()));
   if (rank.index() == 0) {
     block.write(pattern);
@@ -283,7 +284,10 @@ FERRY_SCENARIO(Queues, LargeTransfers, .threads = {2}) {
   }
   const auto send = [&](const ferry_transfer& transfer, uint32_t round) {
     world.run([&] {
-      if (rank.index() == 1) return link.wait(0, round);
+      if (rank.index() == 1) {
+        link.wait(0, round);
+        return world.copy(tail.at(), block.at(transfer.width - kWidth), kWidth);
+      }
       link.put(link.signalled(transfer, 0, round));
       link.quiet();
     });
@@ -295,8 +299,7 @@ FERRY_SCENARIO(Queues, LargeTransfers, .threads = {2}) {
     const size_t skip = bytes == kGiB ? 1 : bytes / kMiB;
     send({0, block.at(), block.at(skip), bytes}, ++round);
     const size_t last = (skip + bytes - kWidth) % pattern.size();
-    EXPECT_TRUE(rank.index() == 0 ||
-                same(block.read(bytes - kWidth, kWidth), std::span(pattern).subspan(last, kWidth)));
+    EXPECT_TRUE(rank.index() == 0 || same(tail.read(), std::span(pattern).subspan(last, kWidth)));
   }
   send({0, block.at(), block.at(), kBytes}, ++round);
   for (size_t done = 0; rank.index() == 1 && done < kBytes; done += pattern.size()) {

@@ -19,7 +19,7 @@ def cap():
 @pytest.fixture
 def refusal(ferry):
     def message(*arguments):
-        text = ferry.error(*arguments, preexec_fn=cap)
+        text = ferry.error(*arguments, preexec_fn=cap, timeout=5)
         assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 256 * 1024  # KiB
         return text
 
