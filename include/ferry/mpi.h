@@ -2,6 +2,7 @@
  *
  *   ferry_world_options options = {sizeof options};
  *   ferry_mpi_options(MPI_COMM_WORLD, &options);
+ *   options.device = FERRY_DEVICE_BY_RANK;
  *   ferry_world_create(&options, &world);
  *
  * All of it is compiled with your program, against your MPI. */
