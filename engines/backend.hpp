@@ -161,6 +161,9 @@ class Device {
   // The device's address for a caller's pointer, or null if its kernels cannot reach it.
   virtual void* resolve(const void* pointer) = 0;
 
+  // Refuses a stream that cannot take this device's work. Any thread may call it at any time.
+  virtual void check_stream(Stream) const {}
+
   // Frame a collective call, and order it after the previous one if that was on another stream.
   // begin_call() refuses a stream that the call could not use, and the world then stays usable.
   virtual void begin_call(Stream stream) = 0;

@@ -99,6 +99,11 @@ class CudaDevice final : public Device {
     return result == CUDA_SUCCESS ? reinterpret_cast<void*>(address) : nullptr;
   }
 
+  void check_stream(Stream stream) const override {
+    const Scope scope(gpu_.context);
+    if (capture_id(native(stream)) == 0) require_own(native(stream));
+  }
+
   void begin_call(Stream stream) override {
     const Scope scope(gpu_.context);
     capture_ = capture_id(native(stream));
@@ -215,8 +220,12 @@ class CudaDevice final : public Device {
         fail(FERRY_ERROR_INVALID_ARGUMENT, "the world is part of another capture, which is open");
       }
     }
+    if (capture_ == 0) require_own(stream);
+  }
+
+  void require_own(cudaStream_t stream) const {
     CUcontext context = gpu_.context;
-    if (capture_ != 0 || cuStreamGetCtx(stream, &context) != CUDA_SUCCESS) return;
+    if (cuStreamGetCtx(stream, &context) != CUDA_SUCCESS) return;
     const Scope owner(context);
     if (CUdevice device = 0; cuCtxGetDevice(&device) == CUDA_SUCCESS && device != gpu_.device) {
       fail(FERRY_ERROR_INVALID_ARGUMENT, "the stream is of device {}, but the world of device {}",

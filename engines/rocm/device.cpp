@@ -149,9 +149,13 @@ class RocmDevice final : public Device {
     return resolve_pointer(context_.gpu, pointer);
   }
 
+  void check_stream(Stream stream) const override {
+    const DeviceScope scope(traits_.ordinal);
+    rocm::check_stream(context_.gpu, hip(stream));
+  }
   void begin_call(Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
-    check_stream(context_.gpu, hip(stream));
+    rocm::check_stream(context_.gpu, hip(stream));
     context_.log.follow_last_call(hip(stream));
     in_call_ = true;
   }
@@ -180,7 +184,6 @@ class RocmDevice final : public Device {
   }
   void wait(const Awaited& awaited, Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
-    check_stream(context_.gpu, hip(stream));
     check(launch_wait(context_.membership.watch, awaited, hip(stream)), "start a wait");
     context_.log.acquire(hip(stream));
     context_.log.note_work(hip(stream));
@@ -227,7 +230,6 @@ class RocmDevice final : public Device {
   template <typename Work>
   void enqueue(Stream stream, Work work) {
     const DeviceScope scope(traits_.ordinal);
-    if (!in_call_) check_stream(context_.gpu, hip(stream));
     work();
     if (!in_call_) context_.log.note_work(hip(stream));
   }

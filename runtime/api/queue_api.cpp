@@ -16,18 +16,12 @@ uint32_t* signal_word(const ferry_signals& signals, int32_t index, int rank, con
   return signals.world->heap.signals(rank) + signals.first + index;
 }
 
-// A peer may be waiting for what `body` enqueues, so its failure is the world's. It refuses nothing
-// but a bad stream, and that before it has enqueued anything.
+// A peer may be waiting for what `body` enqueues, so its failure is the world's.
 template <typename Body>
-void enqueue(World& world, Body body) {
+void enqueue(World& world, Stream stream, Body body) {
   world.faults.check();
-  try {
-    body();
-  } catch (const std::exception& error) {
-    if (cause_of(error).first == FERRY_ERROR_INVALID_ARGUMENT) throw;
-    world.faults.report_own(error);
-  }
-  world.faults.check();
+  world.device.check_stream(stream);
+  world.commit(body);
 }
 
 void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream stream) {
@@ -50,7 +44,7 @@ void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream
                transfer.signal_value};
   }
   const Submission submission{queue.queue.get(), std::span(commands).first(count)};
-  enqueue(world, [&] {
+  enqueue(world, stream, [&] {
     if (count != 0) world.device.start({&submission, 1}, stream);
   });
 }
@@ -64,7 +58,7 @@ ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value, i
     const Awaited awaited{signal_word(*signals, index, world.roster.rank, "index"), value,
                           FaultKind::kSignalTimeout, world.checked_local_rank(peer, "ferry_wait"),
                           index};
-    enqueue(world, [&] { world.device.wait(awaited, stream); });
+    enqueue(world, stream, [&] { world.device.wait(awaited, stream); });
   });
 }
 
@@ -114,6 +108,6 @@ ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream) {
     World& world = *required(queue, "queue").world;
     const std::lock_guard lock(world.mutex);
     Queue* const joined = queue->queue.get();
-    enqueue(world, [&] { world.device.join({&joined, 1}, stream); });
+    enqueue(world, stream, [&] { world.device.join({&joined, 1}, stream); });
   });
 }

@@ -1,3 +1,3 @@
 ferry_add_library(conformance_cuda_adapter SOURCES adapter.cu LINK ferry_cuda_toolchain)
 
-ferry_add_conformance(cuda SOURCES driver_test.cpp LINK conformance_cuda_adapter)
+ferry_add_conformance(cuda SOURCES driver_test.cpp LINK conformance_cuda_adapter ferry_cuda_toolchain)

@@ -1,4 +1,6 @@
 // Progress under the CUDA driver's settings, and what carries the copies.
+#include <cuda_runtime_api.h>
+
 #include <thread>
 #include <utility>
 
@@ -128,6 +130,30 @@ FERRY_SCENARIO(Cuda, ACallBesideAnOpenCaptureIsRefused, .processes = {2}) {
   world.run(graph);
   gemm.verify(1);
   gemm.run(2);
+}
+
+FERRY_SCENARIO(Cuda, AFailedCaptureIsRefused, .threads = {1}) {
+  World world(rank);
+  const Signals signals = world.create_signals(1);
+  ferry_queue* const queue = world.queue_to(0);
+  const ferry_transfer put{.size = sizeof put, .signals = signals.get(), .signal_value = 1};
+  const std::shared_ptr<void> owner = rank.device().create_stream();
+  auto* const stream = static_cast<cudaStream_t>(owner.get());
+  const std::array<std::function<ferry_status()>, 4> calls{
+      [&] { return ferry_put(queue, &put, stream); },
+      [&] { return ferry_wait(signals.get(), 0, 1, 0, stream); },
+      [&] { return ferry_quiet(queue, stream); },
+      [&] { return ferry_barrier(world.get(), stream); }};
+
+  EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
+  EXPECT_NE(cudaStreamSynchronize(stream), cudaSuccess);
+  for (const auto& call : calls) expect_error(call(), FERRY_ERROR_INVALID_ARGUMENT, "capture");
+  cudaGraph_t graph = nullptr;
+  EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureInvalidated);
+  cudaGetLastError();
+
+  for (const auto& call : calls) require(call());
+  require(ferry_synchronize(world.get(), stream));
 }
 
 void check_carrier(World& world, ferry_carrier expected) {
