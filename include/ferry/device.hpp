@@ -182,8 +182,9 @@ FERRY_HD bool signal(const Handle& handle, int peer, Signal signal) {
 // ---- Transfers by a copy engine. They need ferry_world_options.kernel_queues. ----
 //
 // `offset` counts bytes into the peer's counterpart of the handle's block, and `peer` may be this
-// rank. The local side is any global memory that the kernel can address. A call returns once the
-// transfer is queued. Its signal is set at the receiver, as by signal().
+// rank. The local side is any global memory that the kernel can address. The two sides must share
+// no byte, which is not checked. A call returns once the transfer is queued. Its signal is set at
+// the receiver, as by signal().
 
 FERRY_HD bool put(const Handle& handle, int peer, uint64_t offset, const void* from,
                   const Shape& shape) {

@@ -181,7 +181,8 @@ FERRY_API ferry_status ferry_free(ferry_world* world, void* pointer);
 FERRY_API ferry_status ferry_peer_pointer(ferry_world* world, const void* pointer, int32_t peer,
                                           void** peer_pointer);
 
-/* A local copy between any host or device memory, in stream order, for vendor-neutral programs. */
+/* A local copy between any host or device memory, in stream order, for vendor-neutral programs.
+ * The two sides are the same bytes, or share none. */
 FERRY_API ferry_status ferry_copy(ferry_world* world, void* to, const void* from, size_t bytes,
                                   ferry_stream stream);
 
@@ -207,7 +208,8 @@ typedef struct ferry_queue_info {
 } ferry_queue_info;
 
 /* `height` rows of `width` bytes. The peer's side is named by this rank's own pointer into the
- * same heap block; the local side is any memory that the device can reach. */
+ * same heap block; the local side is any memory that the device can reach. The two sides are the
+ * same bytes, or share none. */
 typedef struct ferry_transfer {
   size_t size;
   void* to;

@@ -2,6 +2,7 @@
 #include "runtime/api/guard.hpp"
 #include "runtime/in_range.hpp"
 #include "runtime/ops/round.hpp"
+#include "runtime/ops/transfer.hpp"
 
 using namespace ferry;
 
@@ -93,7 +94,9 @@ ferry_status ferry_copy(ferry_world* world, void* to, const void* from, size_t b
       // Only heap blocks have a known size; other memory may be pageable.
       if (pointer == nullptr || world->heap.locate(pointer)) world->resolve(pointer, bytes, name);
     }
-    world->device.copy_bytes(to, from, bytes, stream);
+    world->device.check_stream(stream);
+    if (is_needed({to, from, bytes, 1, bytes, bytes}))
+      world->device.copy_bytes(to, from, bytes, stream);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/ops/transfer.hpp"
 
+#include "runtime/ops/footprint.hpp"
+
 namespace ferry {
 namespace {
 
@@ -32,6 +34,15 @@ void* address_of(const World& world, const Side& side, const Copy& shape, int pe
 
 }  // namespace
 
+bool is_needed(const Copy& copy) {
+  if (copy.to == copy.from && (copy.height == 1 || copy.to_pitch == copy.from_pitch)) return false;
+  if (overlap({reinterpret_cast<uintptr_t>(copy.to), copy.height, copy.width, copy.to_pitch},
+              {reinterpret_cast<uintptr_t>(copy.from), copy.height, copy.width, copy.from_pitch})) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "to overlaps from, but they are not the same bytes");
+  }
+  return true;
+}
+
 std::optional<Copy> resolve_copy(const World& world, const Copy& given, int peer, bool put) {
   const bool pitched = given.to_pitch != 0 || given.from_pitch != 0;
   if (given.width == 0 || (given.height == 0 && pitched)) return std::nullopt;
@@ -41,7 +52,7 @@ std::optional<Copy> resolve_copy(const World& world, const Copy& given, int peer
   if (copy.from_pitch == 0) copy.from_pitch = copy.width;
   copy.to = address_of(world, {given.to, copy.to_pitch, "to", put}, copy, peer);
   copy.from = address_of(world, {given.from, copy.from_pitch, "from", !put}, copy, peer);
-  return copy;
+  return is_needed(copy) ? std::optional(copy) : std::nullopt;
 }
 
 }  // namespace ferry

@@ -264,6 +264,29 @@ FERRY_SCENARIO(Queues, Bounds, .threads = {2}, .small_threads = {2}) {
   EXPECT_NE(world.create_signals(FERRY_MAX_SIGNALS - 8), nullptr);
 }
 
+FERRY_SCENARIO(Queues, SidesThatOverlap, .threads = {1}, .small_threads = {1}) {
+  constexpr auto kInvalid = FERRY_ERROR_INVALID_ARGUMENT;
+  World world(rank);
+  const Link link(world);
+  const Buffer block(world, kKiB, Place::kDeviceHeap);
+  Bytes expected = random_bytes(1, kKiB);
+  block.write(expected);
+  world.run([&] {
+    expect_error(link.try_put({0, block.at(63), block.at(), 64}), kInvalid, "overlaps");
+    expect_error(link.try_put({0, block.at(), block.at(), 8, 2, 8, 16}), kInvalid, "overlaps");
+    expect_error(ferry_copy(world.get(), block.at(), block.at(63), 64, world.stream()), kInvalid,
+                 "overlaps");
+    world.copy(block.at(), block.at(), kKiB);
+    link.put(link.signalled({0, block.at(), block.at(), kKiB}, 0, 1));
+    link.put(link.signalled({0, block.at(64), block.at(), 64, 8, 128, 128}, 1, 1));
+    link.wait(0, 1);
+    link.wait(1, 1);
+    link.quiet();
+  });
+  for (size_t row = 0; row < kKiB; row += 128) std::copy_n(&expected[row], 64, &expected[row + 64]);
+  EXPECT_TRUE(same(block.read(), expected));
+}
+
 // More than one packet can hold, and offsets on both sides of 2^31 and 2^32. Rank 0 sends.
 FERRY_SCENARIO(Queues, LargeTransfers, .threads = {2}) {
   constexpr size_t kBytes = kGiB + 1, kPitch = 2 * kGiB - 32, kWidth = 128;
