@@ -3,10 +3,11 @@
 //
 //   begin_call  launch(enter, meet)  start(queues)  gemm  launch(close, leave)  join  end_call
 //
-// One thread at a time uses a Device, though not always the same one; the exceptions are wait() and
-// synchronize(). A method leaves the thread's current vendor device as it found it. One that takes
-// a Stream does not block on other ranks, allocates no device memory and can be captured in a graph
-// (the host back end instead does the work before it returns). Failures are thrown as Error.
+// One thread at a time uses a Device, though not always the same one; the exceptions are wait(),
+// synchronize() and check_stream(). A method leaves the thread's current vendor device as it found
+// it. One that takes a Stream does not block on other ranks, allocates no device memory and can be
+// captured in a graph (the host back end instead does the work before it returns). Failures are
+// thrown as Error.
 #pragma once
 
 #include <array>
@@ -161,7 +162,7 @@ class Device {
   // The device's address for a caller's pointer, or null if its kernels cannot reach it.
   virtual void* resolve(const void* pointer) = 0;
 
-  // Refuses a stream that cannot take this device's work. Any thread may call it at any time.
+  // Refuses a stream that cannot take this device's work.
   virtual void check_stream(Stream) const {}
 
   // Frame a collective call, and order it after the previous one if that was on another stream.
