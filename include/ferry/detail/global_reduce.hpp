@@ -90,8 +90,7 @@ struct NoFence {
   }
 
   FERRY_HD static void acquire() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && \
-    __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#if defined(FERRY_ONE_WAY_FENCES)
     asm volatile("fence.acquire.gpu;" ::: "memory");
 #elif defined(__CUDA_ARCH__)
     asm volatile("fence.acq_rel.gpu;" ::: "memory");

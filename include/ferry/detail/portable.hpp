@@ -15,6 +15,13 @@
 #define FERRY_HD inline
 #endif
 
+// PTX has fences that only acquire or only release from sm_90 and CUDA 12.8 on. Toolkits up to 13.0
+// take them for older GPUs too, and emit an illegal instruction.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && \
+    __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define FERRY_ONE_WAY_FENCES
+#endif
+
 namespace ferry {
 
 template <typename T>
@@ -105,7 +112,7 @@ FERRY_HD void sync_workgroup() {
 }
 
 FERRY_HD void fence_acquire() {
-#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#if defined(FERRY_ONE_WAY_FENCES)
   asm volatile("fence.acquire.sys;" ::: "memory");  // unlike acq_rel, it waits for nothing
 #elif defined(__CUDA_ARCH__)
   asm volatile("fence.acq_rel.sys;" ::: "memory");
@@ -117,8 +124,7 @@ FERRY_HD void fence_acquire() {
 }
 
 FERRY_HD void fence_release() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && \
-    __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#if defined(FERRY_ONE_WAY_FENCES)
   asm volatile("fence.release.sys;" ::: "memory");  // unlike acq_rel, it overlaps earlier loads
 #elif defined(__CUDA_ARCH__)
   asm volatile("fence.acq_rel.sys;" ::: "memory");
