@@ -20,7 +20,7 @@ function(add_platform backend source)
   endif()
 endfunction()
 add_platform(host platform.cpp)
-add_platform(cuda platform.cu ferry_cuda_toolchain)
+add_platform(cuda platform.cu ferry_cuda_every_gpu)
 add_platform(rocm platform.hip ferry::hip)
 
 if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)

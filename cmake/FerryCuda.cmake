@@ -41,10 +41,27 @@ set(CMAKE_CUDA_EXTENSIONS OFF)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 
+# Machine code also runs on the later minor versions of its GPU, and the driver compiles the PTX for
+# all others. Shared code does not differ from sm_90 on, so one pass of the compiler serves those.
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known_code
+                COMMAND_ERROR_IS_FATAL ANY)
+set(FERRY_CUDA_EVERY_GPU -gencode=arch=compute_80,code=sm_80)
+foreach(code IN ITEMS sm_90a sm_100 sm_120 compute_90)
+  if(code MATCHES "_90" OR known_code MATCHES "${code}\n")
+    list(APPEND FERRY_CUDA_EVERY_GPU -gencode=arch=compute_90,code=${code})
+  endif()
+endforeach()
+set(FERRY_CUDA_HOPPER -gencode=arch=compute_90a,code=sm_90a)
+
+# A target with CUDA sources links one of these: the first if only Hopper ever runs its kernels.
 add_library(ferry_cuda_toolchain INTERFACE)
 target_compile_options(ferry_cuda_toolchain INTERFACE
-  "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90a$<COMMA>code=sm_90a>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:${FERRY_CUDA_HOPPER}>")
 target_link_libraries(ferry_cuda_toolchain INTERFACE CUDA::cudart_static)
+add_library(ferry_cuda_every_gpu INTERFACE)
+target_compile_options(ferry_cuda_every_gpu INTERFACE
+  "$<$<COMPILE_LANGUAGE:CUDA>:${FERRY_CUDA_EVERY_GPU}>")
+target_link_libraries(ferry_cuda_every_gpu INTERFACE CUDA::cudart_static)
 
 list(APPEND FERRY_BACKENDS cuda)
 message(STATUS "Ferry: CUDA back end, with CUDA ${CUDAToolkit_VERSION}")

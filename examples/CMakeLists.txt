@@ -3,7 +3,7 @@
 
 set(suffix_cuda cu)
 set(suffix_rocm hip)
-set(toolchain_cuda ferry_cuda_toolchain)
+set(toolchain_cuda ferry_cuda_every_gpu)
 set(toolchain_rocm ferry::hip)
 
 foreach(backend IN LISTS FERRY_BACKENDS)

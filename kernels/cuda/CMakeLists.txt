@@ -4,8 +4,4 @@ ferry_add_library(ferry_cuda_gemm
           unaligned.cu
   LINK ferry_cuda_toolchain)
 
-ferry_add_library(ferry_cuda_protocol SOURCES filler.cu protocol.cu LINK ferry_cuda_toolchain)
-# These serve every GPU from sm_80 on: the driver compiles the PTX for those after Hopper.
-target_compile_options(ferry_cuda_protocol PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_80$<COMMA>code=sm_80>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_80$<COMMA>code=compute_80>")
+ferry_add_library(ferry_cuda_protocol SOURCES filler.cu protocol.cu LINK ferry_cuda_every_gpu)
