@@ -8,6 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 build=${FERRY_BUILD_DIR:-$PWD/build}
 readonly venv=${XDG_CACHE_HOME:-$HOME/.cache}/ferry/venv
 readonly torch_prefix=${venv%/*}/pytorch
+readonly cuda_prefix=${venv%/*}/cuda
 readonly jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 say() { echo "${0##*/}: $*" >&2; }
@@ -82,6 +83,19 @@ install_pytorch() {
   fi
   "$torch_python" -m pip install -q --disable-pip-version-check --no-compile --retries 2 \
     'torch>=2.10' 'transformers>=5,<6' pytest scikit-build-core
+}
+
+# NVIDIA's newest compiler and disassembler, for tests/nvidia. They are not pinned, since users will
+# build with whatever is newest. Without a network, those of an earlier run serve.
+install_newest_cuda() {
+  say "installing the newest CUDA compiler in $cuda_prefix"
+  "$cuda_prefix/bin/python3" -m pip --version &>/dev/null || make_venv "$cuda_prefix"
+  "$cuda_prefix/bin/python3" -m pip install -q --disable-pip-version-check --retries 2 \
+    --only-binary :all: --upgrade --upgrade-strategy eager \
+    nvidia-cuda-{nvcc,cccl,cuobjdump,nvdisasm} || die "could not install NVIDIA's packages"
+  local nvcc=("$cuda_prefix"/lib/python*/site-packages/nvidia/cu*/bin/nvcc)
+  [[ -x ${nvcc[-1]} ]] || die "NVIDIA's packages put no nvcc where it used to be"
+  ln -sfn "${nvcc[-1]%/bin/nvcc}" "$cuda_prefix/toolkit"
 }
 
 # Succeeds if the C++ compiler finds the preprocessor condition true.

@@ -3,8 +3,8 @@
 #
 #   tools/test.sh [--all] [CTEST_OPTION...]
 #
-# --all also installs a ROCm compiler, PyTorch, SPIN and the linters, builds every back end that has a
-# toolchain with warnings as errors, runs the host's sanitizers, and lints.
+# --all also installs a ROCm compiler, the newest CUDA compiler, PyTorch, SPIN and the linters, builds
+# every back end that has a toolchain with warnings as errors, runs the host's sanitizers, and lints.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -121,6 +121,7 @@ if [[ $preset != ci ]]; then
 fi
 
 finish_background
+if [[ -e $build/lib/libferry-cuda.so ]]; then install_newest_cuda; fi
 tools/lint.sh --install
 # Many tests wait more than they compute, and the linters take the time that they leave.
 in_background nice -n 19 tools/lint.sh
