@@ -29,6 +29,7 @@
 namespace ferry {
 
 using Stream = ferry_stream;
+using CaptureId = unsigned long long;  // of the graph capture that a stream is in; 0 for none
 
 // Names a device whatever the process's visibility settings are. All zero for the host.
 struct DeviceId {
@@ -54,6 +55,7 @@ struct DeviceTraits {
   double chunk_seconds = 0;          // the fixed cost of one copy with its signal
   double unit_flops = 1e12;          // per second, of the vendor's GEMM on one unit
   std::string architecture;          // keys the tuning table
+  bool orders_graphs = true;         // a graph's calls follow those that were launched before it
 };
 
 // Lets another process map device memory. The runtime carries both parts to it.
@@ -163,11 +165,11 @@ class Device {
   virtual void* resolve(const void* pointer) = 0;
 
   // Refuses a stream that cannot take this device's work.
-  virtual void check_stream(Stream) const {}
+  virtual CaptureId check_stream(Stream) const { return 0; }
 
   // Frame a collective call, and order it after the previous one if that was on another stream.
   // begin_call() refuses a stream that the call could not use, and the world then stays usable.
-  virtual void begin_call(Stream stream) = 0;
+  virtual CaptureId begin_call(Stream stream) = 0;
   virtual void end_call(Stream stream) = 0;
 
   // ---- Work in stream order ----
@@ -178,7 +180,7 @@ class Device {
   virtual void copy(const Copy& copy, Stream stream) = 0;
   // run_task() on `groups` workgroups.
   virtual void launch(Task task, int groups, Stream stream) = 0;
-  virtual void wait(const Awaited& awaited, Stream stream) = 0;  // await(), then acquire
+  virtual void wait(const WaitArgs& args, Stream stream) { launch(&args, 1, stream); }
   // args.schedule has the tile of one of traits().kernels. Any shape and alignment must work.
   virtual void gemm(const GemmArgs& args, Stream stream) = 0;
 

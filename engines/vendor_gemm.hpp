@@ -9,8 +9,8 @@
 
 namespace ferry {
 
-// C = A x B^T + bias, accumulated in fp32 and rounded once. Pointers are aligned to their 2-byte
-// elements and no more; leading dimensions count elements. m, n and k are at least 1.
+// C = scale x A x B^T + bias, accumulated in fp32 and rounded once. Pointers are aligned to their
+// 2-byte elements and no more; leading dimensions count elements. m, n and k are at least 1.
 struct Multiplication {
   ferry_dtype dtype;
   ferry_layout b_layout;
@@ -22,6 +22,7 @@ struct Multiplication {
   const uint16_t* bias;  // [n] or null
   uint16_t* c;
   int64_t ldc;
+  float scale = 1;
 };
 
 class VendorGemm {

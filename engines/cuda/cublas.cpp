@@ -142,7 +142,7 @@ class Matmul {
   cublasStatus_t run(cublasLtHandle_t handle, const Multiplication& call, void* workspace,
                      cudaStream_t stream) const {
     if (has_epilogue(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
-    const float alpha = 1, beta = bias_ == VendorGemm::Bias::kWantedInC ? 1 : 0;
+    const float alpha = call.scale, beta = bias_ == VendorGemm::Bias::kWantedInC ? 1 : 0;
     return lt_.cublasLtMatmul(handle, operation_.get(), &alpha, call.b, b_.get(), call.a, a_.get(),
                               &beta, call.c, c_.get(), call.c, c_.get(), &algorithm_, workspace,
                               kWorkspaceBytes, stream);

@@ -99,17 +99,20 @@ class CudaDevice final : public Device {
     return result == CUDA_SUCCESS ? reinterpret_cast<void*>(address) : nullptr;
   }
 
-  void check_stream(Stream stream) const override {
+  CaptureId check_stream(Stream stream) const override {
     const Scope scope(gpu_.context);
-    if (capture_id(native(stream)) == 0) require_own(native(stream));
+    const CaptureId capture = capture_id(native(stream));
+    if (capture == 0) require_own(native(stream));
+    return capture;
   }
 
-  void begin_call(Stream stream) override {
+  CaptureId begin_call(Stream stream) override {
     const Scope scope(gpu_.context);
     capture_ = capture_id(native(stream));
     require_usable(native(stream));
     order_.begin(native(stream), capture_);
     if (proxy_ && capture_ == 0) proxy_->wake();  // the call's kernels may soon need it
+    return capture_;
   }
 
   void end_call(Stream stream) override {
@@ -129,11 +132,6 @@ class CudaDevice final : public Device {
   void launch(Task task, int groups, Stream stream) override {
     const Scope scope(gpu_.context);
     check(launch_task(task, groups, native(stream)), "launch a kernel");
-  }
-
-  void wait(const Awaited& awaited, Stream stream) override {
-    const Scope scope(gpu_.context);
-    check(launch_wait(membership_.watch, awaited, native(stream)), "launch a wait");
   }
 
   void gemm(const GemmArgs& args, Stream stream) override {
@@ -237,7 +235,7 @@ class CudaDevice final : public Device {
   OwnedStream stream_;
   OwnedEvent started_, armed_;
   CallOrder order_;
-  unsigned long long capture_ = 0;             // of the call in progress
+  CaptureId capture_ = 0;                      // of the call in progress
   std::weak_ptr<CUstream_st> captured_queue_;  // the latest that a captured call used
   bool gemm_opens_gates_ = false;              // of the latest arm()
   Membership membership_{};

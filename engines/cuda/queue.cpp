@@ -1,5 +1,6 @@
 #include "engines/cuda/queue.hpp"
 
+#include "kernels/common/signal_wait.hpp"
 #include "kernels/cuda/protocol.hpp"
 
 namespace ferry::cuda {
@@ -29,7 +30,8 @@ void issue(const Watch& watch, const Wait& wait, cudaStream_t stream) {
                               CU_STREAM_WAIT_VALUE_EQ),
           "enqueue a wait for a gate");
   } else {
-    check(launch_wait(watch, awaited, stream), "enqueue a wait");
+    const WaitArgs args{watch, awaited};
+    check(launch_task(&args, 1, stream), "enqueue a wait");
   }
 }
 

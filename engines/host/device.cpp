@@ -112,7 +112,7 @@ class HostDevice final : public Device {
     for (EngineQueue* queue : queues_) queue->finish();
   }
   void* resolve(const void* pointer) override { return const_cast<void*>(pointer); }
-  void begin_call(Stream) override {}
+  CaptureId begin_call(Stream) override { return 0; }
   // After a fault, a kernel queue may still hold copies of the caller's memory.
   void end_call(Stream) override {
     if (!has_failed(membership_.watch)) return;
@@ -129,10 +129,6 @@ class HostDevice final : public Device {
     }
   }
   void launch(Task task, int groups, Stream) override { run_groups(task, groups); }
-  void wait(const Awaited& awaited, Stream) override {
-    await(membership_.watch, awaited);
-    fence_acquire();
-  }
   void gemm(const GemmArgs& args, Stream) override { gemm_.run(args); }
 
   void start(std::span<const Submission> submissions, Stream) override {

@@ -51,8 +51,8 @@ class OpenBlas final : public VendorGemm {
         load(b_, call.b + k * call.ldb + column, call.ldb, depth, columns);
       }
       cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, rows, columns, depth,
-                  1, a_.data(), kSide, b_.data(), kSide, k > 0 || call.bias != nullptr ? 1 : 0,
-                  c_.data(), kSide);
+                  call.scale, a_.data(), kSide, b_.data(), kSide,
+                  k > 0 || call.bias != nullptr ? 1 : 0, c_.data(), kSide);
     }
     for (int64_t y = 0; y < rows; ++y)
       narrow(call.dtype, &c_[y * kSide], c + y * call.ldc, columns);

@@ -50,7 +50,8 @@ DeviceTraits describe(const Gpu& gpu) {
           .link_bytes_per_second = rate,
           .chunk_seconds = 5e-6,
           .unit_flops = kernels.front().flops,
-          .architecture = gpu.architecture};
+          .architecture = gpu.architecture,
+          .orders_graphs = false};
 }
 
 // Not every HIP call knows the legacy stream by its other name.
@@ -149,15 +150,17 @@ class RocmDevice final : public Device {
     return resolve_pointer(context_.gpu, pointer);
   }
 
-  void check_stream(Stream stream) const override {
+  CaptureId check_stream(Stream stream) const override {
     const DeviceScope scope(traits_.ordinal);
     rocm::check_stream(context_.gpu, hip(stream));
+    return capture_id(hip(stream));
   }
-  void begin_call(Stream stream) override {
+  CaptureId begin_call(Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
-    rocm::check_stream(context_.gpu, hip(stream));
+    const CaptureId capture = check_stream(stream);
     context_.log.follow_last_call(hip(stream));
     in_call_ = true;
+    return capture;
   }
   void end_call(Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
@@ -182,9 +185,9 @@ class RocmDevice final : public Device {
   void launch(Task task, int groups, Stream stream) override {
     enqueue(stream, [&] { check(launch_task(task, groups, hip(stream)), "launch a kernel"); });
   }
-  void wait(const Awaited& awaited, Stream stream) override {
+  void wait(const WaitArgs& args, Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
-    check(launch_wait(context_.membership.watch, awaited, hip(stream)), "start a wait");
+    check(launch_task(&args, 1, hip(stream)), "start a wait");
     context_.log.acquire(hip(stream));
     context_.log.note_work(hip(stream));
   }

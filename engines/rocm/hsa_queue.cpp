@@ -288,7 +288,9 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
 
   bool step(Job& job, const Wait& wait) {
     if (!chain_.idle()) return false;
-    if (context_.poisoned() || (job.fetched && has_reached(chain_.fetched(), wait.awaited.value))) {
+    if (context_.poisoned()) {
+      jobs_.pop_front();  // unfinished, so that whatever awaits its signals or its end fails too
+    } else if (job.fetched && has_reached(chain_.fetched(), wait.awaited.value)) {
       job.fetched = false;
       ++job.next;
     } else {

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "engines/backend.hpp"
+#include "engines/deadline.hpp"
 #include "engines/rocm/launcher.hpp"
 #include "engines/rocm/memory.hpp"
 #include "engines/rocm/streams.hpp"
@@ -37,9 +38,9 @@ struct Context {
 // Returns whether ready() became true in time.
 template <typename Ready>
 bool wait_for(Seconds limit, Ready ready) {
-  const auto start = std::chrono::steady_clock::now();
+  Deadline deadline(limit);
   for (uint32_t polls = 0;; relax(polls++)) {
-    const bool late = std::chrono::steady_clock::now() - start > limit;
+    const bool late = deadline.has_passed();
     if (ready()) return true;
     if (late) return false;
   }

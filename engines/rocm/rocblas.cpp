@@ -57,7 +57,7 @@ class Rocblas final : public VendorGemm {
     const DeviceScope scope(ordinal_);
     const auto size = [](int64_t value) { return static_cast<int32_t>(value); };
     const Type type = call.dtype == FERRY_BF16 ? Type::kBf16 : Type::kF16;
-    const float alpha = 1, beta = call.bias != nullptr ? 1 : 0;
+    const float alpha = call.scale, beta = call.bias != nullptr ? 1 : 0;
     check(set_stream_(handle_.get(),
                       stream == hipStreamLegacy ? nullptr : static_cast<hipStream_t>(stream)),
           "use the stream");

@@ -38,6 +38,7 @@ typedef struct ferry_collective_args {
   /* Of an all-gather: the elements of a row, 1 by default. Parts and chunks are whole rows. */
   int64_t row_length;
   const ferry_tuning* tuning; /* optional */
+  uint64_t tag; /* whatever else the ranks must agree on; tags that differ are a mismatch */
 } ferry_collective_args;
 
 /* The workspace that serves this call, with any tuning; and with the default split, the same call

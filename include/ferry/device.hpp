@@ -141,7 +141,7 @@ FERRY_HD void after_tma_stores() {
 
 // ---- Signals ----
 
-// Until this rank's word has reached the value, as in ferry_wait(). A timeout names `sender`.
+// Until this rank's word has reached the value, as in ferry_wait(), whose `peer` is `sender`.
 FERRY_HD bool wait(const Handle& handle, Signal signal, int sender) {
   const DeviceCall call(handle, detail::Function::kWait);
   return call.has_peer(sender) && call.has_signal(signal.index) &&

@@ -9,10 +9,12 @@
  *
  * A collective function is called by every rank, in the same order. A function that takes a stream
  * only enqueues work on it, allocates no device memory and may be captured in a graph. Enqueued
- * work reports its faults through ferry_world_check() and ferry_synchronize().
+ * work reports its faults through ferry_world_check() and ferry_synchronize(). The outputs of a
+ * GEMM or a collective that meets a fault, and of all later ones, get every bit set.
  *
- * A refused call enqueues nothing. If it was collective and only this rank was refused, repeat it
- * or abort the world: otherwise the peers' call pairs up with this rank's next one. */
+ * A refused call enqueues nothing. If it was collective, repeat it or call ferry_skip(): otherwise
+ * the peers' call may pair up with this rank's next one. Two threads that make collective calls of
+ * one world at once are a fault. A forked child cannot use its parent's worlds. */
 #ifndef FERRY_FERRY_H_
 #define FERRY_FERRY_H_
 
@@ -142,7 +144,8 @@ FERRY_API void ferry_world_destroy(ferry_world* world);
 /* The strings and the tiles last as long as the world. */
 FERRY_API ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info);
 
-/* Holds for this rank from now on, in captured graphs too. */
+/* Holds for this rank from now on, in captured graphs too. Time for which the process is suspended
+ * does not count. */
 FERRY_API ferry_status ferry_world_set_timeout(ferry_world* world, uint32_t timeout_ms);
 
 /* Returns the world's first fault, or FERRY_OK. It never blocks, and any thread may call it.
@@ -159,6 +162,15 @@ FERRY_API ferry_status ferry_synchronize(ferry_world* world, ferry_stream stream
 
 /* Collective. Work after it on any rank's stream follows the work before it on every rank's. */
 FERRY_API ferry_status ferry_barrier(ferry_world* world, ferry_stream stream);
+
+/* Gives up a collective call that was refused. It waits for nobody. Ranks that have not skipped
+ * equally often get FERRY_ERROR_MISMATCH from their next call, or replay. */
+FERRY_API ferry_status ferry_skip(ferry_world* world, ferry_stream stream);
+
+/* Collective, with equal arguments; it blocks until every rank has called, but waits for no work on
+ * the device. Later calls have a workspace of at least `bytes`. Earlier calls and graphs keep the
+ * old one, which is freed with the world. Not across nodes. */
+FERRY_API ferry_status ferry_grow_workspace(ferry_world* world, size_t bytes);
 
 /* Ends the call that ferry_collective_begin() or ferry_triggered_begin() opened, on the same
  * stream and in the same graph capture, if any. Call it as soon as your own kernels are enqueued,
@@ -232,8 +244,9 @@ FERRY_API ferry_status ferry_signals_create(ferry_world* world, int32_t count,
 FERRY_API void ferry_signals_destroy(ferry_signals* signals);
 
 /* Holds the stream until this rank's word has reached `value`: until the 32-bit difference
- * word - value is not negative, so that counters may wrap. A timeout names `peer` as the sender.
- * A graph freezes `value`, so it must set the word back before its next replay. */
+ * word - value is not negative, so that counters may wrap. `peer` is the sender: a timeout names
+ * it, and the wait fails once it has gone. A graph freezes `value`, so between two replays a put
+ * must set the word to 0. A replay that would pass on the signal of an earlier one is a fault. */
 FERRY_API ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value,
                                   int32_t peer, ferry_stream stream);
 
@@ -410,6 +423,9 @@ typedef struct ferry_gemm_args {
   void* gathered_a; /* [m, k], optional for the two AG-GEMMs: receives all of A */
   int64_t ld_gathered;
   const ferry_tuning* tuning; /* optional */
+  uint64_t tag; /* whatever else the ranks must agree on; tags that differ are a mismatch */
+  /* Non-zero, where products are summed: each is divided by the ranks before it is rounded. */
+  int64_t average;
 } ferry_gemm_args;
 
 /* The workspace that serves this call; and with the default split, any call of the operation that

@@ -13,7 +13,8 @@
 // buffers in the half, and there is a barrier between the two uses of one.
 //
 // Ranks that disagree read and write the wrong bytes, but write only mailboxes and their own
-// buffers, until workgroup 0 reports it.
+// buffers. Every workgroup hears the hellos, so each learns of it. One that has met a fault spoils
+// the whole output after its own last store.
 #pragma once
 
 #include "kernels/common/mailbox.hpp"
@@ -51,6 +52,8 @@ struct ExchangeArgs {
   int32_t slice_bytes;  // a multiple of 256
   int64_t slices;       // of the longest span of any rank
   Mailbox* own;
+  Captured captured;
+  Footprint output;
   Phase phases[kMaxPhases];
   Operand operands[7 * kMaxRanks];   // write mode has three phases of copies, and a sum
   std::byte* starts[3 * kMaxRanks];  // of the spans
@@ -86,7 +89,8 @@ class Workgroup {
       : args_(args),
         thread_(thread),
         round_(load_relaxed(&args.watch.control->round) + 1),
-        healthy_(!has_failed(args.watch)) {}
+        skips_(load_relaxed(&args.watch.control->skips)),
+        healthy_(!is_spoiled(args.watch)) {}
 
   FERRY_HD void run() {
     if (thread_.group == 0 && thread_.lane == 0 && healthy_) args_.watch.control->call = args_.call;
@@ -102,6 +106,9 @@ class Workgroup {
       slice += thread_.groups;
     } while (slice < args_.slices);
     leave();
+    finish_stores();
+    sync_workgroup();
+    if (spoiled_) spoil(args_.output, thread_.lane, thread_.lanes);
   }
 
  private:
@@ -183,13 +190,13 @@ class Workgroup {
 
   FERRY_HD void barrier() {
     const bool first = ++barriers_ == 1;
-    const bool hello = first && thread_.group == 0;
+    const bool greets = first && thread_.group == 0;
     finish_stores();
     sync_workgroup();
     if (first && keeps_books()) enter();
     for_peers([&](int peer) {
-      if (hello) {
-        say_hello(peer);
+      if (greets) {
+        if (healthy_) round_detail::say_hello(args_.watch, hello(), peer);
       } else if (first ? healthy_ : !has_failed(args_.watch)) {
         fence_release();
         store_relaxed(flag(reinterpret_cast<Mailbox*>(args_.starts[peer]), args_.watch.rank),
@@ -197,37 +204,38 @@ class Workgroup {
       }
     });
     for_peers([&](int peer) {
-      if (hello) {
-        hear_hello(peer);
-      } else {
-        await_flag(peer);
+      if (!hears_soon(peer, first, !greets)) {
+        if (first) round_detail::await_hello(args_.watch, hello(), peer);
+        if (!greets) await_flag(peer);
       }
       fence_acquire();
       finish_acquire();
     });
     sync_workgroup();
+    spoiled_ = is_spoiled(args_.watch);  // nothing waits for these loads before the end
   }
 
-  FERRY_HD uint64_t greeting() const { return uint64_t{round_} << 32 | args_.call.digest; }
-
-  FERRY_HD void say_hello(int peer) const {
-    if (!healthy_) return;
-    uint64_t* slots = args_.watch.control->outbox[peer];
-    fence_release();
-    store_relaxed(&slots[round_ % 2], greeting());
+  FERRY_HD round_detail::Hello hello() const {
+    return {round_, skips_, args_.captured.mark, args_.call};
   }
 
-  FERRY_HD void hear_hello(int peer) const {
+  // The two loads share one round trip. Marks are left to await_hello().
+  FERRY_HD bool hears_soon(int peer, bool wants_hello, bool wants_flag) const {
     const uint64_t* slot = &args_.watch.control->hello[peer][round_ % 2];
-    if (soon(args_.watch, [&] { return load_relaxed(slot) == greeting(); })) return;
-    round_detail::await_hello(args_.watch, args_.call, peer, round_);
+    const uint32_t* word = flag(args_.own, peer);
+    const uint64_t greeting = hello().greeting();
+    const bool heard = soon(args_.watch, [&] {
+      const uint64_t said = wants_hello ? load_relaxed(slot) : greeting;
+      const uint32_t reached = wants_flag ? load_relaxed(word) : barriers_;
+      return said == greeting && has_reached(reached, barriers_);
+    });
+    return heard && !(wants_hello && args_.captured.mark != 0);
   }
 
   FERRY_HD void await_flag(int peer) const {
     const uint32_t* word = flag(args_.own, peer);
     uint32_t seen = 0;
     const auto ready = [&] { return has_reached(seen = load_relaxed(word), barriers_); };
-    if (soon(args_.watch, ready)) return;
     const FaultKind kind = barriers_ == 1 ? FaultKind::kHandshakeTimeout : FaultKind::kRoundTimeout;
     const int index = done_signal(peer);  // a barrier has no chunk
     const auto want = [&] { return Want::of(kind, peer, index); };
@@ -248,6 +256,7 @@ class Workgroup {
   // The round advances once every workgroup has read it.
   FERRY_HD void enter() const {
     Control& control = *args_.watch.control;
+    if (args_.captured.heeds_board) heed_board(args_.watch);
     bool overlaps = thread_.group == 0 && compare_and_swap(&control.busy, 0U, 1U) != 0;
     if (is_last_to_count(&args_.own->words.entered) && healthy_) {
       overlaps |= compare_and_swap(&control.round, round_ - 1, round_) != round_ - 1;
@@ -266,8 +275,9 @@ class Workgroup {
 
   const ExchangeArgs& args_;
   Thread thread_;
-  uint32_t round_;
-  bool healthy_;  // at the start. A rank that has failed tells its peers nothing more
+  uint32_t round_, skips_;
+  bool healthy_;          // at the start. A rank that has failed tells its peers nothing more
+  bool spoiled_ = false;  // as of the latest barrier
   uint32_t barriers_ = 0;
   int64_t offset_ = 0;  // of this slice in each span
   int64_t slots_ = 0;   // of its slots in each mailbox

@@ -8,6 +8,7 @@
 #include "ferry/detail/wait.hpp"
 #include "kernels/common/move.hpp"
 #include "kernels/common/schedule.hpp"
+#include "kernels/common/spoil.hpp"
 #include "kernels/common/trace.hpp"
 
 namespace ferry {
@@ -74,7 +75,9 @@ struct GemmArgs {
   // The kernel before this one on the stream is the handshake's. Tiles that await no chunk may run
   // beside it.
   bool follows_meet;
-  bool leaves;  // it ends the round, which has nothing to await but the GEMM's own chunks
+  bool leaves;       // it ends the round, which has nothing to await but the GEMM's own chunks
+  Footprint output;  // which it must then spoil after a fault
+  float scale = 1;   // of the fp32 sums, before the bias
 };
 
 // Chunks are cut along K only at multiples of this, which every kernel's K step divides.

@@ -7,6 +7,7 @@
 //   quiet   wait until the kernel queues have finished
 //   tell    raise a signal at some peers, which publishes all that the stream has done so far
 //   close   await signals addressed to this rank
+//   skip    count a call that the rank gives up; later hellos carry the count
 //   leave   give Control::busy back
 //
 // The hello store publishes the lowered signals, the rank's input, and that its workspace may be
@@ -15,19 +16,28 @@
 // The round number lives in device memory and signals take a constant, so graphs replay.
 //
 // After a fault each step poisons the board and then raises every signal, which releases this
-// rank's engines.
+// rank's engines. `leave` then spoils the call's outputs (spoil.hpp).
 #pragma once
 
 #include "ferry/detail/wait.hpp"
 #include "kernels/common/move.hpp"
+#include "kernels/common/spoil.hpp"
 #include "kernels/common/trace.hpp"
 
 namespace ferry {
 
 // One launch runs any of them, in this order.
 inline constexpr uint32_t kEnter = 1, kMeet = 2, kIssue = 4, kQuiet = 8, kTell = 16, kClose = 32,
-                          kLeave = 64;
+                          kSkip = 64, kLeave = 128;
 inline constexpr uint8_t kNobody = 0xFF;
+
+// What a call knows of the graph that it was captured in; zero for an eager one.
+struct Captured {
+  // Ranks that both give a mark must give the same. It tells equal calls of several graphs apart.
+  uint32_t mark;
+  // It is the graph's first call. No host checks the world before a replay, so this call does.
+  bool heeds_board;
+};
 
 struct RoundArgs {
   static constexpr int kThreads = 64;  // one AMD wave, so that one lane's fence covers all
@@ -44,6 +54,8 @@ struct RoundArgs {
   uint64_t quieted;  // a bit for each peer whose kernel queue `quiet` awaits
   uint64_t remote;   // a bit for each rank of another node, whose hello comes to its stand-in
   TraceLog* log;     // optional; `leave` publishes its length
+  Captured captured;
+  Outputs outputs;
 };
 
 static_assert((kRoundSignals | offsetof(RoundArgs, senders) | offsetof(Control, senders)) % 8 == 0);
@@ -52,7 +64,7 @@ static_assert((kRoundSignals | offsetof(RoundArgs, senders) | offsetof(Control, 
 // A captured graph thus brings its own tables.
 struct PostingRoundArgs {
   static constexpr int kThreads = RoundArgs::kThreads;
-  static constexpr int kCapacity = 432;
+  static constexpr int kCapacity = 416;
 
   RoundArgs round;
   uint64_t* to;
@@ -67,53 +79,77 @@ FERRY_HD void set_signals(Control& control, uint32_t value, int lane, int lanes)
   for (int i = lane; i < kRoundSignals; i += lanes) store_relaxed(&control.signals[i], value);
 }
 
-FERRY_HD void await_hello(const Watch& watch, const Call& call, int peer, uint32_t round,
-                          bool remote = false) {
+// What a rank says to its peers in one round.
+struct Hello {
+  uint32_t round, skips, mark;
+  const Call& call;
+
+  FERRY_HD uint64_t word(uint32_t low) const { return uint64_t{round} << 32 | low; }
+  FERRY_HD uint64_t greeting() const { return word(call.digest + skips); }
+};
+
+FERRY_HD void say_hello(const Watch& watch, const Hello& hello, int peer) {
+  uint64_t* slots = watch.control->outbox[peer] + hello.round % 2;
+  if (hello.mark != 0) store_relaxed(&slots[2], hello.word(hello.mark));
+  fence_release();
+  store_relaxed(&slots[0], hello.greeting());
+}
+
+FERRY_HD void await_hello(const Watch& watch, const Hello& mine, int peer, bool remote = false) {
   const Control& control = *watch.control;
   const uint64_t* slots = (remote ? control.peers[peer] : &control)->hello[peer];
-  uint64_t hello = 0;
+  const uint32_t round = mine.round;
+  uint64_t theirs = 0;
   const Outcome outcome = poll_until(
-      watch, [&] { return (hello = load_relaxed(&slots[round % 2])) >> 32 == round; },
+      watch, [&] { return (theirs = load_relaxed(&slots[round % 2])) >> 32 == round; },
       [&] { return Want::of(FaultKind::kHandshakeTimeout, peer); });
   fence_acquire();
   if (outcome == Outcome::kTimedOut) {
     const auto seen = static_cast<uint32_t>(load_relaxed(&slots[~round % 2]) >> 32);
-    report_fault(watch, {FaultKind::kHandshakeTimeout, peer, 0, 0, round, seen, call});
-  } else if (outcome == Outcome::kReady && static_cast<uint32_t>(hello) != call.digest) {
+    report_fault(watch, {FaultKind::kHandshakeTimeout, peer, 0, 0, round, seen, mine.call});
+  } else if (outcome == Outcome::kReady && theirs != mine.greeting()) {
     // The peer meets a mismatch too, so it does not go on to overwrite its call.
-    report_fault(watch, {FaultKind::kMismatch, peer, 0, 0, 0, 0, call, control.peers[peer]->call});
+    const Call& call = control.peers[peer]->call;
+    report_fault(watch, {FaultKind::kMismatch, peer, 0, 0, mine.skips,
+                         static_cast<uint32_t>(theirs) - call.digest, mine.call, call});
+  } else if (outcome == Outcome::kReady && mine.mark != 0) {
+    const uint64_t marked = load_relaxed(&slots[2 + round % 2]);
+    const auto mark = static_cast<uint32_t>(marked);
+    if (marked >> 32 != round || mark == 0 || mark == mine.mark) return;
+    report_fault(watch, {FaultKind::kGraphOrder, peer, 0, 0, mine.mark, mark, mine.call});
   }
 }
 
 FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
   Control& control = *args.watch.control;
-  const bool healthy = !has_failed(args.watch);
-  const uint32_t round = load_relaxed(&control.round) + 1;
+  const Hello hello{load_relaxed(&control.round) + 1, load_relaxed(&control.skips),
+                    args.captured.mark, args.call};
+  const bool healthy = !is_spoiled(args.watch);
   if (healthy) {
     set_signals(control, 0, lane, lanes);
     if (lane == 0) control.call = args.call;
+  } else {
+    give_up(args.watch);
   }
   for (int i = lane; i < kMaxDepartures; i += lanes) store_relaxed(&control.stored[i], 0U);
   sync_workgroup();
   if (!healthy) return;
   if (lane == 0) {
-    store_relaxed(&control.round, round);
+    store_relaxed(&control.round, hello.round);
     store_relaxed(&control.traced, 0U);
   }
   for (int peer = lane; peer < args.ranks; peer += lanes) {
-    if (peer == args.watch.rank) continue;
-    uint64_t* slots = control.outbox[peer];
-    fence_release();
-    store_relaxed(&slots[round % 2], uint64_t{round} << 32 | args.call.digest);
+    if (peer != args.watch.rank) say_hello(args.watch, hello, peer);
   }
   // No peer reads these, so they are written while the hellos travel.
   for (int i = 8 * lane; i < kRoundSignals; i += 8 * lanes) {
     __builtin_memcpy(__builtin_assume_aligned(&control.senders[i], 8),
                      __builtin_assume_aligned(&args.senders[i], 8), 8);
   }
+  if (args.captured.heeds_board && lane == lanes - 1) heed_board(args.watch);
   for (int peer = lane; peer < args.ranks; peer += lanes) {
     if (peer == args.watch.rank) continue;
-    await_hello(args.watch, args.call, peer, round, (args.remote >> peer & 1) != 0);
+    await_hello(args.watch, hello, peer, (args.remote >> peer & 1) != 0);
   }
 }
 
@@ -159,9 +195,14 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
   }
   if ((args.steps & kClose) != 0) fence_acquire();
   sync_workgroup();
-  if (has_failed(watch)) {
-    fence_release();
+  if ((args.steps & kSkip) != 0 && lane == 0) fetch_add(&control.skips, 1);
+  if (is_spoiled(watch)) {
+    give_up(watch);
     set_signals(control, kRaised, lane, lanes);
+    if ((args.steps & kLeave) != 0) {
+      spoil(args.outputs.result, lane, lanes);
+      spoil(args.outputs.gathered_a, lane, lanes);
+    }
   }
   if ((args.steps & kLeave) != 0 && lane == 0) {
     if (args.log != nullptr) store_relaxed(&args.log->count, load_relaxed(&control.traced));

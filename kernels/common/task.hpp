@@ -12,8 +12,11 @@ struct PostingRoundArgs;
 struct MoveArgs;
 struct ReduceArgs;
 struct ExchangeArgs;
+struct SpoilArgs;
+struct WaitArgs;
 
-using Task = std::variant<const RoundArgs*, const PostingRoundArgs*, const MoveArgs*,
-                          const ReduceArgs*, const ExchangeArgs*>;
+using Task =
+    std::variant<const RoundArgs*, const PostingRoundArgs*, const MoveArgs*, const ReduceArgs*,
+                 const ExchangeArgs*, const SpoilArgs*, const WaitArgs*>;
 
 }  // namespace ferry

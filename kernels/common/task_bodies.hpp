@@ -5,4 +5,6 @@
 #include "kernels/common/move.hpp"
 #include "kernels/common/reduce.hpp"
 #include "kernels/common/round.hpp"
+#include "kernels/common/signal_wait.hpp"
+#include "kernels/common/spoil.hpp"
 #include "kernels/common/task.hpp"

@@ -36,6 +36,15 @@ FERRY_DEVICE Patch of_first_lane(Patch patch) {
   return patch;
 }
 
+// A block cannot tell whether it is the last, so each that finds a fault spoils all of C.
+template <int kConsumers>
+FERRY_DEVICE void spoil_after_fault(const GemmArgs& args) {
+  await_previous_kernel();
+  const bool spoiled = is_spoiled(args.watch);
+  ptx::sync_some<kConsumers, 2>();
+  if (spoiled) spoil(args.output, threadIdx.x, kConsumers);
+}
+
 // Consumers are the block's first warps. With `at_once`, a patch is stored without waiting for the
 // next, which the producer may then hold back until it has been.
 template <bool kMaySplit, typename C>
@@ -77,7 +86,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     epilogue.flush();
     if (!multiplies) {
       if (holds_back) continue;
-      return;
+      break;
     }
     if (kMaySplit && steps < steps_along_k(args.schedule)) {
       if (__any_sync(~0U, warp * kWarpRows >= patch.rows) ||
@@ -89,6 +98,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     epilogue.prepare(patch);
     epilogue.take(sums);
   }
+  if (args.leaves) spoil_after_fault<C::kConsumerWarps * kWarp>(args);
 }
 
 }  // namespace ferry::cuda

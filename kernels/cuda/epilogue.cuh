@@ -68,18 +68,19 @@ class Epilogue {
     columns_ = patch.columns;
     // After a failed handshake the peers have not offered their C.
     if (args_.reach == Reach::kWritesAll && has_failed(args_.watch)) rows_ = 0;
-    if (args_.bias == nullptr) return;
+    if (is_plain()) return;
 #pragma unroll
     for (int first = 0; first < C::kBlockN; first += kWarp) {
       const int column = first + lane_;
-      const uint16_t bits = column < patch.columns ? args_.bias[patch.column + column] : 0;
+      const bool biased = args_.bias != nullptr && column < patch.columns;
+      const uint16_t bits = biased ? args_.bias[patch.column + column] : 0;
       reinterpret_cast<float*>(scratch_)[column] = ptx::widen<C::kHalf>(bits);
     }
     __syncwarp();
   }
 
   FERRY_DEVICE void take(const float (&sums)[C::kBlockN / 2]) {
-    if (args_.bias == nullptr) {
+    if (is_plain()) {
 #pragma unroll
       for (int i = 0; i < kPairs; ++i) {
         pairs_[i] = ptx::narrow_pair<C::kHalf>(sums[2 * i], sums[2 * i + 1]);
@@ -88,7 +89,8 @@ class Epilogue {
 #pragma unroll
       for (int i = 0; i < kPairs; ++i) {
         const float2 bias = reinterpret_cast<const float2*>(scratch_)[i / 2 * 4 + lane_ % 4];
-        pairs_[i] = ptx::narrow_pair<C::kHalf>(sums[2 * i] + bias.x, sums[2 * i + 1] + bias.y);
+        pairs_[i] = ptx::narrow_pair<C::kHalf>(fmaf(sums[2 * i], args_.scale, bias.x),
+                                               fmaf(sums[2 * i + 1], args_.scale, bias.y));
       }
       __syncwarp();
     }
@@ -104,6 +106,8 @@ class Epilogue {
  private:
   static constexpr int kPairs = C::kBlockN / 4;
   static constexpr int kSquares = ceil_div(C::kBlockN, 16);  // of 16 x 16; the last may be half
+
+  FERRY_DEVICE bool is_plain() const { return args_.bias == nullptr && args_.scale == 1; }
 
   // One less than the number of K steps from one panel to the next, which is a power of two.
   static FERRY_DEVICE uint32_t pace_for(const GemmArgs& args) {

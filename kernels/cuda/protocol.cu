@@ -43,19 +43,13 @@ __global__ void __launch_bounds__(kThreadsOf<Args>) task_kernel(const __grid_con
                   static_cast<int>(gridDim.x)});
 }
 
-__global__ void wait_kernel(Watch watch, Awaited awaited) {
-  await(watch, awaited);
-  fence_acquire();
-}
-
 __global__ void stamp_kernel(uint64_t* ticks) { *ticks = now_ticks(); }
 
 template <typename... Args>
 cudaError_t load_all(std::variant<const Args*...> /*tasks*/) {
   cudaFuncAttributes attributes;
-  for (const void* kernel :
-       {reinterpret_cast<const void*>(task_kernel<Args>)...,
-        reinterpret_cast<const void*>(wait_kernel), reinterpret_cast<const void*>(stamp_kernel)}) {
+  for (const void* kernel : {reinterpret_cast<const void*>(task_kernel<Args>)...,
+                             reinterpret_cast<const void*>(stamp_kernel)}) {
     if (const cudaError_t error = cudaFuncGetAttributes(&attributes, kernel)) return error;
   }
   return cudaSuccess;
@@ -71,10 +65,6 @@ cudaError_t launch_task(Task task, int groups, cudaStream_t stream) {
         return launch(task_kernel<Args>, groups, kThreadsOf<Args>, stream, *args);
       },
       task);
-}
-
-cudaError_t launch_wait(const Watch& watch, const Awaited& awaited, cudaStream_t stream) {
-  return launch(wait_kernel, 1, 1, stream, watch, awaited);
 }
 
 cudaError_t launch_stamp(uint64_t* ticks, cudaStream_t stream) {

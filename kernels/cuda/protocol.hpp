@@ -3,7 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
-#include "ferry/detail/wait.hpp"
+#include <cstdint>
+
 #include "kernels/common/task.hpp"
 
 namespace ferry::cuda {
@@ -12,7 +13,6 @@ namespace ferry::cuda {
 cudaError_t load_protocol_kernels();
 
 cudaError_t launch_task(Task task, int groups, cudaStream_t stream);
-cudaError_t launch_wait(const Watch& watch, const Awaited& awaited, cudaStream_t stream);
 cudaError_t launch_stamp(uint64_t* ticks, cudaStream_t stream);
 
 }  // namespace ferry::cuda

@@ -34,9 +34,9 @@ FERRY_DEVICE void grow_registers() {
 }
 
 // A barrier among kThreads of the block, apart from __syncthreads().
-template <int kThreads>
+template <int kThreads, int kBarrier = 1>
 FERRY_DEVICE void sync_some() {
-  asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
+  asm volatile("barrier.sync %1, %0;" ::"n"(kThreads), "n"(kBarrier) : "memory");
 }
 
 // A barrier among all threads of the cluster.

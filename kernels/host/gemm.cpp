@@ -120,6 +120,9 @@ class Worker {
   }
 
   void store(const Tile& tile) {
+    for (int64_t y = 0; y < tile.rows && args_.scale != 1; ++y) {
+      cblas_sscal(tile.columns, args_.scale, sums_.row(slot(tile, y)), 1);
+    }
     if (args_.bias != nullptr) {
       float* bias = b_;
       widen(args_.dtype, args_.bias + tile.column, bias, tile.columns);

@@ -13,14 +13,9 @@ __launch_bounds__(Args::kThreads) void task_kernel(const Args args) {
                   static_cast<int>(gridDim.x)});
 }
 
-__global__ __launch_bounds__(1) void wait_kernel(const Watch watch, const Awaited awaited) {
-  await(watch, awaited);
-  fence_acquire();
-}
-
 template <typename... Args>
 hipError_t load_all(std::variant<const Args*...> /*tasks*/) {
-  return load_kernels(task_kernel<Args>..., wait_kernel);
+  return load_kernels(task_kernel<Args>...);
 }
 
 }  // namespace
@@ -33,10 +28,6 @@ hipError_t launch_task(Task task, int groups, hipStream_t stream) {
         return launch(task_kernel<Args>, groups, Args::kThreads, stream, *args);
       },
       task);
-}
-
-hipError_t launch_wait(const Watch& watch, const Awaited& awaited, hipStream_t stream) {
-  return launch(wait_kernel, 1, 1, stream, watch, awaited);
 }
 
 }  // namespace ferry::rocm

@@ -3,13 +3,11 @@
 
 #include <hip/hip_runtime_api.h>
 
-#include "ferry/detail/wait.hpp"
 #include "kernels/common/task.hpp"
 
 namespace ferry::rocm {
 
 hipError_t load_task_kernels();
 hipError_t launch_task(Task task, int groups, hipStream_t stream);
-hipError_t launch_wait(const Watch& watch, const Awaited& awaited, hipStream_t stream);
 
 }  // namespace ferry::rocm

@@ -1,5 +1,5 @@
 // The C entry points of <ferry/collective.h>.
-#include "runtime/api/guard.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/in_range.hpp"
 #include "runtime/ops/collective.hpp"
 #include "runtime/plan/collective.hpp"
@@ -17,7 +17,7 @@ ferry_status enqueue(World* world, const ferry_collective_args* given, bool open
   return guard([&] {
     const ferry_collective_args args = read_struct(given, "args");
     const Range range(name_of(checked_enum(args.operation, FERRY_REDUCE_SCATTER, "operation")));
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     call_of(*world, args, open).enqueue(stream);
   });
 }
@@ -45,7 +45,7 @@ ferry_status ferry_collective_begin(ferry_world* world, const ferry_collective_a
 ferry_status ferry_collective_explain(ferry_world* world, const ferry_collective_args* args,
                                       ferry_plan_info* info) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     write_struct(info, call_of(*world, read_struct(args, "args"), false).explain(), "info");
   });
 }

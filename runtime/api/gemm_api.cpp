@@ -1,5 +1,5 @@
 // The C entry points for the fused GEMMs and their trace.
-#include "runtime/api/guard.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/ops/gemm.hpp"
 #include "runtime/plan/gemm.hpp"
 
@@ -36,7 +36,7 @@ ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks, si
 ferry_status ferry_gemm(ferry_world* world, const ferry_gemm_args* args, ferry_stream stream) {
   return guard([&] {
     const Range range(name_of(read_operation(read_struct(args, "args"))));
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     call_of(*world, args).enqueue(stream);
   });
 }
@@ -44,14 +44,14 @@ ferry_status ferry_gemm(ferry_world* world, const ferry_gemm_args* args, ferry_s
 ferry_status ferry_gemm_explain(ferry_world* world, const ferry_gemm_args* args,
                                 ferry_plan_info* info) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     write_struct(info, call_of(*world, args).explain(), "info");
   });
 }
 
 ferry_status ferry_trace_read(ferry_world* world, ferry_event_fn report, void* context) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     if (report == nullptr) fail(FERRY_ERROR_INVALID_ARGUMENT, "report is null");
     if (!world->tracer) fail(FERRY_ERROR_INVALID_ARGUMENT, "the world lacks the setting trace=1");
     world->tracer->read(report, context);

@@ -1,7 +1,10 @@
 // What every C entry point uses: no exception leaves, and structs are read and written by size.
 #pragma once
 
+#include <ferry/collective.h>
+
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <exception>
 #include <new>
@@ -49,6 +52,10 @@ T& required(T* pointer, const char* name) {
 // A struct's size in the release that introduced it. Specialise this before adding a field to one.
 template <typename T>
 inline constexpr size_t kFirstSize = sizeof(T);
+template <>
+inline constexpr size_t kFirstSize<ferry_gemm_args> = offsetof(ferry_gemm_args, tag);
+template <>
+inline constexpr size_t kFirstSize<ferry_collective_args> = offsetof(ferry_collective_args, tag);
 
 // The size that a caller's size-first struct declares.
 template <typename T>

@@ -1,8 +1,9 @@
-// The C entry points for what is allocated symmetrically: heap blocks and signals.
-#include "runtime/api/guard.hpp"
+// The C entry points for what is allocated symmetrically: heap blocks, signals, the workspace.
+#include "runtime/api/access.hpp"
 #include "runtime/in_range.hpp"
 #include "runtime/ops/round.hpp"
 #include "runtime/ops/transfer.hpp"
+#include "runtime/plan/problem.hpp"
 
 using namespace ferry;
 
@@ -34,6 +35,25 @@ void require_agreement(World& world, HubStep step, const Claim& mine, const char
   }
 }
 
+// Collective. If one rank lacks the memory, all are refused.
+std::shared_ptr<DeviceMemory> allocate_workspace(World& world, size_t bytes) {
+  std::shared_ptr<DeviceMemory> memory;
+  std::vector<char> granted;
+  world.commit([&] {
+    try {
+      if (bytes <= kLargestWorkspace) memory = world.device.allocate(bytes);
+    } catch (const Error& error) {
+      if (error.status() != FERRY_ERROR_OUT_OF_MEMORY) throw;
+    }
+    granted = world.hub.all_gather(HubStep::kGrowWorkspace, static_cast<char>(memory != nullptr));
+  });
+  if (const auto short_of = std::ranges::find(granted, 0); short_of != granted.end()) {
+    fail(FERRY_ERROR_OUT_OF_MEMORY, "rank {} has no room for a workspace of {} bytes",
+         short_of - granted.begin(), bytes);
+  }
+  return memory;
+}
+
 Location locate(const World& world, const void* pointer) {
   const std::optional<Location> location = world.heap.locate(pointer);
   if (!location) fail(FERRY_ERROR_INVALID_ARGUMENT, "pointer is not in this world's heap");
@@ -44,7 +64,7 @@ Location locate(const World& world, const void* pointer) {
 
 ferry_status ferry_alloc(ferry_world* world, ferry_memory memory, size_t bytes, void** pointer) {
   return guard("alloc", [&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     required(pointer, "pointer") = nullptr;
     if (memory != FERRY_MEMORY_DEVICE && memory != FERRY_MEMORY_HOST) {
       fail(FERRY_ERROR_INVALID_ARGUMENT, "memory is {}; it must be 0 or 1",
@@ -66,7 +86,7 @@ ferry_status ferry_alloc(ferry_world* world, ferry_memory memory, size_t bytes, 
 
 ferry_status ferry_free(ferry_world* world, void* pointer) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     if (pointer == nullptr) return;
     const auto [memory, offset] = locate(*world, pointer);
     if (!world->heap.allocator(memory).release(offset)) {
@@ -75,10 +95,25 @@ ferry_status ferry_free(ferry_world* world, void* pointer) {
   });
 }
 
+ferry_status ferry_grow_workspace(ferry_world* world, size_t bytes) {
+  return guard("grow-workspace", [&] {
+    const CollectiveLock lock(world);
+    if (world->roster.nodes.several()) {
+      fail(FERRY_ERROR_UNSUPPORTED, "ferry_grow_workspace does not work across nodes");
+    }
+    require_agreement(*world, HubStep::kGrowWorkspace, {bytes, 0, 0}, "ferry_grow_workspace");
+    if (bytes <= world->heap.workspace_bytes()) return;
+    const std::shared_ptr<DeviceMemory> own = allocate_workspace(*world, bytes);
+    world->commit(
+        [&] { world->heap.grow_workspace(world->hub, world->roster, world->device, own, bytes); });
+    world->plans = {};  // they were chosen for less
+  });
+}
+
 ferry_status ferry_peer_pointer(ferry_world* world, const void* pointer, int32_t peer,
                                 void** peer_pointer) {
   return guard([&] {
-    const World& self = required(world, "world");
+    const World& self = usable(world);
     required(peer_pointer, "peer_pointer") = self.heap.user_address(
         locate(self, pointer), self.checked_local_rank(peer, "ferry_peer_pointer"));
   });
@@ -87,7 +122,7 @@ ferry_status ferry_peer_pointer(ferry_world* world, const void* pointer, int32_t
 ferry_status ferry_copy(ferry_world* world, void* to, const void* from, size_t bytes,
                         ferry_stream stream) {
   return guard("copy", [&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     if (bytes == 0) return;
     for (const auto& [pointer, name] :
          {std::pair<const void*, const char*>{to, "to"}, {from, "from"}}) {
@@ -102,7 +137,7 @@ ferry_status ferry_copy(ferry_world* world, void* to, const void* from, size_t b
 
 ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signals** signals) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     required(signals, "signals") = nullptr;
     const auto words = in_range<size_t>(count, 1, FERRY_MAX_SIGNALS, "count");
     const size_t first = world->signal_words.find_room(words).value_or(Claim::kNoRoom);
@@ -127,7 +162,7 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
 }
 
 void ferry_signals_destroy(ferry_signals* signals) {
-  if (signals == nullptr) return;
+  if (signals == nullptr || is_inherited(*signals->world)) return;
   World& world = *signals->world;
   const std::lock_guard lock(world.mutex);
   world.signal_words.release(signals->first);

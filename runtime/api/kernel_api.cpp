@@ -1,5 +1,5 @@
 // The C entry points for users' kernels: handles and triggered plans.
-#include "runtime/api/guard.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/in_range.hpp"
 #include "runtime/ops/triggered.hpp"
 
@@ -42,7 +42,7 @@ ferry_triggered::Transfers read_transfers(const ferry_triggered_transfer* given,
 ferry_status ferry_world_get_handle(ferry_world* world, uint32_t layout, const void* block,
                                     const ferry_signals* signals, ferry_handle* handle) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     if (layout != FERRY_HANDLE_LAYOUT) {
       fail(FERRY_ERROR_UNSUPPORTED, "layout is {}; this version of Ferry serves layout {}", layout,
            FERRY_HANDLE_LAYOUT);
@@ -69,7 +69,7 @@ ferry_status ferry_world_get_handle(ferry_world* world, uint32_t layout, const v
 ferry_status ferry_triggered_create(ferry_world* world, const ferry_triggered_transfer* transfers,
                                     int32_t count, ferry_triggered** plan) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     required(plan, "plan") = nullptr;
     const auto read = [&] { return read_transfers(transfers, count); };
     *plan = world->triggered.emplace_back(std::make_shared<ferry_triggered>(*world, read)).get();
@@ -77,7 +77,7 @@ ferry_status ferry_triggered_create(ferry_world* world, const ferry_triggered_tr
 }
 
 void ferry_triggered_destroy(ferry_triggered* plan) {
-  if (plan == nullptr) return;
+  if (plan == nullptr || is_inherited(plan->world())) return;
   World& world = plan->world();
   const std::lock_guard lock(world.mutex);
   world.triggered.remove_if([&](const auto& other) { return other.get() == plan; });
@@ -85,7 +85,7 @@ void ferry_triggered_destroy(ferry_triggered* plan) {
 
 ferry_status ferry_triggered_begin(ferry_triggered* plan, ferry_stream stream) {
   return guard("triggered-begin", [&] {
-    const std::lock_guard lock(required(plan, "plan").world().mutex);
+    const CollectiveLock lock(&required(plan, "plan").world());
     plan->begin(stream);
   });
 }

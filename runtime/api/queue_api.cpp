@@ -1,7 +1,7 @@
 // The C entry points for queues, transfers and waits.
 #include <array>
 
-#include "runtime/api/guard.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/ops/transfer.hpp"
 
 using namespace ferry;
@@ -20,14 +20,14 @@ uint32_t* signal_word(const ferry_signals& signals, int32_t index, int rank, con
 template <typename Body>
 void enqueue(World& world, Stream stream, Body body) {
   world.faults.check();
-  world.device.check_stream(stream);
-  world.commit(body);
+  const bool captured = world.device.check_stream(stream) != 0;
+  world.commit([&] { body(captured); });
 }
 
 void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream stream) {
   World& world = *queue.world;
-  const std::lock_guard lock(world.mutex);
-  std::array<Command, 2> commands;
+  const auto lock = lock_world(&world);
+  std::array<Command, 3> commands;
   size_t count = 0;
   const Copy given{transfer.to,     transfer.from,     transfer.width,
                    transfer.height, transfer.to_pitch, transfer.from_pitch};
@@ -39,12 +39,16 @@ void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream
       fail(FERRY_ERROR_INVALID_ARGUMENT, "the signals and the queue belong to different worlds");
     }
     const int receiver = put ? queue.peer : world.roster.rank;
-    commands[count++] =
-        Signal{signal_word(*transfer.signals, transfer.signal_index, receiver, "signal_index"),
-               transfer.signal_value};
+    uint32_t* word =
+        signal_word(*transfer.signals, transfer.signal_index, receiver, "signal_index");
+    if (transfer.signal_value == 0) {  // kernels/common/signal_wait.hpp
+      commands[count++] =
+          Signal{&world.heap.laps(receiver)->of_word[word - world.heap.signals(receiver)], 0};
+    }
+    commands[count++] = Signal{word, transfer.signal_value};
   }
   const Submission submission{queue.queue.get(), std::span(commands).first(count)};
-  enqueue(world, stream, [&] {
+  enqueue(world, stream, [&](bool /*captured*/) {
     if (count != 0) world.device.start({&submission, 1}, stream);
   });
 }
@@ -54,17 +58,25 @@ void submit(ferry_queue& queue, const ferry_transfer& transfer, bool put, Stream
 ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value, int32_t peer,
                         ferry_stream stream) {
   return guard("wait", [&] {
-    World& world = *required(signals, "signals").world;
+    World& world = usable(required(signals, "signals").world);
     const Awaited awaited{signal_word(*signals, index, world.roster.rank, "index"), value,
                           FaultKind::kSignalTimeout, world.checked_local_rank(peer, "ferry_wait"),
                           index};
-    enqueue(world, stream, [&] { world.device.wait(awaited, stream); });
+    enqueue(world, stream, [&](bool captured) {
+      WaitArgs args{world.watch(), awaited};
+      if (captured) {
+        args.laps = world.heap.laps(world.roster.rank);
+        args.word = static_cast<uint32_t>(signals->first + index);
+        args.number = world.captures.number_wait();
+      }
+      world.device.wait(args, stream);
+    });
   });
 }
 
 ferry_status ferry_queue_create(ferry_world* world, int32_t peer, ferry_queue** queue) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     required(queue, "queue") = nullptr;
     world->faults.check();
     const Routes& routes = *world->routes;
@@ -78,7 +90,7 @@ ferry_status ferry_queue_create(ferry_world* world, int32_t peer, ferry_queue** 
 }
 
 void ferry_queue_destroy(ferry_queue* queue) {
-  if (queue == nullptr) return;
+  if (queue == nullptr || is_inherited(*queue->world)) return;
   World& world = *queue->world;
   const std::lock_guard lock(world.mutex);
   world.queues.remove_if([&](const ferry_queue& other) { return &other == queue; });
@@ -106,8 +118,8 @@ ferry_status ferry_get(ferry_queue* queue, const ferry_transfer* transfer, ferry
 ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream) {
   return guard("quiet", [&] {
     World& world = *required(queue, "queue").world;
-    const std::lock_guard lock(world.mutex);
+    const auto lock = lock_world(&world);
     Queue* const joined = queue->queue.get();
-    enqueue(world, stream, [&] { world.device.join({&joined, 1}, stream); });
+    enqueue(world, stream, [&](bool /*captured*/) { world.device.join({&joined, 1}, stream); });
   });
 }

@@ -1,5 +1,5 @@
 // The C entry points for errors and worlds.
-#include "runtime/api/guard.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/ops/round_steps.hpp"
 
 using namespace ferry;
@@ -28,7 +28,8 @@ ferry_status ferry_world_create(const ferry_world_options* options, ferry_world*
 }
 
 void ferry_world_destroy(ferry_world* world) {
-  if (world != nullptr && world->open_call) {
+  if (world == nullptr || is_inherited(*world)) return;
+  if (world->open_call) {
     try {
       world->faults.report_own(FERRY_ERROR_ABORTED, "destroyed its world before ferry_finish()");
       finish_call(*world, world->open_call->stream);
@@ -40,7 +41,7 @@ void ferry_world_destroy(ferry_world* world) {
 
 ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info) {
   return guard([&] {
-    const World& self = required(world, "world");
+    const World& self = usable(world);
     const DeviceTraits& traits = self.device.traits();
     const Nodes& nodes = self.roster.nodes;
     write_struct(
@@ -56,37 +57,41 @@ ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* in
 
 ferry_status ferry_world_set_timeout(ferry_world* world, uint32_t timeout_ms) {
   return guard([&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const auto lock = lock_world(world);
     world->set_timeout(timeout_ms);
   });
 }
 
 ferry_status ferry_world_check(ferry_world* world) {
-  return guard([&] { required(world, "world").faults.check(); });
+  return guard([&] { usable(world).faults.check(); });
 }
 
 ferry_status ferry_world_abort(ferry_world* world) {
-  return guard([&] {
-    required(world, "world").faults.report_own(FERRY_ERROR_ABORTED, "aborted the world");
-  });
+  return guard([&] { usable(world).faults.report_own(FERRY_ERROR_ABORTED, "aborted the world"); });
 }
 
 ferry_status ferry_synchronize(ferry_world* world, ferry_stream stream) {
-  return guard("synchronize", [&] {
-    required(world, "world").commit([&] { world->device.synchronize(stream); });
-  });
+  return guard("synchronize",
+               [&] { usable(world).commit([&] { world->device.synchronize(stream); }); });
 }
 
 ferry_status ferry_barrier(ferry_world* world, ferry_stream stream) {
   return guard("barrier", [&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     barrier(*world, stream);
+  });
+}
+
+ferry_status ferry_skip(ferry_world* world, ferry_stream stream) {
+  return guard("skip", [&] {
+    const CollectiveLock lock(world);
+    skip(*world, stream);
   });
 }
 
 ferry_status ferry_finish(ferry_world* world, ferry_stream stream) {
   return guard("finish", [&] {
-    const std::lock_guard lock(required(world, "world").mutex);
+    const CollectiveLock lock(world);
     finish_call(*world, stream);
   });
 }

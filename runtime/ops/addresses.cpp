@@ -69,6 +69,13 @@ Copy Addresses::copy(const CopyStep& step) const {
   return {copy.to, copy.from, all, 1, all, all};
 }
 
+Footprint Addresses::footprint(const Place& place) const {
+  const Rect& rect = plan_.area(place).rect;
+  return {reinterpret_cast<uintptr_t>(at(place, rect)), static_cast<uint64_t>(rect.rows),
+          static_cast<uint64_t>(rect.columns * plan_.element_bytes),
+          static_cast<uint64_t>(ld(place) * plan_.element_bytes)};
+}
+
 ferry_memory Addresses::memory(const Place& place) const {
   const Home home = plan_.area(place).home;
   if (home == Home::kStaging) return FERRY_MEMORY_HOST;

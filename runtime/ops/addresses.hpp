@@ -26,6 +26,7 @@ class Addresses {
   std::byte* at(const Place& place, const Rect& rect) const;
   int64_t ld(const Place& place) const;
   Copy copy(const CopyStep& step) const;
+  Footprint footprint(const Place& place) const;
   ferry_memory memory(const Place& place) const;
 
   // Adds where the caller's operands lie, as far as peers reach them.

@@ -67,7 +67,7 @@ Collective::Collective(World& world, const ferry_collective_args& args, const fe
     is_new = true;
     return CachedPlan{plan_collective(problem_, world.routes->hardware(units))};
   });
-  bindings_.call = describe();
+  bindings_.call = describe(args.tag);
   if (is_new) log_new_plan(world, bindings_.call, *plan_);
   if (plan_->mover != FERRY_MOVER_CU) return;
   if (lends_buffers(*plan_)) {
@@ -90,6 +90,9 @@ void Collective::bind_buffers(const ferry_collective_args& args) {
   const int64_t input_length = problem_.input_length(), output_length = problem_.output_length();
   bindings_.input = read_buffer(world_, args.input, input_length, size, "input");
   bindings_.output = read_buffer(world_, args.output, output_length, size, "output");
+  const auto output_bytes = static_cast<uint64_t>(output_length * size);
+  bindings_.results.result = {reinterpret_cast<uintptr_t>(bindings_.output.data),
+                              output_bytes != 0 ? 1U : 0U, output_bytes, output_bytes};
 
   const bool gathers = problem_.operation == FERRY_ALL_GATHER;
   const int64_t own = problem_.first(problem_.rank);
@@ -118,7 +121,7 @@ void Collective::bind_buffers(const ferry_collective_args& args) {
 
 // The digest covers all that must be equal on every rank for their plans to fit together, but for
 // the places of the buffers that peers reach.
-Call Collective::describe() const {
+Call Collective::describe(uint64_t tag) const {
   const auto count = static_cast<uint64_t>(problem_.count);
   Call call{
       static_cast<Operation>(static_cast<uint32_t>(Operation::kAllGather) + problem_.operation),
@@ -127,7 +130,7 @@ Call Collective::describe() const {
                             plan_->direction == FERRY_DIRECTION_PULL && lends_buffers(*plan_);
   Digest digest;
   digest.add(call, plan_->mover, plan_->form, plan_->direction, plan_->mover_units,
-             problem_.tuning.chunk_bytes, problem_.row_length, problem_.open, lends_output);
+             problem_.tuning.chunk_bytes, problem_.row_length, problem_.open, lends_output, tag);
   digest.add_bytes(problem_.counts.data(), problem_.counts.size() * sizeof(int64_t));
   call.digest = digest.folded();
   return call;
@@ -153,17 +156,22 @@ void Collective::enqueue_exchange(Stream stream) {
   int64_t slice_bytes = problem_.tuning.chunk_bytes;
   if (slice_bytes == 0)
     slice_bytes = problem_.on_cpu && !lends_buffers(*plan_) ? kCpuSliceBytes : INT64_MAX;
-  const ExchangeArgs args = lower_to_exchange(world_, *plan_, bindings_, slice_bytes);
-  enqueue_call(world_, stream, [&] {
+  ExchangeArgs args = lower_to_exchange(world_, *plan_, bindings_, slice_bytes);
+  enqueue_call(world_, args.call, stream, [&] {
+    args.captured = world_.captures.current();
     if (copied > 0) world_.device.copy_bytes(bindings_.input.data, input, copied, stream);
     world_.device.launch(&args, plan_->mover_units, stream);
   });
 }
 
 void Collective::enqueue(Stream stream) {
-  if (plan_->mover == FERRY_MOVER_CU) {
-    enqueue_exchange(stream);
-  } else if (problem_.open) {
+  guard_outputs(world_, bindings_.results, stream, [&] {
+    plan_->mover == FERRY_MOVER_CU ? enqueue_exchange(stream) : enqueue_plan(stream);
+  });
+}
+
+void Collective::enqueue_plan(Stream stream) {
+  if (problem_.open) {
     const Landings landings =
         plan_->nodes.several()
             ? landings_of(plan_->ranks.front(), problem_.row_length)

@@ -17,9 +17,10 @@ class Collective {
 
  private:
   void bind_buffers(const ferry_collective_args& args);
-  Call describe() const;
+  Call describe(uint64_t tag) const;
   int64_t shuffled_bytes(int rank) const;
   void enqueue_exchange(Stream stream);
+  void enqueue_plan(Stream stream);
 
   World& world_;
   CollectiveProblem problem_;

@@ -124,7 +124,8 @@ ExchangeArgs lower_to_exchange(const World& world, const Plan& plan, const Bindi
   ExchangeArgs args{.watch = world.watch(),
                     .call = bindings.call,
                     .ranks = roster.passive_peers ? 0 : roster.ranks(),
-                    .own = world.heap.mailbox(roster.rank)};
+                    .own = world.heap.mailbox(roster.rank),
+                    .output = bindings.results.result};
   for (int rank = 0; rank < args.ranks; ++rank) {
     args.starts[rank] = reinterpret_cast<std::byte*>(world.heap.mailbox(rank));
   }

@@ -36,6 +36,8 @@ class Executor {
     if (!needs_round()) round_.end();
   }
 
+  const Call& call() { return round_.args().call; }
+
   // Whatever the vendor's GEMM has to load, it loads before a kernel of this call waits for peers.
   void ready_vendor() {
     if (!plan_->by_vendor()) return;
@@ -51,6 +53,7 @@ class Executor {
   void begin() {
     RoundArgs& args = round_.args();
     std::ranges::copy(part_.senders, args.senders);
+    args.outputs = bindings_.results;
     if (bindings_.traced) {
       args.log = world_.tracer->device_log();
       world_.tracer->begin(part_.schedule, part_.senders);
@@ -77,6 +80,7 @@ class Executor {
       if (std::holds_alternative<PauseStep>(step)) return;
     }
     leave();
+    spoil_behind_engines();
   }
 
  private:
@@ -159,6 +163,7 @@ class Executor {
       const auto& planned = std::get<CopyStep>(step);
       const Copy copy = addresses_.copy(planned);
       if (copy.to == copy.from) return;
+      note_destination(planned.to);
       if (bindings_.traced) {
         world_.tracer->add_copy(copy, planned, route, peer_of(planned, world_.roster.rank),
                                 commands);
@@ -166,6 +171,27 @@ class Executor {
         commands.emplace_back(copy);
       }
     }
+  }
+
+  // A GPU's engine runs the copies that it was given, even after a failed handshake.
+  void note_destination(const Place& place) {
+    if (plan_->area(place).home != Home::kOutput || device_.traits().id == DeviceId{}) return;
+    if (place.rank == world_.roster.rank) {
+      engines_write_output_ = true;
+    } else if (std::ranges::count(peers_outputs_, place) == 0) {
+      peers_outputs_.push_back(place);
+    }
+  }
+
+  // The kernel that leaves cannot spoil what engines write after it, nor see a fault of another
+  // node.
+  void spoil_behind_engines() {
+    std::vector<Footprint> outputs;
+    for (const Place& place : peers_outputs_) outputs.push_back(addresses_.footprint(place));
+    if (manifest_ || (engines_write_output_ && left_early_)) {
+      outputs.insert(outputs.end(), {bindings_.results.result, bindings_.results.gathered_a});
+    }
+    enqueue_spoiling(world_, outputs, manifest_ != nullptr, stream_);
   }
 
   std::vector<Submission> submissions(int first, int count) const {
@@ -183,9 +209,12 @@ class Executor {
     round_.end();
   }
 
-  // Leaving before a last join saves a launch after the last byte. The next call follows the join
-  // in any case.
-  void before_joining() { next_ == part_.stream.size() ? leave() : round_.flush(); }
+  // Leaving before a last join can save a launch after the last byte. The next call follows the
+  // join in any case.
+  void before_joining() {
+    left_early_ = next_ == part_.stream.size();
+    left_early_ ? leave() : round_.flush();
+  }
 
   void run(const MeetStep& /*step*/) {
     round_.add(kMeet);
@@ -287,7 +316,8 @@ class Executor {
     const GemmArgs& given = *bindings_.gemm;
     Multiplication call{given.dtype,      given.b_layout, step.rect.rows, part_.schedule.n,
                         part_.schedule.k, given.input,    given.ld_input, given.b,
-                        given.ldb,        given.bias,     given.c,        given.ldc};
+                        given.ldb,        given.bias,     given.c,        given.ldc,
+                        given.scale};
     auto* moved = reinterpret_cast<uint16_t*>(addresses_.at(step.place, step.rect));
     if (part_.product.c) {
       call.a += (step.rect.row - part_.product.first_row) * call.lda;
@@ -329,6 +359,7 @@ class Executor {
     args.follows_meet = bindings_.phases == FERRY_PHASES_OVERLAPPED && !part_.product.c &&
                         args.reach == Reach::kNothing && !copied_ && !bindings_.traced;
     args.leaves = ends_with_gemm();
+    args.output = bindings_.results.result;
     round_.flush();
     if (args.leaves) round_.end();
     if (!gated.empty()) device_.arm(gated, stream_);
@@ -374,6 +405,9 @@ class Executor {
   std::optional<StartStep> beside_gemm_;
   size_t next_ = 0;
   bool copied_ = false;  // on the stream, since the handshake
+  bool left_early_ = false;
+  bool engines_write_output_ = false;  // this rank's
+  std::vector<Place> peers_outputs_;   // that they write
 };
 
 // A rank that copies nothing itself reports the route on which it receives.
@@ -404,14 +438,15 @@ void execute(World& world, std::shared_ptr<const Plan> plan, const Bindings& bin
              Stream stream) {
   Executor executor(world, std::move(plan), bindings, stream);
   executor.ready_vendor();
-  enqueue_call(world, stream, [&] { executor.begin(); });
+  enqueue_call(world, executor.call(), stream, [&] { executor.begin(); });
 }
 
 void execute_open(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings,
                   Stream stream) {
   const auto executor = std::make_shared<Executor>(world, std::move(plan), bindings, stream);
   open_call(
-      world, stream, [&] { executor->begin(); }, [executor] { executor->resume(); });
+      world, executor->call(), bindings.results, stream, [&] { executor->begin(); },
+      [executor] { executor->resume(); });
 }
 
 ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bindings) {

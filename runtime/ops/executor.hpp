@@ -12,6 +12,7 @@ namespace ferry {
 struct Bindings {
   Call call;  // its digest covers all that ranks must agree on beyond their operands' places
   Operand input, output;
+  Outputs results{};           // all that the call writes for its caller
   const void* bias = nullptr;  // for a ReduceStep
   // For a GemmStep. The executor fills in the schedule, and the operands that the plan has places
   // for.

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/common/footprint.hpp"
 #include "runtime/in_range.hpp"
-#include "runtime/ops/footprint.hpp"
+#include "runtime/ops/round.hpp"
 #include "runtime/plan/gemm.hpp"
 #include "runtime/world/choices.hpp"
 
@@ -53,14 +54,16 @@ InPlace in_place_policy(const Matrix& a, const std::optional<Location>& location
 }
 
 // All that must be equal on every rank for their plans to fit together, but for operands' places.
-Call call_of(const GemmProblem& problem, ferry_dtype dtype, const CachedPlan& plan) {
+Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, ferry_dtype dtype,
+             const CachedPlan& plan) {
   Call call{static_cast<Operation>(static_cast<uint32_t>(Operation::kAgGemm) + problem.operation),
             dtype, static_cast<uint32_t>(problem.m.size), static_cast<uint32_t>(problem.n.size),
             static_cast<uint32_t>(problem.k.size)};
   const Tuning& tuning = plan.choice.tuning;
   Digest digest;
   digest.add(call, tuning.phases, tuning.chunk_bytes, tuning.k_slices, tuning.queues, plan.mover,
-             plan.issuer, plan.form, plan.direction, plan.route, plan.gemm);
+             plan.issuer, plan.form, plan.direction, plan.route, plan.gemm, args.tag,
+             args.average != 0);
   for (const Dimension* dimension : {&problem.m, &problem.n, &problem.k}) {
     for (const int32_t count : dimension->counts) digest.add(count);
   }
@@ -103,6 +106,11 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
   bindings_.phases = problem.tuning.phases;
   bindings_.traced = tuning.trace != 0;
   require_sense(problem);
+  if (args.average != 0) {
+    if (!problem.sums())
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "average is set, but nothing is summed");
+    operands_.scale = 1 / static_cast<float>(problem.ranks);
+  }
   if (world.roster.nodes.several()) require_across_nodes(problem);
   read_operands(args, problem);
 
@@ -123,8 +131,13 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
         [&](const GemmProblem& tuned) { return routes.hardware(units_for(tuned)); }, choice);
     return CachedPlan{std::move(plan), std::move(choice)};
   });
-  bindings_.call = call_of(key.problem, key.dtype, *plan_);
+  bindings_.call = call_of(args, key.problem, key.dtype, *plan_);
   if (is_new) log_new_plan(world, bindings_.call, *plan_, plan_->choice);
+}
+
+void GemmCall::enqueue(Stream stream) const {
+  guard_outputs(world_, bindings_.results, stream,
+                [&] { execute(world_, plan_, bindings_, stream); });
 }
 
 ferry_plan_info GemmCall::explain() const {
@@ -157,13 +170,16 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
                          : Matrix{"gathered_a"};
   for (const Matrix& other : {a, b, bias, all}) require_apart(c, other);
   for (const Matrix& other : {b, bias}) require_apart(all, other);
-  if (all.data == nullptr ||
-      all.data + problem.m.first(rank) * all.ld + problem.k.first(rank) != a.data) {
+  const int64_t own_part = problem.m.first(rank) * all.ld + problem.k.first(rank);
+  const bool a_in_all =
+      all.data != nullptr && static_cast<const uint16_t*>(args.gathered_a) + own_part == args.a;
+  if (!a_in_all) {
     require_apart(all, a, ", but not at this rank's part");
   } else if (a.ld != all.ld && a.footprint.rows > 1) {
     require_apart(all, a, ", but lda is not ld_gathered");
   }
 
+  bindings_.results = {c.footprint, all.footprint};
   operands_.input = a.data;
   operands_.ld_input = a.ld;
   operands_.b = b.data;
@@ -178,7 +194,8 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
 
   const bool moves_a = problem.gathers_a();
   const std::optional<Location> location = world_.heap.locate(moves_a ? args.a : args.c);
-  problem.in_heap = location.has_value();
+  // Each rank's part of gathered_a lies at another place, where peers would not look for it.
+  problem.in_heap = location && (!a_in_all || problem.passive_peers);
   if (problem.passive_peers && !location) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "with passive peers, {} must be in the heap",
          moves_a ? "a" : "c");
@@ -191,7 +208,8 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
   problem.lda_differs =
       args.lda == 0 && std::ranges::adjacent_find(widths, std::not_equal_to()) != widths.end();
   problem.in_place = in_place_policy(a, location);
-  bindings_.input = {a.data, problem.lda_differs ? 0 : a.ld, location, a.name};
+  bindings_.input = {a.data, problem.lda_differs ? 0 : a.ld,
+                     problem.in_heap ? location : std::nullopt, a.name};
   bindings_.output = {all.data, all.ld, std::nullopt, all.name};
 }
 

@@ -10,7 +10,7 @@ class GemmCall {
   GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning& tuning);
   GemmCall(const GemmCall&) = delete;
 
-  void enqueue(Stream stream) const { execute(world_, plan_, bindings_, stream); }
+  void enqueue(Stream stream) const;
   ferry_plan_info explain() const;
 
  private:

@@ -16,6 +16,7 @@ inline RoundArgs round_args(const World& world, const Call& call) {
 
 inline void run_steps(World& world, RoundArgs& args, uint32_t steps, Stream stream) {
   args.steps = steps;
+  args.captured = world.captures.current();
   world.device.launch(&args, 1, stream);
 }
 
@@ -26,9 +27,30 @@ inline void require_no_open_call(World& world) {
   }
 }
 
-inline void begin_call(World& world, Stream stream) {
+inline void begin_call(World& world, const Call& call, Stream stream) {
   require_no_open_call(world);
-  world.device.begin_call(stream);
+  world.captures.begin_call(world.device.begin_call(stream), call,
+                            world.device.traits().orders_graphs);
+}
+
+// Enqueues what sets every bit of the outputs if the world has a fault by then. Unless it heeds the
+// board, it sees only faults that a kernel has met.
+void enqueue_spoiling(World& world, std::span<const Footprint> outputs, bool heeds_board,
+                      Stream stream);
+
+// Likewise, if the host can see a fault already.
+void spoil_if_poisoned(World& world, const Outputs& outputs, Stream stream) noexcept;
+
+// Runs `body`, which enqueues a call or a part of it. If that throws the world's fault, the call's
+// own kernels may not have run, or not have met it.
+template <typename Body>
+void guard_outputs(World& world, const Outputs& outputs, Stream stream, const Body& body) {
+  try {
+    body();
+  } catch (const std::exception&) {
+    spoil_if_poisoned(world, outputs, stream);
+    throw;
+  }
 }
 
 // Ends a call of a poisoned world that was only partly enqueued: it opens the gates, and holds the
@@ -66,25 +88,26 @@ inline void finish_call(World& world, Stream stream) {
   if (stream != world.open_call->stream) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "the open call began on another stream");
   }
-  const std::function<void()> rest = std::move(world.open_call->rest);
+  const World::OpenCall call = std::move(*world.open_call);
   world.open_call.reset();
-  enqueue_last_part(world, stream, rest);
+  guard_outputs(world, call.outputs, stream, [&] { enqueue_last_part(world, stream, call.rest); });
 }
 
 // Enqueues `body` as the first part of a collective call, after the world's earlier ones.
 // finish_call() enqueues `rest`, which must own all that it uses. If this throws, no call is open.
 template <typename Body>
-void open_call(World& world, Stream stream, Body body, std::function<void()> rest) {
-  begin_call(world, stream);
+void open_call(World& world, const Call& call, const Outputs& outputs, Stream stream, Body body,
+               std::function<void()> rest) {
+  begin_call(world, call, stream);
   enqueue_part(world, stream, body);
-  world.open_call = {stream, std::move(rest)};
+  world.open_call = {stream, outputs, std::move(rest)};
   if (world.faults.poisoned()) finish_call(world, stream);  // which throws the world's fault
 }
 
 // Enqueues `body` as one whole collective call.
 template <typename Body>
-void enqueue_call(World& world, Stream stream, Body body) {
-  begin_call(world, stream);
+void enqueue_call(World& world, const Call& call, Stream stream, Body body) {
+  begin_call(world, call, stream);
   enqueue_last_part(world, stream, body);
 }
 

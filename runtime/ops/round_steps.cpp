@@ -25,6 +25,7 @@ void RoundSteps::flush() {
                              static_cast<int32_t>(piece.bytes.size() / sizeof(uint64_t))};
     std::memcpy(posting.words, piece.bytes.data(), piece.bytes.size());
     posting.round.steps = &piece == &pieces_.back() ? due_ : due_ & kEnter;
+    posting.round.captured = world_.captures.current();
     due_ &= ~posting.round.steps;
     world_.device.launch(&posting, 1, stream_);
   }
@@ -35,11 +36,19 @@ void RoundSteps::flush() {
 void barrier(World& world, Stream stream) {
   RoundSteps round(world, {Operation::kBarrier}, stream);
   Manifest manifest;
-  enqueue_call(world, stream, [&] {
+  enqueue_call(world, round.args().call, stream, [&] {
     if (world.relay) round.post(manifest);
     round.add(kMeet | kLeave);
     round.flush();
   });
+}
+
+void skip(World& world, Stream stream) {
+  require_no_open_call(world);
+  world.device.begin_call(stream);  // it makes no handshake, so Captures must not count it
+  RoundArgs args = round_args(world, {});
+  enqueue_last_part(world, stream,
+                    [&] { run_steps(world, args, kEnter | kSkip | kLeave, stream); });
 }
 
 }  // namespace ferry

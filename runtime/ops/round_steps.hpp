@@ -50,5 +50,6 @@ class RoundSteps {
 };
 
 void barrier(World& world, Stream stream);
+void skip(World& world, Stream stream);
 
 }  // namespace ferry

@@ -1,6 +1,6 @@
 #include "runtime/ops/transfer.hpp"
 
-#include "runtime/ops/footprint.hpp"
+#include "kernels/common/footprint.hpp"
 
 namespace ferry {
 namespace {

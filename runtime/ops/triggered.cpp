@@ -214,7 +214,7 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
 
 void ferry_triggered::begin(Stream stream) {
   open_call(
-      world_, stream,
+      world_, round_.call, {}, stream,
       [&] {
         run_steps(world_, round_, kEnter | kMeet, stream);
         if (!submissions_.empty()) world_.device.arm(submissions_, stream);

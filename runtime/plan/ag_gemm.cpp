@@ -271,16 +271,21 @@ class Planner {
     const Member& self = members_[rank];
     std::vector<int64_t> missing(ranks_);
     std::ranges::transform(shards_, missing.begin(), &Rect::area);
+    // An owner may go once it is told, so the signal for its last rows comes first.
+    std::vector<int> untold;
     for (size_t c = 0; c < self.chunks.size(); ++c) {
       const Chunk& chunk = self.chunks[c];
       std::vector<Step>& steps = lanes.to(chunk.owner);
       steps.emplace_back(CopyStep{self.gathered, lent(chunk.owner), chunk.rect, self.signals[c]});
-      if (!chunk.shares_next_signal) steps.emplace_back(SignalStep{rank, self.signals[c]});
       missing[chunk.owner] -= chunk.rect.area();
       if (missing[chunk.owner] == 0 && driver_of(plan_) == Driver::kHost &&
           !problem_.passive_peers) {
-        steps.emplace_back(SignalStep{chunk.owner, done_signal(rank)});
+        untold.push_back(chunk.owner);
       }
+      if (chunk.shares_next_signal) continue;
+      steps.emplace_back(SignalStep{rank, self.signals[c]});
+      for (const int owner : untold) steps.emplace_back(SignalStep{owner, done_signal(rank)});
+      untold.clear();
     }
   }
 

@@ -20,6 +20,12 @@ bool is_gemm(Operation operation) {
 std::string describe_mismatch(int rank, const Fault& fault) {
   const std::string mine = describe(fault.mine);
   const std::string theirs = describe(fault.theirs);
+  if (fault.expected != fault.seen) {
+    return fmt::format(
+        "a call was refused on some ranks only: rank {} has skipped {} and rank {} has skipped {}; "
+        "they then called {} and {}",
+        rank, fault.expected, fault.peer, fault.seen, mine, theirs);
+  }
   if (mine != theirs) {
     return fmt::format("rank {} called {} but rank {} called {}", rank, mine, fault.peer, theirs);
   }
@@ -27,9 +33,9 @@ std::string describe_mismatch(int rank, const Fault& fault) {
     return fmt::format("rank {} and rank {} began different triggered plans", rank, fault.peer);
   }
   return fmt::format(
-      "rank {} and rank {} both called {}, but with different counts or tuning, or with a buffer "
-      "that peers reach in different places: it must be outside the heap on every rank, or at one "
-      "place in it with one leading dimension",
+      "rank {} and rank {} both called {}, but with different counts, tuning or tags (from "
+      "PyTorch: shapes or types), or with a buffer that peers reach in different places: it must "
+      "be outside the heap on every rank, or at one place in it with one leading dimension",
       rank, fault.peer, mine);
 }
 
@@ -138,11 +144,24 @@ std::string describe(Want want, Operation operation) {
   }
 }
 
-Error error_of(const Fault& fault, int rank) {
+Error error_of(const Fault& fault, int rank, bool bereft) {
   switch (fault.kind) {
     case FaultKind::kMismatch:
       return {FERRY_ERROR_MISMATCH, fmt::format("ranks disagree in round {}: {}", fault.round,
                                                 describe_mismatch(rank, fault))};
+    case FaultKind::kGraphOrder:
+      return {FERRY_ERROR_MISMATCH,
+              fmt::format("ranks disagree in round {}: of their captured calls of {}, rank {} "
+                          "replayed number {} but rank {} number {}; capture graphs in the same "
+                          "order on every rank, and order their launches",
+                          fault.round, describe(fault.mine), rank, fault.expected, fault.peer,
+                          fault.seen)};
+    case FaultKind::kStaleWait:
+      return {FERRY_ERROR_INVALID_ARGUMENT,
+              fmt::format("rank {} replayed a ferry_wait for signal {} to reach {}, but the word "
+                          "still held {} from an earlier replay; between replays, set it to 0 with "
+                          "ferry_put",
+                          rank, fault.index, fault.expected, fault.seen)};
     case FaultKind::kOverlap:
       return {FERRY_ERROR_INVALID_ARGUMENT,
               fmt::format("rank {} began {} while another call of the same world was running; "
@@ -153,8 +172,9 @@ Error error_of(const Fault& fault, int rank) {
       return {FERRY_ERROR_INVALID_ARGUMENT, describe_refusal(rank, fault.refusal)};
     default:
       return {FERRY_ERROR_TIMEOUT,
-              fmt::format("rank {} timed out in round {}, waiting for {} (expected {}, saw {})",
-                          rank, fault.round, describe_awaited(fault), fault.expected, fault.seen)};
+              fmt::format("rank {} {} in round {}, waiting for {} (expected {}, saw {})", rank,
+                          bereft ? "gave up" : "timed out", fault.round, describe_awaited(fault),
+                          fault.expected, fault.seen)};
   }
 }
 

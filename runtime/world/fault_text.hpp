@@ -12,6 +12,7 @@ std::string describe(const Call& call);
 std::string describe(Want want, Operation operation);
 
 // `rank` is the one that recorded the fault.
-Error error_of(const Fault& fault, int rank);
+// `bereft`: some rank had gone, so a wait may have ended before its time.
+Error error_of(const Fault& fault, int rank, bool bereft);
 
 }  // namespace ferry

@@ -14,9 +14,11 @@ constexpr uint64_t kChecksPerSecond = 500;
 }  // namespace
 
 Faults::Faults(Region page, int rank, uint64_t ticks_per_second, Log log)
-    : region_(std::move(page)), rank_(rank), ticks_per_second_(ticks_per_second), log_(log) {
-  presence().enter();
-}
+    : region_(std::move(page)),
+      rank_(rank),
+      ticks_per_second_(ticks_per_second),
+      log_(log),
+      monitor_(board()->ranks[rank], this->page().ranks, rank, ticks_per_second) {}
 
 Faults::~Faults() {
   store_relaxed<uint32_t>(&presence().state, poisoned() ? Presence::kInformed : Presence::kLeft);
@@ -76,7 +78,7 @@ Error Faults::error_for(uint32_t poison) const {
     return {static_cast<ferry_status>(entry.status),
             std::string(entry.message, strnlen(entry.message, sizeof entry.message))};
   }
-  Error error = error_of(entry.fault, rank);
+  Error error = error_of(entry.fault, rank, load_relaxed(&entry.gone) != 0);
   if (error.status() != FERRY_ERROR_TIMEOUT) return error;
   return {error.status(), error.what() + trace_timeout(rank)};
 }

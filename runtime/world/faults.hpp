@@ -13,7 +13,7 @@
 
 #include "ferry/detail/wait.hpp"
 #include "runtime/world/log.hpp"
-#include "runtime/world/presence.hpp"
+#include "runtime/world/monitor.hpp"
 #include "runtime/world/sharing.hpp"
 
 namespace ferry {
@@ -44,6 +44,7 @@ class Faults {
   void report_own(const std::exception& error, const char* deed = "failed: ") noexcept;
 
   bool poisoned() const { return load_relaxed(&board()->poison) != 0; }
+  uint64_t gone() const { return load_relaxed(&board()->ranks[rank_].gone); }  // a bit for each
   // Throws the world's first fault, if it has one, and logs it the first time.
   void check();
 
@@ -60,6 +61,7 @@ class Faults {
   std::atomic_flag reported_;
   std::mutex wording_;
   std::optional<Error> first_;
+  Monitor monitor_;
 };
 
 }  // namespace ferry

@@ -12,8 +12,8 @@ constexpr size_t kLargestPart = kLargestWorkspace;  // of each heap too
 
 constexpr size_t kMovesOffset = round_up(sizeof(Control), kPage);
 constexpr size_t kSignalsOffset = kMovesOffset + round_up(sizeof(MoveTable), kPage);
-constexpr std::array<size_t, 2> kScratchOffset{
-    kSignalsOffset + FERRY_MAX_SIGNALS * sizeof(uint32_t), 0};
+constexpr size_t kLapsOffset = kSignalsOffset + FERRY_MAX_SIGNALS * sizeof(uint32_t);
+constexpr std::array<size_t, 2> kScratchOffset{kLapsOffset + round_up(sizeof(Laps), kPage), 0};
 
 constexpr size_t heap_offset(ferry_memory memory) {
   return kScratchOffset[memory] + Heap::kScratchBytes;
@@ -44,9 +44,10 @@ Heap::Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_opt
   const size_t before_mailbox = heap_end(FERRY_MEMORY_DEVICE);
   const bool across = roster.nodes.several();
   const size_t workspace = workspace_bytes_ * (across ? kWorkspaceFactor : 1);
+  const size_t bytes = before_mailbox + sizeof(Mailbox) + workspace;
   regions_[FERRY_MEMORY_DEVICE] =
-      share_device_regions(hub, roster, device, before_mailbox + sizeof(Mailbox) + workspace,
-                           across ? heap_offset(FERRY_MEMORY_DEVICE) : before_mailbox);
+      share_device_regions(hub, HubStep::kCreateWorld, roster, device, device.allocate(bytes),
+                           bytes, across ? heap_offset(FERRY_MEMORY_DEVICE) : before_mailbox);
   for (int owner = 0; owner < roster.ranks() && options.host_heap_bytes > 0; ++owner) {
     regions_[FERRY_MEMORY_HOST].push_back(
         share_host_region(hub, roster, device, owner, heap_end(FERRY_MEMORY_HOST)));
@@ -72,8 +73,19 @@ void Heap::initialise_control(const Roster& roster, Device& device, uint32_t fir
   device.copy_bytes(control(rank_), &initial, sizeof initial, device.own_stream());
   const Mailbox::Words lowered{};
   device.copy_bytes(mailbox(rank_), &lowered, sizeof lowered, device.own_stream());
+  const auto no_laps = std::make_unique<Laps>();
+  device.copy_bytes(laps(rank_), no_laps.get(), sizeof(Laps), device.own_stream());
   device.synchronize(device.own_stream());
 }
+
+void Heap::grow_workspace(Hub& hub, const Roster& roster, Device& device,
+                          const std::shared_ptr<DeviceMemory>& own, size_t bytes) {
+  workspaces_.push_back(
+      share_device_regions(hub, HubStep::kGrowWorkspace, roster, device, own, bytes, kPage));
+  workspace_bytes_ = bytes;
+}
+
+Laps* Heap::laps(int rank) const { return reinterpret_cast<Laps*>(base(rank) + kLapsOffset); }
 
 MoveTable* Heap::moves() const { return reinterpret_cast<MoveTable*>(base(rank_) + kMovesOffset); }
 
@@ -91,6 +103,7 @@ Mailbox* Heap::mailbox(int rank) const {
 }
 
 std::byte* Heap::workspace(int rank) const {
+  if (!workspaces_.empty()) return workspaces_.back()[rank].device;
   return reinterpret_cast<std::byte*>(mailbox(rank) + 1);
 }
 

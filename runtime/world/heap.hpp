@@ -1,10 +1,10 @@
 // The symmetric memory of a world. Every rank has the same layout:
 //
-//   device:  control | moves | users' signals | probe scratch | heap | mailbox | workspace
+//   device:  control | moves | users' signals | laps | probe scratch | heap | mailbox | workspace
 //   host:    probe scratch | heap
 //
-// A rank of another node has a stand-in: a device region up to its heap, in this rank's host
-// memory.
+// A workspace that has grown is a region of its own. A rank of another node has a stand-in: a
+// device region up to its heap, in this rank's host memory.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "kernels/common/mailbox.hpp"
+#include "kernels/common/signal_wait.hpp"
 #include "runtime/world/allocator.hpp"
 #include "runtime/world/sharing.hpp"
 
@@ -31,10 +32,15 @@ class Heap {
   Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_options& options,
        uint32_t first_round);
 
+  // Collective. `own` is this rank's part of the new workspace.
+  void grow_workspace(Hub& hub, const Roster& roster, Device& device,
+                      const std::shared_ptr<DeviceMemory>& own, size_t bytes);
+
   // These give the device's addresses.
   Control* control(int rank) const { return reinterpret_cast<Control*>(base(rank)); }
   MoveTable* moves() const;
   uint32_t* signals(int rank) const;
+  Laps* laps(int rank) const;
   std::byte* scratch(ferry_memory memory, int rank) const;
   Mailbox* mailbox(int rank) const;
   std::byte* workspace(int rank) const;
@@ -45,7 +51,7 @@ class Heap {
   Control* stand_in(int rank) const {
     return reinterpret_cast<Control*>(regions_[FERRY_MEMORY_DEVICE][rank].user);
   }
-  // As the options gave it. Across nodes a rank has multiples of it (runtime/plan/plan.hpp).
+  // As the caller gave it. Across nodes a rank has multiples of it (runtime/plan/plan.hpp).
   size_t workspace_bytes() const { return workspace_bytes_; }
 
   // From the start of any rank's entry in Control::regions.
@@ -64,8 +70,9 @@ class Heap {
 
   int rank_;
   size_t workspace_bytes_;
-  std::array<Allocator, 2> allocators_;         // by ferry_memory
-  std::array<std::vector<Region>, 2> regions_;  // by ferry_memory, then by rank
+  std::array<Allocator, 2> allocators_;          // by ferry_memory
+  std::array<std::vector<Region>, 2> regions_;   // by ferry_memory, then by rank
+  std::vector<std::vector<Region>> workspaces_;  // the latest last; graphs may still use the others
 };
 
 }  // namespace ferry

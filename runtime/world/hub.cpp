@@ -1,6 +1,7 @@
 #include "runtime/world/hub.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <random>
 #include <thread>
 
@@ -82,12 +83,12 @@ std::string Hub::agree_on_name(const ferry_world_options& options, FileDescripto
 void Hub::admit(const FileDescriptor& listener) {
   std::vector<FileDescriptor> guests;  // connected, but not yet introduced
   bool refused = false;
-  const auto deadline = Clock::now() + timeout_;
+  Deadline deadline(timeout_);
   const auto absent = [](const FileDescriptor& socket) { return !socket; };
   while (true) {
     const auto missing = std::ranges::find_if(members_, [&](int rank) { return !sockets_[rank]; });
     if (missing == members_.end()) return;
-    if (Clock::now() > deadline) {
+    if (deadline.has_passed()) {
       fail(FERRY_ERROR_TIMEOUT, "rank {} did not call ferry_world_create within {} ms{}", *missing,
            timeout_.count(), refused ? "; a malformed message came, and was refused" : "");
     }
@@ -95,7 +96,7 @@ void Hub::admit(const FileDescriptor& listener) {
     watched.reserve(guests.size() + 1);
     for (const FileDescriptor& guest : guests) watched.push_back(&guest);
     watched.push_back(&listener);
-    for (const size_t ready : poll(watched)) {
+    for (const size_t ready : poll(watched, HubStep::kJoin)) {
       if (ready + 1 == watched.size()) {
         guests.push_back(accept_own_user(listener));
         continue;
@@ -126,13 +127,13 @@ void Hub::admit(const FileDescriptor& listener) {
 }
 
 void Hub::join(const std::string& name, bool listening) {
-  const auto deadline = Clock::now() + timeout_;
+  Deadline deadline(timeout_);
   while (!(sockets_[root_] = connect_to(name))) {
     if (listening) {
       fail(FERRY_ERROR_UNSUPPORTED,
            "rank {} cannot reach rank {}: it has failed, or runs as another user", rank_, root_);
     }
-    if (Clock::now() > deadline) {
+    if (deadline.has_passed()) {
       fail(FERRY_ERROR_TIMEOUT, "rank 0 did not open rendezvous \"{}\" within {} ms", name,
            timeout_.count());
     }
@@ -144,6 +145,7 @@ void Hub::join(const std::string& name, bool listening) {
 
 Datagram Hub::exchange(HubStep step, std::span<const std::byte> mine,
                        const FileDescriptor& descriptor) {
+  last_words_.reset();
   if (rank_ != root_) {
     send(sockets_[root_], {.step = step, .rank = rank_}, mine, descriptor);
     return await_reply(step, mine.size() * ranks_);
@@ -167,10 +169,10 @@ Datagram Hub::collect(HubStep step, std::span<const std::byte> mine) {
   std::vector<const FileDescriptor*> missing;
   missing.reserve(members_.size());
   for (const int rank : members_) missing.push_back(&sockets_[rank]);
-  const auto deadline = Clock::now() + timeout_;
+  Deadline deadline(timeout_);
   while (!missing.empty()) {
-    const std::vector<size_t> readable = poll(missing);
-    if (readable.empty() && Clock::now() > deadline) {
+    const std::vector<size_t> readable = poll(missing, step);
+    if (readable.empty() && deadline.has_passed()) {
       fail(FERRY_ERROR_TIMEOUT, "rank {} did not reach {} within {} ms",
            missing.front() - sockets_.data(), describe(step), timeout_.count());
     }
@@ -190,7 +192,7 @@ void Hub::trade(HubStep step, std::vector<std::byte>& all) {
   constexpr Network::Channel kChannel = Network::Channel::kHub;
   std::vector<int> missing = far_roots_;
   for (const int root : missing) network_->post(root, kChannel, pack({.step = step}, all));
-  const auto deadline = Clock::now() + timeout_ + kGrace;
+  Deadline deadline(timeout_ + kGrace);
   while (!missing.empty()) {
     network_->progress();
     const size_t heard = std::erase_if(missing, [&](int root) {
@@ -203,8 +205,8 @@ void Hub::trade(HubStep step, std::vector<std::byte>& all) {
       return true;
     });
     if (heard > 0) continue;
-    if (interruption_) interruption_();
-    if (Clock::now() > deadline) {
+    check_interruption(step);
+    if (deadline.has_passed()) {
       fail(FERRY_ERROR_TIMEOUT, "rank {} did not reach {} within {} ms", missing.front(),
            describe(step), timeout_.count());
     }
@@ -213,10 +215,10 @@ void Hub::trade(HubStep step, std::vector<std::byte>& all) {
 }
 
 Datagram Hub::await_reply(HubStep step, size_t size) {
-  const auto deadline = Clock::now() + timeout_ + (nodes_.several() ? 2 : 1) * kGrace;
+  Deadline deadline(timeout_ + (nodes_.several() ? 2 : 1) * kGrace);
   const FileDescriptor* root = &sockets_[root_];
-  while (poll({&root, 1}).empty()) {
-    if (Clock::now() > deadline) {
+  while (poll({&root, 1}, step).empty()) {
+    if (deadline.has_passed()) {
       fail(FERRY_ERROR_TIMEOUT, "rank {} did not complete {} within {} ms", root_, describe(step),
            timeout_.count());
     }
@@ -224,10 +226,21 @@ Datagram Hub::await_reply(HubStep step, size_t size) {
   return read_part(receive_datagram(*root), root_, rank_, step, size);
 }
 
-std::vector<size_t> Hub::poll(std::span<const FileDescriptor* const> sockets) {
+std::vector<size_t> Hub::poll(std::span<const FileDescriptor* const> sockets, HubStep step) {
   std::vector<size_t> readable = wait_readable(sockets, 20ms);
-  if (readable.empty() && interruption_) interruption_();
+  if (readable.empty()) check_interruption(step);
   return readable;
+}
+
+// A closed socket tells only the root, and a forked child may keep it open. A rank can also finish
+// the exchange and go while the root's reply to this one is still to come.
+void Hub::check_interruption(HubStep step) {
+  const uint64_t gone = interruption_ ? interruption_() : 0;
+  if (gone == 0) return;
+  if (!last_words_) last_words_.emplace(kGrace);
+  if (!last_words_->has_passed()) return;
+  fail(FERRY_ERROR_ABORTED, "rank {} left the world before {}", std::countr_zero(gone),
+       describe(step));
 }
 
 void Hub::announce(const Error& error) noexcept {

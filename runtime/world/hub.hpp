@@ -9,9 +9,11 @@
 #include <chrono>
 #include <cstring>
 #include <functional>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
+#include "engines/deadline.hpp"
 #include "runtime/world/hub_message.hpp"
 #include "runtime/world/network.hpp"
 
@@ -28,8 +30,9 @@ class Hub {
   const std::shared_ptr<Network>& network() const { return network_; }  // null on one node
 
   void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
-  // Called now and then during a wait, which it can end by throwing.
-  void set_interruption(std::function<void()> check) { interruption_ = std::move(check); }
+  // Called now and then during a wait, which it can end by throwing. It returns a bit for each rank
+  // of the node that has gone.
+  void set_interruption(std::function<uint64_t()> check) { interruption_ = std::move(check); }
 
   template <typename T>
   std::vector<T> all_gather(HubStep step, const T& mine) {
@@ -40,19 +43,18 @@ class Hub {
   // others of that node give no descriptor.
   template <typename T>
   std::pair<T, FileDescriptor> broadcast(int owner, const T& value,
-                                         const FileDescriptor& descriptor) {
-    Datagram all = exchange(HubStep::kCreateWorld, std::as_bytes(std::span(&value, 1)), descriptor);
+                                         const FileDescriptor& descriptor,
+                                         HubStep step = HubStep::kCreateWorld) {
+    Datagram all = exchange(step, std::as_bytes(std::span(&value, 1)), descriptor);
     return {unpack<T>(all.bytes)[owner], std::move(all.descriptor)};
   }
 
-  void barrier() { all_gather(HubStep::kCreateWorld, char{}); }
+  void barrier(HubStep step = HubStep::kCreateWorld) { all_gather(step, char{}); }
 
   // Makes the other ranks' next exchange fail with this error. The hub is useless afterwards.
   void announce(const Error& error) noexcept;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   template <typename T>
   std::vector<T> unpack(const std::vector<std::byte>& bytes) const {
     static_assert(std::is_trivially_copyable_v<T> &&
@@ -70,12 +72,14 @@ class Hub {
   Datagram collect(HubStep step, std::span<const std::byte> mine);
   void trade(HubStep step, std::vector<std::byte>& all);
   Datagram await_reply(HubStep step, size_t size);
-  std::vector<size_t> poll(std::span<const FileDescriptor* const> sockets);
+  std::vector<size_t> poll(std::span<const FileDescriptor* const> sockets, HubStep step);
+  void check_interruption(HubStep step);
 
   int rank_ = 0;
   int ranks_ = 1;
   std::chrono::milliseconds timeout_{};
-  std::function<void()> interruption_;
+  std::function<uint64_t()> interruption_;
+  std::optional<Deadline> last_words_;  // once this exchange has found a rank gone
   Nodes nodes_;
   int root_ = 0;
   std::vector<int> members_;             // at a root: the other ranks of its node

@@ -25,6 +25,8 @@ std::string_view describe(HubStep step) {
       return "ferry_signals_create";
     case HubStep::kCreateTriggered:
       return "ferry_triggered_create";
+    case HubStep::kGrowWorkspace:
+      return "ferry_grow_workspace";
     default:
       return "ferry_world_create";
   }

@@ -12,7 +12,14 @@
 namespace ferry {
 
 // Ranks that are at different steps get an error, not each other's bytes.
-enum class HubStep : uint32_t { kJoin, kCreateWorld, kAllocate, kCreateSignals, kCreateTriggered };
+enum class HubStep : uint32_t {
+  kJoin,
+  kCreateWorld,
+  kAllocate,
+  kCreateSignals,
+  kCreateTriggered,
+  kGrowWorkspace
+};
 
 // The function of the C API that takes the step.
 std::string_view describe(HubStep step);

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <fstream>
 #include <sstream>
 
@@ -20,37 +19,48 @@ uint64_t own_pid_namespace() {
   return stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0;
 }
 
-// As /proc has it, and 'Z' for a process that is gone or on its way out.
-char state_of(pid_t pid) {
-  constexpr unsigned kExiting = 4;  // PF_EXITING: a driver can take long to let go
-  if (kill(pid, 0) != 0 && errno == ESRCH) return 'Z';
+bool is_stopped(pid_t pid) {
   std::string line;
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0');
-  std::istringstream fields(line.substr(line.rfind(')') + 1));  // the name may hold anything
   char state = '?';
-  long skipped = 0;
-  unsigned flags = 0;
-  fields >> state >> skipped >> skipped >> skipped >> skipped >> skipped >> flags;
-  return (flags & kExiting) != 0 ? 'Z' : state;
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state;  // the name may hold anything
+  return state == 'T' || state == 't';
 }
 
 }  // namespace
 
-void Presence::enter() {
+void Presence::enter() noexcept {
   pid = getpid();
   pid_namespace = own_pid_namespace();
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  pthread_mutex_init(&life, &attributes);
+  pthread_mutexattr_destroy(&attributes);
+  pthread_mutex_lock(&life);
   store_relaxed<uint32_t>(&state, kHere);
 }
 
-std::optional<std::string> Presence::absence(int rank) const {
-  if (load_relaxed(&state) == kLeft) return fmt::format("rank {} has destroyed its world", rank);
-  if (load_relaxed(&state) != kHere || pid_namespace == 0 || pid_namespace != own_pid_namespace()) {
-    return std::nullopt;
+void Presence::exit() noexcept { pthread_mutex_unlock(&life); }
+
+bool Presence::is_gone() noexcept {
+  if (load_relaxed(&state) == kHere && load_relaxed(&ended) == 0) {
+    const int result = pthread_mutex_trylock(&life);
+    if (result == EOWNERDEAD) store_relaxed(&ended, 1U);
+    if (result == EOWNERDEAD || result == 0) pthread_mutex_unlock(&life);
   }
-  const char found = state_of(pid);
+  return load_relaxed(&ended) != 0 || load_relaxed(&state) == kLeft;
+}
+
+std::optional<std::string> Presence::absence(int rank) {
+  const bool gone = is_gone();
+  if (load_relaxed(&state) == kLeft) return fmt::format("rank {} has destroyed its world", rank);
   if (load_relaxed(&state) != kHere) return std::nullopt;
-  if (found == 'Z') return fmt::format("the process of rank {} has ended", rank);
-  if (found == 'T' || found == 't') return fmt::format("the process of rank {} is stopped", rank);
+  if (gone) return fmt::format("the process of rank {} has ended", rank);
+  if (pid_namespace != 0 && pid_namespace == own_pid_namespace() && is_stopped(pid)) {
+    return fmt::format("the process of rank {} is stopped", rank);
+  }
   return std::nullopt;
 }
 

@@ -1,7 +1,12 @@
-// Whether a rank of this node is still there, for the message of a timeout.
+// Whether a rank of this node is still there.
 //
-// It lies beside the board, where only its own rank writes it. The store to `state` publishes it.
+// It lies beside the board. Its own rank writes it, and the store to `state` publishes it. A thread
+// of that rank holds `life` meanwhile, so the system marks that mutex when the process ends, in
+// whichever namespace and however long a driver then takes to let go. The peer that finds the mark
+// sets `ended`.
 #pragma once
+
+#include <pthread.h>
 
 #include <cstdint>
 #include <optional>
@@ -18,12 +23,19 @@ struct Presence {
   };
 
   uint32_t state;
+  uint32_t ended;
   int32_t pid;
   uint64_t pid_namespace;
+  pthread_mutex_t life;
 
-  void enter();
+  // One thread calls both.
+  void enter() noexcept;
+  void exit() noexcept;
+
+  // Whether it has destroyed a world without a fault, or its process has ended.
+  bool is_gone() noexcept;
   // Why the rank will not answer, if that can be told from here.
-  std::optional<std::string> absence(int rank) const;
+  std::optional<std::string> absence(int rank);
 };
 
 }  // namespace ferry

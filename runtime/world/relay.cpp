@@ -12,6 +12,11 @@ constexpr auto kSpinTime = 2ms;
 // After a fault only its message matters, and blocks ahead of it may never be taken.
 constexpr auto kLastWords = 200ms;
 
+struct Hello {
+  Call call;
+  uint64_t greeting;
+};
+
 }  // namespace
 
 Relay::Relay(std::shared_ptr<Network> network, const Roster& roster, Device& device,
@@ -41,11 +46,11 @@ Relay::Relay(std::shared_ptr<Network> network, const Roster& roster, Device& dev
 
 Relay::~Relay() {
   thread_.remove(*this);
-  const auto start = std::chrono::steady_clock::now();
+  RunningClock clock;
   try {
     for (uint32_t polls = 0;; relax(polls++)) {
       pump();
-      const auto waited = std::chrono::steady_clock::now() - start;
+      const auto waited = clock.elapsed();
       if (!network_->is_sending() || waited > (poisoned() ? kLastWords : faults_.timeout())) return;
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nothing more can be sent
@@ -80,7 +85,8 @@ std::span<std::byte> Relay::block(const Manifest::Hop& hop) const {
 
 bool Relay::begin_round() {
   const uint32_t next = round_ + 1;
-  if (load_relaxed(&peers_.front().stand_in->hello[rank_][next % 2]) >> 32 != next) return false;
+  const uint64_t greeting = load_relaxed(&peers_.front().stand_in->hello[rank_][next % 2]);
+  if (greeting >> 32 != next) return false;
   if (!unsent_.empty() || network_->is_sending()) return false;
   current_ = on_host_->manifest;
   if (poisoned()) return false;  // two calls at once may have mixed their manifests
@@ -94,24 +100,35 @@ bool Relay::begin_round() {
       network_->receive(hop.peer, hop.tag, block(hop));
     }
   }
+  const Hello hello{current_.call, greeting};
   for (Peer& peer : peers_) {
-    network_->post(peer.rank, Channel::kHello, std::as_bytes(std::span(&current_.call, 1)));
+    network_->post(peer.rank, Channel::kHello, std::as_bytes(std::span(&hello, 1)));
     peer.met = false;
   }
   return true;
 }
 
-// Each peer sends one for each round, in order, so a hello needs no number.
+void Relay::report_left(int peer) {
+  hear_faults();  // one of which may be why it left
+  faults_.report(FERRY_ERROR_TIMEOUT,
+                 fmt::format("rank {0} gave up in round {1}, waiting for rank {2} to call; rank "
+                             "{2} has destroyed its world",
+                             rank_, round_, peer));
+}
+
+// Each peer sends one for each round, in order.
 bool Relay::pass_hellos() {
   bool any = false;
   for (Peer& peer : peers_) {
     if (peer.met) continue;
-    const auto hello = network_->take(peer.rank, Channel::kHello);
-    if (!hello) continue;
-    Call& call = peer.stand_in->call;
-    std::memcpy(&call, hello->data(), std::min(sizeof call, hello->size()));
-    store_relaxed(&peer.stand_in->hello[peer.rank][round_ % 2],
-                  uint64_t{round_} << 32 | call.digest);
+    const bool left = network_->has_left(peer.rank);
+    const auto note = network_->take(peer.rank, Channel::kHello);
+    if (!note && left) report_left(peer.rank);
+    if (!note) continue;
+    Hello hello{};
+    std::memcpy(&hello, note->data(), std::min(sizeof hello, note->size()));
+    peer.stand_in->call = hello.call;
+    store_relaxed(&peer.stand_in->hello[peer.rank][round_ % 2], hello.greeting);
     any = peer.met = true;
   }
   return any;

@@ -78,6 +78,7 @@ class Relay final : Proxy::Client {
   bool begin_round();
   bool pass_hellos();
   bool pass_blocks();
+  void report_left(int peer);
   void hear_faults();
   void spread_fault();
 

@@ -87,9 +87,9 @@ Region share_host_region(Hub& hub, const Roster& roster, Device& device, int own
   return region;
 }
 
-std::vector<Region> share_device_regions(Hub& hub, const Roster& roster, Device& device,
+std::vector<Region> share_device_regions(Hub& hub, HubStep step, const Roster& roster,
+                                         Device& device, const std::shared_ptr<DeviceMemory>& mine,
                                          size_t bytes, size_t stand_in_bytes) {
-  const std::shared_ptr<DeviceMemory> mine = device.allocate(bytes);
   std::vector<Region> regions(roster.ranks());
   regions[roster.rank] = region_of(mine);
   if (roster.passive_peers) {
@@ -111,7 +111,7 @@ std::vector<Region> share_device_regions(Hub& hub, const Roster& roster, Device&
   const FileDescriptor none;
   for (int owner = 0; owner < roster.ranks(); ++owner) {
     auto [card, descriptor] = hub.broadcast(owner, Card{offer.ticket(), own.bytes},
-                                            owner == roster.rank ? own.descriptor : none);
+                                            owner == roster.rank ? own.descriptor : none, step);
     if (owner == roster.rank) continue;
     const DeviceId& id = roster.members[owner].device;
     if (roster.is_remote(owner)) {
@@ -124,7 +124,7 @@ std::vector<Region> share_device_regions(Hub& hub, const Roster& roster, Device&
       regions[owner] = region_of(device.import({std::move(descriptor), card.handle}, bytes, id));
     }
   }
-  hub.barrier();  // the offer and the handle must last until everyone has used them
+  hub.barrier(step);  // the offer and the handle must last until everyone has used them
   return regions;
 }
 

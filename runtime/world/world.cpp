@@ -1,5 +1,7 @@
 #include "runtime/world/world.hpp"
 
+#include <pthread.h>
+
 #include "runtime/in_range.hpp"
 #include "runtime/topology/binding.hpp"
 #include "runtime/world/choices.hpp"
@@ -16,7 +18,12 @@ uint32_t or_default(uint32_t timeout_ms) {
 }
 const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
 
+std::atomic<uint32_t> fork_count = 0;
+[[maybe_unused]] const int kCountsForks = pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
+
 }  // namespace
+
+uint32_t ferry::forks_so_far() { return fork_count; }
 
 std::unique_ptr<World> ferry_world::create(const ferry_world_options& options) {
   in_range<int>(options.ranks, 1, kMaxRanks, "ranks");
@@ -89,7 +96,10 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
   commit([&] {
     meeting.barrier();
     hub = std::move(meeting);
-    hub.set_interruption([this] { faults.check(); });
+    hub.set_interruption([this] {
+      faults.check();
+      return faults.gone();
+    });
     log_creation(*this);
   });
 }

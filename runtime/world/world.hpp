@@ -1,13 +1,14 @@
 // One rank's view of a world.
 //
-// Calls that change it, or enqueue work, hold `mutex`. Only `faults` is used without it, so that
-// any thread can check or abort while another is blocked.
+// Calls that change it, or enqueue work, hold `mutex` (runtime/api/access.hpp). `faults` is used
+// without it, so that any thread can check or abort while another is blocked.
 #pragma once
 
 #include <list>
 #include <memory>
 #include <mutex>
 
+#include "runtime/ops/captures.hpp"
 #include "runtime/ops/plan_cache.hpp"
 #include "runtime/ops/tracer.hpp"
 #include "runtime/tuning/chooser.hpp"
@@ -17,6 +18,11 @@
 #include "runtime/world/ports.hpp"
 #include "runtime/world/relay.hpp"
 #include "runtime/world/routes.hpp"
+
+namespace ferry {
+// It differs between a process and every child that it forks.
+uint32_t forks_so_far();
+}  // namespace ferry
 
 // The C API's handles are these types themselves.
 
@@ -82,13 +88,17 @@ struct ferry_world {
 
   struct OpenCall {
     ferry_stream stream;
+    ferry::Outputs outputs;
     std::function<void()> rest;
   };
 
+  const uint32_t forks = ferry::forks_so_far();  // when it was created
   std::mutex mutex;
+  std::atomic<int> callers = 0;       // threads within a collective call
   std::optional<OpenCall> open_call;  // until ferry_finish()
   ferry::Hub hub;
   ferry::PlanCache plans;
+  ferry::Captures captures;
   ferry::Allocator signal_words{FERRY_MAX_SIGNALS, 1};
   std::list<ferry_signals> signals;
 };

@@ -1,4 +1,4 @@
-#include "runtime/ops/footprint.hpp"
+#include "kernels/common/footprint.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,7 +1,7 @@
 // The words through which ranks, engines and the host talk. Layouts only.
 //
-// Control: one per rank, in its device memory. Peers write `hello`, engines write `signals`, and
-// the rank's own kernels write the rest.
+// Control: one per rank, at the start of its device memory. Peers write `hello` and `spoiled`,
+// engines write `signals`, and the rank's own kernels write the rest.
 // Board: one per node, in host memory that its ranks and devices map. A rank writes only its own
 // entry, and `poison`. The store to `poison` publishes the fault that it points at.
 //
@@ -74,10 +74,11 @@ inline constexpr uint32_t kFailing = 1, kFailed = 2;
 
 struct Control {
   uint32_t signals[kRoundSignals];
-  uint32_t round;   // of the latest handshake; it wraps
-  uint32_t busy;    // a call is between its first and last step
-  uint32_t failed;  // 0, kFailing or kFailed
-  uint64_t looked;  // when a waiting thread last looked at the board
+  uint32_t round;    // of the latest handshake; it wraps
+  uint32_t busy;     // a call is between its first and last step
+  uint32_t failed;   // 0, kFailing or kFailed
+  uint32_t spoiled;  // some rank of the node has failed, and may have sent meaningless data
+  uint64_t looked;   // when a waiting thread last looked at the board
   Call call;
   uint8_t senders[kRoundSignals];  // the rank that raises each signal of this round, if any does
   Landings landings;
@@ -89,9 +90,11 @@ struct Control {
   // Private to Ferry's own kernels from here on.
 
   Control* peers[kMaxRanks];    // constant; passive and remote peers have a stand-in
-  uint64_t* outbox[kMaxRanks];  // constant: the pair of hello slots that it writes for each peer
-  // From each peer: round << 32 | digest. Slots alternate, as a peer can be one round ahead.
-  uint64_t hello[kMaxRanks][2];
+  uint64_t* outbox[kMaxRanks];  // constant: the hello slots that it writes for each peer
+  // From each peer: two slots of round << 32 | digest + skips, and two of round << 32 | the mark of
+  // a captured call. Slots alternate, as a peer can be one round ahead.
+  uint64_t hello[kMaxRanks][4];
+  uint32_t skips;                   // collective calls that the rank has given up
   uint32_t traced;                  // events recorded in this round
   uint32_t stored[kMaxDepartures];  // tiles of each departure that are in memory
   // The running GEMM's workgroups that have taken a role, and its workers that await no more
@@ -106,9 +109,11 @@ enum class FaultKind : uint32_t {
   kRoundTimeout,      // round signal `index` did not come from `peer`
   kSignalTimeout,     // word `index` of a user's signals did not come from `peer`
   kQueueTimeout,      // the queue to `peer` made no room, or did not finish
-  kMismatch,          // `peer` entered the round with another call
+  kMismatch,          // `peer` made another call, or had skipped `seen` and not `expected`
   kOverlap,           // a call began while another was running
   kRefusal,           // a user's kernel made a bad call
+  kGraphOrder,        // `peer` replayed its captured call `seen`, and this rank `expected`
+  kStaleWait,         // a replayed wait found word `index` as an earlier replay had left it
 };
 
 // Why a call of <ferry/device.hpp> did nothing.
@@ -171,8 +176,8 @@ struct Want {
   FERRY_HD static constexpr Want of(FaultKind kind, int32_t peer, int32_t index = 0) {
     return {static_cast<uint32_t>(kind) | (peer & 0xFFU) << 8 | static_cast<uint32_t>(index) << 16};
   }
-  constexpr FaultKind kind() const { return static_cast<FaultKind>(word & 0xFF); }
-  constexpr int32_t peer() const { return static_cast<int32_t>(word >> 8 & 0xFF); }
+  FERRY_HD constexpr FaultKind kind() const { return static_cast<FaultKind>(word & 0xFF); }
+  FERRY_HD constexpr int32_t peer() const { return static_cast<int32_t>(word >> 8 & 0xFF); }
   constexpr int32_t index() const { return static_cast<int32_t>(word >> 16); }
 };
 
@@ -185,7 +190,10 @@ struct Board {
     Fault fault;
     Want overdue;  // of a wait that has used up part of its time, until the board is poisoned
     int32_t status;
-    char message[304];
+    char message[288];
+    // A thread of the rank's host keeps these two up to date.
+    uint64_t running_ticks;  // stands still while the process is suspended; 0 if nobody keeps it
+    uint64_t gone;           // a bit for each rank of the node that will write nothing more
   } ranks[kMaxRanks];
 };
 inline constexpr uint32_t kPoisonedByHost = 1 + kMaxRanks;

@@ -6,9 +6,14 @@
 // and behind each other.
 //
 // The first thread of a rank to give up claims Control::failed, fills the rank's fault, and
-// publishes it by poisoning the board. Only then does it store kFailed, and no other thread gives
-// up before that. Every later wait of that rank ends at once, and work runs on to its end with
-// meaningless data, which no host reports as good because each reads the same poison.
+// publishes it by poisoning the board. A thread that has seen the poison sets Control::spoiled on
+// every rank of the node. Only then does it store kFailed, and no other thread gives up before
+// that. Every later wait of that rank ends at once, and work runs on to its end with meaningless
+// data. So whoever receives such data finds `spoiled` set in its own memory, and every host reads
+// the same poison.
+//
+// A wait times out by the host's running clock, so a suspended job loses no time. It gives up at
+// once if a poll fails after it has learnt that the rank which it needs has gone.
 //
 // That thread may have waited for a rank that was only waiting itself. So a wait that has used an
 // eighth of its time notes on the board what it is for, and the host follows those notes.
@@ -16,6 +21,13 @@
 
 #include "ferry/detail/control.hpp"
 #include "ferry/detail/portable.hpp"
+
+// Keeps a loop that only a fault reaches out of the way of the code around it.
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define FERRY_ROLLED _Pragma("unroll 1")
+#else
+#define FERRY_ROLLED
+#endif
 
 namespace ferry {
 
@@ -30,6 +42,32 @@ struct Watch {
 // If so, the poison is visible to every rank.
 FERRY_HD bool has_failed(const Watch& watch) {
   return load_relaxed(&watch.control->failed) == kFailed;
+}
+
+// Whether what the rank has received so far may be meaningless. If so, the board is poisoned.
+FERRY_HD bool is_spoiled(const Watch& watch) {
+  const uint32_t spoiled = load_relaxed(&watch.control->spoiled);
+  return has_failed(watch) || spoiled != 0;
+}
+
+// Null for a rank of another node.
+FERRY_HD Control* control_of(const Watch& watch, int rank) {
+  return reinterpret_cast<Control*>(watch.control->regions[FERRY_MEMORY_DEVICE][rank]);
+}
+
+// For a thread that knows the board to be poisoned.
+FERRY_HD void give_up(const Watch& watch) {
+  FERRY_ROLLED
+  for (int rank = 0; rank < kMaxRanks; ++rank) {
+    if (Control* control = control_of(watch, rank)) store_relaxed(&control->spoiled, 1U);
+  }
+  fence_release();
+  store_relaxed(&watch.control->failed, kFailed);
+}
+
+// It reads host memory, so it takes microseconds.
+FERRY_HD void heed_board(const Watch& watch) {
+  if (load_relaxed(&watch.board->poison) != 0) give_up(watch);
 }
 
 FERRY_HD void poison_board(const Watch& watch, const Fault& fault) {
@@ -58,7 +96,7 @@ FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
     // Reading the poison back shows that it has crossed the host link.
     while (load_relaxed(&watch.board->poison) == 0) poison_board(watch, fault);
     fence_release();
-    store_relaxed(&watch.control->failed, kFailed);
+    give_up(watch);
   }
   // That thread waits for nothing. No else: the lanes of a wave would take the branches in turn.
   for (uint32_t polls = 0; !has_failed(watch); ++polls) relax(polls);
@@ -66,37 +104,63 @@ FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
 
 enum class Outcome { kReady, kAbandoned, kTimedOut };
 
-// A thread that loses its turn loses it to another long wait, which ends or times out itself.
+// One thread can win every turn, so after this many checks a wait looks without one.
+inline constexpr uint32_t kChecksPerTurn = 64;
+
 FERRY_HD bool takes_turn_at_board(const Watch& watch, uint64_t now) {
   const uint64_t looked = load_relaxed(&watch.control->looked);
   return static_cast<int64_t>(now - looked) >= watch.check_ticks / 2 &&
          compare_and_swap(&watch.control->looked, looked, now) == looked;
 }
 
+// Whether one of these ranks was to send what is wanted, or has not finished the running call.
+FERRY_HD bool needs_any(const Watch& watch, Want want, uint64_t ranks) {
+  const bool from_peer = want.kind() != FaultKind::kQueueTimeout && want.peer() < kMaxRanks;
+  if (from_peer && (ranks >> want.peer() & 1) != 0) return true;
+  if (load_relaxed(&watch.control->busy) == 0) return false;
+  for (int rank = 0; ranks != 0; ++rank, ranks >>= 1) {
+    if ((ranks & 1) == 0) continue;
+    const Control& theirs = *control_of(watch, rank);
+    if (load_relaxed(&theirs.busy) != 0 ||
+        load_relaxed(&theirs.round) != load_relaxed(&watch.control->round)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Polls until ready(). It does not acquire, and leaves reporting a timeout to the caller.
-// want() is called only once the wait is overdue.
+// want() is called only once the wait has lasted a while.
 template <typename Ready, typename Wanted>
 FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
   if (ready()) return Outcome::kReady;
   if (has_failed(watch)) return Outcome::kAbandoned;
   const uint64_t start = now_ticks();
   uint64_t checked = start;
-  bool noted = false;
+  uint64_t first_running = 0;
+  uint32_t checks = 0;
+  bool noted = false, hopeless = false;
   for (uint32_t polls = 0;; polls += polls < UINT32_MAX) {
     relax(polls);
     const uint64_t now = now_ticks();  // before the poll, so that a long preemption is no timeout
     if (ready()) break;
+    if (hopeless) return Outcome::kTimedOut;
     if (now - checked < watch.check_ticks) continue;
     checked = now;
     if (has_failed(watch)) return Outcome::kAbandoned;
-    if (!takes_turn_at_board(watch, now)) continue;
+    if (++checks % kChecksPerTurn != 0 && !takes_turn_at_board(watch, now)) continue;
     if (load_relaxed(&watch.board->poison) != 0) {
-      store_relaxed(&watch.control->failed, kFailed);
+      give_up(watch);
       return Outcome::kAbandoned;
     }
     Board::Entry& entry = watch.board->ranks[watch.rank];
     const uint64_t timeout = load_relaxed(&entry.timeout_ticks);
-    if (now - start > timeout) return Outcome::kTimedOut;
+    const uint64_t running = load_relaxed(&entry.running_ticks);
+    const uint64_t gone = load_relaxed(&entry.gone);
+    fence_acquire();
+    if (first_running == 0) first_running = running;
+    hopeless = (now - start > timeout && (running == 0 || running - first_running >= timeout)) ||
+               (gone != 0 && needs_any(watch, want(), gone));
     if (now - start <= timeout / 8) continue;
     store_relaxed(&entry.overdue.word, want().word);
     noted = true;

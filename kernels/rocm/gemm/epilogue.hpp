@@ -1,4 +1,4 @@
-// Adds the bias to a tile's sums, rounds them once, and stores them wherever the tile goes.
+// Scales a tile's sums and adds the bias, rounds them once, and stores them wherever the tile goes.
 #pragma once
 
 #include "kernels/common/gemm_peers.hpp"
@@ -43,8 +43,8 @@ FERRY_DEVICE void store_tile(const GemmArgs& args, const Tile& tile, int target,
       pin_to_accumulators(sums[a][b]);
       pin_to_accumulators(sums[a][b + 1]);
       if (row >= rows) continue;
-      const Sums low = sums[a][b] + bias.lo;
-      const Sums high = sums[a][b + 1] + bias.hi;
+      const Sums low = sums[a][b] * args.scale + bias.lo;
+      const Sums high = sums[a][b + 1] * args.scale + bias.hi;
       const Piece piece = {narrow<Type>(low.lo), narrow<Type>(low.hi), narrow<Type>(high.lo),
                            narrow<Type>(high.hi)};
       store_elements(corner.data + row * corner.ld + column, piece, tile.columns - column);
