@@ -5,45 +5,23 @@
 #include <cmath>
 
 #include "engines/error.hpp"
+#include "runtime/topology/hwloc_devices.hpp"
 #include "runtime/topology/hwloc_source.hpp"
 #include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {
 
-PciAddress address_of(const hwloc_obj* device) {
-  const auto& pci = device->attr->pcidev;
-  return {pci.domain, pci.bus, pci.dev, pci.func};
-}
-
-bool is_gpu(const hwloc_obj* object) {
-  if (object->type != HWLOC_OBJ_PCI_DEVICE) return false;
-  const auto& pci = object->attr->pcidev;
-  const auto vendor = static_cast<GpuVendor>(pci.vendor_id);
-  if (vendor != GpuVendor::kAmd && vendor != GpuVendor::kNvidia) return false;
-  // The Rage XL and ES1000 drive the consoles of older servers.
-  if (vendor == GpuVendor::kAmd && (pci.device_id == 0x4752 || pci.device_id == 0x515e)) {
-    return false;
-  }
-  return pci.class_id == 0x0300 || pci.class_id == 0x0302 || pci.class_id == 0x0380 ||
-         pci.class_id == 0x1200;
-}
-
-// An info of the device's OS devices. Management libraries come first: OpenCL calls an AMD GPU by
-// its architecture.
-std::optional<std::string_view> driver_info(hwloc_obj_t device, const char* key) {
-  for (const std::string_view prefix : {"rsmi", "nvml", "cuda", "opencl"}) {
-    for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
-      if (child->name == nullptr || !std::string_view(child->name).starts_with(prefix)) continue;
-      if (const char* value = hwloc_obj_get_info_by_name(child, key)) return value;
-    }
+std::optional<std::string_view> driver_info(const HwlocGpu& device, const char* key) {
+  for (hwloc_obj_t listed : device.os_devices) {
+    if (const char* value = hwloc_obj_get_info_by_name(listed, key)) return value;
   }
   return std::nullopt;
 }
 
 // The first of `keys` that has a value. hwloc 3 appends the unit to sizes.
-std::optional<uint64_t> driver_number(hwloc_obj_t device, std::initializer_list<const char*> keys,
-                                      int base = 10) {
+std::optional<uint64_t> driver_number(const HwlocGpu& device,
+                                      std::initializer_list<const char*> keys, int base = 10) {
   for (const char* key : keys) {
     std::string_view text = driver_info(device, key).value_or("");
     if (text.ends_with("KiB")) text.remove_suffix(3);
@@ -53,10 +31,10 @@ std::optional<uint64_t> driver_number(hwloc_obj_t device, std::initializer_list<
   return std::nullopt;
 }
 
-std::string name_of(hwloc_obj_t device) {
+std::string name_of(const HwlocGpu& device) {
   const auto model = driver_info(device, "GPUModel");
   if (model && !model->starts_with("gfx")) return printable(*model);
-  const char* listed = hwloc_obj_get_info_by_name(device, "PCIDevice");
+  const char* listed = hwloc_obj_get_info_by_name(device.package, "PCIDevice");
   return listed != nullptr ? printable(listed) : "";
 }
 
@@ -82,10 +60,11 @@ std::string list_of(hwloc_const_bitmap_t bitmap) {
   return text;
 }
 
-Gpu read_gpu(hwloc_topology* tree, hwloc_obj_t device) {
-  const auto& pci = device->attr->pcidev;
+Gpu read_gpu(hwloc_topology* tree, const HwlocGpu& device) {
+  const auto& pci = device.package->attr->pcidev;
   Gpu gpu;
-  gpu.pci = address_of(device);
+  gpu.pci = address_of(device.package);
+  gpu.partition = device.partition;
   gpu.vendor = static_cast<GpuVendor>(pci.vendor_id);
   gpu.device_id = pci.device_id;
   gpu.name = name_of(device);
@@ -98,7 +77,7 @@ Gpu read_gpu(hwloc_topology* tree, hwloc_obj_t device) {
   }
   gpu.compute_units = driver_number(device, {"CUDAMultiProcessors", "OpenCLComputeUnits"});
   gpu.hive_id = driver_number(device, {"XGMIHiveID"}, 16);
-  const hwloc_obj* ancestor = hwloc_get_non_io_ancestor_obj(tree, device);
+  const hwloc_obj* ancestor = hwloc_get_non_io_ancestor_obj(tree, device.package);
   gpu.numa = nearest_numa(tree, ancestor);
   gpu.cpus = list_of(ancestor->cpuset);
   return gpu;
@@ -128,17 +107,22 @@ class Matrix {
   }
 
   // The rows and columns of two devices, if the matrix has both.
-  std::optional<std::pair<size_t, size_t>> find(const hwloc_obj* from, const hwloc_obj* to) const {
-    const auto index_of = [&](const hwloc_obj* device) {
-      size_t index = 0;
-      while (index < size() && object(index) != device) ++index;
-      return index;
-    };
+  std::optional<std::pair<size_t, size_t>> find(const HwlocGpu& from, const HwlocGpu& to) const {
     const std::pair cell(index_of(from), index_of(to));
     return std::max(cell.first, cell.second) < size() ? std::optional(cell) : std::nullopt;
   }
 
  private:
+  // A partition that has no row takes its package's.
+  size_t index_of(const HwlocGpu& device) const {
+    size_t of_package = size();
+    for (size_t index = 0; index < size(); ++index) {
+      if (std::ranges::count(device.os_devices, matrix_->objs[index]) != 0) return index;
+      if (object(index) == device.package) of_package = std::min(of_package, index);
+    }
+    return of_package;
+  }
+
   hwloc_topology* tree_;
   hwloc_distances_s* matrix_ = nullptr;
 };
@@ -165,7 +149,12 @@ class LinkReader {
   explicit LinkReader(hwloc_topology* tree)
       : nvlink_(tree, "NVLinkBandwidth"), xgmi_(tree, "XGMIBandwidth"), hops_(tree, "XGMIHops") {}
 
-  Link read(const hwloc_obj* from, const hwloc_obj* to, const Gpu& a, const Gpu& b) const {
+  Link read(const HwlocGpu& from, const HwlocGpu& to, const Gpu& a, const Gpu& b) const {
+    if (from.package == to.package && a.vendor == GpuVendor::kAmd) {
+      return {LinkKind::kXgmi, LinkPath::kSamePackage};
+    }
+    // MIG instances have no NVLinks, whatever their package has.
+    if (a.vendor == GpuVendor::kNvidia && (from.partition || to.partition)) return {};
     if (const auto cell = nvlink_.find(from, to)) {
       return read_nvlink(nvlink_, cell->first, cell->second);
     }
@@ -196,21 +185,14 @@ class LinkReader {
 }  // namespace
 
 Topology describe_hwloc(hwloc_topology* tree) {
-  std::vector<hwloc_obj_t> devices;
-  hwloc_obj_t object = nullptr;
-  while ((object = hwloc_get_next_pcidev(tree, object)) != nullptr) {
-    if (is_gpu(object)) devices.push_back(object);
-  }
-  std::ranges::stable_sort(devices, {}, address_of);
-  const auto repeats = [](hwloc_obj_t a, hwloc_obj_t b) { return address_of(a) == address_of(b); };
-  devices.erase(std::unique(devices.begin(), devices.end(), repeats), devices.end());
+  const std::vector<HwlocGpu> devices = list_gpus(tree);
   if (devices.size() > kMaxGpus) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "the topology has {} GPUs; the limit is {}", devices.size(),
          kMaxGpus);
   }
 
   Topology topology;
-  for (hwloc_obj_t device : devices) topology.gpus.push_back(read_gpu(tree, device));
+  for (const HwlocGpu& device : devices) topology.gpus.push_back(read_gpu(tree, device));
   topology.links.resize(devices.size() * devices.size());
   const LinkReader reader(tree);
   for (size_t from = 0; from < devices.size(); ++from) {

@@ -30,7 +30,7 @@ HwlocTree read_hwloc_xml(const std::filesystem::path& path);
 std::string export_hwloc_xml(hwloc_topology* tree, const std::vector<DriverDevice>& devices);
 std::vector<DriverDevice> captured_devices(hwloc_topology* tree);
 
-// The tree's GPUs, in PCI order, and their links.
+// The tree's GPUs and partitions, in PCI order, and their links.
 Topology describe_hwloc(hwloc_topology* tree);
 
 }  // namespace ferry

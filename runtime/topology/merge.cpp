@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "engines/error.hpp"
 #include "runtime/topology/sources.hpp"
@@ -51,7 +52,7 @@ void add_hwloc_facts(Gpu& gpu, const Gpu& package) {
   gpu.cpus = package.cpus;
   if (gpu.device_id == 0) gpu.device_id = package.device_id;
   fill(gpu.host_link_mbps, package.host_link_mbps);
-  if (!gpu.partition) {
+  if (gpu.partition == package.partition) {
     fill(gpu.memory_bytes, package.memory_bytes);
     fill(gpu.compute_units, package.compute_units);
   }
@@ -85,28 +86,40 @@ std::vector<Entry> driver_entries(const Topology& kfd, const std::vector<DriverD
   return entries;
 }
 
+// Where hwloc has the GPU: the same partition, or else the first of its package.
+std::optional<size_t> find_in_hwloc(const Gpu& gpu, const Topology& pci) {
+  std::optional<size_t> found;
+  for (size_t i = 0; i < pci.gpus.size(); ++i) {
+    const Gpu& other = pci.gpus[i];
+    const bool same_part = gpu.device_id == 0 || gpu.device_id == other.device_id;
+    if (gpu.vendor != other.vendor || gpu.pci != other.pci || !same_part) continue;
+    if (!found || gpu.partition == other.partition) found = i;
+  }
+  return found;
+}
+
 // A container's PCI tree shows every GPU of the host, and its driver only the usable ones. So where
 // a vendor's driver has spoken, its list stands.
 void join_hwloc(std::vector<Entry>& entries, const Topology& pci, bool kfd_hides_nodes,
                 std::vector<std::string>& notes) {
-  const size_t from_drivers = entries.size();
+  std::set<GpuVendor> spoke;
+  std::set<PciAddress> accounted_for;
+  if (kfd_hides_nodes) spoke.insert(GpuVendor::kAmd);
+  for (Entry& entry : entries) {
+    spoke.insert(entry.gpu.vendor);
+    entry.in_hwloc = find_in_hwloc(entry.gpu, pci);
+    if (!entry.in_hwloc) continue;
+    add_hwloc_facts(entry.gpu, pci.gpus[*entry.in_hwloc]);
+    accounted_for.insert(entry.gpu.pci);
+  }
   std::string left_out;
   for (size_t i = 0; i < pci.gpus.size(); ++i) {
-    const Gpu& package = pci.gpus[i];
-    bool driver_spoke = kfd_hides_nodes && package.vendor == GpuVendor::kAmd;
-    bool joined = false;
-    for (size_t e = 0; e < from_drivers; ++e) {
-      Entry& entry = entries[e];
-      if (entry.gpu.vendor != package.vendor) continue;
-      driver_spoke = true;
-      const bool same_part = entry.gpu.device_id == 0 || entry.gpu.device_id == package.device_id;
-      if (entry.gpu.pci != package.pci || !same_part) continue;
-      entry.in_hwloc = i;
-      add_hwloc_facts(entry.gpu, package);
-      joined = true;
+    const Gpu& gpu = pci.gpus[i];
+    if (!spoke.contains(gpu.vendor)) {
+      entries.push_back({gpu, {}, i});
+    } else if (accounted_for.insert(gpu.pci).second) {
+      left_out += ' ' + to_string(gpu.pci);
     }
-    if (!driver_spoke) entries.push_back({package, {}, i});
-    if (driver_spoke && !joined) left_out += ' ' + to_string(package.pci);
   }
   if (!left_out.empty()) {
     notes.push_back("PCI devices that the driver does not list are left out:" + left_out);

@@ -83,16 +83,15 @@ std::optional<size_t> Topology::find(const DeviceAddress& device) const {
   const auto in_package = [&](const Gpu& gpu) { return gpu.pci == device.pci.function_zero(); };
   const int partition = static_cast<int>(device.pci.function);
   if (auto index = first([&](const Gpu& gpu) {
-        if (gpu.vendor == GpuVendor::kAmd && gpu.partition) {
-          return in_package(gpu) && gpu.partition == partition;
-        }
-        return gpu.pci == device.pci;
+        return gpu.partition ? in_package(gpu) && gpu.partition == partition
+                             : gpu.pci == device.pci;
       })) {
     return index;
   }
-  // Without KFD only the package is known, and it stands for each of its partitions.
+  // CUDA does not say which MIG instance a device is, and without KFD only the package may be
+  // known. It then stands for each of its partitions.
   return first([&](const Gpu& gpu) {
-    return gpu.vendor == GpuVendor::kAmd && !gpu.kfd_node && in_package(gpu);
+    return gpu.vendor == GpuVendor::kAmd ? !gpu.kfd_node && in_package(gpu) : gpu.pci == device.pci;
   });
 }
 

@@ -137,3 +137,18 @@ def test_bad_paths(ferry, xml, tmp_path):
     assert "not an empty folder" in ferry.error("topo", "--capture", tmp_path)
     assert "overwrite the input" in ferry.error("topo", "--xml", xml, "--svg", xml)
     assert xml.read_text() == machine_xml()
+
+
+def test_partitions_in_xml_are_gpus_to_show_and_to_plan_for(ferry, tmp_path):
+    text = machine_xml()
+    for first in (0, 4):
+        parts = "".join(f'<object type="OSDev" name="rsmi{first + i}"/>' for i in range(4))
+        text = text.replace('"Card"/></object>', f'"Card"/>{parts}</object>', 1)
+    path = tmp_path / "machine.xml"
+    path.write_text(text)
+    report = ferry.json("topo", "--xml", path)
+    assert [gpu["partition"] for gpu in report["gpus"]] == 2 * [0, 1, 2, 3]
+    assert [link["path"] for link in report["links"][:4]] == 3 * ["same-package"] + ["unknown"]
+    plan = ferry.ok("plan", "ag-gemm", "--xml", path)
+    assert "8 ranks" in plan
+    assert "8 x Card (gfx942, 76 compute units)" in plan

@@ -31,6 +31,18 @@ std::vector<std::vector<Placement>> place_ranks(const Topology& topology, int ra
   return placements;
 }
 
+// A partition whose size no source states has an equal share of its package.
+std::optional<GpuFigures> figures_of_first(const std::vector<Gpu>& gpus) {
+  if (gpus.empty()) return std::nullopt;
+  const Gpu& gpu = gpus.front();
+  std::optional<GpuFigures> figures = figures_for(gpu);
+  if (figures && gpu.partition && !gpu.compute_units) {
+    const auto partitions = static_cast<int>(std::ranges::count(gpus, gpu.pci, &Gpu::pci));
+    figures->units = std::max(figures->units / partitions, 1);
+  }
+  return figures;
+}
+
 // Makes the fastest kernel reach `flops` on the whole device.
 void calibrate(GpuFigures& figures, double flops) {
   const double published = make_rates(1, 1, 1, figures.kernels, figures.units).gemm_flops;
@@ -60,7 +72,7 @@ PlannedMachine plan_machine(const PlanOptions& options, const Shape& shape) {
   const int ranks = !options.shape.ranks && count > 1 ? std::min(count, kMaxRanks) : shape.ranks;
 
   PlannedMachine machine{ranks};
-  const std::optional<GpuFigures> known = gpus.empty() ? std::nullopt : figures_for(gpus.front());
+  const std::optional<GpuFigures> known = figures_of_first(gpus);
   GpuFigures figures = known.value_or(default_figures());
   if (flops) calibrate(figures, *flops);
   if (known) {

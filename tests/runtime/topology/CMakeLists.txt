@@ -1,6 +1,6 @@
 ferry_add_test(topology_test
-  SOURCES captures_test.cpp hwloc_test.cpp kfd_test.cpp machine_test.cpp placement_test.cpp
-          cuda/nvml_test.cpp
+  SOURCES captures_test.cpp hwloc_test.cpp kfd_test.cpp machine_test.cpp partitions_test.cpp
+          placement_test.cpp cuda/nvml_test.cpp
   LINK ferry_topology)
 
 add_library(fake_nvml MODULE cuda/fake_nvml.cpp)
