@@ -166,19 +166,39 @@ TEST_P(EachType, PartsThatCancelMayEachBeRoundedOnceAndNoMore) {
   EXPECT_FALSE(example.check(kExact).ok());
 }
 
-TEST(Reference, PartsMayOverflowWhereTheirSumWouldNot) {
+TEST(Reference, PartsMayNotOverflowWhereTheirSumWouldNot) {
   Example example(FERRY_F16);
   example.k_counts = {1, Example::kK - 1};
   example.a_at(0, 0) = example.b_at(0, 0) = example.a_at(0, 1) = to_half(FERRY_F16, 300);
   example.b_at(0, 1) = to_half(FERRY_F16, -300);
   example.multiply(0, Example::kM, 0, Example::kN);
   for (const int64_t budget : {kExact, kCoarsest}) {
-    const Verdict verdict = example.check(budget);
-    EXPECT_EQ(verdict.mismatch, "");
-    EXPECT_EQ(verdict.non_finite, 1);
+    const std::string mismatch = example.check(budget).mismatch;
+    EXPECT_TRUE(mismatch.starts_with("C[0, 0] is ")) << mismatch;
+    EXPECT_TRUE(mismatch.ends_with("too large for f16")) << mismatch;
   }
-  example.c_at(1, 0) = kHalfNan;
-  EXPECT_FALSE(example.check(kExact).ok());
+}
+
+TEST(Reference, TheAccumulatorMayNotOverflowWhereTheSumWouldNot) {
+  Example example(FERRY_BF16);
+  example.a_at(0, 0) = example.b_at(0, 0) = example.a_at(0, 1) = to_half(FERRY_BF16, 1e30);
+  example.b_at(0, 1) = to_half(FERRY_BF16, -1e30);
+  example.multiply(0, Example::kM, 0, Example::kN);
+  ASSERT_FALSE(std::isfinite(from_half(FERRY_BF16, example.c_at(0, 0))));
+  for (const int64_t budget : {kExact, kCoarsest}) {
+    EXPECT_TRUE(example.check(budget).mismatch.starts_with("C[0, 0] is "));
+  }
+}
+
+TEST(Reference, InfinityStartsWhereRoundingReachesIt) {
+  const uint16_t one = to_half(FERRY_F16, 1), infinity = to_half(FERRY_F16, INFINITY);
+  const std::vector<uint16_t> b{one, one};
+  for (const double more : {15, 16}) {
+    const std::vector<uint16_t> a{to_half(FERRY_F16, 65504), to_half(FERRY_F16, more)};
+    const ProductClaim product{
+        .dtype = FERRY_F16, .m = 1, .n = 1, .k = 2, .a = a.data(), .b = b.data(), .c = &infinity};
+    EXPECT_EQ(check_product(product).ok(), more == 16);
+  }
 }
 
 TEST(Reference, OverflowMustHaveTheRightSign) {
@@ -191,6 +211,8 @@ TEST(Reference, OverflowMustHaveTheRightSign) {
     EXPECT_EQ(verdict.non_finite, 1);
   }
   example.c_at(0, 0) ^= 0x8000;
+  EXPECT_FALSE(example.check(kExact).ok());
+  example.c_at(0, 0) = kHalfNan;
   EXPECT_FALSE(example.check(kExact).ok());
 }
 

@@ -73,6 +73,19 @@ def test_sums_round_once_and_keep_what_is_not_finite(ferry, backend, tmp_path):
     assert report["non_finite"] == 2
 
 
+@pytest.mark.parametrize("operation", ["all-reduce", "reduce-scatter"])
+@pytest.mark.parametrize(
+    ("dtype", "terms"),
+    [("F32", [3e38, 3e38, -3e38]), ("BF16", [-3e38, -3e38, 3e38]), ("F32", [3e38, 3e38, -np.inf])],
+)
+def test_overflow_on_the_way_fails(ferry, backend, tmp_path, operation, dtype, terms):
+    inputs = np.ones((3, 6))
+    inputs[:, 5] = terms
+    path = save(tmp_path / "x", x=(inputs, dtype))
+    message = ferry.error("run", operation, "--backend", backend, "--a", path, status=1)
+    assert "overflows in fp32" in message
+
+
 @pytest.mark.parametrize(
     ("stored", "options", "dtype", "note"),
     [

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from tensors import normal, relative_error, rounded
+from tensors import load, normal, relative_error, rounded, save
 
 OPERATIONS = ["ag-gemm", "ag-gemm --shard k", "gemm-ag", "gemm-rs", "gemm-ar"]
 MOVERS = ["--mover engine", "--issuer kernel", "--mover cu", "--mover load"]
@@ -99,11 +99,34 @@ def test_each_product_is_rounded_once_before_the_sum(ferry, backend, tmp_path, o
     assert report["relative_error"] == pytest.approx(relative_error(c, a @ b.T), rel=1e-6)
 
 
-def test_products_that_overflow_apart(ferry, backend, tmp_path):
-    a, b = np.array([[300, -300], [300, 1], [1, 1]]), np.full((1, 2), 300)
+def test_a_sum_that_overflows_is_infinite(ferry, backend, tmp_path):
+    a, b = np.array([[300, 1], [-200, -200], [1, 1]]), np.full((1, 2), 300)
     c, report = ferry.multiply("gemm-ar", tmp_path, a, b, "--backend", backend, dtype="F16")
-    assert np.array_equal(c[:, 0], [np.nan, np.inf, 600], equal_nan=True)
+    assert list(c[:, 0]) == [np.inf, -np.inf, 600]
     assert report["non_finite"] == 2
+
+
+@pytest.mark.parametrize(
+    ("operation", "dtype", "row", "factor"),
+    [
+        *((name, "F16", [300, -300], 300) for name in ("gemm-rs", "gemm-ar")),
+        *((name, "F16", [300, -100], 300) for name in ("gemm-rs", "gemm-ar")),
+        *((name, "BF16", [1e30, -1e30], 1e30) for name in OPERATIONS),
+    ],
+)
+def test_overflow_on_the_way_fails(ferry, backend, tmp_path, operation, dtype, row, factor):
+    """The true product is finite."""
+    a, b = np.tile(row, (4, 1)), np.full((2, 2), factor)
+    path, out = save(tmp_path / "in", a=(a, dtype), b=(b, dtype)), tmp_path / "c"
+    options = ("--backend", backend, "--a", f"{path}:a", "--b", f"{path}:b", "--out", out, "--json")
+    result = ferry("run", *operation.split(), *options, "--repeats", 0)
+    if result.returncode == 0:  # matrix units may add a step's terms before they round
+        assert (backend != "host", dtype) == (True, "BF16")
+        assert np.isfinite(load(out, "c")[0]).all()
+    else:
+        assert (result.returncode, json.loads(result.stdout)["ok"]) == (1, False)
+        assert "wrong result" in result.stderr
+        assert not out.exists()
 
 
 @pytest.mark.parametrize(

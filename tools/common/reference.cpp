@@ -38,8 +38,7 @@ struct Sum {
   double total = 0;
   double magnitudes = 0;
   double squares = 0;
-  double least = 0;
-  double greatest = 0;
+  double largest = 0;
 };
 
 // The bias counts as one more column of B, against a column of ones in A.
@@ -59,7 +58,6 @@ class Checker {
     rounding_ = bf16 ? 0x1p-8 : 0x1p-11;
     const auto roundings = static_cast<double>(1 + p_.k_counts.size());
     underflow_ = bf16 ? FLT_MIN * static_cast<double>(depth_) : 0x1p-25 * roundings;
-    largest_ = values_[bf16 ? 0x7f7f : 0x7bff];
     // Rounding errors add up as a random walk. Matrix units also truncate, once in 16 terms.
     const auto terms = static_cast<double>(depth_);
     accumulation_ = 0x1p-23 * (16 + 2 * std::sqrt(terms) + terms / 32);
@@ -116,7 +114,7 @@ class Checker {
     for (const int64_t count : p_.k_counts) {
       const double part = dot(row_.data() + x, column + x, count);
       sum = {sum.total + part, sum.magnitudes + std::abs(part), sum.squares + part * part,
-             std::min(sum.least, part), std::max(sum.greatest, part)};
+             std::max(sum.largest, std::abs(part))};
       x += count;
     }
     sum.total += dot(row_.data() + x, column + x, depth_ - x);
@@ -153,7 +151,7 @@ class Checker {
         if (std::isfinite(c)) reject("C[{}, {}] is {}, but its inputs are not finite", i, j, c);
       } else if (!std::isfinite(c)) {
         if (!verdict_.ok()) return;  // each of these costs a dot product
-        expected -= sign * check_overflow(i, j, c, reach);
+        expected -= sign * check_overflow(i, j, c);
         squared_bounds += std::pow(accumulation_ * reach, 2);
       } else {
         const double bound = bound_of(c, reach);
@@ -184,23 +182,22 @@ class Checker {
     }
   }
 
-  // For an infinite or NaN result of finite inputs. Returns the exact value.
-  double check_overflow(int64_t i, int64_t j, double c, double reach) {
+  double rounded(double value) const { return values_[to_half(p_.dtype, value)]; }
+
+  // An infinite or NaN result of finite inputs is right only if the exact value, which this
+  // returns, rounds to it.
+  double check_overflow(int64_t i, int64_t j, double c) {
     load_column(j);
     const Sum sum = multiply_row(column_.data());
-    const double exact = sum.total;
-    const double limit = largest_ - accumulation_ * reach;
-    const auto overflows = [&](double value) { return value > std::max(limit, 0.0); };
-    const double slack = rounding_ * sum.magnitudes;
-    bool too_large = overflows(sum.greatest) && overflows(-sum.least);  // these add up to NaN
-    if (c > 0) too_large = overflows(std::max(exact + slack, sum.greatest));
-    if (c < 0) too_large = overflows(-std::min(exact - slack, sum.least));
-    if (too_large || reach > FLT_MAX) {
+    if (rounded(sum.total) == c) {
       ++verdict_.non_finite;
+    } else if (std::isinf(rounded(sum.largest))) {
+      reject("C[{}, {}] is {}, not {:.6g}; one rank's part of the sum is too large for {}", i, j, c,
+             sum.total, dtype_name(p_.dtype));
     } else {
-      reject("C[{}, {}] is {}, not {:.6g}", i, j, c, exact);
+      reject("C[{}, {}] is {}, not {:.6g}", i, j, c, sum.total);
     }
-    return exact;
+    return sum.total;
   }
 
   template <typename... Args>
@@ -212,7 +209,7 @@ class Checker {
   std::span<const float, 65536> values_;
   int64_t run_;  // columns that are summed together
   int64_t depth_;
-  double rounding_, underflow_, largest_, accumulation_;
+  double rounding_, underflow_, accumulation_;
   std::mt19937_64 generator_{1};  // NOLINT(bugprone-random-generator-seed): verdicts repeat
   Verdict verdict_;
 

@@ -41,7 +41,7 @@ struct Verdict {
 };
 
 // Each element may be off by its own rounding, by that of each of its parts, and by what
-// accumulating in fp32 explains.
+// accumulating in fp32 explains. It may be infinite or NaN only where the exact value, rounded, is.
 //
 // A product of more than `budget` multiply-adds is checked by random projection: in every row, runs
 // of at most 512 columns are summed with random signs. That still finds one stale tile or chunk.

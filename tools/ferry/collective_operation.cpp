@@ -56,12 +56,22 @@ class CollectiveOperation final : public Operation {
       std::memcpy(expected.at(0), sent, expected.bytes().size());
       return;
     }
-    float sum = inputs.values.get(own_first_ + index);
-    for (int64_t row = 1; row < inputs.rows; ++row) {
-      sum += inputs.values.get(row * inputs.columns + own_first_ + index);
-    }
-    expected.set(0, sum);
+    expected.set(0, sum<float>(index));
   }
+
+  // In rank order.
+  template <typename Accumulator>
+  Accumulator sum(int64_t index) const {
+    const Matrix& inputs = problem().a;
+    Accumulator total = inputs.values.get(own_first_ + index);
+    for (int64_t row = 1; row < inputs.rows; ++row) {
+      total += inputs.values.get(row * inputs.columns + own_first_ + index);
+    }
+    return total;
+  }
+
+  // Processors differ in the NaN that a sum gives.
+  static bool is_same(float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
   Verdict check_result(int part, int parts) const override {
     Verdict verdict;
@@ -71,11 +81,18 @@ class CollectiveOperation final : public Operation {
     for (int64_t i = first; i < first + count && verdict.ok(); ++i) {
       expect(i, expected);
       const float value = expected.get(0);
+      const float seen = result().get(i);
       if (!std::isfinite(value)) ++verdict.non_finite;
+      if (shape().sums() && !std::isfinite(seen) && is_same(seen, value)) {
+        const auto exact = sum<double>(i);
+        expected.set(0, exact);
+        if (is_same(seen, expected.get(0))) continue;
+        verdict.mismatch =
+            fmt::format("element {} is {}, not {:.6g}; the sum overflows in fp32", i, seen, exact);
+        break;
+      }
       if (result().bits(i) == expected.bits(0)) continue;
-      // Processors differ in the NaN that a sum gives.
-      if (shape().sums() && std::isnan(value) && std::isnan(result().get(i))) continue;
-      verdict.mismatch = fmt::format("element {} is {} ({:#x}), not {} ({:#x})", i, result().get(i),
+      verdict.mismatch = fmt::format("element {} is {} ({:#x}), not {} ({:#x})", i, seen,
                                      result().bits(i), value, expected.bits(0));
     }
     return verdict;
