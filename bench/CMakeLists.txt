@@ -66,10 +66,10 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
   add_bench_test(EveryFormIsRight "^decode/" ${on_host})
   add_bench_test(GpuRowsAreRight
                  "^global-reduce|^copy/|^(link|gemm|gather|round-trip)/(.*small|alone|triggered|proxy|iter)"
-                 ferry-bench --shard-bytes 1M --copy-bytes 4K,64K --case small:3:1000:1536:512
+                 ${CMAKE_CURRENT_SOURCE_DIR}/gpu_test.sh ${FERRY_TEST_LAUNCHER} $<TARGET_FILE:ferry-bench>
+                 --shard-bytes 1M --copy-bytes 4K,64K --case small:3:1000:1536:512
                  --case small:3:1000:1536:520:ag-gemm-k --case small:3:1000:1536:512:gemm-ag)
-  set_tests_properties(Bench.GpuRowsAreRight PROPERTIES
-                       RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "skipped: ")
+  set_tests_properties(Bench.GpuRowsAreRight PROPERTIES RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)
   if(TARGET ferry-bench-mpi AND MPIEXEC_EXECUTABLE)
     # Jobs of Open MPI 4 race to make and remove the temporary folder that they share.
     add_bench_test(MpiRowsAreRight "^mpi/" ${CMAKE_COMMAND} -E env MPIRUN=${MPIEXEC_EXECUTABLE}

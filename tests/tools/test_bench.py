@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 SMALL = "--backend host --samples 1 --ranks 2 --bytes 2K --copy-bytes 4K,64K --fused-size 64"
+NO_CUDA = {"CUDA_VISIBLE_DEVICES": ""}
+SKIP = 77
 
 
 @pytest.fixture
@@ -53,6 +55,31 @@ def test_a_wrong_result_fails_its_row(ferry, bench, broken_library, tmp_path, ro
     changes = json.loads(result.stdout)["changes"]
     assert (result.returncode, [change["verdict"] for change in changes]) == (1, count * ["wrong"])
     assert all(change["error"].startswith("wrong result") for change in changes)
+
+
+def gpu_test(*command, env=None):
+    """The status that Bench.GpuRowsAreRight would have."""
+    script = Path(__file__).resolve().parents[2] / "bench/gpu_test.sh"
+    environment = {**os.environ, **NO_CUDA, **(env or {})}
+    return subprocess.run([script, *command], env=environment, check=False).returncode
+
+
+def test_a_skipped_row_does_not_hide_a_wrong_one(ferry, bench, broken_library):
+    flags = (*SMALL.split(), "--benchmark_filter=copy/push/2d/host/bytes|^link")
+    assert "skipped: " in bench(flags[-1], env=NO_CUDA).stdout
+    program = Path(ferry.path).with_name("ferry-bench")
+    assert gpu_test(program, *flags) == SKIP
+    assert gpu_test(program, *flags, env={**broken_library, "FERRY_BROKEN_PUTS": "1"}) == 1
+
+
+@pytest.mark.parametrize(("rows", "status"), [("^copy/push/2d/host|^link", 0), ("^link", SKIP)])
+def test_the_gpu_test_skips_only_if_no_row_ran(bench, tmp_path, rows, status):
+    """The host's report stands in for an AMD GPU's, where link/ is skipped too."""
+    result = bench(f"--benchmark_filter={rows}", env=NO_CUDA)
+    report = tmp_path / "report"
+    report.write_text(result.stderr.replace("backend: host", "backend: rocm") + result.stdout)
+    assert "skipped: " in result.stdout
+    assert gpu_test("cat", report) == status
 
 
 @pytest.fixture
