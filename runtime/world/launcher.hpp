@@ -1,4 +1,4 @@
-// Recognises torchrun, mpirun, mpiexec and srun by their environment variables.
+// Tells which launcher, if any, started this process as a task of its job.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ struct Launch {
   std::string job;  // the same for every rank of the job, and for no other job on this machine
 };
 
-// Throws for a job that spans nodes, or for variables that make no sense.
+// Throws for a job that spans nodes or has no known size, or for variables that make no sense.
 std::optional<Launch> find_launch();
 
 }  // namespace ferry

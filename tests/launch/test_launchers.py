@@ -1,10 +1,12 @@
 """Ranks find each other by their launcher's variables alone."""
 
+import ctypes.util
 import os
 import shutil
+import struct
 
 import pytest
-from programs import AG_GEMM, finish, start
+from programs import AG_GEMM, expect, finish, start
 
 TORCH_PYTHON = shutil.which(os.environ.get("FERRY_TORCH_PYTHON", ""))
 
@@ -19,26 +21,39 @@ SRUN = (
     "SLURM_STEP_ID={job}"
 )
 OUTER_SRUN = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=3 SLURM_STEP_NUM_NODES=3 SLURM_JOB_ID=5"
-
-
-def expect(processes, launcher, ranks=3):
-    lines = [line for process in processes for line in finish(process)[0].splitlines()]
-    assert sorted(lines) == [f"{launcher}: rank {r} of {ranks}: 0 wrong" for r in range(ranks)]
-
-
-@pytest.mark.parametrize(
-    ("launcher", "variables"),
-    [
-        ("torchrun", TORCHRUN),
-        ("mpirun", OPEN_MPI),
-        ("srun", SRUN),
-        ("torchrun", f"{OUTER_SRUN} {TORCHRUN}"),
-        ("mpirun", f"{OUTER_SRUN} {OPEN_MPI}"),
-        ("mpiexec", SRUN + " PMI_RANK={rank} PMI_SIZE=3"),
-        ("torchrun", SRUN + " RANK={rank} WORLD_SIZE=3 MASTER_PORT=29500"),
-    ],
-    ids=["torchrun", "mpirun", "srun", "srun torchrun", "srun mpirun", "srun pmi2", "srun script"],
+FLUX = "FLUX_TASK_RANK={rank} FLUX_JOB_SIZE=3 FLUX_JOB_NNODES=1 FLUX_JOB_ID=f{job}"
+JSRUN = (
+    "JSM_NAMESPACE_RANK={rank} JSM_NAMESPACE_SIZE=3 JSM_NAMESPACE_LOCAL_SIZE=3 PMIX_RANK={rank} "
+    "PMIX_NAMESPACE={job}"
 )
+HOROVOD = (
+    "HOROVOD_RANK={rank} HOROVOD_SIZE=3 HOROVOD_LOCAL_SIZE=3 HOROVOD_GLOO_RENDEZVOUS_PORT={job}"
+)
+PALS = "PALS_RANKID={rank} PALS_LOCAL_SIZE=3 PALS_APID={job} PMIX_RANK={rank} ALPS_APP_PE={rank}"
+
+JOBS = {
+    "torchrun": ("torchrun", TORCHRUN),
+    "mpirun": ("mpirun", OPEN_MPI),
+    "srun": ("srun", SRUN),
+    "srun torchrun": ("torchrun", f"{OUTER_SRUN} {TORCHRUN}"),
+    "srun mpirun": ("mpirun", f"{OUTER_SRUN} {OPEN_MPI}"),
+    "srun pmi2": ("mpiexec", SRUN + " PMI_RANK={rank} PMI_SIZE=3"),
+    "srun pmix": ("srun", SRUN + " PMIX_RANK={rank} PALS_RANKID={rank}"),
+    "srun script": ("torchrun", SRUN + " RANK={rank} WORLD_SIZE=3 MASTER_PORT=29500"),
+    "srun image": ("srun", SRUN + " RANK=0 WORLD_SIZE=1"),
+    "srun local rank": ("srun", SRUN + " LOCAL_RANK=0 WORLD_SIZE=3"),
+    "flux": ("flux", FLUX),
+    "flux pmi": ("mpiexec", FLUX + " PMI_RANK={rank} PMI_SIZE=3"),
+    "jsrun": ("jsrun", JSRUN),
+    "poe": ("poe", "MP_CHILD={rank} MP_PROCS=3 MP_PARTITION={job}"),
+    "horovodrun": ("horovodrun", HOROVOD),
+    "pals pmi": ("mpiexec", PALS + " PMI_RANK={rank} PMI_SIZE=3 PMI_LOCAL_SIZE=3"),
+    "pals script": ("torchrun", PALS + " RANK={rank} WORLD_SIZE=3"),
+    "pbsdsh torchrun": ("torchrun", f"PBS_TASKNUM=00000002 {TORCHRUN}"),
+}
+
+
+@pytest.mark.parametrize(("launcher", "variables"), JOBS.values(), ids=JOBS)
 def test_two_jobs_with_two_worlds_each(launcher, variables):
     """Both ranks 0 wait at once, so jobs that shared a rendezvous would fail."""
     jobs = {os.getpid() * 2 + index: [] for index in range(2)}
@@ -54,6 +69,9 @@ def test_two_jobs_with_two_worlds_each(launcher, variables):
     [
         ("mpiexec", "PMI_RANK=$rank PMI_SIZE=3 MPI_LOCALNRANKS=3"),
         ("torchrun", "RANK=$rank WORLD_SIZE=3 MASTER_ADDR=localhost"),
+        ("mpirun_rsh", "MV2_COMM_WORLD_RANK=$rank MV2_COMM_WORLD_SIZE=3 PMI_ID=$rank"),
+        ("mpirun_rsh", "MVP_COMM_WORLD_RANK=$rank MVP_COMM_WORLD_SIZE=3"),
+        ("mpirun", "MPI_RANKID=$rank MPI_NRANKS=3 MPI_LOCALNRANKS=3"),
     ],
 )
 def test_jobs_without_names_and_wrapped_ranks(name, variables):
@@ -67,14 +85,38 @@ def test_jobs_without_names_and_wrapped_ranks(name, variables):
         expect([job], name)
 
 
-def open_mpi(folder):
+def pals_file(path, ranks, nodes, version=5):
+    """Its header has a size, an offset and a count for profiles, commands, ranks and nodes."""
+    tables = [field for count in (0, 1, ranks, nodes) for field in (8, 0, count)]
+    path.write_bytes(struct.pack("iN" + 4 * "NNi", version, 256, *tables).ljust(256, b"\0"))
+    return f" PALS_APINFO={path}"
+
+
+@pytest.mark.parametrize(("ranks", "version"), [(1, 5), (3, 5), (3, 1)])
+def test_pals_gives_the_size_in_a_file(tmp_path, ranks, version):
+    job = f"PALS_LOCAL_SIZE={ranks}" + pals_file(tmp_path / "apinfo", ranks, 1, version)
+    tasks = [start(AG_GEMM, variables=f"PALS_RANKID={r} PMIX_RANK={r} {job}") for r in range(ranks)]
+    expect(tasks, "PALS", ranks)
+
+
+@pytest.mark.parametrize(
+    ("version", "size", "cause"),
+    [(5, 256, "several nodes"), (99, 256, "how many"), (5, 200, "how many"), (5, 9, "how many")],
+)
+def test_pals_on_two_nodes(tmp_path, version, size, cause):
+    variables = "PALS_RANKID=0" + pals_file(tmp_path / "apinfo", 2, 2, version)
+    os.truncate(tmp_path / "apinfo", size)
+    assert cause in finish(start(AG_GEMM, variables=variables), status=1)[1]
+
+
+def open_mpi(folder, ranks=3):
     """Give each job its own folder: those of Open MPI 4 race to make and remove a shared one."""
     if shutil.which("mpirun") is None or "Open MPI" not in finish(start("mpirun", "-V"))[0]:
         pytest.skip("Open MPI is not installed")
     loopback = ("--mca", "oob_tcp_if_include", "lo", "--host", "localhost:3")
     folder.mkdir(exist_ok=True)
     private = ("--mca", "orte_tmpdir_base", folder)
-    return ("mpirun", "--allow-run-as-root", "--bind-to", "none", *loopback, *private, "-n", 3)
+    return ("mpirun", "--allow-run-as-root", "--bind-to", "none", *loopback, *private, "-n", ranks)
 
 
 def test_two_real_mpiruns(tmp_path):
@@ -85,6 +127,16 @@ def test_two_real_mpiruns(tmp_path):
 
 def test_real_mpirun_in_a_container_that_sets_rank(tmp_path):
     expect([start(*open_mpi(tmp_path), AG_GEMM, variables="RANK=0 WORLD_SIZE=1")], "mpirun")
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_real_pmix_server_gives_the_size(tmp_path, ranks):
+    """Without Open MPI's own variables its tasks are those of prterun. srun is one level out."""
+    if ctypes.util.find_library("pmix") is None:
+        pytest.skip("libpmix is not installed")
+    task = ("env", "-u", "OMPI_COMM_WORLD_RANK", AG_GEMM, 0, 2)
+    srun = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"
+    expect([start(*open_mpi(tmp_path, ranks), *task, variables=srun)], "PMIx", ranks)
 
 
 @pytest.mark.skipif(TORCH_PYTHON is None, reason="FERRY_TORCH_PYTHON names no Python with PyTorch")
@@ -99,9 +151,17 @@ def test_real_torchrun_restarts_its_job(tmp_path):
     expect([start(*torchrun, *options, "sh", "-c", script, "-", AG_GEMM)], "torchrun")
 
 
-@pytest.mark.parametrize("variables", ["", "SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=5"])
-def test_no_launcher_or_a_batch_script(variables):
-    expect([start(AG_GEMM, variables=variables)], "alone", ranks=1)
+@pytest.mark.parametrize(
+    ("launcher", "variables"),
+    [
+        ("srun", "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 PALS_RANKID=0"),
+        ("flux", "FLUX_TASK_RANK=0 FLUX_JOB_SIZE=1 FLUX_JOB_NNODES=1"),
+        ("torchrun", "RANK=0 WORLD_SIZE=1 LOCAL_WORLD_SIZE=1 ALPS_APP_PE=1"),
+        ("torchrun", f"RANK=0 WORLD_SIZE=1 LOCAL_WORLD_SIZE=1 {OUTER_SRUN}"),
+    ],
+)
+def test_a_single_task(launcher, variables):
+    expect([start(AG_GEMM, variables=variables)], launcher, ranks=1)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +173,25 @@ def test_no_launcher_or_a_batch_script(variables):
         (OUTER_SRUN, "srun spread 3 ranks over several nodes"),
         (OUTER_SRUN + " PMI_RANK=0 PMI_SIZE=3", "srun spread"),
         (OUTER_SRUN + " RANK=0 WORLD_SIZE=3", "srun spread"),
+        (OUTER_SRUN + " RANK=0 WORLD_SIZE=1", "srun spread"),
+        ("RANK=0 WORLD_SIZE=4 CROSS_SIZE=2", "(CROSS_SIZE is 2)"),
+        ("HOROVOD_RANK=0 HOROVOD_SIZE=2 HOROVOD_LOCAL_SIZE=1", "horovodrun spread"),
+        ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2 FLUX_JOB_NNODES=2 PMI_RANK=0 PMI_SIZE=2", "flux spread"),
+        ("JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=2 JSM_NAMESPACE_LOCAL_SIZE=1", "jsrun spread"),
+        ("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2 MV2_COMM_WORLD_LOCAL_SIZE=1", "rsh spread"),
+        ("PMI_RANK=0 PMI_SIZE=4 PMI_LOCAL_SIZE=2", "(PMI_LOCAL_SIZE is 2)"),
+        ("PMI_RANK=0 PMI_SIZE=4 PALS_RANKID=0 PALS_LOCAL_SIZE=2", "PALS spread"),
+        ("PALS_RANKID=0 PALS_LOCAL_SIZE=2 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "PALS started"),
+        ("PALS_RANKID=0 PALS_LOCAL_SIZE=1", "does not tell how many ranks"),
+        ("PMIX_RANK=0 PMIX_NAMESPACE=job", "PMIx started"),
+        ("PMI_RANK=1", "(PMI_RANK is '1')"),
+        ("PMI_ID=0 PMI_PORT=1 MPI_LOCALNRANKS=2", "(PMI_ID is '0')"),
+        ("ALPS_APP_PE=0", "aprun started"),
+        ("LOCAL_RANK=0 WORLD_SIZE=2 NODE_RANK=0", "Lightning started"),
+        ("LSF_PM_TASKID=1 LSB_DJOB_NUMPROC=2", "blaunch started"),
+        ("PBS_TASKNUM=0000000A PBS_NODENUM=0", "pbsdsh started"),
+        ("PBS_TASKNUM=2 PBS_VNODENUM=0", "pbsdsh started"),
+        ('SM_HOSTS=["algo-1","algo-2"]', "SageMaker started"),
         ("RANK=0 WORLD_SIZE=65", "from 1 to 64 ranks"),
         ("RANK=0 WORLD_SIZE=0", "WORLD_SIZE is 0"),
         ("RANK=-1 WORLD_SIZE=2", "RANK is '-1'"),

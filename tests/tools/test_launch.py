@@ -124,6 +124,7 @@ def test_two_jobs_of_a_launcher_at_once(ferry, tmp_path, launcher):
     [
         ("RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2", "", "several nodes"),
         ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=2", "", "several nodes"),
+        ("PALS_RANKID=0 PALS_LOCAL_SIZE=2", "", "how many ranks"),
         ("RANK=0 WORLD_SIZE=2", "--ranks 3", "leave out --ranks"),
         ("RANK=0 WORLD_SIZE=2", "--threads", "leave out --threads"),
         ("RANK=2 WORLD_SIZE=2", "", "RANK is 2"),
@@ -140,8 +141,9 @@ def test_jobs_that_cannot_be_joined(ferry, variables, options, cause):
     [
         {"SLURM_PROCID": "0", "SLURM_NTASKS": "8"},
         {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"},
+        {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "40000"},
     ],
-    ids=["batch script", "shell"],
+    ids=["batch script", "single task", "shell"],
 )
 def test_lone_task_starts_its_own_ranks(ferry, env):
     report = ferry.json(*RUN, "--ranks", 3, "--repeats", 0, env=env)

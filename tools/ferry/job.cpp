@@ -241,7 +241,7 @@ std::optional<Launcher> find_launcher() {
   return Launcher{name, options.rank, options.ranks, options.rendezvous};
 }
 
-// A launcher's lone task, such as a shell under srun, may still start ranks of its own.
+// A launcher's lone task may still start ranks of its own.
 std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads) {
   std::optional<Launcher> launcher = find_launcher();
   if (!launcher) return launcher;
