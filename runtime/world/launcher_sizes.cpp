@@ -53,9 +53,15 @@ std::optional<JobSize> ask_pmix_server() {
   auto* init = pmix.find<int(PmixProcess*, void*, size_t)>("PMIx_Init");
   auto* get =
       pmix.find<int(const PmixProcess*, const char*, void*, size_t, PmixValue**)>("PMIx_Get");
-  auto* finalize = pmix.find<int(void*, size_t)>("PMIx_Finalize");
+  static auto* const kFinalize = pmix.find<int(void*, size_t)>("PMIx_Finalize");
   PmixProcess job{};
-  if (!init || !get || !finalize || init(&job, nullptr, 0) != 0) return std::nullopt;
+  if (!init || !get || !kFinalize || init(&job, nullptr, 0) != 0) return std::nullopt;
+
+  // A server may serve a rank only once, so the connection stays for a later MPI_Init().
+  static const pid_t kClient = getpid();
+  std::atexit([] {
+    if (getpid() == kClient) kFinalize(nullptr, 0);
+  });
 
   job.rank = kPmixWholeJob;
   const auto count = [&](const char* key) {
@@ -66,7 +72,6 @@ std::optional<JobSize> ask_pmix_server() {
     return number;
   };
   const int ranks = count("pmix.job.size"), local_ranks = count("pmix.local.size");
-  finalize(nullptr, 0);
   if (ranks < 1 || local_ranks < 1) return std::nullopt;
   return JobSize{ranks, local_ranks >= ranks};
 }

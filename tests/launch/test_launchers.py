@@ -4,9 +4,10 @@ import ctypes.util
 import os
 import shutil
 import struct
+import sys
 
 import pytest
-from programs import AG_GEMM, expect, finish, start
+from programs import AG_GEMM, BUILD, expect, finish, start
 
 TORCH_PYTHON = shutil.which(os.environ.get("FERRY_TORCH_PYTHON", ""))
 
@@ -137,6 +138,20 @@ def test_real_pmix_server_gives_the_size(tmp_path, ranks):
     task = ("env", "-u", "OMPI_COMM_WORLD_RANK", AG_GEMM, 0, 2)
     srun = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"
     expect([start(*open_mpi(tmp_path, ranks), *task, variables=srun)], "PMIx", ranks)
+
+
+def test_mpi_starts_after_the_pmix_server_was_asked(tmp_path):
+    mpi = ctypes.util.find_library("mpi")
+    if mpi is None or ctypes.util.find_library("pmix") is None:
+        pytest.skip("libmpi or libpmix is not installed")
+    program = f"""if True:
+        from ctypes import CDLL, RTLD_GLOBAL, byref, c_char_p, c_size_t
+        options, launcher = (c_size_t * 64)(512), c_char_p()
+        assert CDLL("{BUILD}/lib/libferry.so").ferry_launcher_options(options, byref(launcher)) == 0
+        mpi = CDLL("{mpi}", RTLD_GLOBAL)
+        assert (launcher.value, mpi.MPI_Init(None, None), mpi.MPI_Finalize()) == (b"PMIx", 0, 0)"""
+    task = ("env", "-u", "OMPI_COMM_WORLD_RANK", sys.executable, "-c", program)
+    finish(start(*open_mpi(tmp_path, 2), "--mca", "btl", "self,vader", *task))
 
 
 @pytest.mark.skipif(TORCH_PYTHON is None, reason="FERRY_TORCH_PYTHON names no Python with PyTorch")
