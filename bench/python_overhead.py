@@ -3,7 +3,7 @@
 
 The C side is a compiled loop that repeats the very struct that the package passes. The Python side
 is the public call, and includes allocating the result. A world of one rank keeps waits for peers
-out of both; the package does the same work for any number, but for one query of the capture status.
+out of both; the package does the same work for any number.
 On a GPU the calls only enqueue, and each batch is short enough not to fill the stream.
 """
 
@@ -24,7 +24,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import ferry
-from ferry import _c, _member, _symm_mem
+from ferry import _c, _member
 
 BATCH = 20
 LOOP = """
@@ -95,8 +95,8 @@ def main() -> None:
     group = dist.group.WORLD.group_name
     a, b = torch.randint(-2, 3, (2, 16, 32)).to(options.device, torch.bfloat16)
     bt, c, out = b.t(), a @ b.t(), torch.empty_like(a)
-    ferry.fused_all_gather_matmul(a, [bt], 0, group)
-    world = _symm_mem._worlds[group, a.device][1]
+    world = ferry.World(device=a.device)
+    ferry.use_world(world)
     rows: dict[str, tuple[Callable[[], Tensor], Tensor]] = {
         "ag_gemm": (lambda: world.ag_gemm(a, b), c),
         "ag_gemm_k": (lambda: world.ag_gemm_k(a, b), c),

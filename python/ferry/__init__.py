@@ -2,6 +2,7 @@
 
 from ferry._c import VERSION as _VERSION
 from ferry._c import Error
+from ferry._group_worlds import use_world
 from ferry._layers import ColumnParallelLinear, RowParallelLinear
 from ferry._symm_mem import fused_all_gather_matmul, fused_matmul_reduce_scatter
 from ferry._world import World
@@ -14,4 +15,5 @@ __all__ = [
     "World",
     "fused_all_gather_matmul",
     "fused_matmul_reduce_scatter",
+    "use_world",
 ]

@@ -5,13 +5,13 @@ slow for a call that must be quick, so where no copy is needed, calls with the s
 and strides pass the tensors' own addresses, and allocate the results in their final shape.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from ferry import _calls, _shapes
-from ferry._member import Member, find
+from ferry._member import Member, after_enqueuing, find
 from ferry._ops import define
 from ferry._shortcuts import Run, allocator
 
@@ -28,7 +28,7 @@ class _Matrices(NamedTuple):
         return [None] * len(_shapes.SPLITS[self.operation])
 
 
-def read_dim(name: str, dim: int, A: Tensor) -> int:
+def _read_dim(name: str, dim: int, A: Tensor) -> int:
     _shapes.require_tensor("A", A, A.device)
     _shapes.require_gemm_type("A", A)
     if A.dim() < 2:
@@ -40,7 +40,7 @@ def read_dim(name: str, dim: int, A: Tensor) -> int:
     return dim % A.dim()
 
 
-def require_b(name: str, B: Tensor, A: Tensor, k: int) -> None:
+def _require_b(name: str, B: Tensor, A: Tensor, k: int) -> None:
     _shapes.require_like(name, B, "A", A)
     _shapes.require_matrix(name, B)
     if B.shape[0] != k:
@@ -55,10 +55,29 @@ def _as_b(matrix: Tensor) -> Tensor:
     return matrix if _shapes.has_columns(matrix.shape, matrix.stride()) else _as_a(matrix)
 
 
+def read_gather(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> int:
+    """Checks the arguments, and returns `dim` as counted from the front."""
+    dim = _read_dim("gather_dim", dim, A)
+    if not isinstance(Bs, (list, tuple)):
+        raise TypeError(f"Bs must be a list of tensors, not {type(Bs).__name__}")
+    for index, B in enumerate(Bs):
+        _require_b(f"Bs[{index}]", B, A, A.shape[-1] * (ranks if dim == A.dim() - 1 else 1))
+    return dim
+
+
+def read_scatter(A: Tensor, B: Tensor, dim: int, ranks: int) -> int:
+    """Likewise."""
+    dim = _read_dim("scatter_dim", dim, A)
+    _require_b("B", B, A, A.shape[-1])
+    length = B.shape[1] if dim == A.dim() - 1 else A.shape[dim]
+    if length % ranks != 0:
+        raise ValueError(f"scatter_dim has the size {length}, which {ranks} ranks cannot share")
+    return dim
+
+
 def _gathering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
-    dim = read_dim("gather_dim", dim, A)
+    dim = read_gather(A, [B], dim, ranks)
     along_k = dim == A.dim() - 1
-    require_b("Bs[0]", B, A, A.shape[-1] * (ranks if along_k else 1))
     if along_k:
         dim = 0
     A = A.movedim(dim, 0)
@@ -72,12 +91,9 @@ def _gathering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
 
 
 def _scattering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
-    dim = read_dim("scatter_dim", dim, A)
-    require_b("B", B, A, A.shape[-1])
+    dim = read_scatter(A, B, dim, ranks)
     along_n = dim == A.dim() - 1
     length = B.shape[1] if along_n else A.shape[dim]
-    if length % ranks != 0:
-        raise ValueError(f"scatter_dim has the size {length}, which {ranks} ranks cannot share")
     if along_n:  # Ferry scatters rows, so it computes the transposed product
         shape = (*A.shape[:-1], length // ranks)
         a, b = _as_a(B.t()), _as_b(A.flatten(0, -2))
@@ -89,31 +105,39 @@ def _scattering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
 
 
 def _define(
-    name: str, lower: Callable[[Tensor, Tensor, int, int], _Matrices], return_a: bool
+    name: str,
+    lower: Callable[[Tensor, Tensor, int, int], _Matrices],
+    *,
+    return_a: bool = False,
+    average: bool = False,
 ) -> None:
-    def plan(member: Member, matrices: _Matrices) -> tuple[_calls.Call, list[Tensor]]:
-        operation, a, b, _, _ = matrices
-        call = _calls.plan_gemm(member, operation, a, b, None, matrices.counts, None)
-        shapes = [call.result, (call.args.m, call.args.k)] if return_a else [call.result]
-        return call, [a.new_empty(shape) for shape in shapes]
+    """With `return_a`, the operator also takes `widths`: those of the caller's other Bs."""
 
-    def prepare(member: Member, A: Tensor, B: Tensor, dim: int) -> Run:
-        def through_copies(A: Tensor, B: Tensor, dim: int) -> Any:
-            matrices = lower(A, B, dim, member.ranks)
-            call, outputs = plan(member, matrices)
-            _calls.run_gemm(member, call, matrices.a, matrices.b, None, *outputs)
-            results = tuple(map(matrices.restore, outputs))
+    def prepare(
+        member: Member, A: Tensor, B: Tensor, dim: int, widths: Sequence[int] | None = None
+    ) -> Run:
+        operation, a, b, _, _ = matrices = lower(A, B, dim, member.ranks)
+        facts = (tuple(A.shape), tuple(B.shape), dim % A.dim(), average, *(widths or ()))
+        call = _calls.plan_gemm(member, operation, a, b, None, matrices.counts, None, facts)
+        call.args.average = average
+        shapes = [call.result, (call.args.m, call.args.k)] if return_a else [call.result]
+
+        def through_copies(A: Tensor, B: Tensor, dim: int, *_widths: Any) -> Any:
+            _, a, b, restore, _ = lower(A, B, dim, member.ranks)
+            outputs = [a.new_empty(shape) for shape in shapes]
+            _calls.run_gemm(member, call, a, b, None, *outputs)
+            with after_enqueuing(member.name):
+                results = tuple(map(restore, outputs))
             return results if return_a else results[0]
 
-        matrices = lower(A, B, dim, member.ranks)
-        call, outputs = plan(member, matrices)
+        outputs = [a.new_empty(shape) for shape in shapes]
         results = [matrices.restore(output) for output in outputs]
-        pairs = zip((matrices.a, matrices.b, *outputs), (A, B, *results), strict=True)
+        pairs = zip((a, b, *outputs), (A, B, *results), strict=True)
         if matrices.transposed or any(x.data_ptr() != y.data_ptr() for x, y in pairs):
             return through_copies
         new_c, new_whole = (allocator(results[i], A.device) for i in (0, -1))
 
-        def in_place(A: Tensor, B: Tensor, _dim: int) -> Any:
+        def in_place(A: Tensor, B: Tensor, *_rest: Any) -> Any:
             C = new_c()
             whole = new_whole() if return_a else None
             _calls.run_gemm(member, call, A, B, None, C, whole)
@@ -121,17 +145,18 @@ def _define(
 
         return in_place
 
-    def fake(world: str, A: Tensor, B: Tensor, dim: int) -> Any:
+    def fake(world: str, A: Tensor, B: Tensor, dim: int, *_widths: Any) -> Any:
         member = find(world)
         operation, a, b, restore, _ = matrices = lower(A, B, dim, member.ranks)
         shape = _shapes.gemm(member, operation, a, b, None, matrices.counts, None)
         C = restore(a.new_empty(shape.c))
         return (C, restore(a.new_empty((shape.sizes["m"], shape.sizes["k"])))) if return_a else C
 
-    result = "(Tensor, Tensor)" if return_a else "Tensor"
-    define(name, f"(str world, Tensor A, Tensor B, int dim) -> {result}", prepare, fake)
+    ending = ", SymInt[]? widths) -> (Tensor, Tensor)" if return_a else ") -> Tensor"
+    define(name, f"(str world, Tensor A, Tensor B, int dim{ending}", prepare, fake)
 
 
-_define("all_gather_matmul", _gathering, False)
-_define("all_gather_matmul_and_a", _gathering, True)
-_define("matmul_reduce_scatter", _scattering, False)
+_define("all_gather_matmul", _gathering)
+_define("all_gather_matmul_and_a", _gathering, return_a=True)
+_define("matmul_reduce_scatter", _scattering)
+_define("matmul_reduce_scatter_avg", _scattering, average=True)

@@ -6,7 +6,17 @@ Each struct starts with its size, so the library accepts these after it has gain
 import ctypes
 import os
 import re
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from importlib import resources
 from pathlib import Path
 
@@ -27,6 +37,7 @@ STATUSES = (
     "aborted",
     "internal",
 )
+OUT_OF_MEMORY, ABORTED = STATUSES.index("out_of_memory"), STATUSES.index("aborted")
 
 AllGatherFn = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
 
@@ -84,6 +95,8 @@ class GemmArgs(ctypes.Structure):
         ("gathered_a", c_void_p),
         ("ld_gathered", c_int64),
         ("tuning", c_void_p),
+        ("tag", c_uint64),
+        ("average", c_int64),
     )
 
 
@@ -98,14 +111,15 @@ class CollectiveArgs(ctypes.Structure):
         ("output", c_void_p),
         ("row_length", c_int64),
         ("tuning", c_void_p),
+        ("tag", c_uint64),
     )
 
 
 class Error(RuntimeError):
     """A failure or fault, with Ferry's message.
 
-    `status` is "timeout", "mismatch", "aborted", "out_of_memory", "unsupported", "system" or
-    "internal".
+    `status` is "timeout", "mismatch", "aborted", "out_of_memory", "unsupported", "system",
+    "internal", or "invalid_argument" for a world that was misused.
     """
 
     __module__ = "ferry"
@@ -132,6 +146,8 @@ def _load(path: Path) -> ctypes.CDLL:
         "world_abort": (c_int, [c_void_p]),
         "synchronize": (c_int, [c_void_p, c_void_p]),
         "barrier": (c_int, [c_void_p, c_void_p]),
+        "skip": (c_int, [c_void_p, c_void_p]),
+        "grow_workspace": (c_int, [c_void_p, c_size_t]),
         "alloc": (c_int, [c_void_p, c_int, c_size_t, c_void_p]),
         "free": (c_int, [c_void_p, c_void_p]),
         "gemm_workspace": (c_int, [c_void_p, c_int32, c_void_p]),
@@ -153,15 +169,25 @@ lib = _load(PATH)
 VERSION: str = lib.ferry_version().decode()
 
 
+def last_error() -> str:
+    message: bytes = lib.ferry_last_error()
+    return message.decode(errors="replace")
+
+
+def name_of(status: int) -> str:
+    return STATUSES[status] if status < len(STATUSES) else "internal"
+
+
+def error_of(status: int) -> Exception:
+    """For a call that this thread has just made."""
+    if name_of(status) == "invalid_argument":
+        return ValueError(re.sub(r"^(c|output)\b", "out", last_error()))
+    return Error(last_error(), name_of(status))
+
+
 def check(status: int) -> None:
-    """Raises the error of a call that this thread has just made."""
-    if status == 0:
-        return
-    message = lib.ferry_last_error().decode(errors="replace")
-    name = STATUSES[status] if status < len(STATUSES) else "internal"
-    if name == "invalid_argument":
-        raise ValueError(re.sub(r"^(c|output)\b", "out", message))
-    raise Error(message, name)
+    if status != 0:
+        raise error_of(status)
 
 
 def require_backend(backend: str) -> None:

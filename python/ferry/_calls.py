@@ -1,6 +1,7 @@
 """Checks a call's tensors and fills its C struct, so that making it only stores their addresses."""
 
 import ctypes
+import hashlib
 import math
 import os
 from collections.abc import Sequence
@@ -22,6 +23,12 @@ class Call(NamedTuple):
     address: int
     workspace_bytes: int
     result: tuple[int, ...]
+
+
+def tag_of(*facts: object) -> int:
+    """A digest of strings, numbers, types and tuples of them that is the same in every process."""
+    digest = hashlib.blake2b(repr(facts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1  # so that an int64 holds it
 
 
 def _array(counts: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
@@ -64,9 +71,14 @@ def plan_gemm(
     bias: Tensor | None,
     counts: Sequence[Counts],
     out: Tensor | None,
+    facts: Sequence[object] = (),
 ) -> Call:
+    """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide."""
     shape = _shapes.gemm(member, operation, a, b, bias, counts, out)
     args = _gemm_args(operation, shape, a, b, out)
+    # The library compares the sizes, the counts and the type. Each rank biases the part of a sum
+    # that it adds up, so all need the bias.
+    args.tag = tag_of(operation in ("gemm_rs", "gemm_ar") and bias is not None, *facts)
     return _measure(member, args, lib.ferry_gemm_workspace, shape.c)
 
 
@@ -81,18 +93,29 @@ def run_gemm(
 ) -> None:
     """Of the tensors, it reads only their addresses."""
     args, address, workspace_bytes, _ = call
-    with member.lock:
-        handle = member.prepare(workspace_bytes, True)
+    member.take_turn()
+    try:
+        if workspace_bytes > member.workspace_bytes:
+            member.grow(workspace_bytes, True)
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
         args.bias = None if bias is None else bias.data_ptr()
         args.gathered_a = None if gathered is None else gathered.data_ptr()
-        if status := lib.ferry_gemm(handle, address, member.stream()):
-            check(status)
+        member.enqueue(lib.ferry_gemm, address)
+    except _c.Error as error:
+        if error.status == "out_of_memory" and member.capturing():
+            raise _c.Error(
+                f"{error}; the workspace cannot grow during a graph capture, so make the call once "
+                "before the capture, or give the world more workspace_bytes",
+                error.status,
+            ) from None
+        raise
+    finally:
+        member.end_turn()
 
 
 def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
     args, address, workspace_bytes, result = call
-    if member.grows and workspace_bytes > member.workspace_bytes:  # growing takes every rank
+    if member.ranks > 1 and workspace_bytes > member.workspace_bytes:  # growing takes every rank
         raise _c.Error(
             f"this call needs a workspace of {workspace_bytes} bytes, and the world has "
             f"{member.workspace_bytes} so far; make the call once before explain(), or give the "
@@ -101,10 +124,10 @@ def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
         )
     c = a.new_empty(result)
     info = _c.PlanInfo(size=ctypes.sizeof(_c.PlanInfo))
-    with member.lock:
-        handle = member.prepare(0, False)
+    with member.borrow() as handle:
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
-        check(lib.ferry_gemm_explain(handle, address, ctypes.byref(info)))
+        if status := lib.ferry_gemm_explain(handle, address, ctypes.byref(info)):
+            member.fail(status)
     return os.fsdecode(info.reason)
 
 
@@ -113,7 +136,9 @@ def _collective_args(operation: str, shape: _shapes.Collective, input: Tensor) -
     args = _c.CollectiveArgs(operation=_c.COLLECTIVES.index(operation), dtype=dtype)
     if shape.counts is None:
         args.count = input.numel()
+        args.tag = tag_of(input.dtype, tuple(input.shape))
     else:
+        args.tag = tag_of(input.dtype, tuple(input.shape[1:]), tuple(shape.counts))
         row = math.prod(input.shape[1:]) * (input.element_size() if dtype == _c.BYTE else 1)
         args.counts = _array([rows * row for rows in shape.counts])
         args.count = sum(shape.counts) * row
@@ -130,9 +155,11 @@ def plan_collective(
 
 def run_collective(member: Member, call: Call, input: Tensor, output: Tensor) -> None:
     args, address, workspace_bytes, _ = call
-    with member.lock:
-        # With too little workspace, compute units stand in for the engines.
-        handle = member.prepare(workspace_bytes, False)
+    member.take_turn()
+    try:
+        if workspace_bytes > member.workspace_bytes:
+            member.grow(workspace_bytes, False)  # with less, compute units stand in for the engines
         args.input, args.output = input.data_ptr(), output.data_ptr()
-        if status := lib.ferry_collective(handle, address, member.stream()):
-            check(status)
+        member.enqueue(lib.ferry_collective, address)
+    finally:
+        member.end_turn()

@@ -1,63 +1,84 @@
-"""One rank's membership of a world: its C worlds, their lifetime, and the heap.
+"""One rank's membership of a world: its C world, its calls' order, its fault and its lifetime.
 
-Operators cannot take objects, so they find a member by its name.
+Operators cannot take objects, so they find a member by its name. A forked child finds none of its
+parent's, so it touches neither their C worlds nor their locks.
 
-`Member.lock` is held across every collective call, and guards the cached argument structs. check()
-and abort() must work while another thread is blocked in a call, so they take only `_lifetime`,
-which is held wherever a C world is given up.
+A collective call runs between take_turn() and end_turn(), which also guard the cached argument
+structs and keep close() out. Whatever any thread may do during a call uses borrow() instead.
+`_lifetime` guards the giving up of the C world, and is never held across a wait.
 """
 
-import atexit
+import contextlib
 import ctypes
 import itertools
 import os
-import sys
 import threading
-import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
 
-from ferry import _c, _dlpack
+from ferry import _c, _group
 from ferry._c import Error, check, lib
+from ferry._turn import Turn
 
-_members: dict[str, "Member"] = {}
+members: dict[str, "Member"] = {}
+# A forked child must not drop these: their process groups would wait for threads that it lacks.
+_inherited: dict[str, "Member"] = {}
 _serials = itertools.count()
-_lifetime = threading.RLock()
+
+
+def _disown_all() -> None:
+    _inherited.update(members)
+    members.clear()
+
+
+os.register_at_fork(after_in_child=_disown_all)
 
 
 def find(name: str) -> "Member":
     try:
-        return _members[name]
+        return members[name]
     except KeyError:
-        raise ValueError("world is closed") from None
+        if is_closed(name):
+            raise ValueError("world is closed") from None
+        raise Error(
+            "this world belongs to the process from which this one was forked; a child needs a "
+            "process group and a world of its own",
+            "invalid_argument",
+        ) from None
+
+
+def is_closed(name: str) -> bool:
+    return name not in members and name not in _inherited
+
+
+def settle(name: str, cause: BaseException) -> bool:
+    """Notes that the call which `cause` leaves was made or skipped. False if that was known."""
+    settled = vars(cause).get("_ferry_worlds", ())
+    vars(cause)["_ferry_worlds"] = (*settled, name)
+    return name not in settled
+
+
+@contextlib.contextmanager
+def after_enqueuing(name: str) -> Iterator[None]:
+    """For the end of a call that peers have seen, which an exception must not turn into a skip."""
+    try:
+        yield
+    except BaseException as error:
+        settle(name, error)
+        raise
 
 
 def abandon(name: str, cause: BaseException) -> None:
-    """Aborts a world whose collective call this rank has failed to make.
+    """Gives up the collective call that `cause` leaves, once, however many layers see it.
 
-    Its peers would otherwise wait, and then pair their call with this rank's next one. A lack of
-    room is the same on every rank, so then nobody waits.
+    Peers that made the call meet a mismatch, where they would pair it with this rank's next one.
     """
-    member = _members.get(name)
-    shared = isinstance(cause, Error) and cause.status == "out_of_memory"
-    if member is not None and member.ranks > 1 and not shared:
-        member.abort()
-
-
-def _all_gather(group: dist.ProcessGroup, device: torch.device, mine: bytes) -> bytes:
-    if "cpu:" in dist.get_backend_config(group):
-        device = torch.device("cpu")
-    elif device.type == "cpu":
-        device = torch.device("cuda")
-    # gloo's threads cannot write to tensors made in inference mode.
-    with torch.inference_mode(False):
-        part = torch.tensor(list(mine), dtype=torch.uint8, device=device)
-        parts = [torch.empty_like(part) for _ in range(group.size())]
-        dist.all_gather(parts, part, group)
-        return bytes(torch.cat(parts).tolist())
+    member = members.get(name)
+    if member is not None and settle(name, cause):
+        member.skip()
 
 
 class Member:
@@ -69,7 +90,7 @@ class Member:
         workspace_bytes: int,
         timeout_ms: int,
         settings: str,
-        tuning_table: bytes,
+        tuning_table: bytes | None,
     ) -> None:
         self.group, self.device = group, device
         self.rank, self.ranks = group.rank(), group.size()
@@ -77,48 +98,51 @@ class Member:
         # Never "auto", which could end at host for a GPU's pointers.
         self.backend = "host" if not self.on_gpu else "rocm" if torch.version.hip else "cuda"
         self.ordinal = device.index if self.on_gpu else 0
-        self.lock = threading.RLock()
         self.calls: dict[tuple[Any, ...] | None, Callable[..., Any]] = {}
         self.workspace_bytes = workspace_bytes
-        # A larger workspace takes a new C world, which would leave a heap behind.
-        self.grows = heap_bytes == 0 and self.ranks > 1
-        self._options = _c.WorldOptions(
-            size=ctypes.sizeof(_c.WorldOptions),
-            rank=self.rank,
-            ranks=self.ranks,
-            backend=self.backend.encode(),
-            device=self.ordinal,
-            timeout_ms=timeout_ms,
-            device_heap_bytes=heap_bytes,
-            settings=settings.encode(),
-            tuning_table=tuning_table,
-        )
+        self.blocks: dict[int, bool] = {}  # of the heap, oldest first: whether a tensor uses it
+        self.reported = False  # whether the program has been told of the fault
+        self.aborted = False  # whether the program has given the world up
+        self.closed = False
+        self._raced = False
+        self._unaffordable = 2**64  # the least workspace that there was no memory for
+        self._turn = Turn()
+        self.end_turn = self._turn.lock.release
+        self._lifetime = threading.RLock()
+        self._borrowers = 0
         self._process = os.getpid()
-        self._blocks: dict[int, bool] = {}  # by address, oldest first: whether a tensor uses it
-        self._captured = False  # whether a graph may use `handle`
-        self._outgrown: list[int] = []  # C worlds that graphs may still use
-        self._closed = False
-        self.handle = self._create(workspace_bytes)
+        self.handle = self._create(
+            _c.WorldOptions(
+                size=ctypes.sizeof(_c.WorldOptions),
+                rank=self.rank,
+                ranks=self.ranks,
+                backend=self.backend.encode(),
+                device=self.ordinal,
+                timeout_ms=timeout_ms,
+                device_heap_bytes=heap_bytes,
+                workspace_bytes=workspace_bytes,
+                settings=settings.encode(),
+                tuning_table=tuning_table,
+            )
+        )
         # Results' shapes depend on the rank and the size, so the compiler's caches must see them.
         self.name = f"world {next(_serials)}, rank {self.rank} of {self.ranks}"
-        _members[self.name] = self
+        members[self.name] = self
 
-    def _create(self, workspace_bytes: int) -> int:
+    def _create(self, options: _c.WorldOptions) -> int:
         _c.require_backend(self.backend)
         failures: list[BaseException] = []
 
         def all_gather(_context: int, mine: int, everyones: int, size: int) -> int:
             try:
-                data = _all_gather(self.group, self.device, ctypes.string_at(mine, size))
+                data = _group.all_gather(self.group, self.device, ctypes.string_at(mine, size))
             except BaseException as failure:  # it cannot pass through C
                 failures.append(failure)
                 return 1
             ctypes.memmove(everyones, data, len(data))
             return 0
 
-        options = _c.WorldOptions.from_buffer_copy(self._options)
         options.all_gather = _c.AllGatherFn(all_gather)
-        options.workspace_bytes = workspace_bytes
         handle = ctypes.c_void_p()
         status = lib.ferry_world_create(ctypes.byref(options), ctypes.byref(handle))
         if failures:
@@ -138,130 +162,187 @@ class Member:
         if self.capturing():
             raise Error(f"{what} waits for the device, so a graph cannot capture it", "unsupported")
 
-    def prepare(self, workspace_bytes: int, required: bool) -> int:
-        """Returns the C world for a call that wants this workspace. Every rank decides alike."""
-        if self._closed:
-            raise ValueError("world is closed")
-        if not self.grows:
-            return self.handle
-        capturing = self.capturing()
-        if workspace_bytes > self.workspace_bytes:
-            if not capturing:
-                self._grow(max(workspace_bytes, 2 * self.workspace_bytes))
-            elif required:
-                raise Error(
-                    f"this call needs a workspace of {workspace_bytes} bytes, and the world's "
-                    f"{self.workspace_bytes} cannot grow during a graph capture; make the call "
-                    "once before the capture, or give the world more workspace_bytes",
-                    "out_of_memory",
-                )
-        self._captured |= capturing
-        return self.handle
+    # Collective calls.
 
-    def _grow(self, workspace_bytes: int) -> None:
-        # If only some ranks are here, the barrier says so at once; the group would wait for long.
-        check(lib.ferry_barrier(self.handle, self.stream()))
-        check(lib.ferry_synchronize(self.handle, self.stream()))
-        larger = self._create(workspace_bytes)
-        with _lifetime:
-            old, self.handle, self.workspace_bytes = self.handle, larger, workspace_bytes
-            if self._captured:
-                self._outgrown.append(old)
-        if not self._captured:
-            lib.ferry_world_destroy(old)
-        self._captured = False
+    def take_turn(self) -> None:
+        if not self._try_turn():
+            self.check()
 
-    def _handles(self) -> list[int]:
-        return [*self._outgrown, self.handle] if self.handle else []
+    def _try_turn(self) -> bool:
+        """If it returns False, the world has a fault or is closed."""
+        turn = self._turn
+        if not turn.lock.acquire(False):
+            if not self.closed:
+                self._raced = True
+                self._poison()
+            return False
+        if turn.holder is not turn.local.__dict__:
+            try:
+                turn.take_over()
+            except BaseException:
+                self.end_turn()
+                raise
+        if self.closed or self._raced:
+            self.end_turn()
+            self._poison()
+            return False
+        return True
+
+    def is_in_call(self) -> bool:
+        """Whether another thread has the turn. Trying the lock could make a call see a race."""
+        return repr(self._turn.lock).startswith("<locked")
+
+    def enqueue(self, function: Callable[..., int], *args: int) -> None:
+        """Makes a collective C call that takes a stream. The caller has the turn."""
+        stream = self.stream()
+        try:
+            status = function(self.handle, *args, stream)
+        except BaseException as interruption:  # a signal's handler runs once the call has returned
+            settle(self.name, interruption)
+            raise
+        if status:
+            self.fail(status)
+        if self._raced:
+            self._poison()
+            self.check()
+
+    def skip(self) -> None:
+        if not self._try_turn():
+            return
+        try:
+            if lib.ferry_skip(self.handle, self.stream()):
+                self._poison()  # nothing else keeps the next call from pairing wrongly
+        finally:
+            self.end_turn()
+
+    def barrier(self) -> None:
+        try:
+            self.take_turn()
+            try:
+                self.enqueue(lib.ferry_barrier)
+            finally:
+                self.end_turn()
+        except BaseException as error:
+            abandon(self.name, error)
+            raise
+
+    def grow(self, wanted: int, required: bool) -> None:
+        """Collective, for a call that wants more workspace. The caller has the turn."""
+        if self.ranks == 1 or self.capturing() or (wanted >= self._unaffordable and not required):
+            return
+        # If only some ranks are here, the barrier's handshake tells them at once.
+        if status := lib.ferry_barrier(self.handle, self.stream()):
+            self.fail(status)
+        # Outgrown workspaces stay for the graphs that use them, so doubling bounds their sum.
+        for size in sorted({wanted, max(wanted, 2 * self.workspace_bytes)}, reverse=True):
+            status = lib.ferry_grow_workspace(self.handle, size)
+            if status != _c.OUT_OF_MEMORY:
+                break
+        if status == 0:
+            self.workspace_bytes = size
+        elif status == _c.OUT_OF_MEMORY and not required:
+            self._unaffordable = wanted
+        else:
+            self.fail(status)
+
+    # Faults.
+
+    def fault(self) -> Error | None:
+        """The world's first fault. Asking does not count as reporting it."""
+        with self._lifetime:
+            status = lib.ferry_world_check(self.handle) if self.handle else 0
+        if status == 0:
+            return None
+        if self._raced and status == _c.ABORTED:
+            return Error(
+                f"two threads of rank {self.rank} called the world at once, so their calls have no "
+                "order; make them take turns, or give each a world",
+                "invalid_argument",
+            )
+        return Error(_c.last_error(), _c.name_of(status))
+
+    def take_unreported_fault(self) -> Error | None:
+        """The caller must raise or print it. An abort is no news to a program that has aborted."""
+        fault = None if self.reported else self.fault()
+        if fault is None or (self.aborted and fault.status == "aborted"):
+            return None
+        self.reported = True
+        return fault
+
+    def fail(self, status: int) -> NoReturn:
+        """Raises the failure of the C call that this thread has just made, or the world's fault."""
+        error = _c.error_of(status)
+        if fault := self.fault():
+            self.reported, error = True, fault
+        raise error
 
     def check(self) -> None:
-        with _lifetime:
-            for handle in self._handles():
-                check(lib.ferry_world_check(handle))
+        if fault := self.fault():
+            self.reported = True
+            raise fault
+        if self.closed:
+            raise ValueError("world is closed")
+
+    def _poison(self) -> None:
+        with self._lifetime:
+            if not self.closed:
+                lib.ferry_world_abort(self.handle)
 
     def abort(self) -> None:
-        with _lifetime:
-            for handle in self._handles():
-                lib.ferry_world_abort(handle)
+        self.aborted = True
+        with self._lifetime:
+            if self.handle:
+                lib.ferry_world_abort(self.handle)
 
     def synchronize(self) -> None:
         self.require_no_capture("synchronize()")
-        with self.lock:
-            check(lib.ferry_synchronize(self.prepare(0, False), self.stream()))
-        self.check()
+        with self.borrow() as handle:
+            if status := lib.ferry_synchronize(handle, self.stream()):
+                self.fail(status)
 
-    def barrier(self) -> None:
-        with self.lock:
-            check(lib.ferry_barrier(self.prepare(0, False), self.stream()))
+    # Lifetime.
 
-    def allocate(self, size: int) -> torch.Tensor:
-        """Collective. The bytes' storage keeps the block, and the C world, alive."""
-        self.require_no_capture("empty()")
-        with self.lock:
-            handle = self.prepare(0, False)
-            self._free_unused_blocks()
-            pointer = ctypes.c_void_p()
-            check(lib.ferry_alloc(handle, _c.MEMORY_DEVICE, size, ctypes.byref(pointer)))
-            assert pointer.value is not None
-            block = _dlpack.bytes_at(pointer.value, size, self.backend, self.ordinal)
-            self._blocks[pointer.value] = True
-            weakref.finalize(block.untyped_storage(), self._release, pointer.value).atexit = False
-            return block
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[int]:
+        """Keeps the C world alive for a call that is not collective."""
+        with self._lifetime:
+            if self.closed:
+                raise ValueError("world is closed")
+            self._borrowers += 1
+        try:
+            yield self.handle
+        finally:
+            with self._lifetime:
+                self._borrowers -= 1
+            self._destroy_if_unused()
 
-    def _free_unused_blocks(self) -> None:
-        """Tensors die at different times on different ranks, yet all must free the same blocks."""
-        if not self._blocks:
-            return
-        blocks = list(self._blocks.items())
-        users = torch.tensor([used for _, used in blocks], dtype=torch.float32, device=self.device)
-        if self.on_gpu:
-            torch.cuda.synchronize(self.device)  # work on any stream may use a dead tensor's block
-        counts = torch.ops.ferry.all_reduce(self.name, users, None).tolist()
-        self.check()
-        for (address, _), count in zip(blocks, counts, strict=True):
-            if count == 0:
-                check(lib.ferry_free(self.handle, address))
-                del self._blocks[address]
-
-    def _release(self, address: int) -> None:
-        self._blocks[address] = False
+    def release(self, address: int) -> None:
+        """No tensor uses this block of the heap any more."""
+        self.blocks[address] = False
         # Destroying waits for the device, which would spoil a capture. The exit then frees it.
-        if self._closed and self._process == os.getpid() and not self.capturing():
+        if self.closed and self._process == os.getpid() and not self.capturing():
             self._destroy_if_unused()
 
-    def close(self) -> None:
+    def close(self) -> Error | None:
+        """Returns a fault that has not been reported, which the caller must raise or print."""
         self.require_no_capture("close()")
-        with self.lock:
-            self._closed = True
-            _members.pop(self.name, None)
-            del self.group
-            self.calls.clear()
-            if self.on_gpu and any(self._blocks.values()):
-                torch.cuda.synchronize(self.device)  # peers need the work that is still queued
-            self._destroy_if_unused()
+        with self._lifetime:
+            self.closed = True
+        with self._turn.lock:
+            if self.name not in members:
+                return None
+            try:
+                if self.on_gpu:  # queued work may yet fault, and peers need it
+                    torch.cuda.synchronize(self.device)
+                return self.take_unreported_fault()
+            finally:
+                del members[self.name], self.group
+                self.calls.clear()
+                self._destroy_if_unused()
 
     def _destroy_if_unused(self) -> None:
-        with _lifetime:
-            if any(self._blocks.values()):
+        with self._lifetime:
+            if self.name in members or self._borrowers or any(self.blocks.values()):
                 return
-            handles = self._handles()
-            self.handle, self._outgrown = 0, []
-        for handle in handles:
-            lib.ferry_world_destroy(handle)
-
-
-def close(name: str) -> None:
-    if member := _members.get(name):
-        member.close()
-
-
-@atexit.register
-def _leave_all() -> None:
-    for member in list(_members.values()):
-        if member._process != os.getpid():
-            continue
-        # After an uncaught exception, or with a daemon thread still in a call, nobody should wait.
-        idle = member.lock.acquire(blocking=False)
-        if not idle or hasattr(sys, "last_value"):
-            member.abort()
-        member.close()
+            handle, self.handle = self.handle, 0
+        lib.ferry_world_destroy(handle)

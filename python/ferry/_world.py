@@ -2,19 +2,27 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Literal, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ferry import _calls, _member, _shapes
+from ferry import _calls, _group, _heap, _member, _shapes, _watchdog
 from ferry._autograd import call, refused, wants_gradient
 from ferry._c import Error
 from ferry._member import Member, find
 from ferry._shapes import Counts
+
+_LONGEST_TIMEOUT_MS = 2**32 - 2
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _untraced(method: _Method) -> _Method:
+    """The compiler runs it as it is, and does not look for graphs among its locks and C calls."""
+    return cast(_Method, torch.compiler.disable(method))  # type: ignore[no-untyped-call]
 
 
 def _read_device(device: torch.device | str | int | None) -> torch.device:
@@ -38,16 +46,26 @@ def _require_size(name: str, value: int) -> None:
         raise ValueError(f"{name} is {value}; it must be from 0 to 2**63 - 1")
 
 
-def _read_table_path(path: str | os.PathLike[str] | None) -> bytes:
-    """Absolute, as a world that grows reads the table again."""
+def _read_timeout(timeout: float | None, group: dist.ProcessGroup, device: torch.device) -> int:
+    """In milliseconds."""
+    if timeout is None:
+        return min(math.ceil(_group.timeout_of(group, device) * 1000), _LONGEST_TIMEOUT_MS)
+    if not isinstance(timeout, int | float):
+        raise TypeError(f"timeout must be a number of seconds, not {type(timeout).__name__}")
+    if not 0 < timeout * 1000 <= _LONGEST_TIMEOUT_MS:
+        raise ValueError(f"timeout is {timeout}; it must be above 0 and under 49 days")
+    return math.ceil(timeout * 1000)
+
+
+def _read_table_path(path: str | os.PathLike[str] | None) -> bytes | None:
     if path is None:
-        path = os.environ.get("FERRY_TUNING_TABLE", "")
+        return None
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"tuning_table must be a path, not {type(path).__name__}")
     encoded = os.fsencode(path)
     if b"\0" in encoded:
         raise ValueError("tuning_table has a null character")
-    return encoded and os.path.join(os.getcwdb(), encoded)
+    return encoded
 
 
 def _is_matrix(tensor: object) -> bool:
@@ -64,8 +82,10 @@ class World:
     """One rank's handle on the ranks of a process group, for tensors on one device.
 
     Creating it, and every method but explain() that takes or makes a tensor, is collective: all
-    ranks call it, in the same order. Calls run on the current stream. A rank whose collective call
-    is refused aborts the world.
+    ranks call it, in the same order. Calls run on the current stream, and threads must take turns.
+    A call that raises before it has started counts as skipped: if every rank skipped it the world
+    goes on, and otherwise the next call is a mismatch. A fault that no call raises within 5 seconds
+    is printed, and ends the process.
 
     In the GEMMs `b` is laid out as a linear layer's weight, or is a transposed view, and the result
     is `a @ b.T + bias`. Counts give each rank's part of a dimension, and are equal on every rank.
@@ -75,8 +95,9 @@ class World:
         group: a torch.distributed group of any back end; the default group if None.
         device: the current GPU by default, or the CPU if there is none.
         heap_bytes: what empty() can hand out.
-        workspace_bytes: the workspace to start with. It grows on demand, unless there is a heap.
-        timeout: the seconds after which a wait for another rank becomes a fault.
+        workspace_bytes: the workspace to start with. It grows on demand.
+        timeout: the seconds after which a wait for another rank becomes a fault. By default the
+            group's.
         settings: those of the C API, as "name=value,...".
         tuning_table: one that `ferry tune` wrote. By default FERRY_TUNING_TABLE's; "" for none.
     """
@@ -93,7 +114,7 @@ class World:
         *,
         heap_bytes: int = 0,
         workspace_bytes: int = 64 << 20,
-        timeout: float = 60.0,
+        timeout: float | None = None,
         settings: str = "",
         tuning_table: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -105,10 +126,6 @@ class World:
             raise TypeError(f"group must be a process group that has this rank, not {group!r}")
         _require_size("heap_bytes", heap_bytes)
         _require_size("workspace_bytes", workspace_bytes)
-        if not isinstance(timeout, int | float):
-            raise TypeError(f"timeout must be a number of seconds, not {type(timeout).__name__}")
-        if not 0 < timeout * 1000 < 2**32 - 1:
-            raise ValueError(f"timeout is {timeout}; it must be above 0 and under 49 days")
         if not isinstance(settings, str):
             raise TypeError(f"settings must be a str, not {type(settings).__name__}")
         table = _read_table_path(tuning_table)
@@ -119,11 +136,12 @@ class World:
                 "that needs it, once before the capture",
                 "unsupported",
             )
-        timeout_ms = math.ceil(timeout * 1000)
+        timeout_ms = _read_timeout(timeout, group, self.device)
         member = Member(
             group, self.device, heap_bytes, workspace_bytes, timeout_ms, settings, table
         )
         self.rank, self.ranks, self.name = member.rank, member.ranks, member.name
+        _watchdog.watch(member)
 
     def __repr__(self) -> str:
         return f"<ferry.World: {self.name}, on {self.device}>"
@@ -138,29 +156,39 @@ class World:
         traceback: TracebackType | None,
     ) -> None:
         succeeds = isinstance(error, SystemExit) and error.code in (None, 0)
-        if error is not None and not succeeds and not isinstance(error, GeneratorExit):
-            _member.abandon(self.name, error)
-        self.close()
+        if error is None or succeeds or isinstance(error, GeneratorExit):
+            self.close()
+        elif member := _member.members.get(self.name):
+            member.abort()
+            if fault := member.close():  # raising it would hide `error`
+                _watchdog.print_fault(member, fault)
 
+    @_untraced
     def close(self) -> None:
-        """Waits for the device and leaves the world; otherwise the interpreter's exit does.
+        """Waits for the device, leaves the world, and raises a fault that no call has raised yet.
 
-        Heap tensors stay valid. Graphs that captured the world's calls must not be replayed.
+        Otherwise the interpreter's exit does. Heap tensors stay valid. Graphs that captured the
+        world's calls must not be replayed. In a forked child it does nothing.
         """
-        _member.close(self.name)
+        if (member := _member.members.get(self.name)) and (fault := member.close()):
+            raise fault
 
+    @_untraced
     def check(self) -> None:
         """Raises the world's first fault, if it has one. It never blocks."""
         find(self.name).check()
 
+    @_untraced
     def synchronize(self) -> None:
-        """Waits for the current stream, then does check(). Only then are results known good."""
+        """Waits for the current stream, then does check()."""
         find(self.name).synchronize()
 
+    @_untraced
     def abort(self) -> None:
         """Ends every wait on every rank with an Error. Any thread may call it."""
         find(self.name).abort()
 
+    @_untraced
     def barrier(self) -> None:
         """Collective. Later work on any rank's stream follows the earlier work on every rank's."""
         find(self.name).barrier()
@@ -169,11 +197,12 @@ class World:
         """Each rank's part of `total`: the first total % ranks get one more than the others."""
         return _shapes.split(total, self.ranks)
 
+    @_untraced
     def empty(self, shape: int | Sequence[int], dtype: torch.dtype) -> Tensor:
         """A tensor in the symmetric heap, which peers can reach without staging.
 
-        It blocks until every rank has asked for the same size. The memory is used again once the
-        tensor and its views are gone on every rank.
+        It blocks until every rank has asked for the same shape and type. The memory is used again
+        once the tensor and its views are gone on every rank.
         """
         try:
             sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
@@ -181,13 +210,11 @@ class World:
                 _require_size("a size in shape", size)
             if not isinstance(dtype, torch.dtype):
                 raise TypeError(f"dtype must be a torch.dtype, not {type(dtype).__name__}")
-            size = math.prod(sizes) * dtype.itemsize
-            _require_size("the size of shape in bytes", size)
-        except (TypeError, ValueError) as error:
-            refused(self.name, error)
+            _require_size("the size of shape in bytes", math.prod(sizes) * dtype.itemsize)
+            return _heap.empty(find(self.name), sizes, dtype)
+        except BaseException as error:
+            _member.abandon(self.name, error)
             raise
-        block = find(self.name).allocate(max(size, dtype.itemsize))
-        return block[:size].view(dtype).view(sizes).detach()
 
     @overload
     def ag_gemm(

@@ -1,6 +1,9 @@
+import os
 import re
+import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,45 +17,62 @@ def test_every_case_on_three_ranks(torchrun, root, device):
     assert len(re.findall(r"\d+ passed", output)) == 3
 
 
-# Rank 1 never joins the calls: it outwaits the first, and dies during the second.
-FAILING_RANK = """
-import sys, torch, torch.distributed as dist, ferry
-rank = int(sys.argv[1])
-dist.init_process_group("gloo", init_method=sys.argv[2], rank=rank, world_size=2)
-patient = ferry.World(device="cpu", heap_bytes=256, timeout=600)
-kept = patient.empty(4, torch.float32)
-hasty = ferry.World(device="cpu", timeout=3)
-for world in (hasty, patient):
-    if rank == 0:
-        try:
-            world.all_reduce(kept)
-        except ferry.Error as error:
-            print(error.status, error)
-    if world is hasty:
-        dist.barrier()
-dist.destroy_process_group()
-if rank == 1:
-    raise KeyError("the rank's own bug")
-"""
-
-
-def test_a_late_rank_is_named_and_a_dying_one_frees_its_peers(environment, library, tmp_path):
+@pytest.fixture(scope="module")
+def ending(environment, library, root, tmp_path_factory):
+    """How a rank of a job in endings.py has ended."""
     if not library.with_name("libferry-host.so").exists():
         pytest.skip("the build has no host back end")
-    command = [sys.executable, "-c", FAILING_RANK]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    ranks = [
-        subprocess.Popen([*command, rank, (tmp_path / "store").as_uri()], env=environment, **pipes)
-        for rank in "01"
-    ]
-    try:
-        (first, errors), (_, second) = (rank.communicate(timeout=300) for rank in ranks)
-    finally:
-        for rank in ranks:
-            rank.kill()
-    assert [rank.returncode for rank in ranks] == [0, 1], errors + second
-    assert re.match("timeout .*waiting for rank 1 .*\naborted .*rank 1 aborted", first)
-    assert "KeyError" in second
+    folder = tmp_path_factory.mktemp("endings")
+    command = [sys.executable, root / "tests/python/endings.py", folder]
+    with subprocess.Popen(command, env=environment, start_new_session=True) as jobs:
+        try:
+            assert jobs.wait(300) == 0
+        except subprocess.TimeoutExpired:
+            os.killpg(jobs.pid, signal.SIGKILL)
+            raise
+
+    def read(job, rank):
+        status, out, err = (
+            (folder / f"{job}.{rank}.{kind}").read_text() for kind in ("status", "out", "err")
+        )
+        print(out, err)
+        return SimpleNamespace(status=int(status), out=out, err=err)
+
+    return read
+
+
+FAULT = re.compile(r"^ferry: .*timeout: rank 0 timed out .*waiting for rank 1", re.MULTILINE)
+
+
+def test_a_fault_that_no_call_reports_ends_the_process(ending):
+    end = ending("idling", 1)
+    assert (end.status, end.out) == (1, "began\n")
+    assert FAULT.search(end.err)
+
+
+@pytest.mark.parametrize(("job", "rank"), [("idling", 0), ("aborting", 0), ("aborting", 1)])
+def test_a_fault_that_the_program_knows_of_does_not(ending, job, rank):
+    end = ending(job, rank)
+    assert end.status == 0
+    assert "ferry:" not in end.err
+
+
+@pytest.mark.parametrize("job", ["exiting", "raising", "working"])
+def test_the_exit_reports_a_fault_and_hides_nothing(ending, job):
+    told, untold = ending(job, 0), ending(job, 1)
+    assert (told.status, untold.status) == (0, 1)
+    assert FAULT.search(untold.err)
+    assert ("KeyError" in untold.err) == (job == "raising")
+    assert "a later exit handler ran" in untold.out
+
+
+def test_a_dying_rank_frees_its_peers(ending):
+    assert [ending("dying", rank).status for rank in (0, 1)] == [0, 1]
+    assert "KeyError" in ending("dying", 1).err
+
+
+def test_a_forked_child_leaves_its_parents_worlds_alone(ending):
+    assert [ending("forking", rank).status for rank in (0, 1)] == [0, 0]
 
 
 def test_the_overhead_benchmark_runs(environment, root, device):

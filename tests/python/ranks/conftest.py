@@ -54,7 +54,7 @@ def solo_group(device):
 
 @pytest.fixture(scope="session")
 def solo(new_world, solo_group):
-    """A world of one rank, which a refusal does not abort."""
+    """A world of one rank."""
     return new_world(solo_group)
 
 

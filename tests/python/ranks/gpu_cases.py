@@ -1,10 +1,11 @@
 import os
+import time
 
 import pytest
 import torch
 import torch.distributed as dist
 from compile_cases import chain, operands
-from parts import assert_same, product
+from parts import assert_same, expect_fault, product
 
 import ferry
 
@@ -71,6 +72,54 @@ def test_a_capture_cannot_grow_the_workspace_but_outlives_its_growth(new_world, 
         graph.replay()
         assert_same(c, product(small, b).repeat(world.ranks, 1))
         world.synchronize()
+
+
+def test_growing_waits_for_no_kernel_of_another_stream(new_world, draw):
+    with new_world(heap_bytes=4096, workspace_bytes=4096) as world:
+        small, large, b = draw(2, 32), draw(200, 32), draw(8, 32)
+        kept = [world.empty(4, b.dtype)]
+        world.ag_gemm(small, b)
+        with new_world() as other:  # loading a kernel, as its first launch may do, waits for others
+            other.ag_gemm(large, b)
+        # As a posted receive does, this kernel waits for what its peers do only after the growth.
+        with new_world(timeout=20) as other:
+            side = torch.cuda.Stream()
+            if world.rank == 0:
+                with torch.cuda.stream(side):
+                    other.barrier()
+            c = world.ag_gemm(large, b)
+            kept.append(world.empty(4, b.dtype))
+            assert world.rank != 0 or not side.query()
+            dist.barrier()
+            if world.rank != 0:
+                other.barrier()
+        assert_same(c, product(large, b).repeat(world.ranks, 1))
+
+
+def test_replays_after_a_late_rank_give_no_numbers_and_close_says_so(new_world, draw):
+    world, x, graph = new_world(timeout=2), draw(4096).fill_(1), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total = world.all_reduce(x)
+    for step in range(3):
+        dist.barrier()
+        if step == 1 and world.rank == 1:
+            time.sleep(3)
+        graph.replay()
+        assert (total == world.ranks).all() if step == 0 else total.isnan().all()
+    with pytest.raises(ferry.Error, match="waiting for rank 1"):
+        world.close()
+
+
+def test_a_replay_after_a_refusal_on_one_rank_is_a_mismatch(new_world, draw):
+    with new_world() as world:
+        x, graph = draw(64), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            total = world.all_reduce(x)
+        if world.rank == 1:
+            with pytest.raises(TypeError):
+                world.all_reduce(x.double())
+        expect_fault(world, "mismatch", "skipped", graph.replay)
+        assert total.isnan().all()
 
 
 def test_the_stand_ins_are_captured_after_one_call(draw):

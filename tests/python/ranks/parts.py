@@ -1,4 +1,7 @@
+import pytest
 import torch
+
+import ferry
 
 
 def own(world, tensor, counts, dim=0):
@@ -20,3 +23,15 @@ def product(a, b, bias=None):
 
 def assert_same(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def expect_fault(world, status, message, call):
+    def finish():
+        call()
+        world.synchronize()
+
+    with pytest.raises(ferry.Error, match=message) as caught:
+        finish()
+    assert caught.value.status == status
+    with pytest.raises(ferry.Error, match=message):
+        world.check()

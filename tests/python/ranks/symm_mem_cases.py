@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
-from parts import assert_same
+from parts import assert_same, product
 
 import ferry
 
@@ -65,12 +65,43 @@ def test_all_gather_matmul(group, draw, shape, dim, count, return_A):
 def test_matmul_reduce_scatter(group, draw, shape, dim, reduce_op):
     ranks, rank = dist.get_world_size(), dist.get_rank()
     A, B = draw(ranks, *shape)[rank], draw(ranks, 12, 18)[rank]
+    if reduce_op == "avg":
+        B *= ranks  # so that each rank's share is exact
     C = twice(ferry.fused_matmul_reduce_scatter, A, B, reduce_op, dim, group)
     right = symm_mem._fused_matmul_reduce_scatter_fallback(
         reference(A), reference(B), "sum", dim, group
     )
-    assert_same(C, right.to(C) / (ranks if reduce_op == "avg" else 1))
+    assert_same(C, (right / (ranks if reduce_op == "avg" else 1)).to(C))
     assert C.is_contiguous()
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_an_average_that_fits_its_type_does_not_overflow(group, draw, dim):
+    ranks = dist.get_world_size()
+    A, B = draw(2, ranks, ranks, dtype=torch.float16).fill_(128)
+    C = ferry.fused_matmul_reduce_scatter(A, B, "avg", dim, group)
+    assert_same(C, torch.full_like(C, 128 * 128 * ranks))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_autocast_changes_no_product(group, draw, device, compiled):
+    def run(A, B):
+        with torch.autocast(device.type, torch.bfloat16):
+            return ferry.fused_all_gather_matmul(A, [B, B], 0, group)[1]
+
+    A, B = draw(2, 8, dtype=torch.float16), draw(8, 8, dtype=torch.float16)
+    products = (torch.compile(run, fullgraph=True, backend="aot_eager") if compiled else run)(A, B)
+    assert_same(products, [product(A, B.t()).repeat(dist.get_world_size(), 1)] * 2)
+
+
+def test_they_run_on_a_given_world_until_it_is_closed(new_world, solo_group, draw):
+    A, group = draw(4, 4), solo_group.group_name
+    with new_world(solo_group) as world:
+        ferry.use_world(world)
+        world.abort()
+        with pytest.raises(ferry.Error, match="aborted"):
+            ferry.fused_matmul_reduce_scatter(A, A, "sum", 0, group)
+    assert_same(ferry.fused_matmul_reduce_scatter(A, A, "sum", 0, group), product(A, A.t()))
 
 
 def test_any_strides_are_taken(group, draw):

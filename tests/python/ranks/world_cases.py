@@ -1,15 +1,18 @@
+import datetime
 import gc
 import json
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
-from parts import assert_same, product
+from parts import assert_same, expect_fault, product
 
 import ferry
+from ferry import _c, _member
 
 
 def test_the_heap_reuses_only_blocks_that_every_rank_has_dropped(new_world):
@@ -25,7 +28,7 @@ def test_the_heap_reuses_only_blocks_that_every_rank_has_dropped(new_world):
         assert caught.value.status == "out_of_memory"
         assert view is None or (view == 3).all()
         del view
-        with pytest.raises(ferry.Error, match="ranks disagree on ferry_alloc"):
+        with pytest.raises(ferry.Error, match="ranks disagree on empty"):
             world.empty(1 + world.rank, torch.uint8)
         assert world.empty((0, 3), torch.int64).shape == (0, 3)
         kept = world.empty((8, 16), torch.float16).fill_(2)
@@ -53,12 +56,11 @@ def test_a_device_without_kernels_needs_the_vendors_gemm(new_world, draw):
         assert caught.value.status == "unsupported"
 
 
-def test_the_workspace_of_a_world_with_a_heap_is_fixed(new_world, draw):
+def test_a_heap_stays_where_it_is_while_the_workspace_grows(new_world, draw):
     with new_world(heap_bytes=256, workspace_bytes=1024) as world:
-        with pytest.raises(ferry.Error, match="workspace_bytes is 1024"):
-            world.gemm_rs(draw(60, 8), draw(64, 8))
-        world.barrier()
-        world.synchronize()
+        kept, a, b = world.empty(8, torch.bfloat16).fill_(2), draw(60, 8), draw(64, 8)
+        assert_same(world.gemm_ar(a, b), product(a, b) * world.ranks)
+        assert_same(world.all_reduce(kept, out=kept), torch.full_like(kept, 2 * world.ranks))
 
 
 @pytest.fixture
@@ -98,18 +100,6 @@ def test_one_rank_may_explain_alone(new_world, draw):
         world.synchronize()
 
 
-def expect_fault(world, status, message, call):
-    def finish():
-        call()
-        world.synchronize()
-
-    with pytest.raises(ferry.Error, match=message) as caught:
-        finish()
-    assert caught.value.status == status
-    with pytest.raises(ferry.Error, match=message):
-        world.check()
-
-
 @pytest.mark.parametrize("workspace_bytes", [1 << 20, 1024], ids=["ample", "one rank grows"])
 def test_ranks_that_disagree(new_world, draw, workspace_bytes):
     with new_world(workspace_bytes=workspace_bytes) as world:
@@ -118,14 +108,56 @@ def test_ranks_that_disagree(new_world, draw, workspace_bytes):
         dist.barrier()
 
 
-@pytest.mark.parametrize("mistake", [torch.Tensor.double, torch.Tensor.tolist])
-def test_a_rank_that_alone_is_refused_aborts_the_world(new_world, draw, mistake):
-    with new_world() as world:
-        if world.rank == 1:
-            with pytest.raises((TypeError, RuntimeError), match="input"):
-                world.all_reduce(mistake(draw(4)))
-        expect_fault(world, "aborted", "rank 1 aborted", lambda: world.all_reduce(draw(4)))
+def world_with_an_unreported_fault(new_world):
+    """The fault is a mismatch of two calls that the package has not made."""
+    world = new_world()
+    member = _member.find(world.name)
+    if world.rank == 1:
+        member.skip()
+    _c.lib.ferry_barrier(member.handle, member.stream())
+    return world
+
+
+@pytest.mark.parametrize("leaving", [None, SystemExit(0)], ids=repr)
+def test_the_end_of_a_with_raises_a_fault_that_no_call_has(new_world, leaving):
+    def leave():
+        with world_with_an_unreported_fault(new_world):
+            if leaving:
+                raise leaving
+
+    with pytest.raises(ferry.Error, match="ranks disagree"):
+        leave()
+
+
+def test_close_raises_such_a_fault_once_and_closes_all_the_same(new_world):
+    world = world_with_an_unreported_fault(new_world)
+    with pytest.raises(ferry.Error, match="ranks disagree"):
+        world.close()
+    world.close()
+    with pytest.raises(ValueError, match="world is closed"):
+        world.check()
+
+
+def test_such_a_fault_is_printed_beside_another_exception(new_world, device, capfd):
+    world = world_with_an_unreported_fault(new_world)
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    with pytest.raises(KeyError), world:
+        raise KeyError
+    assert "ranks disagree" in capfd.readouterr().err
+
+
+def test_the_timeout_is_the_groups(new_world):
+    group = dist.new_group()
+    group._get_backend(torch.device("cpu"))._set_default_timeout(datetime.timedelta(seconds=3))
+    dist.barrier()
+    with new_world(group, timeout=None) as world:
+        start = time.monotonic()
+        if world.rank != 1:
+            expect_fault(world, "timeout", "waiting for rank 1", world.barrier)
+            assert 1 < time.monotonic() - start < 30
         dist.barrier()
+        expect_fault(world, "timeout", "waiting for rank 1", world.check)
 
 
 @pytest.mark.parametrize("leaving", [SystemExit(), SystemExit(0), GeneratorExit()], ids=repr)
@@ -147,6 +179,7 @@ def test_another_thread_runs_and_can_abort_during_a_wait(new_world):
             expect_fault(world, "aborted", "rank 0 aborted", world.barrier)
             timer.join()
         dist.barrier()
+        expect_fault(world, "aborted", "rank 0 aborted", world.check)
 
 
 def test_a_failure_of_the_group_is_raised_as_it_is(new_world, monkeypatch):
