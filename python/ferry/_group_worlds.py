@@ -1,19 +1,30 @@
-"""The worlds of calls that name only a process group: one for each group and device.
-
-The compiler runs these functions while it traces, and keeps their results as constants.
-"""
+"""The worlds of calls that name only a process group: one for each group and device."""
 
 from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 
-from ferry import _member
+from ferry._member import find, is_inherited, members
 from ferry._world import World
 
 _worlds: dict[tuple[str, torch.device], tuple[dist.ProcessGroup, World]] = {}
 # The calls that were refused before their world existed, by group. None is any group.
 _skipped: Counter[dist.ProcessGroup | None] = Counter()
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _constant(function: _Function) -> _Function:
+    """The compiler runs it while tracing, and keeps its result. Nor is it traced after a graph
+    break, which torch.compiler.disable would also see to, but at a cost to each eager call.
+    """
+    never = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)  # it, and what it calls
+    set_code_exec_strategy(function.__code__, never)
+    return cast(_Function, torch.compiler.assume_constant_result(function))  # type: ignore[no-untyped-call]
 
 
 def use_world(world: World) -> None:
@@ -23,7 +34,7 @@ def use_world(world: World) -> None:
     """
     if not isinstance(world, World):
         raise TypeError(f"world must be a ferry.World, not {type(world).__name__}")
-    member = _member.find(world.name)
+    member = find(world.name)
     _worlds[member.group.group_name, world.device] = member.group, world
     for _ in range(_skipped.pop(member.group, 0) + _skipped.pop(None, 0)):
         member.skip()
@@ -38,18 +49,18 @@ def _resolve(group_name: str) -> dist.ProcessGroup:
         raise ValueError(f"group_name is {group_name!r}, which names no process group") from None
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@_constant
 def look_up(group_name: str, device: torch.device) -> tuple[str | None, int]:
     """Returns the name of the group's world, if it has one yet, and the number of ranks."""
     group = _resolve(group_name)
-    known = _worlds.get((group_name, device))
+    its_group, world = _worlds.get((group_name, device), (None, None))
     # Names are reused after destroy_process_group().
-    if known is None or known[0] is not group or _member.is_closed(known[1].name):
-        return None, group.size()
-    return known[1].name, known[1].ranks
+    if its_group is group and world and (world.name in members or is_inherited(world.name)):
+        return world.name, world.ranks
+    return None, group.size()
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@_constant
 def create(group_name: str, device: torch.device) -> str:
     """Collective."""
     if stale := _worlds.pop((group_name, device), None):
@@ -59,19 +70,16 @@ def create(group_name: str, device: torch.device) -> str:
     return world.name
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@_constant
 def skip(group_name: str, device_is_known: bool) -> None:
     """Gives up a call that has no world, on each world on which the peers may have made it."""
     try:
         group = _resolve(group_name)
     except (TypeError, ValueError):
         group = None
-    members = [
-        _member.members[world.name]
-        for its_group, world in _worlds.values()
-        if group in (None, its_group) and world.name in _member.members
-    ]
-    for member in members:
+    worlds = [world for its_group, world in _worlds.values() if group in (None, its_group)]
+    skippers = [members[world.name] for world in worlds if world.name in members]
+    for member in skippers:
         member.skip()
-    if not members or (group is not None and device_is_known):  # they may be creating one
+    if not skippers or (group is not None and device_is_known):  # they may be creating one
         _skipped[group] += 1

@@ -41,7 +41,7 @@ def find(name: str) -> "Member":
     try:
         return members[name]
     except KeyError:
-        if is_closed(name):
+        if not is_inherited(name):
             raise ValueError("world is closed") from None
         raise Error(
             "this world belongs to the process from which this one was forked; a child needs a "
@@ -50,8 +50,8 @@ def find(name: str) -> "Member":
         ) from None
 
 
-def is_closed(name: str) -> bool:
-    return name not in members and name not in _inherited
+def is_inherited(name: str) -> bool:
+    return name in _inherited
 
 
 def settle(name: str, cause: BaseException) -> bool:
@@ -164,29 +164,29 @@ class Member:
 
     # Collective calls.
 
-    def take_turn(self) -> None:
-        if not self._try_turn():
-            self.check()
-
-    def _try_turn(self) -> bool:
-        """If it returns False, the world has a fault or is closed."""
+    def take_turn(self, report: bool = True) -> None:
+        """Raises if the world is closed, or if threads have raced."""
         turn = self._turn
         if not turn.lock.acquire(False):
             if not self.closed:
                 self._raced = True
-                self._poison()
-            return False
-        if turn.holder is not turn.local.__dict__:
-            try:
+            self._refuse_turn(report)
+        try:
+            if turn.holder is not turn.local.__dict__:
                 turn.take_over()
-            except BaseException:
-                self.end_turn()
-                raise
-        if self.closed or self._raced:
+            if self.closed or self._raced:
+                self._refuse_turn(report)
+        except BaseException:
             self.end_turn()
-            self._poison()
-            return False
-        return True
+            raise
+
+    def _refuse_turn(self, report: bool) -> NoReturn:
+        self._poison()
+        if fault := self.fault():
+            if report:
+                self.reported = True
+            raise fault
+        raise ValueError("world is closed")
 
     def is_in_call(self) -> bool:
         """Whether another thread has the turn. Trying the lock could make a call see a race."""
@@ -203,11 +203,12 @@ class Member:
         if status:
             self.fail(status)
         if self._raced:
-            self._poison()
-            self.check()
+            self._refuse_turn(True)
 
     def skip(self) -> None:
-        if not self._try_turn():
+        try:
+            self.take_turn(report=False)
+        except (Error, ValueError):  # no call can follow
             return
         try:
             if lib.ferry_skip(self.handle, self.stream()):
@@ -280,8 +281,6 @@ class Member:
         if fault := self.fault():
             self.reported = True
             raise fault
-        if self.closed:
-            raise ValueError("world is closed")
 
     def _poison(self) -> None:
         with self._lifetime:

@@ -125,6 +125,18 @@ def test_under_the_compiler(draw):
         assert_same(compiled(x, *weights), mlp(x, *weights))
 
 
+def test_they_still_run_after_a_refusal_has_broken_the_graph(solo_group, draw):
+    A, group = draw(4, 4), solo_group.group_name
+
+    @torch.compile(backend="eager")
+    def run(reduce_op):
+        return ferry.fused_matmul_reduce_scatter(A, A, reduce_op, 0, group)
+
+    with pytest.raises(ValueError, match="reduce_op"):
+        run("max")
+    assert_same(run("sum"), product(A, A.t()))
+
+
 def test_refusals_name_the_argument(solo_group, draw):
     A, B, group = draw(4, 8), draw(8, 2), solo_group.group_name
     gather, scatter = ferry.fused_all_gather_matmul, ferry.fused_matmul_reduce_scatter
