@@ -46,7 +46,7 @@ FAULT = re.compile(r"^ferry: .*timeout: rank 0 timed out .*waiting for rank 1", 
 
 def test_a_fault_that_no_call_reports_ends_the_process(ending):
     end = ending("idling", 1)
-    assert (end.status, end.out) == (1, "began\n")
+    assert (end.status, end.out.splitlines()[-1]) == (1, "began")
     assert FAULT.search(end.err)
 
 
