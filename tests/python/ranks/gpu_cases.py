@@ -45,7 +45,8 @@ def test_a_graph_of_a_training_step(world, draw):
     x = operands(world, draw, 4)[0].requires_grad_()
 
     def step():
-        return torch.autograd.grad(row(column(x)).sum(), [x, column.weight, row.weight])
+        dx, *shards = torch.autograd.grad(row(column(x)).sum(), [x, column.weight, row.weight])
+        return dx, *(shard.to_local() for shard in shards)
 
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()

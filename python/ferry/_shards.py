@@ -1,0 +1,133 @@
+"""The layers' parameters as DTensors: their mesh, their cut, and their local parts."""
+
+import gc
+import weakref
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Placement, distribute_tensor
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
+
+from ferry._member import find
+from ferry._world import World
+
+_meshes: weakref.WeakKeyDictionary[World, DeviceMesh] = weakref.WeakKeyDictionary()
+# The meshes that have layers, and their groups' names.
+_claimed: weakref.WeakSet[DeviceMesh] = weakref.WeakSet()
+_groups: set[str] = set()
+
+
+def _groups_of(mesh: DeviceMesh) -> list[str]:
+    return getattr(mesh, "_dim_group_names", [])
+
+
+def _find_mesh(group: dist.ProcessGroup, device_type: str) -> DeviceMesh:
+    """FSDP2 can only add a dimension of the mesh that the group came from.
+
+    A group does not know its mesh, and PyTorch keeps no list of them, so the collector's is read.
+    """
+    roots = [
+        mesh
+        for mesh in gc.get_objects()
+        if type(mesh) is DeviceMesh
+        and group.group_name in _groups_of(mesh)
+        and mesh.device_type == device_type
+    ]
+    # Only the default group can be in several. Every rank must choose alike.
+    for root in sorted(roots, key=lambda mesh: (-mesh.ndim, mesh.mesh_dim_names or ())):
+        if root.ndim == 1:
+            return root
+        if root.mesh_dim_names:
+            return root[root.mesh_dim_names[_groups_of(root).index(group.group_name)]]
+    return DeviceMesh.from_group(group, device_type)
+
+
+def mesh_of(world: World) -> DeviceMesh:
+    group = find(world.name).group
+    if world not in _meshes:
+        with torch.device("cpu"):  # a mesh computes with tensors, and the default may be meta
+            _meshes[world] = _find_mesh(group, world.device.type)
+    return _meshes[world]
+
+
+def claim(mesh: DeviceMesh) -> None:
+    _claimed.add(mesh)
+    _groups.update(_groups_of(mesh)[-1:])
+
+
+def is_claimed(mesh: DeviceMesh) -> bool:
+    """FSDP2 puts its dimensions before a layer's. An operator's result may have any equal mesh."""
+    return not _groups.isdisjoint(_groups_of(mesh)[-1:]) or mesh in _claimed
+
+
+def is_ours(value: object) -> bool:
+    """Whether it is a DTensor on the group of a layer, as are its gradients and their moments."""
+    return isinstance(value, DTensor) and is_claimed(value.device_mesh)
+
+
+def chunks(total: int, ranks: int) -> list[int]:
+    """Each rank's part under a Shard placement: 10 is 3, 3, 3, 1, where split() has 3, 3, 2, 2."""
+    most = -(-total // ranks)
+    return [max(0, min(most, total - most * rank)) for rank in range(ranks)]
+
+
+def wrap(
+    part: Tensor, mesh: DeviceMesh, placements: tuple[Placement, ...], shape: torch.Size
+) -> DTensor:
+    """A contiguous DTensor. Unlike from_local(), this leaves `part` on its device."""
+    strides = torch._prims_common.make_contiguous_strides_for(shape)
+    spec = DTensorSpec(mesh, placements, TensorMeta(shape, tuple(map(int, strides)), part.dtype))
+    return DTensor(part, spec, requires_grad=False)
+
+
+def like(model: DTensor, part: Tensor) -> DTensor:
+    """`part` as this rank's of a tensor that is cut and laid out as `model`."""
+    spec = model._spec
+    if part.dtype != model.dtype:
+        meta = TensorMeta(model.shape, model.stride(), part.dtype)
+        spec = DTensorSpec(spec.mesh, spec.placements, meta)
+    return DTensor(part, spec, requires_grad=False)
+
+
+def part_of(whole: Tensor, model: DTensor) -> Tensor:
+    """What this rank would hold of `whole`, were it cut as `model`. It does not communicate."""
+    cut = distribute_tensor(whole.detach(), model.device_mesh, model.placements, src_data_rank=None)
+    return cut._local_tensor
+
+
+class _Local(torch.autograd.Function):
+    """As to_local(), which is slower, and gives an uneven shard's gradient the wrong strides."""
+
+    @staticmethod
+    def forward(ctx: Any, parameter: DTensor) -> Tensor:
+        ctx.parameter = parameter
+        if torch.compiler.is_compiling():
+            return parameter.to_local()
+        ctx.version = parameter._version
+        return parameter._local_tensor.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> DTensor:
+        parameter, gradient = ctx.parameter, gradient.contiguous()
+        if torch.compiler.is_compiling():
+            layout = {"shape": parameter.shape, "stride": parameter.stride()}
+            return DTensor.from_local(
+                gradient, parameter.device_mesh, parameter.placements, **layout
+            )
+        # Autograd saved the local part, whose own version an update of the DTensor leaves alone.
+        if parameter.dim() == 2 and parameter._version != ctx.version:
+            raise RuntimeError(
+                "weight has been modified by an inplace operation since the forward pass"
+            )
+        return like(parameter, gradient)
+
+
+def local(parameter: DTensor) -> Tensor:
+    """This rank's part, through which a gradient reaches the parameter."""
+    if parameter.requires_grad and torch.is_grad_enabled():
+        part: Tensor = _Local.apply(parameter)  # type: ignore[no-untyped-call]
+        return part
+    return parameter.to_local() if torch.compiler.is_compiling() else parameter._local_tensor

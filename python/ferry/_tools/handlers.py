@@ -1,0 +1,71 @@
+"""Takes operators over from DTensor, and has what their handlers share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.tensor import DTensor, Replicate
+
+from ferry import _shards
+
+
+def _has_ours(value: object) -> bool:
+    return any(map(_has_ours, value)) if isinstance(value, list | tuple) else _shards.is_ours(value)
+
+
+def register(op: Any, handler: Callable[..., Any]) -> None:
+    """`handler` sees the calls with a DTensor on a layer's group, and may return NotImplemented."""
+    table: dict[Any, Any] = DTensor._op_dispatcher._custom_op_handlers
+    previous = table.get(op)
+
+    def handle(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if _has_ours((*args, *kwargs.values())):
+            result = handler(op, *args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        if previous is not None:
+            return previous(op, args, kwargs)
+        # PyTorch's own way, which is in C++, is taken only by an operator with no handler.
+        table.pop(op, None)
+        try:
+            return op(*args, **kwargs)
+        finally:
+            table[op] = handle
+
+    table[op] = handle
+
+
+def is_settled(tensor: DTensor) -> bool:
+    return not any(placement.is_partial() for placement in tensor.placements)
+
+
+def is_scalar(value: object) -> bool:
+    """Whether it is one number, of which this rank has the true value."""
+    if isinstance(value, DTensor):
+        return value.dim() == 0 and is_settled(value)
+    return not isinstance(value, Tensor) or value.dim() == 0
+
+
+def unwrap(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [unwrap(item) for item in value]
+    return value._local_tensor if isinstance(value, DTensor) else value
+
+
+def gather(values: Tensor, group: dist.ProcessGroup) -> Tensor:
+    functional = torch.ops._c10d_functional
+    every = functional.all_gather_into_tensor(values[None], group.size(), group.group_name)
+    gathered: Tensor = functional.wait_tensor(every)
+    return gathered
+
+
+def sharding_groups(tensor: DTensor) -> tuple[dist.ProcessGroup, ...]:
+    dims = [dim for dim, p in enumerate(tensor.placements) if not p.is_replicate()]
+    return tuple(tensor.device_mesh.get_group(dim) for dim in dims)
+
+
+def replicated(value: Tensor, model: DTensor) -> DTensor:
+    mesh = model.device_mesh
+    return _shards.wrap(value, mesh, (Replicate(),) * mesh.ndim, value.shape)

@@ -1,0 +1,65 @@
+"""The operators that give a parameter its values, where DTensor refuses them or gets them wrong."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+
+from ferry import _shards, _stored
+from ferry._tools.handlers import gather, is_settled, register, replicated, sharding_groups
+
+aten = torch.ops.aten
+
+
+def _draw(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
+    """Each rank keeps its part of a whole draw, so a seed gives the unsharded model's values.
+
+    PyTorch gives all ranks of a CPU mesh the same part, and on GPUs needs every rank of the job.
+    """
+    if tensor.is_meta or not is_settled(tensor):
+        return NotImplemented
+    part, mesh = tensor._local_tensor, tensor.device_mesh
+    mine = _shards.part_of(op(part.new_empty(tensor.shape), *args, **kwargs), tensor)
+    for dim, placement in enumerate(tensor.placements):
+        if placement.is_replicate():  # the ranks' seeds may differ
+            mine = gather(mine, mesh.get_group(dim))[0]
+    part.copy_(mine.view_as(part))
+    return tensor
+
+
+def _any(op: Any, tensor: DTensor) -> Any:
+    """trunc_normal_() draws again while any value is out of range; PyTorch answers for one rank."""
+    if not is_settled(tensor):
+        return NotImplemented
+    answer = op(tensor._local_tensor)
+    for group in sharding_groups(tensor):
+        answer = op(gather(answer, group))
+    return replicated(answer, tensor)
+
+
+def _eye(_op: Any, rows: int, columns: int, *, out: DTensor) -> Any:
+    """PyTorch writes the whole matrix in place of the rank's part."""
+    if out.shape != (rows, columns):
+        return NotImplemented
+    whole = torch.eye(rows, columns, dtype=out.dtype, device=out.device)
+    out._local_tensor.copy_(_shards.part_of(whole, out))
+    return out
+
+
+def _copy(op: Any, tensor: Tensor, source: Tensor, *args: Any) -> Any:
+    """A plain source is read as a stored tensor is."""
+    if isinstance(source, DTensor) or not isinstance(tensor, DTensor) or source.dim() == 0:
+        return NotImplemented
+    if not is_settled(tensor):
+        return NotImplemented
+    op(tensor._local_tensor, _stored.fit("the source", source, tensor)._local_tensor, *args)
+    return tensor
+
+
+def install() -> None:
+    register(aten.normal_.default, _draw)
+    register(aten.uniform_.default, _draw)
+    register(aten.any.default, _any)
+    register(aten.eye.m_out, _eye)
+    register(aten.copy_.default, _copy)

@@ -1,0 +1,197 @@
+"""PyTorch's tools must treat a sharded model as they do its unsharded twin."""
+
+import copy
+import io
+import weakref
+from functools import partial
+
+import pytest
+import torch
+import torch.distributed as dist
+from parts import assert_same, own
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DeviceMesh, Replicate, Shard, distribute_tensor
+from torch.testing import assert_close
+from twins import FEATURES, HIDDEN, assert_twins, full, give_gradients, sharded, twins, whole_model
+
+
+@pytest.mark.parametrize("hidden", HIDDEN)
+def test_parameters_say_how_they_are_cut(world, hidden):
+    model, whole = twins(world, hidden)
+    placements = [p.placements for p in model[1:].parameters()]
+    assert placements == [(Shard(0),), (Shard(0),), (Shard(1),), (Replicate(),)]
+    assert_twins(model, whole)
+
+
+def test_a_world_on_some_of_the_ranks(new_world, device):
+    group = dist.new_group([0, 2])
+    if dist.get_rank() != 1:
+        with new_world(group) as pair:
+            model, whole = twins(pair, 5)
+            for twin in (model, whole):
+                torch.manual_seed(5)
+                twin[2].reset_parameters()
+            assert_twins(model, whole)
+    dist.barrier()
+
+
+def test_replicas_are_equal_though_the_seeds_are_not(world):
+    layer = twins(world, seed=world.rank)[0][2]
+    assert_same(layer.bias.to_local(), whole_model(world.device, 7)[2].bias)
+    torch.manual_seed(world.rank + 1)
+    biases = world.all_gather(nn.init.normal_(layer.bias).detach().to_local()[None])
+    assert_same(biases, biases[:1].expand_as(biases))
+
+
+OPTIMIZERS = {
+    "adamw": torch.optim.AdamW,
+    "adamw one by one": partial(torch.optim.AdamW, foreach=False),
+    "adamw foreach": partial(torch.optim.AdamW, foreach=True, amsgrad=True),
+    "adamw fused": partial(torch.optim.AdamW, fused=True),
+    "sgd foreach": partial(torch.optim.SGD, momentum=0.9, weight_decay=0.1, foreach=True),
+    "sgd fused": partial(torch.optim.SGD, momentum=0.9, fused=True),
+    "adafactor foreach": partial(torch.optim.Adafactor, foreach=True),
+    "rprop": torch.optim.Rprop,
+    "rmsprop foreach": partial(torch.optim.RMSprop, foreach=True),
+}
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_optimizers_take_plain_and_sharded_parameters_together(world, draw, name):
+    models = twins(world, 4)
+    optimizers = [OPTIMIZERS[name](model.parameters(), lr=0.1) for model in models]
+    for _ in range(2):
+        give_gradients(draw, *models)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert_twins(*models, assert_close)
+
+
+@pytest.mark.parametrize("foreach", [None, False])
+@pytest.mark.parametrize("order", [2, 1, torch.inf])
+def test_clipping_by_a_norm_whose_square_overflows(world, draw, order, foreach):
+    model, whole = twins(world, 4, dtype=torch.float16)
+    give_gradients(draw, model, whole, scale=100)
+    norms = [
+        nn.utils.clip_grad_norm_(m.parameters(), 1, order, True, foreach) for m in (model, whole)
+    ]
+    assert norms[0].item() == pytest.approx(norms[1].item(), rel=1e-3)
+    for mine, right in zip(model.parameters(), whole.parameters(), strict=True):
+        assert_close(full(mine.grad), right.grad)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_all_ranks_skip_a_step_if_one_shard_overflows(world, draw, fused):
+    model, whole = twins(world)
+    # The first DTensor is a replica, which says nothing of the others.
+    optimizer = torch.optim.SGD(
+        [*model[0].parameters(), *list(model.parameters())[:1:-1]], fused=fused
+    )
+    scaler = torch.amp.GradScaler(world.device.type, init_scale=4)
+    scaler.scale(torch.ones((), device=world.device))
+    for overflows in (True, False):
+        give_gradients(draw, model, whole)
+        if overflows and world.rank == 1:
+            model[1].weight.grad.to_local()[0, 0] = torch.inf
+        scaler.step(optimizer)
+        scaler.update()
+        assert scaler.get_scale() == 2
+        if not overflows:
+            torch.optim.SGD(whole.parameters(), lr=1e-3 / 2).step()
+        assert_twins(model, whole, assert_close)
+
+
+@pytest.mark.parametrize(
+    "init",
+    [nn.init.kaiming_uniform_, nn.init.xavier_normal_, nn.init.trunc_normal_, nn.init.eye_],
+)
+def test_a_seed_gives_the_unsharded_values(world, init):
+    models = twins(world, 4)
+    for model in models:
+        torch.manual_seed(3)
+        init(model[1].weight)
+        init(model[2].weight)
+    assert_twins(*models)
+
+
+def test_from_the_meta_device(world):
+    with torch.device("meta"):
+        model = sharded(whole_model("meta", 7), world)
+    assert model[1].weight.is_meta
+    model.to_empty(device=world.device)
+    torch.manual_seed(0)
+    for module in model:
+        module.reset_parameters()
+    assert_twins(model, whole_model(world.device, 7))
+
+
+def test_writes_through_data_are_not_lost(world):
+    model, whole = twins(world)
+    for twin in (model, whole):
+        twin[1].weight.data = twin[1].weight.data * 2
+        twin[1].bias.data = torch.arange(7.0, device=world.device)
+    whole[2].weight.data.neg_()
+    model[2].weight.data.copy_(own(world, whole[2].weight.data, world.split(7), 1))
+    assert_twins(model, whole)
+
+
+def test_copies_and_conversions_compute_the_same(world, draw):
+    model, whole = twins(world)
+    x = draw(2, FEATURES)
+    expected = sharded(whole.bfloat16(), world)(x)
+    file = io.BytesIO()
+    torch.save(model, file)
+    file.seek(0)
+    for other in (copy.deepcopy(model), torch.load(file, weights_only=False)):
+        assert_same(other.cpu().to(world.device, torch.bfloat16)(x), expected)
+        nn.init.zeros_(other[1].weight)
+    assert_same(model.bfloat16()(x), expected)
+
+
+def test_a_conversion_keeps_the_parameter_that_others_refer_to(world, draw):
+    model, whole = twins(world)
+    give_gradients(draw, model, whole)
+    weight = weakref.ref(model[1].weight)  # as the compiler's guards have
+    assert_twins(model.half(), whole.half())
+    assert model[1].weight is weight()
+    assert_same(weight().grad.full_tensor(), whole[1].weight.grad)
+    assert twins(world)[0].to("meta")[2].bias.to_local().is_meta
+
+
+def test_ddp_is_refused(world, solo_group):
+    with pytest.raises(TypeError, match=r"cannot train 1\.weight.*fully_shard"):
+        nn.parallel.DistributedDataParallel(twins(world)[0], process_group=solo_group)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (3, 1)])
+def test_fsdp2_over_another_dimension(new_world, device, draw, shape):
+    if device.type != "cpu":
+        pytest.skip("a GPU's mesh needs NCCL, and so a GPU for each rank")
+    mesh = init_device_mesh("cpu", shape, mesh_dim_names=("dp", "tp"))
+    with new_world(mesh["tp"].get_group()) as world:
+        model, whole = twins(world, dtype=torch.float16)
+        fully_shard(model, mesh=mesh["dp"])
+        # Every rank has the same tokens, so the norm's gradient needs no sum over the world.
+        x = draw(2, FEATURES, dtype=torch.float16)
+        model(x).sum().backward()
+        whole(x.repeat(world.ranks, 1)).sum().backward()
+        whole[0].weight.grad /= world.ranks
+        whole[0].bias.grad /= world.ranks
+        norms = [nn.utils.clip_grad_norm_(twin.parameters(), 1) for twin in (model, whole)]
+        assert_close(full(norms[0]), norms[1], rtol=4e-3, atol=0)
+        for twin in (model, whole):
+            torch.optim.SGD(twin.parameters(), lr=1, foreach=True).step()
+        assert_twins(model, whole, partial(assert_close, rtol=0, atol=4e-3))
+
+
+def test_dtensors_on_other_groups_are_left_to_pytorch(world):
+    twins(world)
+    mesh = DeviceMesh.from_group(dist.new_group(), world.device.type, mesh_dim_names=("other",))
+    plain = torch.ones(3, device=world.device)
+    other = distribute_tensor(plain.clone(), mesh, [Shard(0)], src_data_rank=None)
+    torch._foreach_mul_([other], 2)
+    assert_same(other.to_local(), plain[:1] * 2)
+    with pytest.raises(RuntimeError, match=r"mixed torch\.Tensor and DTensor"):
+        torch._foreach_mul_([other, plain], 2)
