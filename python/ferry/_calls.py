@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ferry import _c, _shapes
+from ferry import _c, _passes, _shapes
 from ferry._c import check, lib
 from ferry._member import Member
 from ferry._shapes import Counts
@@ -23,6 +23,7 @@ class Call(NamedTuple):
     address: int
     workspace_bytes: int
     result: tuple[int, ...]
+    tag: int  # without the pass
 
 
 def tag_of(*facts: object) -> int:
@@ -44,7 +45,7 @@ def _measure(member: Member, args: Any, workspace_of: Any, result: tuple[int, ..
     args.size = ctypes.sizeof(args)
     workspace = ctypes.c_size_t()
     check(workspace_of(ctypes.byref(args), member.ranks, ctypes.byref(workspace)))
-    return Call(args, ctypes.addressof(args), workspace.value, result)
+    return Call(args, ctypes.addressof(args), workspace.value, result, args.tag)
 
 
 def _gemm_args(
@@ -92,7 +93,7 @@ def run_gemm(
     gathered: Tensor | None = None,
 ) -> None:
     """Of the tensors, it reads only their addresses."""
-    args, address, workspace_bytes, _ = call
+    args, address, workspace_bytes, _, tag = call
     member.take_turn()
     try:
         if workspace_bytes > member.workspace_bytes:
@@ -100,6 +101,7 @@ def run_gemm(
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
         args.bias = None if bias is None else bias.data_ptr()
         args.gathered_a = None if gathered is None else gathered.data_ptr()
+        args.tag = tag ^ _passes.current()
         member.enqueue(lib.ferry_gemm, address)
     except _c.Error as error:
         if error.status == "out_of_memory" and member.capturing():
@@ -114,7 +116,7 @@ def run_gemm(
 
 
 def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
-    args, address, workspace_bytes, result = call
+    args, address, workspace_bytes, result, _ = call
     if member.ranks > 1 and workspace_bytes > member.workspace_bytes:  # growing takes every rank
         raise _c.Error(
             f"this call needs a workspace of {workspace_bytes} bytes, and the world has "
@@ -154,12 +156,13 @@ def plan_collective(
 
 
 def run_collective(member: Member, call: Call, input: Tensor, output: Tensor) -> None:
-    args, address, workspace_bytes, _ = call
+    args, address, workspace_bytes, _, tag = call
     member.take_turn()
     try:
         if workspace_bytes > member.workspace_bytes:
             member.grow(workspace_bytes, False)  # with less, compute units stand in for the engines
         args.input, args.output = input.data_ptr(), output.data_ptr()
+        args.tag = tag ^ _passes.current()
         member.enqueue(lib.ferry_collective, address)
     finally:
         member.end_turn()

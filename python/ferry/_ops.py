@@ -1,8 +1,9 @@
 """The operators under torch.ops.ferry.
 
 NAME returns its result, NAME_out writes it to `out`, and NAME_and_a also returns the gathered A.
+Each has a twin with the suffix _ordered, which stands for it in compiled graphs (see _order.py).
 They are defined through Library, since the wrappers of torch.library.custom_op would double the
-cost of a call. Gradients are in _autograd.py for the same reason.
+cost of a call.
 """
 
 from collections.abc import Callable
@@ -10,37 +11,97 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._higher_order_ops import effects
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+from torch.autograd.graph import increment_version
+from torch.utils.checkpoint import _CachedTorchDispatchMode
 
-from ferry import _c, _calls, _shapes
-from ferry._member import Member, abandon, find
-from ferry._shortcuts import Run, allocator, find_or_prepare
+from ferry import _autograd, _c, _calls, _dispatch, _order, _shapes
+from ferry._member import Member, find
+from ferry._shortcuts import Run, allocator
 
-# An older compiler can fail on a backward pass that has ordered operators.
-KEEPS_ORDER = torch.__version__ >= "2.13"
+_library: Any = torch.library.Library("ferry", "DEF")  # type: ignore[no-untyped-call]
+# The second keeps tracers from making a call themselves, as they do if its tensors are constants.
+_TAGS = (torch.Tag.needs_exact_strides, torch.Tag.nondeterministic_seeded)
 
-_library = torch.library.Library("ferry", "DEF")  # type: ignore[no-untyped-call]
+
+def _register(
+    name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any], trace: Run
+) -> Any:
+    def functionalize(mode: Any, _operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not {FunctionalTensor, Tensor}.issuperset(types):  # a subclass unwraps itself first
+            return NotImplemented
+        return trace(mode, *args, **kwargs)
+
+    _library.define(name + schema, tags=_TAGS)
+    # For every device, so that a wrong one is refused by name.
+    _library.impl(name, real, "CompositeExplicitAutograd")
+    operator = getattr(torch.ops.ferry, name).default
+    torch.library.register_fake(operator, fake, lib=_library)
+    torch.library.register_torch_dispatch(
+        operator, FunctionalTensorMode, functionalize, lib=_library
+    )
+    # Peers need the call even where this rank has no use for its result.
+    torch.fx.node.has_side_effect(operator)
+    return operator
+
+
+def _define_twin(
+    name: str, parameters: str, result: str, prepare: Callable[..., Run], fake: Run
+) -> Any:
+    """One that writes to `out` returns a byte, for the next call to depend on."""
+
+    def token(args: tuple[Any, ...]) -> Any:
+        return args[-1].new_empty(1, dtype=torch.uint8)
+
+    def real(gradient: bool, world: str, *rest: Any) -> Any:
+        args = rest[:-1]
+        _autograd.refuse_compiled_derivatives(name, world, args)
+        returned = _dispatch.make(name, prepare, world, args, gradient)
+        return token(args) if returned is None else returned
+
+    def twin_fake(_gradient: bool, *rest: Any) -> Any:
+        returned = fake(*rest[:-1])
+        return token(rest[:-1]) if returned is None else returned
+
+    def trace_again(mode: Any, gradient: bool, world: str, *rest: Any) -> Any:
+        _autograd.refuse_compiled_derivatives(name, world, rest[:-1])
+        return _order.trace(mode, twin, gradient, (world, *rest[:-1]))
+
+    # `after` is last, as it may be on another device and Inductor goes by the first tensor's.
+    schema = f"(bool gradient, {parameters}, Tensor? after) -> {result.replace('()', 'Tensor')}"
+    twin = _register(name + "_ordered", schema, real, twin_fake, trace_again)
+    _library.impl(name + "_ordered", torch.library.fallthrough_kernel, "Autograd")
+    return twin
+
+
+def _write_again(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """A selective checkpoint saves results, and `out` is none. The compiler sees to it itself."""
+    if _dispatch.is_simulated():
+        return mode.__torch_dispatch__(operator, types, args, kwargs)
+    return operator(*args, **kwargs)
 
 
 def define(name: str, schema: str, prepare: Callable[..., Run], fake: Callable[..., Any]) -> None:
     """`prepare` checks the arguments for a member, and returns what makes the call."""
+    parameters, result = schema.removeprefix("(").split(") -> ")
+    writes = result == "()"
+    twin = _define_twin(name, parameters, result, prepare, fake)
 
-    def real(world: str, *args: Any) -> Any:
-        try:
-            return find_or_prepare(find(world), name, args, prepare)(*args)
-        except BaseException as error:
-            abandon(world, error)
-            raise
+    def real(world: str, *args: Any, gradient: bool = False) -> Any:
+        return _dispatch.make(name, prepare, world, args, gradient)
 
-    _library.define(name + schema, tags=torch.Tag.needs_exact_strides)  # type: ignore[no-untyped-call]
-    # For every device, so that a wrong one is refused by name.
-    _library.impl(name, real, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    torch.library.register_fake(f"ferry::{name}", fake, lib=_library)
-    # Peers need the call even where this rank has no use for its result, and in the same order.
-    operator = getattr(torch.ops.ferry, name).default
-    torch.fx.node.has_side_effect(operator)
-    if KEEPS_ORDER and not operator._schema.is_mutable:  # PyTorch cannot order the others
-        effects._register_effectful_op(operator, effects._EffectType.ORDERED)
+    def trace(mode: Any, *args: Any, gradient: bool = False) -> Any:
+        returned = _order.trace(mode, twin, gradient, args)
+        return increment_version(args[-1]) if writes else returned
+
+    # `gradient` marks the calls of Ferry's own backward pass.
+    schema = f"({parameters}, *, bool gradient=False) -> {result}"
+    operator = _register(name, schema, real, lambda *args, gradient=False: fake(*args), trace)
+    _library.impl(name, _autograd.kernel(name, operator), "Autograd", with_keyset=True)
+    if writes:
+        torch.library.register_torch_dispatch(
+            operator, _CachedTorchDispatchMode, _write_again, lib=_library
+        )
 
 
 def _define_gemm(operation: str, suffix: str) -> None:
@@ -57,7 +118,7 @@ def _define_gemm(operation: str, suffix: str) -> None:
             gathered = a.new_empty((call.args.m, call.args.k)) if return_a else None
             _calls.run_gemm(member, call, a, b, bias, c, gathered)
             if writes:
-                return torch.autograd.graph.increment_version(c)
+                return increment_version(c)
             return (c, gathered) if return_a else c
 
         return run
@@ -86,7 +147,7 @@ def _define_collective(operation: str, suffix: str) -> None:
         def run(input: Tensor, _counts: _shapes.Counts, out: Tensor | None = None) -> Any:
             output = new_output() if out is None else out
             _calls.run_collective(member, call, input, output)
-            return output if out is None else torch.autograd.graph.increment_version(out)
+            return output if out is None else increment_version(out)
 
         return run
 
@@ -112,4 +173,3 @@ def _define_all() -> None:
 
 _OUT = ", Tensor(a!) out) -> ()"
 _define_all()
-ops = torch.ops.ferry

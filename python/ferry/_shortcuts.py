@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 from ferry._member import Member
@@ -29,7 +30,14 @@ _profiled = torch._C._autograd._profiler_enabled
 
 
 def is_watched() -> Any:
-    return _dispatch_modes() or _function_modes() or _transformed() or _traced() or _profiled()
+    return (
+        _dispatch_modes()
+        or _function_modes()
+        or _transformed()
+        or _traced()
+        or _profiled()
+        or forward_ad._current_level >= 0
+    )
 
 
 def key_of(name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:

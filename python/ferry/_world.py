@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ferry import _calls, _group, _heap, _member, _shapes, _watchdog
-from ferry._autograd import call, refused, wants_gradient
+from ferry._autograd import call, refused
 from ferry._c import Error
 from ferry._member import Member, find
 from ferry._shapes import Counts
@@ -66,10 +66,6 @@ def _read_table_path(path: str | os.PathLike[str] | None) -> bytes | None:
     if b"\0" in encoded:
         raise ValueError("tuning_table has a null character")
     return encoded
-
-
-def _is_matrix(tensor: object) -> bool:
-    return isinstance(tensor, Tensor) and tensor.dim() == 2
 
 
 def _is_square(rows: Sequence[Sequence[int]], size: int) -> bool:
@@ -312,8 +308,6 @@ class World:
         k_counts: Counts = None,
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [own m, n], summed over the ranks, then biased once."""
-        if m_counts is None and wants_gradient(a, b, bias) and _is_matrix(a):
-            m_counts = self.split(a.shape[0])  # for the backward pass, which has only a shard
         c: Tensor = call("gemm_rs", self.name, a, b, bias, m_counts, k_counts)
         return c
 
