@@ -42,7 +42,7 @@ def _all_gather(member: Member, row: list[int]) -> Tensor:
     """Requests travel as data, since tags that differ would cost the ranks their world."""
     mine = torch.tensor([row], dtype=torch.int64, device=member.device)
     call = _calls.plan_collective(member, "all_gather", mine, None, None)
-    call.args.tag = _calls.tag_of("empty")
+    call = call._replace(tag=_calls.tag_of("empty"))  # it pairs with no all-gather of the program
     everyones = mine.new_empty(call.result)
     _calls.run_collective(member, call, mine, everyones)
     return everyones

@@ -37,6 +37,7 @@ DISAGREEMENTS = {
     "empty rows": lambda w, t, odd: w.all_gather(t(2 + odd, 0)),
     "type": lambda w, t, odd: w.all_to_all(t(3, dtype=torch.int32 if odd else torch.uint32)),
     "trailing": lambda w, t, odd: w.reduce_scatter(t(3, 1, 2) if odd else t(3, 2, 1)),
+    "empty()": lambda w, t, odd: w.empty(1, BF16) if odd else w.all_gather(t(1, 1).long()),
     "bias": lambda w, t, odd: w.gemm_ar(t(3, 8), t(4, 8), t(4) if odd else None),
     "batch": lambda w, t, odd: gather(t(2, 3, 8) if odd else t(3, 2, 8), [t(8, 4)]),
     "gather_dim": lambda w, t, odd: gather(t(2, 2, 8), [], int(odd)),
