@@ -18,35 +18,33 @@ from ferry._shapes import Counts, split
 
 class _AgGemm(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, world: str, a: Tensor, b: Tensor, bias: Tensor | None, m: Counts, n: Counts
-    ) -> Any:
+    def forward(ctx: Any, world: str, *args: Any) -> Any:
+        a, b, _bias, m, n, _batch = args
         # Only the shard is kept, which is the saving of sequence parallelism.
         ctx.save_for_backward(a, b)
         ctx.call = world, _copy(m), _copy(n)
-        return invoke("ag_gemm", world, (a, b, bias, m, n))
+        return invoke("ag_gemm", world, args)
 
     @staticmethod
     def backward(ctx: Any, dc: Tensor) -> Any:
         world, m, n = ctx.call
         _refuse_second_order(world)
         a, b = ctx.saved_tensors
-        _, wants_a, wants_b, wants_bias, _, _ = ctx.needs_input_grad
+        _, wants_a, wants_b, wants_bias, *_ = ctx.needs_input_grad
         dc = dc.contiguous()
         with _without_autocast(dc):
-            da = _call_back("gemm_rs", world, dc, b.t(), None, m, n) if wants_a else None
+            da = _call_back("gemm_rs", world, dc, b.t(), None, m, n, None) if wants_a else None
             db = dc.t() @ _call_back("all_gather", world, a.contiguous(), m) if wants_b else None
-            return None, da, db, dc.sum(0) if wants_bias else None, None, None
+            return None, da, db, dc.sum(0) if wants_bias else None, None, None, None
 
 
 class _GemmRs(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, world: str, a: Tensor, b: Tensor, bias: Tensor | None, m: Counts, k: Counts
-    ) -> Any:
+    def forward(ctx: Any, world: str, *args: Any) -> Any:
+        a, b, _bias, m, k, _batch = args
         ctx.save_for_backward(a, b)
         ctx.call = world, _copy(m), _copy(k)
-        return invoke("gemm_rs", world, (a, b, bias, m, k))
+        return invoke("gemm_rs", world, args)
 
     @staticmethod
     def backward(ctx: Any, dc: Tensor) -> Any:
@@ -55,7 +53,7 @@ class _GemmRs(torch.autograd.Function):
         a, b = ctx.saved_tensors
         if m is None:  # the gradient is only a shard, so it does not give the others' sizes
             m = split(a.shape[0], find(world).ranks)
-        _, wants_a, wants_b, wants_bias, _, _ = ctx.needs_input_grad
+        _, wants_a, wants_b, wants_bias, *_ = ctx.needs_input_grad
         dc = dc.contiguous()
         if wants_a:
             da, whole = _call_back("ag_gemm_and_a", world, dc, b.t(), None, m, k)
@@ -64,7 +62,7 @@ class _GemmRs(torch.autograd.Function):
         with _without_autocast(dc):
             db = whole.t() @ a if wants_b else None
             # Every rank holds the same bias, and gets its whole gradient.
-            return None, da, db, whole.sum(0) if wants_bias else None, None, None
+            return None, da, db, whole.sum(0) if wants_bias else None, None, None, None
 
 
 class _NoGradient(torch.autograd.Function):

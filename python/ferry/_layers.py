@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
 from ferry import _conversion, _shapes, _shards, _stored, _tools
-from ferry._autograd import refused
+from ferry._autograd import call, refused
 from ferry._recut import moves, recut
 from ferry._shapes import Counts
 from ferry._world import World
@@ -152,9 +152,9 @@ def _fit_stored(layer: nn.Module, state: dict[str, Any], prefix: str, *reports: 
                 state[key] = parameter.detach()  # or PyTorch would report it a second time
 
 
-def _rows(input: Tensor, lengths: list[int]) -> list[int]:
-    batch = math.prod(input.shape[1:-1])
-    return [length * batch for length in lengths]
+def _rows(lengths: list[int], batch: list[int]) -> list[int]:
+    size = math.prod(batch)
+    return [length * size for length in lengths]
 
 
 class ColumnParallelLinear(_ParallelLinear):
@@ -169,10 +169,12 @@ class ColumnParallelLinear(_ParallelLinear):
     def forward(self, input: Tensor, counts: Counts = None) -> Tensor:
         """`counts` has each rank's length of the sequence, and is needed if they differ."""
         a, weight, bias, lengths = self._operands(input, counts, False)
-        c = self.world.ag_gemm(a, weight, bias, m_counts=_rows(input, lengths), n_counts=self._held)
+        batch = list(input.shape[1:-1])
+        rows = _rows(lengths, batch)
+        c: Tensor = call("ag_gemm", self.world.name, a, weight, bias, rows, self._held, batch)
         if self._cuts_differ:
             c = recut(c, self.world, self._from_held, self._to_held)
-        return c.view(sum(lengths), *input.shape[1:-1], c.shape[1])
+        return c.view(sum(lengths), *batch, c.shape[1])
 
 
 class RowParallelLinear(_ParallelLinear):
@@ -190,5 +192,7 @@ class RowParallelLinear(_ParallelLinear):
         a, weight, bias, lengths = self._operands(input, counts, True)
         if self._cuts_differ:
             a = recut(a, self.world, self._to_held, self._from_held)
-        c = self.world.gemm_rs(a, weight, bias, m_counts=_rows(input, lengths), k_counts=self._held)
-        return c.view(lengths[self.world.rank], *input.shape[1:-1], c.shape[1])
+        batch = list(input.shape[1:-1])
+        rows = _rows(lengths, batch)
+        c: Tensor = call("gemm_rs", self.world.name, a, weight, bias, rows, self._held, batch)
+        return c.view(lengths[self.world.rank], *batch, c.shape[1])

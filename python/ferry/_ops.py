@@ -107,10 +107,17 @@ def define(name: str, schema: str, prepare: Callable[..., Run], fake: Callable[.
 def _define_gemm(operation: str, suffix: str) -> None:
     writes, return_a = suffix == "_out", suffix == "_and_a"
     splits = _shapes.SPLITS[operation]
+    # A layer passes the batch dimensions that its rows hide, for the ranks to agree on.
+    has_batch = operation + suffix in ("ag_gemm", "gemm_rs")
+
+    def read(*rest: Any) -> tuple[Any, Any, Any]:
+        """The counts, `out`, and the batch dimensions."""
+        batch = rest[-1] if has_batch else None
+        return rest[: len(splits)], rest[-1] if writes else None, batch or ()
 
     def prepare(member: Member, a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Run:
-        counts, out = (rest[:-1], rest[-1]) if writes else (rest, None)
-        call = _calls.plan_gemm(member, operation, a, b, bias, counts, out)
+        counts, out, batch = read(*rest)
+        call = _calls.plan_gemm(member, operation, a, b, bias, counts, out, batch)
         new_c = allocator(a.new_empty(call.result, device="meta"), a.device)
 
         def run(a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Any:
@@ -124,7 +131,7 @@ def _define_gemm(operation: str, suffix: str) -> None:
         return run
 
     def fake(world: str, a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Any:
-        counts, out = (rest[:-1], rest[-1]) if writes else (rest, None)
+        counts, out, _ = read(*rest)
         shape = _shapes.gemm(find(world), operation, a, b, bias, counts, out)
         if writes:
             return None
@@ -132,6 +139,7 @@ def _define_gemm(operation: str, suffix: str) -> None:
         return (c, a.new_empty((shape.sizes["m"], shape.sizes["k"]))) if return_a else c
 
     counts = "".join(f", SymInt[]? {name}_counts" for name in splits)
+    counts += ", SymInt[]? batch" if has_batch else ""
     ending = {"": ") -> Tensor", "_and_a": ") -> (Tensor, Tensor)", "_out": _OUT}[suffix]
     schema = f"(str world, Tensor a, Tensor b, Tensor? bias{counts}{ending}"
     define(operation + suffix, schema, prepare, fake)

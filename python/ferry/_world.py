@@ -245,10 +245,11 @@ class World:
         return_a: bool = False,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [own m, k], b [own n, k] -> [m, own n], and with `return_a` all of a as well."""
-        operator = "ag_gemm_and_a" if return_a else "ag_gemm"
-        result: Tensor | tuple[Tensor, Tensor] = call(
-            operator, self.name, a, b, bias, m_counts, n_counts
-        )
+        result: Tensor | tuple[Tensor, Tensor]
+        if return_a:
+            result = call("ag_gemm_and_a", self.name, a, b, bias, m_counts, n_counts)
+        else:
+            result = call("ag_gemm", self.name, a, b, bias, m_counts, n_counts, None)
         return result
 
     @overload
@@ -308,7 +309,7 @@ class World:
         k_counts: Counts = None,
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [own m, n], summed over the ranks, then biased once."""
-        c: Tensor = call("gemm_rs", self.name, a, b, bias, m_counts, k_counts)
+        c: Tensor = call("gemm_rs", self.name, a, b, bias, m_counts, k_counts, None)
         return c
 
     def gemm_ar(

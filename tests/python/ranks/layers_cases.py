@@ -1,7 +1,11 @@
+from functools import partial
+
 import pytest
 import torch
-from parts import assert_same, own, uneven
+from parts import assert_same, expect_fault, own, uneven
 from torch import nn
+from torch.utils.checkpoint import checkpoint
+from training import compile_apart
 
 import ferry
 
@@ -58,10 +62,15 @@ def test_gradients_where_a_rank_has_no_features_or_all_have_as_many(world, hidde
 
 
 def test_gradients_under_the_compiler(world):
-    def compiled(function):
-        return torch.compile(function, fullgraph=True, backend="aot_eager")
+    check_gradients(world, torch.bfloat16, True, uneven(world, 9), partial(compile_apart, world))
 
-    check_gradients(world, torch.bfloat16, True, uneven(world, 9), compiled)
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_gradients_under_a_checkpoint(world, reentrant):
+    def checkpointed(function):
+        return partial(checkpoint, function, use_reentrant=reentrant)
+
+    check_gradients(world, torch.bfloat16, True, uneven(world, 9), checkpointed)
 
 
 def test_default_counts_and_an_expanded_gradient(world, draw):
@@ -100,6 +109,15 @@ def test_inputs_and_outputs_are_divided_by_split_however_the_weight_is(world, dr
         assert_same(layer.weight.grad.full_tensor(), linear.weight.grad)
         with torch.inference_mode():
             assert_same(layer(mine), part)
+
+
+@pytest.mark.parametrize("kind", [ferry.ColumnParallelLinear, ferry.RowParallelLinear])
+@pytest.mark.parametrize("shapes", [[(3, 2, 3), (3, 3, 2)], [(3, 2), (6, 1)]])
+def test_batch_dimensions_that_differ_are_a_mismatch(new_world, draw, kind, shapes):
+    with new_world() as world:
+        layer = kind(mlp(world.device, torch.bfloat16, False, 36)[0], world)
+        x = draw(*shapes[world.rank == 1], layer.weight.to_local().shape[1])
+        expect_fault(world, "mismatch", "disagree", lambda: layer(x))
 
 
 def test_a_weight_that_changed_since_the_forward_pass_is_refused(solo, draw):
