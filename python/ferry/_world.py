@@ -245,11 +245,10 @@ class World:
         return_a: bool = False,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [own m, k], b [own n, k] -> [m, own n], and with `return_a` all of a as well."""
-        result: Tensor | tuple[Tensor, Tensor]
-        if return_a:
-            result = call("ag_gemm_and_a", self.name, a, b, bias, m_counts, n_counts)
-        else:
-            result = call("ag_gemm", self.name, a, b, bias, m_counts, n_counts, None)
+        args = self.name, a, b, bias, m_counts, n_counts
+        result: Tensor | tuple[Tensor, Tensor] = (
+            call("ag_gemm_and_a", *args) if return_a else call("ag_gemm", *args, None)
+        )
         return result
 
     @overload
