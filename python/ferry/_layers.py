@@ -23,7 +23,11 @@ class _ParallelLinear(nn.Module):
         super().__init__()
         if not isinstance(world, World):
             raise TypeError(f"world must be a ferry.World, not {type(world).__name__}")
-        _conversion.require_plain(linear)
+        try:
+            _conversion.require_plain(linear)
+        except (TypeError, ValueError) as error:
+            refused(world.name, error)  # the other ranks may be fetching the bias
+            raise
         self.world = world
         self.out_features, self.in_features = linear.weight.shape
         own_reset = type(linear).reset_parameters is not nn.Linear.reset_parameters

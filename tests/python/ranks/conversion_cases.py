@@ -1,8 +1,10 @@
 """A layer carries over what a module adds to nn.Linear, or refuses the module by that name."""
 
+from functools import partial
+
 import pytest
 import torch
-from parts import assert_same
+from parts import assert_same, expect_fault
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
@@ -92,6 +94,15 @@ def test_a_tied_weight_is_refused_while_it_is_tied(solo):
     named = dict(head.named_parameters())  # which is no tie
     layer = ferry.ColumnParallelLinear(head, solo)
     assert_same(layer.weight.to_local().cpu(), named["weight"])
+
+
+def test_a_refusal_on_one_rank_cannot_pair_two_layers(new_world):
+    with new_world() as world:
+        if world.rank == 1:
+            with pytest.raises(ValueError, match="Doubling"):
+                ferry.RowParallelLinear(Doubling(4, 4), world)
+        convert = partial(ferry.RowParallelLinear, nn.Linear(4, 4), world)
+        expect_fault(world, "mismatch", "skipped", convert)
 
 
 def test_the_mode_and_marks_are_carried_over(solo):
