@@ -28,7 +28,7 @@ class _AgGemm(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dc: Tensor) -> Any:
         world, m, n = ctx.call
-        _refuse_second_order(world)
+        refuse_second_order(world)
         a, b = ctx.saved_tensors
         _, wants_a, wants_b, wants_bias, *_ = ctx.needs_input_grad
         dc = dc.contiguous()
@@ -49,7 +49,7 @@ class _GemmRs(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dc: Tensor) -> Any:
         world, m, k = ctx.call
-        _refuse_second_order(world)
+        refuse_second_order(world)
         a, b = ctx.saved_tensors
         if m is None:  # the gradient is only a shard, so it does not give the others' sizes
             m = split(a.shape[0], find(world).ranks)
@@ -117,7 +117,7 @@ def _call_back(name: str, world: str, *args: Any) -> Any:
     return invoke(name, world, args, gradient=True)
 
 
-def _refuse_second_order(world: str) -> None:
+def refuse_second_order(world: str) -> None:
     if torch.is_grad_enabled():
         message = "Ferry has no second derivatives, so create_graph is refused"
         refuse(world, NotImplementedError(message))

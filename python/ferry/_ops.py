@@ -11,11 +11,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.autograd.graph import increment_version
 from torch.utils.checkpoint import _CachedTorchDispatchMode
 
 from ferry import _autograd, _c, _calls, _dispatch, _order, _shapes
+from ferry._gradients import refuse_second_order
 from ferry._member import Member, find
 from ferry._shortcuts import Run, allocator
 
@@ -28,7 +30,7 @@ def _register(
     name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any], trace: Run
 ) -> Any:
     def functionalize(mode: Any, _operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if not {FunctionalTensor, Tensor}.issuperset(types):  # a subclass unwraps itself first
+        if not {FunctionalTensor, FakeTensor, Tensor}.issuperset(types):  # a subclass goes first
             return NotImplemented
         return trace(mode, *args, **kwargs)
 
@@ -56,6 +58,8 @@ def _define_twin(
     def real(gradient: bool, world: str, *rest: Any) -> Any:
         args = rest[:-1]
         _autograd.refuse_compiled_derivatives(name, world, args)
+        if gradient:  # PyTorch misses create_graph if no saved tensor requires a gradient
+            refuse_second_order(world)
         returned = _dispatch.make(name, prepare, world, args, gradient)
         return token(args) if returned is None else returned
 

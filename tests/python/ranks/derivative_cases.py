@@ -106,14 +106,19 @@ def test_a_compiled_gradient_is_refused_only_when_it_is_asked_for(solo, draw):
         compiled(lambda x: solo.all_reduce(x, out=torch.empty_like(x)))(x)
 
 
-def test_a_compiled_second_derivative_is_refused(solo, draw):
+@pytest.mark.parametrize("saves_inputs", [True, False])
+def test_a_compiled_second_derivative_is_refused(solo, draw, saves_inputs):
+    def run(a, b):
+        return solo.ag_gemm(a, b) if saves_inputs else solo.ag_gemm(solo.ag_gemm(a, c), b.t())
+
     def twice(a, b):
-        y = compiled(lambda a, b: solo.ag_gemm(a, b))(a, b)
+        y = compiled(run)(a, b)
         (da,) = torch.autograd.grad(y.sum(), a, create_graph=True)
         (da.sum() + b.sum()).backward()
 
-    with pytest.raises(RuntimeError, match=r"double backward|no gradient|no second derivatives"):
-        twice(draw(4, 8).requires_grad_(), draw(4, 8).requires_grad_())
+    c = draw(8, 8)
+    with pytest.raises(RuntimeError, match=r"double backward|no second derivatives"):
+        twice(draw(4, 8).requires_grad_(), draw(8, 8).requires_grad_())
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
