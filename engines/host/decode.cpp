@@ -6,6 +6,8 @@
 #include <array>
 #include <string_view>
 
+#include "ferry/detail/footprint.hpp"
+
 namespace ferry::host {
 namespace {
 
@@ -62,20 +64,8 @@ class Fields {
 };
 
 bool overlaps(const packet::Copy& copy) {
-  const uint64_t src_end = copy.src + (copy.height - 1) * copy.src_pitch + copy.width;
-  const uint64_t dst_end = copy.dst + (copy.height - 1) * copy.dst_pitch + copy.width;
-  if (dst_end <= copy.src || src_end <= copy.dst) return false;
-  // Rows may interleave without touching, so walk both sides in address order.
-  for (uint64_t src = copy.src, dst = copy.dst; src < src_end && dst < dst_end;) {
-    if (src + copy.width <= dst) {
-      src += copy.src_pitch;
-    } else if (dst + copy.width <= src) {
-      dst += copy.dst_pitch;
-    } else {
-      return true;
-    }
-  }
-  return false;
+  return overlap({copy.dst, copy.height, copy.width, copy.dst_pitch},
+                 {copy.src, copy.height, copy.width, copy.src_pitch});
 }
 
 Decoded linear_copy(Fields in) {

@@ -15,6 +15,7 @@
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 #include "ferry/detail/device_call.hpp"
+#include "ferry/detail/footprint.hpp"
 #include "ferry/detail/global_reduce.hpp"
 #pragma GCC diagnostic pop
 
@@ -51,6 +52,12 @@ FERRY_HD bool acquire_if(bool ready) {
   return ready;
 }
 
+FERRY_HD bool sides_overlap(const Transfer& copy) {
+  return overlap(
+      {reinterpret_cast<uintptr_t>(copy.to), copy.height, copy.width, copy.to_pitch},
+      {reinterpret_cast<uintptr_t>(copy.from), copy.height, copy.width, copy.from_pitch});
+}
+
 FERRY_HD bool transfer(const Handle& handle, Function function, int peer, uint64_t offset,
                        const void* local, const Shape& shape, bool signals, Signal signal) {
   const DeviceCall call(handle, function);
@@ -84,6 +91,7 @@ FERRY_HD bool transfer(const Handle& handle, Function function, int peer, uint64
     posted.height = shape.height;
     posted.to_pitch = shape.height > 1 ? shape.to_pitch : shape.width;
     posted.from_pitch = shape.height > 1 ? shape.from_pitch : shape.width;
+    if (!call.require(!sides_overlap(posted), Cause::kOverlap)) return false;
   }
   if (signals) posted.signal = words + signal.index;
   posted.value = signal.value;
@@ -183,8 +191,8 @@ FERRY_HD bool signal(const Handle& handle, int peer, Signal signal) {
 //
 // `offset` counts bytes into the peer's counterpart of the handle's block, and `peer` may be this
 // rank. The local side is any global memory that the kernel can address. The two sides must share
-// no byte, which is not checked. A call returns once the transfer is queued. Its signal is set at
-// the receiver, as by signal().
+// no byte. A call returns once the transfer is queued. Its signal is set at the receiver, as by
+// signal().
 
 FERRY_HD bool put(const Handle& handle, int peer, uint64_t offset, const void* from,
                   const Shape& shape) {

@@ -128,9 +128,11 @@ typedef struct ferry_world_info {
   const int32_t* tiles;     /* tile_m and tile_n of each GEMM kernel in turn, then 0 */
 } ferry_world_info;
 
-/* Sets the rank, the number of ranks, the device and the rendezvous as torchrun, mpirun, mpiexec or
- * srun started this process; without a launcher, for a world of one rank. A `rendezvous` that is
- * already set names one world within the job. A job that spans nodes is refused; see <ferry/mpi.h>.
+/* Sets the rank, the number of ranks, the device and the rendezvous as a launcher, such as
+ * torchrun, mpirun or srun, started this process; without one, as in a batch script or an
+ * interactive shell, for a world of one rank. A `rendezvous` that is already set names one world
+ * within the job. A job whose launcher does not give its size is refused, as is one that spans
+ * nodes; see <ferry/mpi.h>.
  * `launcher`, if not NULL, receives the launcher's name, or NULL. The strings are never freed. */
 FERRY_API ferry_status ferry_launcher_options(ferry_world_options* options, const char** launcher);
 

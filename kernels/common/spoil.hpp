@@ -6,8 +6,8 @@
 // come later, but its data is right.
 #pragma once
 
+#include "ferry/detail/footprint.hpp"
 #include "ferry/detail/wait.hpp"
-#include "kernels/common/footprint.hpp"
 #include "kernels/common/group_copy.hpp"
 
 namespace ferry {

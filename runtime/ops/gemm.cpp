@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/common/footprint.hpp"
+#include "ferry/detail/footprint.hpp"
 #include "runtime/in_range.hpp"
 #include "runtime/ops/round.hpp"
 #include "runtime/plan/gemm.hpp"

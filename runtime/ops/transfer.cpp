@@ -1,6 +1,6 @@
 #include "runtime/ops/transfer.hpp"
 
-#include "kernels/common/footprint.hpp"
+#include "ferry/detail/footprint.hpp"
 
 namespace ferry {
 namespace {

@@ -99,6 +99,8 @@ std::string describe_cause(const Refusal& refusal) {
       return fmt::format("nobody raises arrival {} in the open call", value);
     case kRemote:
       return fmt::format("it does not work across nodes, and peer {} is on another", value);
+    case kOverlap:
+      return "its two sides overlap";
     case kRow:
       return fmt::format("row is {}; it must not be negative", value);
   }

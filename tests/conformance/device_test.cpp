@@ -214,6 +214,7 @@ std::vector<BadCall> bad_calls() {
       {put(1, 0, rows(8)), "the handle has layout 77", BadCall::kOutside, true, 77},
       {get(1024, rows(1)), "get: 1 bytes at offset 1024"},
       {get(0, rows(8)), "get: on the local side, 8 bytes at offset 1020", BadCall::kEndOfBlock},
+      {put(0, 1017, rows(4)), "put: its two sides overlap", BadCall::kEndOfBlock},
       {{Op::kSignal, 0, 2, 1}, "signal: signal is 2"},
       {{Op::kSignal, 64, 0, 1}, "signal: peer is 64"},
       {{Op::kQuiet, 2}, "quiet: peer is 2"},

@@ -1,4 +1,4 @@
-#include "kernels/common/footprint.hpp"
+#include "ferry/detail/footprint.hpp"
 
 #include <gtest/gtest.h>
 

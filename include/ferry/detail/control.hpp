@@ -151,6 +151,7 @@ struct Refusal {
     kArrival,  // nobody raises arrival `value`
     kRow,      // `value` is negative
     kRemote,   // peer `value` is on another node
+    kOverlap,  // the two sides share a byte
   };
 
   Function function;
