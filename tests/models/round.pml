@@ -11,9 +11,10 @@
  * dies, a kernel on another stream of rank 0 gives up, or rank 0 makes another call than its peers.
  * No other wait times out, unless a rank is dead.
  *
- * It shows that a result is right unless the board is poisoned, that nothing but a fault poisons it,
- * and that every living rank ends. Control::busy and the lanes of a workgroup are left out. Each
- * other #ifdef plants a fault.
+ * It shows that a result is right unless the board is poisoned, and unless the rank's last kernel
+ * finds that it must spoil it; that nothing but a fault poisons the board; and that every living
+ * rank ends. Control::busy and the lanes of a workgroup are left out. Each other #ifdef plants a
+ * fault.
  */
 #ifndef RANKS
 #define RANKS 2
@@ -33,6 +34,7 @@
 #define previous control[(me + RANKS - 1) % RANKS]
 #define peer ((me + 1 + met) % RANKS)
 #define is_dead (died && me == RANKS - 1)
+#define all_spoiled (control[0].spoiled && control[1].spoiled)
 #ifdef ONE_HELLO_SLOT
 #define slot(from) (2 * from)
 #else
@@ -49,7 +51,7 @@ typedef Control {
   byte hello_round[2 * RANKS] = FIRST_ROUND;
   byte hello_digest[2 * RANKS];
   bit signals[2]; /* two arrivals; for PULL, one and the reader's "done" */
-  bool failed;
+  bool failed, spoiled;
   byte input;
   byte workspace[2];
   byte queue /* the call that the engine is running, else 0 */
@@ -61,11 +63,21 @@ byte odd_call;          /* the one on which rank 0 disagrees */
 bool poison, died, faulted;
 byte ended; /* a bit for each rank */
 
-inline report_fault() {
-#ifndef RELEASE_BEFORE_POISON
-  poison = true;
+inline give_up() {
+#ifndef FAULT_UNSPREAD
+  control[0].spoiled = true;
+  control[1].spoiled = true; /* FAULTS is checked with two ranks */
 #endif
   own.failed = true
+}
+
+inline report_fault() {
+#ifdef RELEASE_BEFORE_POISON
+  reported = true;
+#else
+  poison = true;
+#endif
+  give_up()
 }
 
 inline poll_until(ready) {
@@ -74,7 +86,7 @@ inline poll_until(ready) {
 #ifdef FAULTS
   :: !(ready) && own.failed
 #ifndef BOARD_UNWATCHED
-  :: atomic { !(ready) && poison -> own.failed = true }
+  :: atomic { !(ready) && poison -> give_up() }
 #endif
   :: atomic { !(ready) && (!faulted || died) -> faulted = true; report_fault() }
 #endif
@@ -122,7 +134,7 @@ inline meet() {
 
 inline consume(index) {
   poll_until(own.signals[index]);
-  right = right && own.workspace[index] == number || poison
+  right = right && own.workspace[index] == number || poison && (own.spoiled || own.failed)
 }
 
 inline make_calls() {
@@ -139,7 +151,8 @@ inline make_calls() {
       right = right && odd_call != number;
       own.input = number
     }
-    if :: own.failed :: else -> meet() fi;
+    if :: own.failed || own.spoiled :: else -> meet() fi;
+    if :: own.failed || own.spoiled -> give_up() :: else fi;
 
     /* After a fault too, enqueued work runs to its end. */
     if
@@ -153,10 +166,10 @@ inline make_calls() {
     :: else
     fi;
 #ifndef ENGINES_UNRELEASED
-    if :: own.failed -> set_signals(1) :: else fi;
+    if :: own.failed || own.spoiled -> give_up(); set_signals(1) :: else fi;
 #endif
 #ifdef RELEASE_BEFORE_POISON
-    poison = poison || own.failed;
+    poison = poison || reported;
 #endif
 #ifndef QUEUES_UNJOINED
     own.queue == 0;
@@ -165,6 +178,7 @@ inline make_calls() {
     /* ferry_world_check() */
     d_step {
       assert(right || poison);
+      assert(right || own.spoiled || own.failed);
       assert(faulted || !poison)
     }
   }
@@ -173,17 +187,17 @@ inline make_calls() {
 
 proctype stream(byte me) {
   byte number, call, met;
-  bool right = true;
+  bool right = true, reported;
   { make_calls() } unless { is_dead }
 }
 
-/* Data is meaningless after the poison, and forgetting it saves states. */
+/* Data is meaningless once all will spoil it, and forgetting it saves states. */
 inline copy_and_signal(from, to, index) {
 #ifdef SIGNAL_BEFORE_COPY
   to.signals[index] = 1;
-  to.workspace[index] = (poison -> 0 : from)
+  to.workspace[index] = (all_spoiled -> 0 : from)
 #else
-  to.workspace[index] = (poison -> 0 : from);
+  to.workspace[index] = (all_spoiled -> 0 : from);
   to.signals[index] = 1
 #endif
 }
