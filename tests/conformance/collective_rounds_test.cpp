@@ -214,7 +214,7 @@ FERRY_SCENARIO(CollectiveFaults, RanksDisagree, .threads = {2, 3}, .small_thread
                                        : call.call(world.stream());
     }),
                  FERRY_ERROR_MISMATCH, quarrel.cause);
-    call.verify_guards();
+    differs && !quarrel.other ? call.verify_guards() : call.verify_spoiled();
   }
 }
 

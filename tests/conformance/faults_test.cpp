@@ -59,18 +59,16 @@ FERRY_SCENARIO(Faults, MissingSignalIsNamed, .threads = {2}, .small_threads = {2
 // Rank 0 gives up first, but the rank that it waits for is not the cause.
 FERRY_SCENARIO(Faults, AChainOfWaitsIsFollowed, .threads = {3}, .processes = {3},
                .small_threads = {3}) {
-  auto world = std::make_unique<World>(rank);
+  World world(rank);
   const int me = rank.index();
   ferry_signals* signals = nullptr;
-  require(ferry_signals_create(world->get(), 2, &signals));
-  require(ferry_world_set_timeout(world->get(), short_timeout_ms() * (1 + me)));
-  if (me == 2) world.reset();
-  rank.meet();
-  if (me == 2) return;
-  static_cast<void>(ferry_wait(signals, me, 1, me + 1, world->stream()));
-  expect_error(ferry_synchronize(world->get(), world->stream()), FERRY_ERROR_TIMEOUT,
+  require(ferry_signals_create(world.get(), 2, &signals));
+  require(ferry_world_set_timeout(world.get(), short_timeout_ms() * (1 + me)));
+  world.attempt(
+      [&] { return me == 2 ? FERRY_OK : ferry_wait(signals, me, 1, me + 1, world.stream()); });
+  expect_error(ferry_world_check(world.get()), FERRY_ERROR_TIMEOUT,
                "waiting for signal 0 from rank 1 (expected 1, saw 0); rank 1 was waiting for "
-               "signal 1 from rank 2; rank 2 has destroyed its world");
+               "signal 1 from rank 2");
 }
 
 // Rank 1 calls a barrier, so it has not offered its C. A GPU's engine cannot be called back once

@@ -228,6 +228,29 @@ FERRY_SCENARIO(Fused, OutgrownWorkspace, .threads = {2}, .small_threads = {2}) {
   check(world, fits, 3);
 }
 
+// A graph from before keeps the old workspace, and a block from before stays in the heap.
+FERRY_SCENARIO(Fused, GrownWorkspace, .threads = {2}, .processes = {2}, .small_threads = {2}) {
+  const int64_t size = scaled(256, 32);
+  const Problem fits{.m = size, .n = size, .k = size, .a = Place::kDeviceHeap};
+  World world(rank, {.workspace = workspace_for(fits, 2)});
+  const Gemm early(world, fits);
+  const Graph graph = world.capture([&] { early.enqueue(); });
+  const auto grow = [&](size_t bytes) {
+    return world.attempt([&] { return ferry_grow_workspace(world.get(), bytes); });
+  };
+  expect_error(grow(kMiB + rank.index()), FERRY_ERROR_MISMATCH, "ferry_grow_workspace");
+  expect_error(grow(SIZE_MAX), FERRY_ERROR_OUT_OF_MEMORY, "no room");
+  for (const ferry_gemm_operation operation : {FERRY_AG_GEMM, FERRY_GEMM_RS}) {
+    const Problem larger{.m = (2 + operation) * size, .n = size, .k = size, .operation = operation};
+    require(grow(workspace_for(larger, 2)));
+    require(grow(1));
+    check(world, larger, 1);
+    early.load(operation);
+    world.run(graph);
+    early.verify(operation);
+  }
+}
+
 // The leading dimensions include 24 for A and 20 for C.
 FERRY_SCENARIO(Fused, ScatterLayouts, .threads = {2}, .small_threads = {2}) {
   World world(rank, with_ports());

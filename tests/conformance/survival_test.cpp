@@ -8,15 +8,13 @@
 #include <thread>
 
 #include "tests/conformance/harness/jobs.hpp"
+#include "tests/conformance/harness/strikes.hpp"
 #include "tests/conformance/harness/usage.hpp"
 
 namespace ferry::conformance {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 std::chrono::milliseconds short_timeout() { return scaled(400ms, 10'000ms); }
-std::chrono::milliseconds grace() { return scaled(1s, 60s); }
 
 // A GPU's vendor library is slow to load, and each trial starts a process.
 std::vector<Jobs> operations_for(const Rank& rank) { return every_job(rank.is_on_host()); }
@@ -29,11 +27,6 @@ void shorten_timeout(World& world) {
   require(ferry_world_set_timeout(world.get(), short_timeout().count()));
 }
 
-void expect_in_time(Clock::time_point start, std::chrono::milliseconds allowed, Line at = here()) {
-  const auto taken = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - start);
-  if (taken > allowed) ADD_FAILURE_AT(at.file, at.number) << "it took " << taken.count() << " ms";
-}
-
 void destroy_in_time(std::optional<World>& world) {
   const auto start = Clock::now();
   world.reset();
@@ -42,28 +35,14 @@ void destroy_in_time(std::optional<World>& world) {
 
 // ---- A rank's process is struck ----
 
-// The system sends the signal, whatever the process is doing by then.
-void strike_self(int signal, Clock::duration delay) {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = signal;
-  const int64_t nanoseconds = 1 + std::chrono::nanoseconds(delay).count();
-  const itimerspec once{{}, {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000}};
-  timer_t timer{};
-  if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
-      timer_settime(timer, 0, &once, nullptr) != 0) {
-    give_up("cannot set a timer");
-  }
-}
-
 class Strike {
  public:
-  Strike(Rank& rank, int trial)
+  Strike(Rank& rank, int trial, bool kills)
       : rank_(rank),
         trial_(trial),
         dice_(rank, trial),
         victim_(dice_.below(rank.count())),
-        signal_(dice_.pick(std::array{SIGKILL, SIGKILL, SIGINT, SIGSTOP, SIGSTOP, SIGSTOP})),
+        signal_(kills ? dice_.pick(std::array{SIGKILL, SIGKILL, SIGINT}) : SIGSTOP),
         resumes_(signal_ == SIGSTOP && dice_.one_in(2)),
         point_(dice_.below(1000) / 1000.0) {}
 
@@ -122,7 +101,8 @@ class Strike {
     }
 
     world->expect_a_fault();
-    if (!is_victim) shorten_timeout(*world);
+    const bool stops = signal_ == SIGSTOP;  // else the default timeout stays
+    if (!is_victim && stops) shorten_timeout(*world);
     call->load(seed);
     rank_.meet();
     if (is_victim) arm(usual);
@@ -132,11 +112,11 @@ class Strike {
       if (!is_victim || rank_.is_on_host()) call->verify(seed);
       call->load(++seed);
     }
-    if (!is_victim) expect_in_time(start, short_timeout() + grace());
+    if (!is_victim) expect_in_time(start, grace() + (stops ? short_timeout() : 0ms));
     expect_error(ferry_world_check(world->get()), FERRY_ERROR_TIMEOUT,
                  is_victim ? ""
                            : fmt::format("the process of rank {} {}", victim_,
-                                         signal_ == SIGSTOP ? "is stopped" : "has ended"));
+                                         stops ? "is stopped" : "has ended"));
     call.reset();
     destroy_in_time(world);
   }
@@ -175,16 +155,24 @@ class Strike {
 };
 
 // Each trial's world is the new one that must work after the trial before.
-FERRY_SCENARIO(Survival, RankIsKilledOrStopped, .processes = {3}, .small_processes = {2}) {
-  if (const std::optional<int> trial = rank.stand_in_trial()) return Strike(rank, *trial).run();
+void strike_ranks(Rank& rank, bool kills) {
+  if (const std::optional<int> trial = rank.stand_in_trial())
+    return Strike(rank, *trial, kills).run();
   const Usage usage(rank);
   const int trials = test_length(scaled(static_cast<int>(operations_for(rank).size()) + 1, 2));
   for (int trial = 0; trial < trials; ++trial) {
     SCOPED_TRACE(fmt::format("trial {}", trial));
-    Strike(rank, trial).run();
+    Strike(rank, trial, kills).run();
     rank.meet();
   }
   usage.expect_flat();
+}
+
+FERRY_SCENARIO(Survival, RankIsKilled, .processes = {3}, .small_processes = {2}) {
+  strike_ranks(rank, true);
+}
+FERRY_SCENARIO(Survival, RankIsStopped, .processes = {3}, .small_processes = {2}) {
+  strike_ranks(rank, false);
 }
 
 // ---- A rank's engines break ----

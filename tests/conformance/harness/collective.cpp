@@ -266,15 +266,19 @@ void Collective::verify(int64_t shift) const {
   EXPECT_TRUE(same(output_buffer().read(), expected)) << describe();
 }
 
+void Collective::verify_spoiled() const {
+  const size_t bytes = output_length(world_.rank()) * size_;
+  world_.expect_a_fault();
+  EXPECT_TRUE(same(output_buffer().read(output_offset(), bytes), Bytes(bytes, 0xFF))) << describe();
+  if (!case_.in_place) verify_guards();  // else the input lies beside it
+}
+
 void Collective::verify_guards() const {
-  const size_t end = output_offset() + output_length(world_.rank()) * size_;
-  for (const size_t at : {output_offset() - kGuardBytes, end}) {
-    Bytes found(kGuardBytes);
-    // Both report the world's fault, but still do their work.
-    static_cast<void>(ferry_copy(world_.get(), found.data(), output_buffer().at(at), kGuardBytes,
-                                 world_.stream()));
-    static_cast<void>(ferry_synchronize(world_.get(), world_.stream()));
-    EXPECT_TRUE(same(found, Bytes(kGuardBytes, kUntouched))) << describe();
+  const size_t bytes = output_length(world_.rank()) * size_;
+  world_.expect_a_fault();
+  for (const size_t at : {output_offset() - kGuardBytes, output_offset() + bytes}) {
+    EXPECT_TRUE(same(output_buffer().read(at, kGuardBytes), Bytes(kGuardBytes, kUntouched)))
+        << describe();
   }
 }
 

@@ -54,6 +54,8 @@ class Collective {
   void verify(int64_t shift) const;
   // After a call that failed: the bytes on either side of the output.
   void verify_guards() const;
+  // Those, and that every bit of the output is set.
+  void verify_spoiled() const;
   void run(int64_t shift) const;
 
   // Of any rank, with `extra` more elements.

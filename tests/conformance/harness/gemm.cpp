@@ -357,6 +357,19 @@ void Gemm::verify(uint64_t seed) const {
       << "the gathered A, or a guard beside it, is wrong";
 }
 
+void Gemm::verify_spoiled() const {
+  const auto spoiled = [](const Frame& frame) {
+    Elements elements = frame.blank();
+    for (int64_t row = 0; row < frame.rows && frame.columns > 0; ++row) {
+      std::fill_n(&elements[frame.index(row, 0)], frame.columns, 0xFFFF);
+    }
+    return elements;
+  };
+  EXPECT_TRUE(c_.read<uint16_t>() == spoiled(c_frame_)) << "C of " << describe(problem_);
+  EXPECT_TRUE(!problem_.gathered || gathered_.read<uint16_t>() == spoiled(gathered_frame_))
+      << "the gathered A of " << describe(problem_);
+}
+
 void Gemm::run(uint64_t seed) const {
   load(seed);
   world_.run([&] { enqueue(); });

@@ -77,6 +77,8 @@ class Gemm {
   void enqueue() const { require(call(world_.stream())); }
   // Compares the outputs and their guards with the reference.
   void verify(uint64_t seed) const;
+  // After a fault: every bit of the outputs is set, and their guards are whole.
+  void verify_spoiled() const;
   bool verify_c(uint64_t seed, std::span<const uint16_t> found) const;
   // All three steps.
   void run(uint64_t seed) const;

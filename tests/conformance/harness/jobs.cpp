@@ -148,4 +148,8 @@ ferry_status Call::call() const {
 
 void Call::verify(int seed) const { gemm_ ? gemm_->verify(seed) : collective_->verify(seed); }
 
+void Call::verify_spoiled() const {
+  gemm_ ? gemm_->verify_spoiled() : collective_->verify_spoiled();
+}
+
 }  // namespace ferry::conformance

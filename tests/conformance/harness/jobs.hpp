@@ -45,10 +45,11 @@ class Call {
  public:
   Call(World& world, const Job& job);
 
-  // These three are as Gemm's.
+  // These four are as Gemm's.
   void load(int seed) const;
   ferry_status call() const;
   void verify(int seed) const;
+  void verify_spoiled() const;
 
  private:
   World& world_;

@@ -28,10 +28,10 @@ TEST(FrozenLayout, Handle) {
 
 TEST(FrozenLayout, Control) {
   using T = Control;
-  EXPECT_EQ(numbers(AT(signals), AT(round), AT(busy), AT(failed), AT(looked), AT(call.operation),
-                    AT(senders), AT(landings.count), AT(landings.chunks[1].end), AT(ports),
-                    AT(regions[0]), AT(regions[1])),
-            (Numbers{0, 1280, 1284, 1288, 1296, 1304, 1328, 1648, 1680, 3704, 4216, 4728}));
+  EXPECT_EQ(numbers(AT(signals), AT(round), AT(busy), AT(failed), AT(spoiled), AT(looked),
+                    AT(call.operation), AT(senders), AT(landings.count), AT(landings.chunks[1].end),
+                    AT(ports), AT(regions[0]), AT(regions[1])),
+            (Numbers{0, 1280, 1284, 1288, 1292, 1296, 1304, 1328, 1648, 1680, 3704, 4216, 4728}));
   EXPECT_EQ(numbers(done_signal(0), gate_signal(0), kRoundSignals, kRaised, kFailing, kFailed,
                     Operation::kTriggered, Operation::kAllGather),
             (Numbers{128, 192, 320, 1, 1, 2, 2, 8}));
@@ -39,9 +39,10 @@ TEST(FrozenLayout, Control) {
 
 TEST(FrozenLayout, Board) {
   using T = Board;
-  EXPECT_EQ(numbers(AT(poison), AT(ranks[0].timeout_ticks), AT(ranks[0].fault),
-                    AT(ranks[0].overdue), AT(ranks[1])),
-            (Numbers{0, 8, 16, 120, 432}));
+  EXPECT_EQ(
+      numbers(AT(poison), AT(ranks[0].timeout_ticks), AT(ranks[0].fault), AT(ranks[0].overdue),
+              AT(ranks[0].running_ticks), AT(ranks[0].gone), AT(ranks[1])),
+      (Numbers{0, 8, 16, 120, 416, 424, 432}));
   EXPECT_EQ(Want::of(FaultKind::kSignalTimeout, 63, 0x1234).word, 0x12343F03U);
 }
 

@@ -1,6 +1,6 @@
 ferry_add_library(conformance_rocm_adapter SOURCES adapter.hip LINK ferry::hip)
 
-ferry_add_conformance(rocm SOURCES queue_kinds_test.cpp visibility_test.cpp
+ferry_add_conformance(rocm SOURCES graph_order_test.cpp queue_kinds_test.cpp visibility_test.cpp
                       LINK conformance_rocm_adapter)
 
 # Where ROCm has no rocBLAS, the suite starts with a stand-in loaded, which Ferry then finds.

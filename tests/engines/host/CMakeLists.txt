@@ -1,5 +1,5 @@
 ferry_add_test(host_engine_test SOURCES decode_test.cpp engine_test.cpp port_test.cpp queue_test.cpp
-               wait_test.cpp LINK ferry_host_engine ferry_proxy)
+               replay_test.cpp wait_test.cpp LINK ferry_host_engine ferry_proxy)
 ferry_add_test(host_gemm_test SOURCES convert_test.cpp copy_test.cpp gemm_test.cpp sum_test.cpp
                ${PROJECT_SOURCE_DIR}/tools/common/half.cpp LINK ferry_host_kernels)
 

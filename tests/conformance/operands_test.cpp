@@ -1,0 +1,94 @@
+// Fused GEMMs whose operands the harness's own frames cannot describe.
+#include "tests/conformance/harness/gemm_methods.hpp"
+#include "tools/common/half.hpp"
+
+namespace ferry::conformance {
+namespace {
+
+std::vector<Method> methods_for(const Rank& rank, bool summing) {
+  std::vector<Method> methods = all_methods();
+  if (rank.is_on_host()) std::ranges::copy(vendor_methods(), std::back_inserter(methods));
+  std::erase_if(methods, [&](const Method& method) {
+    return !(summing ? sums(method.operation) : gathers_a(method.operation));
+  });
+  return methods;
+}
+
+Config config_for(const Rank& rank) {
+  return {.settings = rank.is_on_host() ? "vendor_gemm=1" : "", .kernel_queues = true};
+}
+
+// With M = 2, the last rank has no rows.
+FERRY_SCENARIO(Fused, AIsPartOfAHeapGatheredA, .threads = {3}, .small_threads = {2}) {
+  constexpr int64_t kK = 72;
+  World world(rank, config_for(rank));
+  for (const Method& method : methods_for(rank, false)) {
+    for (const int64_t m : scaled(std::vector<int64_t>{50, 2}, {25})) {
+      const Gemm gemm(world, method.apply({.m = m, .n = 24, .k = kK, .gathered = true}));
+      gemm.run(m);
+      ferry_gemm_args args = gemm.args();
+      Elements whole(m * kK);
+      world.copy(whole.data(), args.gathered_a, whole.size() * sizeof(uint16_t));
+      world.synchronize();
+
+      const bool by_rows = method.operation == FERRY_AG_GEMM;
+      int64_t first = 0;
+      const int64_t count = ferry_split(by_rows ? m : kK, world.ranks(), world.rank(), &first);
+      Elements own = whole;
+      for (int64_t i = 0; i < m * kK; ++i) {
+        const int64_t place = by_rows ? i / kK : i % kK;
+        if (place < first || place >= first + count) own[i] = kHalfNan;
+      }
+      const Buffer all(world, own.size() * sizeof(uint16_t), Place::kDeviceHeap);
+      all.write(own);
+      gemm.load(m + 1);
+      args.gathered_a = all.at();
+      args.a = all.at(first * (by_rows ? kK : 1) * sizeof(uint16_t));
+      args.lda = args.ld_gathered = kK;
+      world.run([&] { require(ferry_gemm(world.get(), &args, world.stream())); });
+      gemm.verify_c(m, gemm.c().read<uint16_t>());
+      EXPECT_TRUE(all.read<uint16_t>() == whole) << describe(gemm.problem());
+    }
+  }
+}
+
+// In f16 neither the sum nor rank 0's own product is finite.
+FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2}, .small_threads = {2}) {
+  constexpr int64_t kSize = 16;
+  World world(rank, config_for(rank));
+  const auto filled = [](int64_t count, float value) {
+    return Elements(count, to_half(FERRY_F16, value));
+  };
+  const Buffer a(world, kKiB), b(world, kKiB), bias(world, kKiB), c(world, kKiB);
+  a.write(filled(kSize * kSize, rank.index() == 0 ? 64 : 16));
+  b.write(filled(kSize * kSize, 96));
+  bias.write(filled(kSize, -1024));
+  for (const Method& method : methods_for(rank, true)) {
+    ferry_tuning tuning = method.apply({}).tuning;
+    tuning.size = sizeof tuning;
+    const ferry_gemm_args args{.size = sizeof args,
+                               .operation = method.operation,
+                               .m = kSize,
+                               .n = kSize,
+                               .k = 2 * kSize,
+                               .dtype = FERRY_F16,
+                               .a = a.at(),
+                               .b = b.at(),
+                               .bias = bias.at(),
+                               .c = c.at(),
+                               .tuning = &tuning,
+                               .average = 1};
+    c.write(filled(kSize * kSize, 0));
+    world.run([&] { require(ferry_gemm(world.get(), &args, world.stream())); });
+    const size_t count = kSize * kSize / (method.operation == FERRY_GEMM_RS ? 2 : 1);
+    EXPECT_EQ(c.read<uint16_t>(0, count), filled(count, (64 + 16) * 96 * kSize / 2 - 1024));
+  }
+  const Gemm gathers(world, {24, 24, 64});
+  ferry_gemm_args args = gathers.args();
+  args.average = 1;
+  expect_error(ferry_gemm(world.get(), &args, world.stream()), FERRY_ERROR_INVALID_ARGUMENT,
+               "average");
+}
+
+}  // namespace
+}  // namespace ferry::conformance
