@@ -143,6 +143,10 @@ FERRY_API ferry_status ferry_world_create(const ferry_world_options* options, fe
  * heap, signals and queues. It does not wait for other ranks to call it. Accepts NULL. */
 FERRY_API void ferry_world_destroy(ferry_world* world);
 
+/* For a rank that has finished but still uses its heap. It waits as ferry_world_destroy() does, and
+ * peers then take the world as destroyed. It refuses all further communication. */
+FERRY_API ferry_status ferry_world_leave(ferry_world* world);
+
 /* The strings and the tiles last as long as the world. */
 FERRY_API ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info);
 

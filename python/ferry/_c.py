@@ -143,6 +143,7 @@ def _load(path: Path) -> ctypes.CDLL:
         "world_create": (c_int, [c_void_p, c_void_p]),
         "world_destroy": (None, [c_void_p]),
         "world_check": (c_int, [c_void_p]),
+        "world_leave": (c_int, [c_void_p]),
         "world_abort": (c_int, [c_void_p]),
         "synchronize": (c_int, [c_void_p, c_void_p]),
         "barrier": (c_int, [c_void_p, c_void_p]),

@@ -335,6 +335,7 @@ class Member:
                     torch.cuda.synchronize(self.device)
                 return self.take_unreported_fault()
             finally:
+                lib.ferry_world_leave(self.handle)  # heap tensors may keep the C world for long
                 del members[self.name], self.group
                 self.calls.clear()
                 self._destroy_if_unused()

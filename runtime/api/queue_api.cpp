@@ -19,7 +19,7 @@ uint32_t* signal_word(const ferry_signals& signals, int32_t index, int rank, con
 // A peer may be waiting for what `body` enqueues, so its failure is the world's.
 template <typename Body>
 void enqueue(World& world, Stream stream, Body body) {
-  world.faults.check();
+  world.require_working();
   const bool captured = world.device.check_stream(stream) != 0;
   world.commit([&] { body(captured); });
 }
@@ -78,7 +78,7 @@ ferry_status ferry_queue_create(ferry_world* world, int32_t peer, ferry_queue** 
   return guard([&] {
     const auto lock = lock_world(world);
     required(queue, "queue") = nullptr;
-    world->faults.check();
+    world->require_working();
     const Routes& routes = *world->routes;
     std::unique_ptr<Queue> made =
         routes.create_queue(world->checked_local_rank(peer, "ferry_queue_create"));

@@ -39,6 +39,15 @@ void ferry_world_destroy(ferry_world* world) {
   delete world;
 }
 
+ferry_status ferry_world_leave(ferry_world* world) {
+  return guard([&] {
+    const auto lock = lock_world(world);
+    require_no_open_call(*world);
+    world->device.drain();
+    world->faults.leave();
+  });
+}
+
 ferry_status ferry_world_get_info(const ferry_world* world, ferry_world_info* info) {
   return guard([&] {
     const World& self = usable(world);

@@ -21,7 +21,7 @@ inline void run_steps(World& world, RoundArgs& args, uint32_t steps, Stream stre
 }
 
 inline void require_no_open_call(World& world) {
-  world.faults.check();
+  world.require_working();
   if (world.open_call) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "the world has an open call; ferry_finish() ends it");
   }

@@ -20,7 +20,10 @@ Faults::Faults(Region page, int rank, uint64_t ticks_per_second, Log log)
       log_(log),
       monitor_(board()->ranks[rank], this->page().ranks, rank, ticks_per_second) {}
 
-Faults::~Faults() {
+Faults::~Faults() { leave(); }
+
+void Faults::leave() noexcept {
+  if (left_.exchange(true)) return;
   store_relaxed<uint32_t>(&presence().state, poisoned() ? Presence::kInformed : Presence::kLeft);
 }
 

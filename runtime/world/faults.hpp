@@ -43,6 +43,10 @@ class Faults {
   // The board is poisoned on return, even if another thread came first.
   void report_own(const std::exception& error, const char* deed = "failed: ") noexcept;
 
+  // The rank will write nothing more to its peers.
+  void leave() noexcept;
+  bool has_left() const { return left_; }
+
   bool poisoned() const { return load_relaxed(&board()->poison) != 0; }
   uint64_t gone() const { return load_relaxed(&board()->ranks[rank_].gone); }  // a bit for each
   // Throws the world's first fault, if it has one, and logs it the first time.
@@ -59,6 +63,7 @@ class Faults {
   uint64_t ticks_per_second_;
   Log log_;
   std::atomic_flag reported_;
+  std::atomic<bool> left_ = false;
   std::mutex wording_;
   std::optional<Error> first_;
   Monitor monitor_;

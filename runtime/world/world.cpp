@@ -118,6 +118,11 @@ int ferry_world::checked_local_rank(int32_t rank, const char* function) const {
   return rank;
 }
 
+void ferry_world::require_working() {
+  faults.check();
+  if (faults.has_left()) fail(FERRY_ERROR_INVALID_ARGUMENT, "this rank has left the world");
+}
+
 void ferry_world::set_timeout(uint32_t milliseconds) {
   faults.set_timeout(or_default(milliseconds));
   hub.set_timeout(std::chrono::milliseconds(or_default(milliseconds)));

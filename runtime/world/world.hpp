@@ -52,6 +52,7 @@ struct ferry_world {
   int checked_rank(int32_t rank, const char* name) const;
   int checked_local_rank(int32_t rank, const char* function) const;  // refuses a remote peer
   void set_timeout(uint32_t milliseconds);
+  void require_working();  // throws the world's fault, or that the rank has left
 
   // The device's address for `bytes` at a caller's pointer, which `name` calls in an error.
   void* resolve(const void* pointer, size_t bytes, const char* name) const;

@@ -45,6 +45,26 @@ FERRY_SCENARIO(Presence, ADestroyedWorldIsNamed, .threads = {3}, .processes = {3
   }
 }
 
+FERRY_SCENARIO(Presence, ARankThatHasLeftKeepsItsHeap, .threads = {2}, .small_threads = {2}) {
+  World world(rank);
+  const Buffer block(world, kKiB, Place::kDeviceHeap);
+  block.write(random_bytes(1, kKiB));
+  rank.meet();
+  if (rank.index() == 1) {
+    require(ferry_world_leave(world.get()));
+    expect_error(await_barrier(world, nullptr), FERRY_ERROR_INVALID_ARGUMENT, "has left");
+  }
+  rank.meet();
+  const auto start = Clock::now();
+  if (rank.index() == 0) {
+    expect_error(await_barrier(world, nullptr), FERRY_ERROR_TIMEOUT, "rank 1 has destroyed");
+  }
+  expect_in_time(start, grace());
+  rank.meet();
+  world.expect_a_fault();
+  EXPECT_TRUE(same(block.read(), random_bytes(1, kKiB)));
+}
+
 FERRY_SCENARIO(Presence, ADestroyedWorldIsNamedAcrossNodes, .nodes = {"ab"}) {
   auto world = std::make_unique<World>(rank);
   require(await_barrier(*world, nullptr));

@@ -246,3 +246,13 @@ def test_refusals_name_the_argument(solo, draw, call, kind, message):
     assert_same(solo.ag_gemm(a, b), product(a, b))  # a cached call must not hide a mistake
     with pytest.raises(kind, match=message):
         call(solo, a, b)
+
+
+def test_a_closed_world_is_named_though_its_heap_lives_on(new_world, draw):
+    world = new_world(heap_bytes=256, timeout=600)
+    kept = world.empty(4, torch.float32).fill_(1)
+    if world.rank != 1:
+        with pytest.raises(ferry.Error, match="rank 1 has destroyed its world"), world:
+            world.all_reduce(draw(4))
+    world.close()
+    assert kept.tolist() == [1] * 4
