@@ -34,7 +34,9 @@ def _move(matrix: Tensor, world: World, plan: Moves) -> Tensor:
     arrived = world.all_to_all(leaving, counts=counts).t()
     from_below = sum([plan[i][rank] for i in range(rank)])
     parts = [arrived[:, :from_below], matrix[:, first:last], arrived[:, from_below:]]
-    return torch.cat(parts, 1).contiguous()
+    # No call that may return its input can follow: PyTorch 2.11 compiles a zero gradient for a
+    # Function whose result is also one of its intermediates.
+    return torch.cat(parts, 1)
 
 
 class _Recut(torch.autograd.Function):
