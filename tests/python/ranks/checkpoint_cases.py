@@ -140,6 +140,7 @@ def test_a_repeated_call_does_not_pair_with_the_next_step(new_world, draw, wrap)
     def steps(x):
         for _ in range(2):
             (wrap(step) if world.rank == 0 else step)(x).sum().backward()
+            world.synchronize()  # a checkpoint that an exception leaves keeps its hooks in force
 
     with new_world() as world:
-        expect_fault(world, "mismatch", "", lambda: steps(draw(8).requires_grad_()))
+        expect_fault(world, "mismatch", "disagree", lambda: steps(draw(8).requires_grad_()))

@@ -158,7 +158,7 @@ def test_a_gradients_call_does_not_pair_with_the_next_step(new_world, draw):
 
     x, b = draw(8, 8), draw(8, 8).requires_grad_()
     with new_world() as world:
-        expect_fault(world, "mismatch", "", lambda: steps(x[: world.ranks], b))
+        expect_fault(world, "mismatch", "disagree", lambda: steps(x[: world.ranks], b))
 
 
 def test_a_hooks_call_pairs_with_one_outside_the_backward_pass(world, draw):
