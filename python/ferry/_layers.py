@@ -65,6 +65,10 @@ class _ParallelLinear(nn.Module):
                 f"{name} must be a DTensor; to give it a plain tensor's values, use "
                 f"load_state_dict() or {name}.data.copy_()"
             )
+        if name in self._placements and isinstance(param, DTensor):
+            place = param.device_mesh.get_coordinate()
+            if place and place[-1] != self.world.rank and isinstance(param.placements[-1], Shard):
+                raise ValueError(f"{name} is rank {place[-1]}'s part, not rank {self.world.rank}'s")
         super().register_parameter(name, param)
 
     def reset_parameters(self) -> None:

@@ -24,6 +24,17 @@ def _groups_of(mesh: DeviceMesh) -> list[str]:
     return getattr(mesh, "_dim_group_names", [])
 
 
+def _describes(mesh: DeviceMesh, group: dist.ProcessGroup) -> bool:
+    """A mesh from another rank's file, or of a destroyed group, may have the group's name too."""
+    if group.group_name not in _groups_of(mesh):
+        return False
+    dim, place = _groups_of(mesh).index(group.group_name), mesh.get_coordinate()
+    known = getattr(mesh, "_pg_registry", {}).get(group.group_name, group)
+    if known is not group or place is None:
+        return False
+    return (place[dim], mesh.size(dim)) == (group.rank(), group.size())
+
+
 def _find_mesh(group: dist.ProcessGroup, device_type: str) -> DeviceMesh:
     """FSDP2 can only add a dimension of the mesh that the group came from.
 
@@ -32,9 +43,7 @@ def _find_mesh(group: dist.ProcessGroup, device_type: str) -> DeviceMesh:
     roots = [
         mesh
         for mesh in gc.get_objects()
-        if type(mesh) is DeviceMesh
-        and group.group_name in _groups_of(mesh)
-        and mesh.device_type == device_type
+        if type(mesh) is DeviceMesh and _describes(mesh, group) and mesh.device_type == device_type
     ]
     # Only the default group can be in several. Every rank must choose alike.
     for root in sorted(roots, key=lambda mesh: (-mesh.ndim, mesh.mesh_dim_names or ())):
@@ -45,11 +54,19 @@ def _find_mesh(group: dist.ProcessGroup, device_type: str) -> DeviceMesh:
     return DeviceMesh.from_group(group, device_type)
 
 
+def _forget_cached_meshes() -> None:
+    """An operator's result gets the first equal mesh that it saw, even of a destroyed group."""
+    cache: Any = DTensor._op_dispatcher.sharding_propagator.propagate_op_sharding
+    cache.cache_clear()
+    torch._C._clear_DTensor_sharding_propagator_cache()
+
+
 def mesh_of(world: World) -> DeviceMesh:
     group = find(world.name).group
     if world not in _meshes:
         with torch.device("cpu"):  # a mesh computes with tensors, and the default may be meta
             _meshes[world] = _find_mesh(group, world.device.type)
+        _forget_cached_meshes()
     return _meshes[world]
 
 
@@ -58,9 +75,14 @@ def claim(mesh: DeviceMesh) -> None:
     _groups.update(_groups_of(mesh)[-1:])
 
 
+def has_claimed_group(mesh: DeviceMesh) -> bool:
+    """FSDP2 puts its dimensions before a layer's."""
+    return not _groups.isdisjoint(_groups_of(mesh)[-1:])
+
+
 def is_claimed(mesh: DeviceMesh) -> bool:
-    """FSDP2 puts its dimensions before a layer's. An operator's result may have any equal mesh."""
-    return not _groups.isdisjoint(_groups_of(mesh)[-1:]) or mesh in _claimed
+    """An operator's result may have any equal mesh."""
+    return has_claimed_group(mesh) or mesh in _claimed
 
 
 def is_ours(value: object) -> bool:

@@ -16,7 +16,7 @@ def _fit_dtensor(name: str, stored: DTensor, model: DTensor) -> Tensor:
     if all(placement.is_replicate() for placement in stored.placements):
         return _shards.part_of(stored._local_tensor, model)
 
-    # A pickled mesh remembers the rank that saved it, but the result of any operator may not.
+    # A pickled mesh remembers the rank that saved it.
     def place(tensor: DTensor) -> str:
         mesh = tensor.device_mesh
         at = tuple(mesh.get_coordinate() or ())
@@ -59,6 +59,14 @@ def _fit_plain(name: str, stored: Tensor, model: DTensor) -> Tensor:
     for rank, part in enumerate(parts):
         require_part(rank, part)
     return _shards.part_of(torch.cat(parts, dim), model)
+
+
+def needs_fitting(value: Tensor, model: DTensor) -> bool:
+    """Whether it is a plain tensor, or a DTensor that another rank saved."""
+    if not isinstance(value, DTensor):
+        return True
+    theirs, mine = value.device_mesh, model.device_mesh
+    return theirs.get_coordinate() != mine.get_coordinate() and theirs.shape == mine.shape
 
 
 def fit(name: str, stored: Tensor, model: DTensor) -> DTensor:

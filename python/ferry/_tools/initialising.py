@@ -48,10 +48,10 @@ def _eye(_op: Any, rows: int, columns: int, *, out: DTensor) -> Any:
 
 
 def _copy(op: Any, tensor: Tensor, source: Tensor, *args: Any) -> Any:
-    """A plain source is read as a stored tensor is."""
-    if isinstance(source, DTensor) or not isinstance(tensor, DTensor) or source.dim() == 0:
+    """A plain source, or another rank's, is read as a stored tensor is."""
+    if not isinstance(tensor, DTensor) or source.dim() == 0:
         return NotImplemented
-    if not is_settled(tensor):
+    if not is_settled(tensor) or not _stored.needs_fitting(source, tensor):
         return NotImplemented
     op(tensor._local_tensor, _stored.fit("the source", source, tensor)._local_tensor, *args)
     return tensor

@@ -55,12 +55,29 @@ def _wrap_data() -> None:
         if not _shards.is_ours(tensor) or not isinstance(value, Tensor):
             plain.__set__(tensor, value)
             return
-        if not isinstance(value, DTensor):
+        if not isinstance(value, DTensor) or _stored.needs_fitting(value, tensor):
             value = _stored.fit("data", value, tensor)
         plain.__set__(tensor, value)
         tensor._local_tensor, tensor._spec = value._local_tensor.detach(), value._spec
 
     DTensor.data = property(plain.__get__, assign)  # type: ignore[assignment]
+
+
+def _wrap_mesh_equality() -> None:
+    """DTensor caches its results' meshes, so another rank's could take the place of this one's."""
+    equal = DeviceMesh.__eq__
+
+    @functools.wraps(equal)
+    def __eq__(self: DeviceMesh, other: Any) -> bool:
+        if self is other:
+            return True
+        if not equal(self, other):
+            return False
+        if self._coordinate_on_dim == other._coordinate_on_dim:
+            return True
+        return not (_shards.has_claimed_group(self) or _shards.has_claimed_group(other))
+
+    DeviceMesh.__eq__ = __eq__  # type: ignore[method-assign]
 
 
 def _wrap_ddp() -> None:
@@ -98,6 +115,7 @@ def _wrap_full_tensor() -> None:
 def install() -> None:
     _wrap_optimizer_load()
     _wrap_data()
+    _wrap_mesh_equality()
     _wrap_ddp()
     if torch.__version__ < "2.13":
         _wrap_full_tensor()

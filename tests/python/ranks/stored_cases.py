@@ -1,5 +1,6 @@
 """Saving and loading a sharded model."""
 
+import gc
 import io
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from torch.distributed.checkpoint.state_dict import (
     set_model_state_dict,
     set_optimizer_state_dict,
 )
+from torch.distributed.tensor import DeviceMesh
 from torch.testing import assert_close
 from twins import HIDDEN, assert_twins, full, give_gradients, sharded, twins, whole_model
 
@@ -126,6 +128,38 @@ def test_another_ranks_file_is_refused(world, draw, folder):
         model.load_state_dict(weights)
     with pytest.raises(ValueError, match="exp_avg of parameter 2 is part"):
         optimizer.load_state_dict(moments)
+
+
+def test_another_ranks_tensors_never_pass_for_this_ranks(world, folder):
+    model, whole = twins(world, 9)
+    torch.save(model.state_dict(), folder / str(world.rank))
+    dist.barrier()
+    theirs = torch.load(folder / str((world.rank + 1) % world.ranks))
+    # PyTorch caches an operator's mesh, whether it sees this rank's tensor first or the other's.
+    model[1].weight.detach().clone()
+    for converted in (theirs["1.weight"].clone(), theirs["1.weight"].double().detach()):
+        with pytest.raises(RuntimeError, match="is part"):
+            model.load_state_dict({"1.weight": converted}, strict=False)
+    with pytest.raises(ValueError, match="is part"):
+        model[1].weight.data.copy_(theirs["1.weight"])
+    with pytest.raises(ValueError, match="is part"):
+        model[1].weight.data = theirs["1.weight"]
+    with pytest.raises(ValueError, match="'s part, not rank"):
+        model[1].weight = torch.nn.Parameter(theirs["1.weight"])
+    model.double().load_state_dict(whole.double().state_dict())
+    assert_twins(model, whole)
+
+
+def test_a_mesh_from_another_ranks_file_is_not_adopted(new_world, device):
+    group = dist.new_group()
+    meshes = [None] * group.size()
+    dist.all_gather_object(meshes, DeviceMesh.from_group(group, device.type, mesh_dim_names=("a",)))
+    del meshes[group.rank()]
+    gc.collect()
+    with new_world(group) as world:
+        model, whole = twins(world, seed=1)[0], whole_model(device, 7)
+        model.load_state_dict(whole.state_dict())
+        assert_twins(model, whole)
 
 
 @pytest.mark.parametrize("hidden", [6, 7])
