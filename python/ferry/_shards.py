@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Placement, distribute_tensor
+from torch.distributed.tensor import DTensor, Placement, Replicate, distribute_tensor
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 
 from ferry._member import find
@@ -103,6 +103,12 @@ def wrap(
     strides = torch._prims_common.make_contiguous_strides_for(shape)
     spec = DTensorSpec(mesh, placements, TensorMeta(shape, tuple(map(int, strides)), part.dtype))
     return DTensor(part, spec, requires_grad=False)
+
+
+def replica(value: Tensor, mesh: DeviceMesh) -> DTensor:
+    """With the strides and the memory of `value`."""
+    meta = TensorMeta(value.shape, value.stride(), value.dtype)
+    return DTensor(value, DTensorSpec(mesh, (Replicate(),) * mesh.ndim, meta), requires_grad=False)
 
 
 def like(model: DTensor, part: Tensor) -> DTensor:

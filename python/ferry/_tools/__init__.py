@@ -8,11 +8,12 @@ import functools
 from torch.distributed.device_mesh import DeviceMesh
 
 from ferry import _shards
-from ferry._tools import gloo, initialising, training, wrappers
+from ferry._tools import gloo, indexing, initialising, training, wrappers
 
 
 @functools.cache
 def _install() -> None:
+    indexing.install()
     initialising.install()
     training.install()
     wrappers.install()

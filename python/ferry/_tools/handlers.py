@@ -15,26 +15,46 @@ def _has_ours(value: object) -> bool:
     return any(map(_has_ours, value)) if isinstance(value, list | tuple) else _shards.is_ours(value)
 
 
+def _table() -> dict[Any, Any]:
+    return DTensor._op_dispatcher._custom_op_handlers
+
+
+def current(op: Any) -> Callable[..., Any]:
+    """The operator as it is handled now, for a handler that will be registered over that."""
+    table = _table()
+    handle = table.get(op)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if handle is not None:
+            return handle(op, args, kwargs)
+        # PyTorch's own way, which is in C++, is taken only by an operator with no handler.
+        latest = table.pop(op, None)
+        try:
+            return op(*args, **kwargs)
+        finally:
+            if latest is not None:
+                table[op] = latest
+
+    return run
+
+
 def register(op: Any, handler: Callable[..., Any]) -> None:
     """`handler` sees the calls with a DTensor on a layer's group, and may return NotImplemented."""
-    table: dict[Any, Any] = DTensor._op_dispatcher._custom_op_handlers
-    previous = table.get(op)
+    previous = current(op)
 
     def handle(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if _has_ours((*args, *kwargs.values())):
             result = handler(op, *args, **kwargs)
             if result is not NotImplemented:
                 return result
-        if previous is not None:
-            return previous(op, args, kwargs)
-        # PyTorch's own way, which is in C++, is taken only by an operator with no handler.
-        table.pop(op, None)
-        try:
-            return op(*args, **kwargs)
-        finally:
-            table[op] = handle
+        return previous(*args, **kwargs)
 
-    table[op] = handle
+    _table()[op] = handle
+
+
+def overloads(name: str) -> list[Any]:
+    packet = getattr(torch.ops.aten, name, None)
+    return [getattr(packet, overload) for overload in packet.overloads()] if packet else []
 
 
 def is_settled(tensor: DTensor) -> bool:
@@ -52,6 +72,15 @@ def unwrap(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [unwrap(item) for item in value]
     return value._local_tensor if isinstance(value, DTensor) else value
+
+
+def whole_of(value: Any) -> Any:
+    """Collective, if it has DTensors that are not replicas."""
+    if isinstance(value, list | tuple):
+        return [whole_of(item) for item in value]
+    if not isinstance(value, DTensor):
+        return value
+    return _shards.like(value, value._local_tensor).full_tensor()  # which autograd must not see
 
 
 def gather(values: Tensor, group: dist.ProcessGroup) -> Tensor:

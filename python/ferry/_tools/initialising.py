@@ -7,7 +7,14 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from ferry import _shards, _stored
-from ferry._tools.handlers import gather, is_settled, register, replicated, sharding_groups
+from ferry._tools.handlers import (
+    gather,
+    is_settled,
+    overloads,
+    register,
+    replicated,
+    sharding_groups,
+)
 
 aten = torch.ops.aten
 
@@ -58,8 +65,10 @@ def _copy(op: Any, tensor: Tensor, source: Tensor, *args: Any) -> Any:
 
 
 def install() -> None:
-    register(aten.normal_.default, _draw)
-    register(aten.uniform_.default, _draw)
+    for name in ("cauchy", "exponential", "geometric", "log_normal", "normal", "random", "uniform"):
+        for op in overloads(f"{name}_"):
+            register(op, _draw)
+    register(aten.bernoulli_.float, _draw)
     register(aten.any.default, _any)
     register(aten.eye.m_out, _eye)
     register(aten.copy_.default, _copy)

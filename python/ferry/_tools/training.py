@@ -14,6 +14,7 @@ from ferry._tools.handlers import (
     gather,
     is_scalar,
     is_settled,
+    overloads,
     register,
     replicated,
     sharding_groups,
@@ -153,20 +154,15 @@ def _unscale(op: Any, gradients: list[Tensor], found: Tensor, inverse_scale: Ten
         found.copy_(gather(found, group).amax(0))
 
 
-def _overloads(name: str) -> list[Any]:
-    packet = getattr(aten, name, None)
-    return [getattr(packet, overload) for overload in packet.overloads()] if packet else []
-
-
 def _elementwise_list_ops() -> Iterator[Any]:
     names = [f"_fused_{optimizer}_" for optimizer in ("adagrad", "adam", "adamw", "sgd")]
     for name in dir(torch):
         single = name.removeprefix("_foreach_").removesuffix("_")
         if name.startswith("_foreach_") and single not in ("max", "min"):  # which also reduce
-            pointwise = any(torch.Tag.pointwise in op.tags for op in _overloads(single))
+            pointwise = any(torch.Tag.pointwise in op.tags for op in overloads(single))
             names += [name] if pointwise or single in ("copy", "zero") else []
     for name in names:
-        yield from (op for op in _overloads(name) if not op._overloadname.endswith("out"))
+        yield from (op for op in overloads(name) if not op._overloadname.endswith("out"))
 
 
 def install() -> None:

@@ -137,6 +137,51 @@ def test_writes_through_data_are_not_lost(world):
     assert_twins(model, whole)
 
 
+def write_to_views_taken_earlier(weight):
+    first, rest = weight.split([1, len(weight) - 1])
+    weight.mul_(2)
+    rest.t().add_(1)
+    torch._foreach_neg_([first[:, 1:], weight[:, 0]])
+
+
+WRITES = {
+    "a row": lambda w: w[1].fill_(5),
+    "a number": lambda w: w.__setitem__((..., slice(1, 3)), 5),
+    "an element": lambda w: w.data.__setitem__((1, 1), 5),
+    "a block": lambda w: w.__setitem__(slice(2), torch.ones(2, w.shape[1], device=w.device)),
+    "another row": lambda w: w[0].copy_(w[-1]),
+    "chunks": lambda w: [nn.init.xavier_uniform_(c) for dim in (0, 1) for c in w.chunk(2, dim)],
+    "a transposed view": lambda w: w.t()[1:].mul_(2),
+    "out": lambda w: torch.neg(w[0], out=w[1]),
+    "the diagonal": lambda w: w.diagonal().zero_(),
+    "a list of rows": lambda w: w.__setitem__([0, -1], 5),
+    "index_fill_": lambda w: w.index_fill_(1, torch.tensor([1], device=w.device), 5),
+    "tril_": lambda w: w.tril_(),
+    "bernoulli_": lambda w: w.bernoulli_(0.5),
+    "earlier views": write_to_views_taken_earlier,
+}
+
+
+@pytest.mark.parametrize("hidden", [2, 7])
+@pytest.mark.parametrize("name", WRITES)
+def test_writes_to_some_elements_are_not_lost(world, name, hidden):
+    models = twins(world, hidden)
+    for model in models:
+        torch.manual_seed(3)
+        with torch.no_grad():
+            WRITES[name](model[1].weight)
+            WRITES[name](model[2].weight)
+    assert_twins(*models)
+
+
+def test_an_indexed_parameter_gets_its_gradient(world):
+    models = twins(world)
+    for model in models:
+        full(model[1].weight[1:5].square().sum() + model[2].weight[:, 3].sum()).backward()
+    for layer in (1, 2):
+        assert_same(*(full(model[layer].weight.grad) for model in models))
+
+
 def test_copies_and_conversions_compute_the_same(world, draw):
     model, whole = twins(world)
     x = draw(2, FEATURES)
