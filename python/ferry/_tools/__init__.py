@@ -8,13 +8,14 @@ import functools
 from torch.distributed.device_mesh import DeviceMesh
 
 from ferry import _shards
-from ferry._tools import gloo, indexing, initialising, training, wrappers
+from ferry._tools import gloo, indexing, initialising, reducing, training, wrappers
 
 
 @functools.cache
 def _install() -> None:
     indexing.install()
     initialising.install()
+    reducing.install()
     training.install()
     wrappers.install()
 

@@ -1,6 +1,6 @@
 """Takes operators over from DTensor, and has what their handlers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -55,6 +55,11 @@ def register(op: Any, handler: Callable[..., Any]) -> None:
 def overloads(name: str) -> list[Any]:
     packet = getattr(torch.ops.aten, name, None)
     return [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+
+
+def arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    for at, formal in enumerate(op._schema.arguments):
+        yield formal, args[at] if at < len(args) else kwargs.get(formal.name, formal.default_value)
 
 
 def is_settled(tensor: DTensor) -> bool:

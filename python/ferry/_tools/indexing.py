@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 
 from ferry import _shards
 from ferry._tools.handlers import (
+    arguments,
     current,
     is_scalar,
     is_settled,
@@ -52,11 +53,6 @@ _WRITES = (
 _sources: weakref.WeakKeyDictionary[torch.UntypedStorage, DTensor] = weakref.WeakKeyDictionary()
 
 
-def _arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
-    for at, formal in enumerate(op._schema.arguments):
-        yield formal, args[at] if at < len(args) else kwargs.get(formal.name, formal.default_value)
-
-
 def _has_memory(value: object) -> bool:
     """The compiler's tensors have none, and it turns writes to views into whole copies."""
     if not isinstance(value, DTensor):
@@ -68,7 +64,7 @@ def _view(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     """A view across the cut is of a gathered copy, so this notes where its writes belong."""
     if not _has_memory(tensor) or not is_settled(tensor) or tensor.dim() == 0:
         return NotImplemented
-    given = _arguments(op, (tensor, *args), kwargs)
+    given = arguments(op, (tensor, *args), kwargs)
     dims = {value % tensor.dim() for formal, value in given if formal.name.startswith("dim")}
     if dims.isdisjoint(getattr(placement, "dim", None) for placement in tensor.placements):
         return NotImplemented
@@ -85,7 +81,7 @@ def _write_through(write: Callable[..., Any], op: Any, *args: Any, **kwargs: Any
     if not _sources:
         return NotImplemented
     copies = {}
-    for formal, value in _arguments(op, args, kwargs):
+    for formal, value in arguments(op, args, kwargs):
         if formal.alias_info is None or not formal.alias_info.is_write:
             continue
         for tensor in filter(_has_memory, value if isinstance(value, list | tuple) else [value]):

@@ -7,14 +7,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from ferry import _shards, _stored
-from ferry._tools.handlers import (
-    gather,
-    is_settled,
-    overloads,
-    register,
-    replicated,
-    sharding_groups,
-)
+from ferry._tools.handlers import gather, is_settled, overloads, register
 
 aten = torch.ops.aten
 
@@ -33,16 +26,6 @@ def _draw(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
             mine = gather(mine, mesh.get_group(dim))[0]
     part.copy_(mine.view_as(part))
     return tensor
-
-
-def _any(op: Any, tensor: DTensor) -> Any:
-    """trunc_normal_() draws again while any value is out of range; PyTorch answers for one rank."""
-    if not is_settled(tensor):
-        return NotImplemented
-    answer = op(tensor._local_tensor)
-    for group in sharding_groups(tensor):
-        answer = op(gather(answer, group))
-    return replicated(answer, tensor)
 
 
 def _eye(_op: Any, rows: int, columns: int, *, out: DTensor) -> Any:
@@ -69,6 +52,5 @@ def install() -> None:
         for op in overloads(f"{name}_"):
             register(op, _draw)
     register(aten.bernoulli_.float, _draw)
-    register(aten.any.default, _any)
     register(aten.eye.m_out, _eye)
     register(aten.copy_.default, _copy)

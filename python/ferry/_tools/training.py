@@ -139,11 +139,11 @@ def _stack(op: Any, tensors: list[Tensor], dim: int = 0) -> Any:
     return op([t.full_tensor() if isinstance(t, DTensor) else t for t in tensors], dim)
 
 
-def _scale(op: Any, tensor: Tensor, factor: Any) -> Any:
-    """Clipping multiplies plain gradients, too, by a DTensor."""
-    if isinstance(tensor, DTensor) or not is_scalar(factor):
+def _update(op: Any, tensor: Tensor, other: Any, **kwargs: Any) -> Any:
+    """Clipping multiplies plain gradients, too, by a DTensor, and a loop adds to a plain total."""
+    if isinstance(tensor, DTensor) or not is_scalar(other):
         return NotImplemented
-    return op(tensor, unwrap(factor))
+    return op(tensor, unwrap(other), **kwargs)
 
 
 def _unscale(op: Any, gradients: list[Tensor], found: Tensor, inverse_scale: Tensor) -> None:
@@ -172,5 +172,6 @@ def install() -> None:
     register(aten._foreach_norm.Scalar, _norms)
     register(aten.linalg_vector_norm.default, _norm)
     register(aten.stack.default, _stack)
-    register(aten.mul_.Tensor, _scale)
+    for packet in (aten.add_, aten.div_, aten.mul_, aten.sub_):
+        register(packet.Tensor, _update)
     register(aten._amp_foreach_non_finite_check_and_unscale_.default, _unscale)

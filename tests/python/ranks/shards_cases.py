@@ -82,6 +82,38 @@ def test_clipping_by_a_norm_whose_square_overflows(world, draw, order, foreach):
         assert_close(full(mine.grad), right.grad)
 
 
+NUMBERS = [
+    torch.sum,
+    torch.mean,
+    torch.max,
+    torch.amin,
+    torch.argmax,
+    torch.count_nonzero,
+    lambda w: (w < w.max()).all(),
+    lambda w: w.sum(0)[1] + w.sum(1)[1],
+    lambda w: torch.zeros((), device=w.device).add_(w.sum()),
+]
+
+
+@pytest.mark.parametrize("hidden", [6, 2, 7])
+def test_a_number_is_of_the_whole_parameter(world, hidden):
+    model, whole = twins(world, hidden)
+    for number in NUMBERS:
+        for layer in (1, 2):
+            mine, right = (float(number(twin[layer].weight.detach())) for twin in (model, whole))
+            assert mine == pytest.approx(right, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Anomaly Detection")
+def test_a_penalty_on_the_weights_under_anomaly_detection(world):
+    models = twins(world)
+    for model in models:
+        with torch.autograd.detect_anomaly():
+            sum(full(p.square().mean() + p.max()) for p in model.parameters()).backward()
+    for mine, right in zip(*(model.parameters() for model in models), strict=True):
+        assert_close(full(mine.grad), right.grad)
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_all_ranks_skip_a_step_if_one_shard_overflows(world, draw, fused):
     model, whole = twins(world)
