@@ -146,6 +146,18 @@ def _update(op: Any, tensor: Tensor, other: Any, **kwargs: Any) -> Any:
     return op(tensor, unwrap(other), **kwargs)
 
 
+def _step(op: Any, tensor: Tensor, other: Any, **kwargs: Any) -> Any:
+    """PyTorch cannot add a replica to a tensor that has fewer rows than ranks, as Muon does."""
+    if not isinstance(tensor, DTensor) or not isinstance(other, DTensor) or not is_settled(tensor):
+        return NotImplemented
+    if other.shape != tensor.shape or other.device_mesh != tensor.device_mesh:
+        return NotImplemented
+    if other.placements != tensor.placements:
+        other = other.redistribute(tensor.device_mesh, tensor.placements)
+    op(tensor._local_tensor, other._local_tensor, **kwargs)
+    return tensor
+
+
 def _unscale(op: Any, gradients: list[Tensor], found: Tensor, inverse_scale: Tensor) -> None:
     """PyTorch asks only the first gradient which ranks must agree to skip the step."""
     op(unwrap(gradients), found, inverse_scale)
@@ -174,4 +186,5 @@ def install() -> None:
     register(aten.stack.default, _stack)
     for packet in (aten.add_, aten.div_, aten.mul_, aten.sub_):
         register(packet.Tensor, _update)
+    register(aten.add_.Tensor, _step)
     register(aten._amp_foreach_non_finite_check_and_unscale_.default, _unscale)

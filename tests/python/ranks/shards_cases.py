@@ -69,6 +69,15 @@ def test_optimizers_take_plain_and_sharded_parameters_together(world, draw, name
     assert_twins(*models, assert_close)
 
 
+@pytest.mark.parametrize("kind", [torch.optim.Adafactor, torch.optim.Muon])
+def test_optimizers_of_whole_matrices_with_fewer_features_than_ranks(world, draw, kind):
+    models = twins(world, 2)
+    give_gradients(draw, *models)
+    for model in models:
+        kind([model[1].weight, model[2].weight], lr=0.1).step()
+    assert_twins(*models, partial(assert_close, rtol=0, atol=4e-3))  # Muon computes in bfloat16
+
+
 @pytest.mark.parametrize("foreach", [None, False])
 @pytest.mark.parametrize("order", [2, 1, torch.inf])
 def test_clipping_by_a_norm_whose_square_overflows(world, draw, order, foreach):
