@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
@@ -166,6 +167,21 @@ def _unscale(op: Any, gradients: list[Tensor], found: Tensor, inverse_scale: Ten
         found.copy_(gather(found, group).amax(0))
 
 
+def _among_replicas(op: Any, tensors: list[Tensor], boxed: Any, *args: Any, **kwargs: Any) -> Any:
+    """Data parallelism by hand sums gradients and broadcasts parameters with torch.distributed."""
+    sharded = [tensor for tensor in tensors if isinstance(tensor, DTensor)]
+    if not all(map(is_settled, sharded)):
+        return NotImplemented
+    ranks = set(dist.get_process_group_ranks(dist.ProcessGroup.unbox(boxed)))
+    for group in (group for tensor in sharded for group in sharding_groups(tensor)):
+        if len(shared := ranks.intersection(dist.get_process_group_ranks(group))) > 1:
+            raise ValueError(
+                f"ranks {sorted(shared)} hold different parts of the tensor; use a group of ranks "
+                "that hold the same part, or the tensor's full_tensor()"
+            )
+    return tensors, op(unwrap(tensors), boxed, *args, **kwargs)[1]
+
+
 def _elementwise_list_ops() -> Iterator[Any]:
     names = [f"_fused_{optimizer}_" for optimizer in ("adagrad", "adam", "adamw", "sgd")]
     for name in dir(torch):
@@ -188,3 +204,5 @@ def install() -> None:
         register(packet.Tensor, _update)
     register(aten.add_.Tensor, _step)
     register(aten._amp_foreach_non_finite_check_and_unscale_.default, _unscale)
+    register(torch.ops.c10d.allreduce_.default, _among_replicas)
+    register(torch.ops.c10d.broadcast_.default, _among_replicas)

@@ -246,6 +246,18 @@ def test_a_conversion_keeps_the_parameter_that_others_refer_to(world, draw):
     assert twins(world)[0].to("meta")[2].bias.to_local().is_meta
 
 
+def test_data_parallelism_by_hand(world, solo, draw):
+    model, whole = twins(solo, seed=world.rank)[0], whole_model(world.device, 7)
+    give_gradients(draw, model, whole)
+    for mine, right in zip(model.parameters(), whole.parameters(), strict=True):
+        dist.broadcast(mine.data, 0)
+        dist.all_reduce(mine.grad, async_op=True).wait()
+        assert_same(full(mine.grad), right.grad * world.ranks)
+    assert_twins(model, whole)
+    with pytest.raises(ValueError, match=r"ranks \[0, 1, 2\] hold different parts"):
+        dist.all_reduce(twins(world)[0][1].weight.data)
+
+
 def test_ddp_is_refused(world, solo_group):
     with pytest.raises(TypeError, match=r"cannot train 1\.weight.*fully_shard"):
         nn.parallel.DistributedDataParallel(twins(world)[0], process_group=solo_group)
