@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
+from torch.utils._python_dispatch import return_and_correct_aliasing
 
 from ferry import _shards, _stored
-from ferry._tools.handlers import gather, is_settled, overloads, register
+from ferry._tools.handlers import gather, is_settled, overloads, register, whole_of
 
 aten = torch.ops.aten
 
@@ -20,12 +21,24 @@ def _draw(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     if tensor.is_meta or not is_settled(tensor):
         return NotImplemented
     part, mesh = tensor._local_tensor, tensor.device_mesh
-    mine = _shards.part_of(op(part.new_empty(tensor.shape), *args, **kwargs), tensor)
+    whole = whole_of(tensor) if op is aten.bernoulli.default else part.new_empty(tensor.shape)
+    mine = _shards.part_of(op(whole, *args, **kwargs), tensor)
     for dim, placement in enumerate(tensor.placements):
         if placement.is_replicate():  # the ranks' seeds may differ
             mine = gather(mine, mesh.get_group(dim))[0]
+    if not op._schema.is_mutable:
+        return _shards.like(
+            tensor, torch.empty_like(part, dtype=mine.dtype).copy_(mine.view_as(part))
+        )
     part.copy_(mine.view_as(part))
     return tensor
+
+
+def _transpose(op: Any, tensor: DTensor) -> Any:
+    """orthogonal_() transposes a wide matrix in place, which DTensor cannot."""
+    turned: Any = _shards.like(tensor, tensor._local_tensor).t()
+    tensor._local_tensor, tensor._spec = turned._local_tensor, turned._spec
+    return return_and_correct_aliasing(op, (tensor,), {}, tensor)  # type: ignore[no-untyped-call]
 
 
 def _eye(_op: Any, rows: int, columns: int, *, out: DTensor) -> Any:
@@ -48,9 +61,21 @@ def _copy(op: Any, tensor: Tensor, source: Tensor, *args: Any) -> Any:
 
 
 def install() -> None:
-    for name in ("cauchy", "exponential", "geometric", "log_normal", "normal", "random", "uniform"):
-        for op in overloads(f"{name}_"):
-            register(op, _draw)
+    filling = (
+        "cauchy_",
+        "exponential_",
+        "geometric_",
+        "log_normal_",
+        "normal_",
+        "random_",
+        "uniform_",
+    )
+    for name in (*filling, "rand_like", "randint_like", "randn_like"):
+        for op in overloads(name):
+            if not any(formal.is_out for formal in op._schema.arguments):
+                register(op, _draw)
+    register(aten.bernoulli.default, _draw)
     register(aten.bernoulli_.float, _draw)
+    register(aten.t_.default, _transpose)
     register(aten.eye.m_out, _eye)
     register(aten.copy_.default, _copy)

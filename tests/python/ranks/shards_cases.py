@@ -146,7 +146,16 @@ def test_all_ranks_skip_a_step_if_one_shard_overflows(world, draw, fused):
 
 @pytest.mark.parametrize(
     "init",
-    [nn.init.kaiming_uniform_, nn.init.xavier_normal_, nn.init.trunc_normal_, nn.init.eye_],
+    [
+        nn.init.kaiming_uniform_,
+        nn.init.xavier_normal_,
+        nn.init.trunc_normal_,
+        nn.init.eye_,
+        nn.init.orthogonal_,
+        lambda w: w.data.add_(torch.randn_like(w)),
+        lambda w: w.data.copy_(torch.randint_like(w, 2, 9, dtype=torch.int32)),
+        lambda w: w.data.mul_(torch.bernoulli(w.data.abs())),
+    ],
 )
 def test_a_seed_gives_the_unsharded_values(world, init):
     models = twins(world, 4)
