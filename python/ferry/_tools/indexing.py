@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributed.tensor import DTensor
 
 from ferry import _shards
@@ -54,10 +55,10 @@ _sources: weakref.WeakKeyDictionary[torch.UntypedStorage, DTensor] = weakref.Wea
 
 
 def _has_memory(value: object) -> bool:
-    """The compiler's tensors have none, and it turns writes to views into whole copies."""
+    """The compiler first runs a function on fake tensors, which pretend to have some."""
     if not isinstance(value, DTensor):
         return False
-    return type(value._local_tensor) is Tensor and not value.is_meta
+    return type(value._local_tensor) in (Tensor, FakeTensor) and not value.is_meta
 
 
 def _view(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
@@ -93,6 +94,11 @@ def _write_through(write: Callable[..., Any], op: Any, *args: Any, **kwargs: Any
     pending = []
     for memory, source in copies.items():
         part = source._local_tensor
+        if isinstance(part, FakeTensor):
+            raise RuntimeError(  # NotImplementedError would only break the graph
+                "compiled code cannot write to a view across a sharded parameter's cut; do so "
+                "in eager code"
+            )
         whole = part.new_empty(0).set_(memory).view(source.shape)
         whole.copy_(whole_of(source))  # which may have changed since
         pending.append((source, whole, part.clone()))

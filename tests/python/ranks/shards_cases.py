@@ -224,6 +224,14 @@ def test_writes_to_some_elements_are_not_lost(world, name, hidden):
     assert_twins(*models)
 
 
+def test_compiled_code_reads_some_elements_and_refuses_to_write_them(world):
+    model, whole = twins(world)
+    weight, compile = model[1].weight.detach(), partial(torch.compile, backend="aot_eager")
+    assert_same(full(compile(lambda w: w[1:3] * 2)(weight)), whole[1].weight[1:3] * 2)
+    with pytest.raises(RuntimeError, match="compiled code cannot write to a view"):
+        compile(lambda w: w[1:3].mul_(2))(weight)
+
+
 def test_an_indexed_parameter_gets_its_gradient(world):
     models = twins(world)
     for model in models:
