@@ -33,6 +33,15 @@ _VIEWS = (
     aten.unbind.int,
     aten.unfold.default,
 )
+_OTHER_VIEWS = (
+    aten.alias.default,
+    aten.detach.default,
+    aten.t.default,
+    aten.transpose.int,
+    aten.view.default,
+)
+# Only in inference mode do these reach DTensor whole, and not as the views that they are made of.
+_COMPOSED_VIEWS = ("chunk", "hsplit", "narrow", "split", "tensor_split", "vsplit")
 _WRITES = (
     "cumprod_",
     "cumsum_",
@@ -137,9 +146,27 @@ def _fill(op: Any, tensor: Tensor, value: Tensor) -> Any:
     return tensor
 
 
+def _view_in_inference(
+    view: Callable[..., Any], _op: Any, tensor: DTensor, *args: Any, **kwargs: Any
+) -> Any:
+    """A view of an ordinary tensor must be one too, or state_dict() fails in inference mode."""
+    if not torch.is_inference_mode_enabled() or tensor.is_inference():
+        return NotImplemented
+    views = view(tensor, *args, **kwargs)
+    with torch.inference_mode(False):
+        if isinstance(views, DTensor):
+            return _shards.like(views, views._local_tensor)
+        return [_shards.like(each, each._local_tensor) for each in views]
+
+
 def install() -> None:
     for op in _VIEWS:
         register(op, _view)
+    for op in (*_VIEWS, *_OTHER_VIEWS):
+        register(op, functools.partial(_view_in_inference, current(op)))
+    for name in _COMPOSED_VIEWS:
+        for op in overloads(name):
+            register(op, lambda op, *args, **kwargs: op.decompose(*args, **kwargs))
     for name in _WRITES:
         for op in overloads(name):
             register(op, _write_whole)

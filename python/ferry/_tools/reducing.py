@@ -11,6 +11,7 @@ from ferry._tools.handlers import (
     arguments,
     current,
     gather,
+    is_scalar,
     is_settled,
     register,
     replicated,
@@ -70,8 +71,8 @@ def _ask(op: Any, tensor: DTensor) -> Any:
 
 
 def _item(op: Any, tensor: DTensor) -> Any:
-    """For the unfinished results of all other operators."""
-    return NotImplemented if is_settled(tensor) else op(whole_of(tensor))
+    """For the unfinished results of all other operators, and for inference mode."""
+    return op(tensor._local_tensor if is_scalar(tensor) else whole_of(tensor))
 
 
 def install() -> None:
@@ -79,4 +80,5 @@ def install() -> None:
         register(op, functools.partial(_reduce, current(op)))
     for op in _QUESTIONS:
         register(op, _ask)
-    register(aten._local_scalar_dense.default, _item)
+    for packet in (aten._local_scalar_dense, aten.is_nonzero, aten.item):
+        register(packet.default, _item)

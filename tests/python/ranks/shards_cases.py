@@ -232,6 +232,18 @@ def test_compiled_code_reads_some_elements_and_refuses_to_write_them(world):
         compile(lambda w: w[1:3].mul_(2))(weight)
 
 
+def test_parameters_in_inference_mode(world):
+    model, whole = twins(world)
+    with torch.inference_mode():
+        for twin in (model, whole):
+            twin.load_state_dict({key: value * 2 for key, value in twin.state_dict().items()})
+            twin[1].weight.chunk(2)[0].zero_()
+            twin[2].weight.t().narrow(0, 2, 3)[1].neg_()
+        assert model[1].weight.max().item() == whole[1].weight.max().item()
+        assert model[1].weight.norm() > 0
+    assert_twins(model, whole)
+
+
 def test_an_indexed_parameter_gets_its_gradient(world):
     models = twins(world)
     for model in models:
