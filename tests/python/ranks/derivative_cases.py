@@ -61,7 +61,8 @@ def test_forward_mode_is_refused_in_and_around_compiled_code(solo, draw):
         return solo.all_reduce(x)
 
     for backend in ("eager", "aot_eager"):
-        with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        # A recent PyTorch refuses the dual input itself.
+        with pytest.raises(RuntimeError, match=r"no forward-mode derivative|a dual tensor input"):
             dual(compiled(run, backend), draw(8))
     with pytest.raises(RuntimeError, match="no forward-mode derivative"):
         compiled(lambda x: func.jvp(run, (x,), (x,)))(draw(8))
