@@ -289,7 +289,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   bool step(Job& job, const Wait& wait) {
     if (!chain_.idle()) return false;
     if (context_.poisoned()) {
-      jobs_.pop_front();  // unfinished, so that whatever awaits its signals or its end fails too
+      job.next = job.program->size();  // without its signals, so whatever awaits them fails too
     } else if (job.fetched && has_reached(chain_.fetched(), wait.awaited.value)) {
       job.fetched = false;
       ++job.next;

@@ -1,3 +1,4 @@
+#include "kernels/common/spoil.hpp"
 #include "kernels/rocm/launch.hpp"
 
 #include "engines/rocm/queue_kernels.hpp"
@@ -115,6 +116,10 @@ __global__ __launch_bounds__(kWave) void join_kernel(const Watch watch, const Ba
   const uint32_t eager = turn.captured ? load_relaxed(&counters.eager) : turn.eager_before;
   if (await_count(watch, turn, &counters.eager, eager)) {
     await_count(watch, turn, counters.finished, eager + load_relaxed(&counters.replayed));
+  }
+  if (has_failed(watch)) {
+    const uint32_t entered = load_relaxed(&counters.eager) + load_relaxed(&counters.replayed);
+    linger(watch, kForQueue, [&] { return has_reached(load_relaxed(counters.finished), entered); });
   }
   fence_acquire();
 }

@@ -144,7 +144,8 @@ FERRY_API ferry_status ferry_world_create(const ferry_world_options* options, fe
 FERRY_API void ferry_world_destroy(ferry_world* world);
 
 /* For a rank that has finished but still uses its heap. It waits as ferry_world_destroy() does, and
- * peers then take the world as destroyed. It refuses all further communication. */
+ * the peers on its node then take the world as destroyed. Later calls that communicate are refused,
+ * and its graphs must not be replayed. */
 FERRY_API ferry_status ferry_world_leave(ferry_world* world);
 
 /* The strings and the tiles last as long as the world. */
@@ -251,8 +252,9 @@ FERRY_API void ferry_signals_destroy(ferry_signals* signals);
 
 /* Holds the stream until this rank's word has reached `value`: until the 32-bit difference
  * word - value is not negative, so that counters may wrap. `peer` is the sender: a timeout names
- * it, and the wait fails once it has gone. A graph freezes `value`, so between two replays a put
- * must set the word to 0. A replay that would pass on the signal of an earlier one is a fault. */
+ * it, and the wait fails soon after it has gone. A graph freezes `value`, so between two replays a
+ * put must set the word to 0. A replay that would pass on the signal of an earlier one is a fault.
+ */
 FERRY_API ferry_status ferry_wait(ferry_signals* signals, int32_t index, uint32_t value,
                                   int32_t peer, ferry_stream stream);
 
@@ -430,7 +432,7 @@ typedef struct ferry_gemm_args {
   int64_t ld_gathered;
   const ferry_tuning* tuning; /* optional */
   uint64_t tag; /* whatever else the ranks must agree on; tags that differ are a mismatch */
-  /* Non-zero, where products are summed: each is divided by the ranks before it is rounded. */
+  /* Non-zero, where products are summed: their mean instead, which is in range if it fits. */
   int64_t average;
 } ferry_gemm_args;
 

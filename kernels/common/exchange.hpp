@@ -13,8 +13,9 @@
 // buffers in the half, and there is a barrier between the two uses of one.
 //
 // Ranks that disagree read and write the wrong bytes, but write only mailboxes and their own
-// buffers. Every workgroup hears the hellos, so each learns of it. One that has met a fault spoils
-// the whole output after its own last store.
+// buffers. Flags carry the digest too, so no workgroup passes a barrier until workgroup 0 has
+// reported it. One that has met a fault spoils the whole output after its own last store. A rank
+// that has failed raises no more flags, so a wait that ends well has brought good data.
 #pragma once
 
 #include "kernels/common/mailbox.hpp"
@@ -53,11 +54,11 @@ struct ExchangeArgs {
   int64_t slices;       // of the longest span of any rank
   Mailbox* own;
   Captured captured;
-  Footprint output;
   Phase phases[kMaxPhases];
   Operand operands[7 * kMaxRanks];   // write mode has three phases of copies, and a sum
   std::byte* starts[3 * kMaxRanks];  // of the spans
   int64_t bytes[2 * kMaxRanks];      // of the caller's
+  Footprint output;
 };
 static_assert(sizeof(ExchangeArgs) <= 4064, "kernel arguments are limited to 4 KiB");
 
@@ -89,7 +90,7 @@ class Workgroup {
       : args_(args),
         thread_(thread),
         round_(load_relaxed(&args.watch.control->round) + 1),
-        skips_(load_relaxed(&args.watch.control->skips)),
+        skips_(thread.lane < args.ranks ? load_relaxed(&args.watch.control->skips) : 0),
         healthy_(!is_spoiled(args.watch)) {}
 
   FERRY_HD void run() {
@@ -107,8 +108,7 @@ class Workgroup {
     } while (slice < args_.slices);
     leave();
     finish_stores();
-    sync_workgroup();
-    if (spoiled_) spoil(args_.output, thread_.lane, thread_.lanes);
+    if (any_in_workgroup(spoiled_ || !healthy_)) spoil(args_.output, thread_.lane, thread_.lanes);
   }
 
  private:
@@ -174,7 +174,7 @@ class Workgroup {
         {thread_.lane, thread_.lanes, 0, 1});
   }
 
-  FERRY_HD uint32_t* flag(Mailbox* mailbox, int writer) const {
+  FERRY_HD uint64_t* flag(Mailbox* mailbox, int writer) const {
     return &mailbox->words.flags[round_ % 2][thread_.group][writer];
   }
 
@@ -200,46 +200,46 @@ class Workgroup {
       } else if (first ? healthy_ : !has_failed(args_.watch)) {
         fence_release();
         store_relaxed(flag(reinterpret_cast<Mailbox*>(args_.starts[peer]), args_.watch.rank),
-                      barriers_);
+                      hello().greeting() << 32 | barriers_);
       }
     });
     for_peers([&](int peer) {
-      if (!hears_soon(peer, first, !greets)) {
-        if (first) round_detail::await_hello(args_.watch, hello(), peer);
-        if (!greets) await_flag(peer);
-      }
+      // Only a hello has the mark.
+      if (greets || (first && args_.captured.used_mark() != 0)) hear_hello(peer);
+      if (!greets) await_flag(peer);
       fence_acquire();
       finish_acquire();
     });
     sync_workgroup();
-    spoiled_ = is_spoiled(args_.watch);  // nothing waits for these loads before the end
   }
 
   FERRY_HD round_detail::Hello hello() const {
-    return {round_, skips_, args_.captured.mark, args_.call};
+    return {round_, skips_, args_.captured.used_mark(), args_.call};
   }
 
-  // The two loads share one round trip. Marks are left to await_hello().
-  FERRY_HD bool hears_soon(int peer, bool wants_hello, bool wants_flag) const {
+  FERRY_HD void hear_hello(int peer) {
     const uint64_t* slot = &args_.watch.control->hello[peer][round_ % 2];
-    const uint32_t* word = flag(args_.own, peer);
-    const uint64_t greeting = hello().greeting();
-    const bool heard = soon(args_.watch, [&] {
-      const uint64_t said = wants_hello ? load_relaxed(slot) : greeting;
-      const uint32_t reached = wants_flag ? load_relaxed(word) : barriers_;
-      return said == greeting && has_reached(reached, barriers_);
-    });
-    return heard && !(wants_hello && args_.captured.mark != 0);
+    const auto ready = [&] { return load_relaxed(slot) == hello().greeting(); };
+    if (soon(args_.watch, ready) && hello().mark == 0) return;
+    round_detail::await_hello(args_.watch, hello(), peer);
+    spoiled_ |= is_spoiled(args_.watch);
   }
 
-  FERRY_HD void await_flag(int peer) const {
-    const uint32_t* word = flag(args_.own, peer);
+  FERRY_HD void await_flag(int peer) {
+    const uint64_t* word = flag(args_.own, peer);
     uint32_t seen = 0;
-    const auto ready = [&] { return has_reached(seen = load_relaxed(word), barriers_); };
+    const auto ready = [&] {
+      const uint64_t found = load_relaxed(word);
+      seen = static_cast<uint32_t>(found);
+      return found - seen == hello().greeting() << 32 && has_reached(seen, barriers_);
+    };
+    if (soon(args_.watch, ready)) return;
     const FaultKind kind = barriers_ == 1 ? FaultKind::kHandshakeTimeout : FaultKind::kRoundTimeout;
     const int index = done_signal(peer);  // a barrier has no chunk
     const auto want = [&] { return Want::of(kind, peer, index); };
-    if (poll_until(args_.watch, ready, want) != Outcome::kTimedOut) return;
+    const Outcome outcome = poll_until(args_.watch, ready, want);
+    spoiled_ |= outcome != Outcome::kReady;
+    if (outcome != Outcome::kTimedOut) return;
     report_fault(args_.watch, {kind, peer, index, 0, barriers_, seen, args_.call});
   }
 
@@ -254,9 +254,9 @@ class Workgroup {
   }
 
   // The round advances once every workgroup has read it.
-  FERRY_HD void enter() const {
+  FERRY_HD void enter() {
     Control& control = *args_.watch.control;
-    if (args_.captured.heeds_board) heed_board(args_.watch);
+    const uint32_t poison = read_poison(args_.watch, args_.captured.heeds_board);
     bool overlaps = thread_.group == 0 && compare_and_swap(&control.busy, 0U, 1U) != 0;
     if (is_last_to_count(&args_.own->words.entered) && healthy_) {
       overlaps |= compare_and_swap(&control.round, round_ - 1, round_) != round_ - 1;
@@ -264,20 +264,25 @@ class Workgroup {
     if (overlaps) {
       report_fault(args_.watch, {FaultKind::kOverlap, args_.watch.rank, 0, 0, 0, 0, args_.call});
     }
+    if (poison != 0) give_up(args_.watch);
+    spoiled_ |= overlaps || poison != 0;
   }
 
-  FERRY_HD void leave() const {
-    for_peers([&](int peer) { store_relaxed(flag(args_.own, peer), 0U); });
-    if (keeps_books() && is_last_to_count(&args_.own->words.left)) {
-      store_relaxed(&args_.watch.control->busy, 0U);
-    }
+  FERRY_HD void leave() {
+    for_peers([&](int peer) { store_relaxed(flag(args_.own, peer), uint64_t{0}); });
+    if (!keeps_books()) return;
+    // Another workgroup may have found an overlap. The load is under way beside the count.
+    Control& control = *args_.watch.control;
+    const uint32_t spoiled = thread_.groups > 1 ? load_relaxed(&control.spoiled) : 0;
+    if (is_last_to_count(&args_.own->words.left)) store_relaxed(&control.busy, 0U);
+    spoiled_ |= spoiled != 0;
   }
 
   const ExchangeArgs& args_;
   Thread thread_;
   uint32_t round_, skips_;
   bool healthy_;          // at the start. A rank that has failed tells its peers nothing more
-  bool spoiled_ = false;  // as of the latest barrier
+  bool spoiled_ = false;  // this thread has met a fault since
   uint32_t barriers_ = 0;
   int64_t offset_ = 0;  // of this slice in each span
   int64_t slots_ = 0;   // of its slots in each mailbox

@@ -77,6 +77,7 @@ struct GemmArgs {
   bool follows_meet;
   bool leaves;       // it ends the round, which has nothing to await but the GEMM's own chunks
   Footprint output;  // which it must then spoil after a fault
+  bool forwarded;    // engines copy `c` to the peers' outputs, even after a fault
   float scale = 1;   // of the fp32 sums, before the bias
 };
 

@@ -81,6 +81,11 @@ FERRY_HD int target_count(const GemmArgs& args) {
   return args.reach == Reach::kWritesAll ? args.ranks : 1;
 }
 
+// After a fault the peers have not offered their C, and what engines take there must stay spoiled.
+FERRY_HD bool must_not_store(const GemmArgs& args) {
+  return (args.reach == Reach::kWritesAll || args.forwarded) && is_spoiled(args.watch);
+}
+
 // Where element (row, column) of C goes, for each `target` below target_count().
 FERRY_HD Corner<uint16_t> target_of(const GemmArgs& args, int target, int32_t row, int32_t column) {
   Corner<uint16_t> corner{args.c, args.ldc};

@@ -13,8 +13,9 @@ struct Mailbox {
   static constexpr int64_t kHalfBytes = 4 << 20;
 
   struct Words {
-    // By the round's parity, then by workgroup: how many barriers each peer's has reached.
-    uint32_t flags[2][kMaxGroups][kMaxRanks];
+    // By the round's parity, then by workgroup: the digest in each peer's hello << 32 | how many
+    // barriers its workgroup has reached.
+    uint64_t flags[2][kMaxGroups][kMaxRanks];
     uint32_t entered, left;  // workgroups of the running kernel
   } words;
   alignas(256) std::byte staging[2][kHalfBytes];  // by the round's parity

@@ -16,7 +16,7 @@
 // The round number lives in device memory and signals take a constant, so graphs replay.
 //
 // After a fault each step poisons the board and then raises every signal, which releases this
-// rank's engines. `leave` then spoils the call's outputs (spoil.hpp).
+// rank's engines. `meet` and `leave` first spoil the call's outputs (spoil.hpp).
 #pragma once
 
 #include "ferry/detail/wait.hpp"
@@ -37,6 +37,15 @@ struct Captured {
   uint32_t mark;
   // It is the graph's first call. No host checks the world before a replay, so this call does.
   bool heeds_board;
+
+  // CUDA runs graphs in order, and its kernels carry no code for marks.
+  FERRY_HD uint32_t used_mark() const {
+#if defined(__CUDA_ARCH__)
+    return 0;
+#else
+    return mark;
+#endif
+  }
 };
 
 struct RoundArgs {
@@ -123,7 +132,7 @@ FERRY_HD void await_hello(const Watch& watch, const Hello& mine, int peer, bool 
 FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
   Control& control = *args.watch.control;
   const Hello hello{load_relaxed(&control.round) + 1, load_relaxed(&control.skips),
-                    args.captured.mark, args.call};
+                    args.captured.used_mark(), args.call};
   const bool healthy = !is_spoiled(args.watch);
   if (healthy) {
     set_signals(control, 0, lane, lanes);
@@ -146,7 +155,6 @@ FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
     __builtin_memcpy(__builtin_assume_aligned(&control.senders[i], 8),
                      __builtin_assume_aligned(&args.senders[i], 8), 8);
   }
-  if (args.captured.heeds_board && lane == lanes - 1) heed_board(args.watch);
   for (int peer = lane; peer < args.ranks; peer += lanes) {
     if (peer == args.watch.rank) continue;
     await_hello(args.watch, hello, peer, (args.remote >> peer & 1) != 0);
@@ -168,7 +176,24 @@ FERRY_HD void enter(const RoundArgs& args, int lane) {
   sync_workgroup();
 }
 
-FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
+// The last lane is the one with the least to do.
+FERRY_HD uint32_t glance_at_board(const RoundArgs& args, const Thread& thread) {
+  return read_poison(args.watch, args.captured.heeds_board && (args.steps & kMeet) != 0 &&
+                                     thread.lane == thread.lanes - 1);
+}
+
+FERRY_HD void end_after_fault(const RoundArgs& args, int lane, int lanes) {
+  give_up(args.watch);
+  if ((args.steps & (kMeet | kLeave)) != 0) {
+    spoil(args.outputs.result, lane, lanes);
+    spoil(args.outputs.gathered_a, lane, lanes);
+  }
+  fence_release();
+  sync_workgroup();
+  set_signals(*args.watch.control, kRaised, lane, lanes);
+}
+
+FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread, uint32_t poison) {
   const Watch& watch = args.watch;
   Control& control = *watch.control;
   const int lane = thread.lane, lanes = thread.lanes;
@@ -181,7 +206,10 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
     sync_workgroup();
   }
   if ((args.steps & kQuiet) != 0) {
-    for_ranks(args.quieted, thread, [&](int peer) { quiet(watch, peer); });
+    for_ranks(args.quieted, thread, [&](int peer) {
+      // A port says nothing after a fault. The host's back end stops its engines instead.
+      if (!quiet(watch, peer) && lanes > 1) linger(watch, kForKernelQueue, [] { return false; });
+    });
     fence_acquire();
     sync_workgroup();
   }
@@ -196,14 +224,7 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
   if ((args.steps & kClose) != 0) fence_acquire();
   sync_workgroup();
   if ((args.steps & kSkip) != 0 && lane == 0) fetch_add(&control.skips, 1);
-  if (is_spoiled(watch)) {
-    give_up(watch);
-    set_signals(control, kRaised, lane, lanes);
-    if ((args.steps & kLeave) != 0) {
-      spoil(args.outputs.result, lane, lanes);
-      spoil(args.outputs.gathered_a, lane, lanes);
-    }
-  }
+  if (any_in_workgroup(is_spoiled(watch) || poison != 0)) end_after_fault(args, lane, lanes);
   if ((args.steps & kLeave) != 0 && lane == 0) {
     if (args.log != nullptr) store_relaxed(&args.log->count, load_relaxed(&control.traced));
     store_relaxed(&control.busy, 0U);
@@ -213,15 +234,17 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
 }  // namespace round_detail
 
 FERRY_HD void run_task(const RoundArgs& args, const Thread& thread) {
+  const uint32_t poison = round_detail::glance_at_board(args, thread);
   if ((args.steps & kEnter) != 0) round_detail::enter(args, thread.lane);
-  round_detail::after_entering(args, thread);
+  round_detail::after_entering(args, thread, poison);
 }
 
 FERRY_HD void run_task(const PostingRoundArgs& args, const Thread& thread) {
+  const uint32_t poison = round_detail::glance_at_board(args.round, thread);
   if ((args.round.steps & kEnter) != 0) round_detail::enter(args.round, thread.lane);
   for (int i = thread.lane; i < args.count; i += thread.lanes) args.to[i] = args.words[i];
   sync_workgroup();
-  round_detail::after_entering(args.round, thread);
+  round_detail::after_entering(args.round, thread, poison);
 }
 
 }  // namespace ferry

@@ -3,7 +3,8 @@
 // The last kernel of a call does it, once is_spoiled() (ferry/detail/wait.hpp) says so. Whatever
 // stored meaningless data must have finished by then: an engine that writes an output is therefore
 // joined first, and a SpoilArgs launch follows it. A writer that has not met the fault may still
-// come later, but its data is right.
+// come later, but its data is right. An engine cannot be called back, so an output that it is to
+// forward to peers is spoiled before it starts.
 #pragma once
 
 #include "ferry/detail/footprint.hpp"
@@ -39,6 +40,42 @@ FERRY_HD void spoil(const Footprint& output, uint64_t thread, uint64_t threads) 
   }
 }
 
+// Whether any thread of the workgroup passes true. It is a barrier too.
+FERRY_HD bool any_in_workgroup(bool mine) {
+#if defined(__CUDA_ARCH__)
+  return __syncthreads_or(mine) != 0;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  static __attribute__((shared)) uint32_t any;
+  any = 0;
+  sync_workgroup();
+  if (mine) any = 1;
+  sync_workgroup();
+  const bool found = any != 0;
+  sync_workgroup();
+  return found;
+#else
+  return mine;
+#endif
+}
+
+enum Linger { kForQueue, kForKernelQueue };
+
+// A wait for a GPU's engine ends at the fault, but the engine may still be writing an output. This
+// gives it a quarter of a second, and no more once that has not been enough.
+template <typename Finished>
+FERRY_HD void linger(const Watch& watch, Linger kind, Finished finished) {
+  uint32_t* lingered = &watch.control->lingered[kind];
+  const uint64_t start = now_ticks();
+  for (uint32_t polls = 0; load_relaxed(lingered) == 0 && !finished(); relax(polls++)) {
+    if (now_ticks() - start > uint64_t{125} * watch.check_ticks) store_relaxed(lingered, 1U);
+  }
+}
+
+// It is in host memory, so a caller that has other work tests the result only after that.
+FERRY_HD uint32_t read_poison(const Watch& watch, bool wanted) {
+  return wanted ? load_relaxed(&watch.board->poison) : 0;
+}
+
 struct SpoilArgs {
   static constexpr int kThreads = 256;
   static constexpr int kCapacity = 16;
@@ -50,7 +87,7 @@ struct SpoilArgs {
 };
 
 FERRY_HD void run_task(const SpoilArgs& args, const Thread& thread) {
-  if (args.heeds_board && thread.lane == 0) heed_board(args.watch);
+  if (read_poison(args.watch, args.heeds_board && thread.lane == 0) != 0) give_up(args.watch);
   sync_workgroup();
   if (!is_spoiled(args.watch)) return;
   for (int i = 0; i < args.count; ++i) {

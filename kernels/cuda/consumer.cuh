@@ -36,15 +36,6 @@ FERRY_DEVICE Patch of_first_lane(Patch patch) {
   return patch;
 }
 
-// A block cannot tell whether it is the last, so each that finds a fault spoils all of C.
-template <int kConsumers>
-FERRY_DEVICE void spoil_after_fault(const GemmArgs& args) {
-  await_previous_kernel();
-  const bool spoiled = is_spoiled(args.watch);
-  ptx::sync_some<kConsumers, 2>();
-  if (spoiled) spoil(args.output, threadIdx.x, kConsumers);
-}
-
 // Consumers are the block's first warps. With `at_once`, a patch is stored without waiting for the
 // next, which the producer may then hold back until it has been.
 template <bool kMaySplit, typename C>
@@ -83,10 +74,20 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       wgmma::pin(sums);
       stage.previous().release(lane);
     }
+    uint32_t spoiled = 0;  // its load is under way beside the last stores
+    if (!multiplies && args.leaves) {
+      await_previous_kernel();
+      spoiled = load_relaxed(&args.watch.control->spoiled);
+    }
     epilogue.flush();
     if (!multiplies) {
       if (holds_back) continue;
-      break;
+      // A block cannot tell whether it is the last, so each that finds a fault spoils all of C.
+      constexpr int kConsumers = C::kConsumerWarps * kWarp;
+      if (args.leaves && ptx::any_among<kConsumers>(spoiled != 0)) {
+        spoil(args.output, threadIdx.x, kConsumers);
+      }
+      return;
     }
     if (kMaySplit && steps < steps_along_k(args.schedule)) {
       if (__any_sync(~0U, warp * kWarpRows >= patch.rows) ||
@@ -98,7 +99,6 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     epilogue.prepare(patch);
     epilogue.take(sums);
   }
-  if (args.leaves) spoil_after_fault<C::kConsumerWarps * kWarp>(args);
 }
 
 }  // namespace ferry::cuda

@@ -66,8 +66,7 @@ class Epilogue {
     column_ = patch.column;
     rows_ = patch.rows - top_;
     columns_ = patch.columns;
-    // After a failed handshake the peers have not offered their C.
-    if (args_.reach == Reach::kWritesAll && has_failed(args_.watch)) rows_ = 0;
+    if (must_not_store(args_)) rows_ = 0;
     if (is_plain()) return;
 #pragma unroll
     for (int first = 0; first < C::kBlockN; first += kWarp) {

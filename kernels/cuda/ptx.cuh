@@ -34,9 +34,22 @@ FERRY_DEVICE void grow_registers() {
 }
 
 // A barrier among kThreads of the block, apart from __syncthreads().
-template <int kThreads, int kBarrier = 1>
+template <int kThreads>
 FERRY_DEVICE void sync_some() {
-  asm volatile("barrier.sync %1, %0;" ::"n"(kThreads), "n"(kBarrier) : "memory");
+  asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+// Another such barrier, which also tells whether any of the threads passed true.
+template <int kThreads>
+FERRY_DEVICE bool any_among(bool mine) {
+  uint32_t any = 0;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.pred p, 2, %2, p; selp.u32 %0, 1, 0, "
+      "p; }"
+      : "=r"(any)
+      : "r"(uint32_t{mine}), "n"(kThreads)
+      : "memory");
+  return any != 0;
 }
 
 // A barrier among all threads of the cluster.

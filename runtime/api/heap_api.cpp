@@ -12,14 +12,22 @@ namespace {
 struct Claim {
   static constexpr size_t kNoRoom = SIZE_MAX;
   size_t size, offset, memory;
+  size_t skips = 0;
 };
 
 // Collective. Ranks that disagree, or lack room, all get the same error and keep their world.
-void require_agreement(World& world, HubStep step, const Claim& mine, const char* function) {
+void require_agreement(World& world, HubStep step, Claim mine, const char* function) {
+  mine.skips = world.skips;
   std::vector<Claim> all;
   require_no_open_call(world);
   world.commit([&] { all = world.hub.all_gather(step, mine); });
   for (size_t rank = 1; rank < all.size(); ++rank) {
+    if (all[rank].skips != all[0].skips) {
+      fail(FERRY_ERROR_MISMATCH,
+           "ranks disagree on {}: a call was refused on some ranks only, as rank 0 has skipped {} "
+           "and rank {} has skipped {}",
+           function, all[0].skips, rank, all[rank].skips);
+    }
     if (all[rank].memory != all[0].memory) {
       fail(FERRY_ERROR_MISMATCH, "ranks disagree on {}: rank 0 and rank {} name different memory",
            function, rank);

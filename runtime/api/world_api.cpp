@@ -43,6 +43,12 @@ ferry_status ferry_world_leave(ferry_world* world) {
   return guard([&] {
     const auto lock = lock_world(world);
     require_no_open_call(*world);
+    world->commit([&] {
+      for (const ferry_queue& queue : world->queues) {
+        Queue* const joined = queue.queue.get();
+        world->device.join({&joined, 1}, world->device.own_stream());
+      }
+    });
     world->device.drain();
     world->faults.leave();
   });

@@ -18,6 +18,14 @@ void require_means(const World& world, const Plan& plan, const Bindings& binding
   }
 }
 
+// A graph keeps the workspace of its capture, where a later call would not look.
+Call with_workspace(Call call, const World& world) {
+  Digest digest;
+  digest.add(call.digest, world.heap.workspace_bytes());
+  call.digest = digest.folded();
+  return call;
+}
+
 class Executor {
  public:
   Executor(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings, Stream stream)
@@ -29,7 +37,7 @@ class Executor {
         stream_(stream),
         addresses_(world, *plan_, bindings.input, bindings.output),
         table_(world, *plan_, addresses_),
-        round_(world, with_places(bindings.call, addresses_), stream),
+        round_(world, with_workspace(with_places(bindings.call, addresses_), world), stream),
         started_(part_.queues.size()) {
     require_means(world, *plan_, bindings);
     if (world.relay) manifest_ = std::make_unique<Manifest>();
@@ -163,7 +171,7 @@ class Executor {
       const auto& planned = std::get<CopyStep>(step);
       const Copy copy = addresses_.copy(planned);
       if (copy.to == copy.from) return;
-      note_destination(planned.to);
+      note_destination(planned);
       if (bindings_.traced) {
         world_.tracer->add_copy(copy, planned, route, peer_of(planned, world_.roster.rank),
                                 commands);
@@ -174,13 +182,15 @@ class Executor {
   }
 
   // A GPU's engine runs the copies that it was given, even after a failed handshake.
-  void note_destination(const Place& place) {
+  void note_destination(const CopyStep& copy) {
+    const Place& place = copy.to;
     if (plan_->area(place).home != Home::kOutput || device_.traits().id == DeviceId{}) return;
     if (place.rank == world_.roster.rank) {
       engines_write_output_ = true;
-    } else if (std::ranges::count(peers_outputs_, place) == 0) {
-      peers_outputs_.push_back(place);
+      return;
     }
+    engines_forward_output_ |= plan_->area(copy.from).home == Home::kOutput;
+    if (std::ranges::count(peers_outputs_, place) == 0) peers_outputs_.push_back(place);
   }
 
   // The kernel that leaves cannot spoil what engines write after it, nor see a fault of another
@@ -262,6 +272,10 @@ class Executor {
   void start_engines(const StartStep& start) {
     const std::vector<Submission> all = submissions(start.first, start.count);
     if (all.empty()) return;
+    if (engines_forward_output_) {
+      round_.flush();
+      enqueue_spoiling(world_, {&bindings_.results.result, 1}, false, stream_);
+    }
     const auto* join =
         next_ < part_.stream.size() ? std::get_if<JoinStep>(&part_.stream[next_]) : nullptr;
     if (join == nullptr || join->first != start.first || join->count != start.count) {
@@ -299,6 +313,7 @@ class Executor {
                     addresses_.at(sum.to, sum.rect),
                     addresses_.ld(sum.to),
                     bindings_.bias};
+    args.weight = bindings_.weight;
     for (const Place& term : sum.from) {
       args.from[args.sources] = addresses_.at(term, sum.rect);
       args.from_ld[args.sources++] = addresses_.ld(term);
@@ -360,6 +375,7 @@ class Executor {
                         args.reach == Reach::kNothing && !copied_ && !bindings_.traced;
     args.leaves = ends_with_gemm();
     args.output = bindings_.results.result;
+    args.forwarded = engines_forward_output_;
     round_.flush();
     if (args.leaves) round_.end();
     if (!gated.empty()) device_.arm(gated, stream_);
@@ -407,7 +423,8 @@ class Executor {
   bool copied_ = false;  // on the stream, since the handshake
   bool left_early_ = false;
   bool engines_write_output_ = false;  // this rank's
-  std::vector<Place> peers_outputs_;   // that they write
+  bool engines_forward_output_ = false;
+  std::vector<Place> peers_outputs_;  // that they write
 };
 
 // A rank that copies nothing itself reports the route on which it receives.

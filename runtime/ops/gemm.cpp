@@ -1,6 +1,7 @@
 #include "runtime/ops/gemm.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "ferry/detail/footprint.hpp"
 #include "runtime/in_range.hpp"
@@ -109,7 +110,10 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
   if (args.average != 0) {
     if (!problem.sums())
       fail(FERRY_ERROR_INVALID_ARGUMENT, "average is set, but nothing is summed");
-    operands_.scale = 1 / static_cast<float>(problem.ranks);
+    // A power of two adds no rounding error that could carry the sum out of range.
+    const auto divisor = static_cast<float>(std::bit_ceil<unsigned>(problem.ranks));
+    operands_.scale = 1 / divisor;
+    bindings_.weight = divisor / static_cast<float>(problem.ranks);
   }
   if (world.roster.nodes.several()) require_across_nodes(problem);
   read_operands(args, problem);

@@ -46,6 +46,7 @@ void barrier(World& world, Stream stream) {
 void skip(World& world, Stream stream) {
   require_no_open_call(world);
   world.device.begin_call(stream);  // it makes no handshake, so Captures must not count it
+  ++world.skips;
   RoundArgs args = round_args(world, {});
   enqueue_last_part(world, stream,
                     [&] { run_steps(world, args, kEnter | kSkip | kLeave, stream); });

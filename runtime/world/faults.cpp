@@ -68,7 +68,7 @@ void Faults::check() {
   // Kernels on several devices can poison at once, and the last store stays.
   const std::lock_guard lock(wording_);
   if (!first_) {
-    store_relaxed<uint32_t>(&presence().state, Presence::kInformed);
+    if (!left_) store_relaxed<uint32_t>(&presence().state, Presence::kInformed);
     log_.write(LogLevel::kError, first_.emplace(error_for(poison)).what());
   }
   throw Error(*first_);

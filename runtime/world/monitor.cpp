@@ -1,5 +1,7 @@
 #include "runtime/world/monitor.hpp"
 
+#include <csignal>
+
 #include "engines/deadline.hpp"
 
 namespace ferry {
@@ -21,6 +23,9 @@ Monitor::Monitor(Board::Entry& entry, std::span<Presence> ranks, int rank,
 
 void Monitor::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "ferry-monitor");
+  sigset_t signals;  // the program may mean them for a thread of its own
+  sigfillset(&signals);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   ranks_[rank_].enter();
   store_relaxed<uint64_t>(&entry_.running_ticks, 1);
   entered_.count_down();

@@ -100,6 +100,7 @@ struct ferry_world {
   ferry::Hub hub;
   ferry::PlanCache plans;
   ferry::Captures captures;
+  size_t skips = 0;  // as the host counts them, for the calls that meet through the hub
   ferry::Allocator signal_words{FERRY_MAX_SIGNALS, 1};
   std::list<ferry_signals> signals;
 };

@@ -249,6 +249,13 @@ FERRY_SCENARIO(Fused, GrownWorkspace, .threads = {2}, .processes = {2}, .small_t
     world.run(graph);
     early.verify(operation);
   }
+  if (rank.is_on_host()) return;  // it has no graphs
+  expect_error(world.attempt([&] {
+    if (rank.index() == 0) return early.call(world.stream());
+    graph();
+    return FERRY_OK;
+  }),
+               FERRY_ERROR_MISMATCH, "before the workspace grew");
 }
 
 // The leading dimensions include 24 for A and 20 for C.

@@ -52,16 +52,17 @@ FERRY_SCENARIO(Fused, AIsPartOfAHeapGatheredA, .threads = {3}, .small_threads = 
   }
 }
 
-// In f16 neither the sum nor rank 0's own product is finite.
-FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2}, .small_threads = {2}) {
+// The mean is the largest number of f16. Neither the sum nor rank 0's own product is finite.
+FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2, 3}, .small_threads = {3}) {
   constexpr int64_t kSize = 16;
+  constexpr float kLargest = 65504;
   World world(rank, config_for(rank));
   const auto filled = [](int64_t count, float value) {
     return Elements(count, to_half(FERRY_F16, value));
   };
   const Buffer a(world, kKiB), b(world, kKiB), bias(world, kKiB), c(world, kKiB);
-  a.write(filled(kSize * kSize, rank.index() == 0 ? 64 : 16));
-  b.write(filled(kSize * kSize, 96));
+  a.write(filled(kSize * kSize, std::array{2.0F, 0.0F, 1.0F}[rank.index()]));
+  b.write(filled(kSize * kSize, kLargest / kSize));
   bias.write(filled(kSize, -1024));
   for (const Method& method : methods_for(rank, true)) {
     ferry_tuning tuning = method.apply({}).tuning;
@@ -70,7 +71,7 @@ FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2}, .small_t
                                .operation = method.operation,
                                .m = kSize,
                                .n = kSize,
-                               .k = 2 * kSize,
+                               .k = kSize * rank.count(),
                                .dtype = FERRY_F16,
                                .a = a.at(),
                                .b = b.at(),
@@ -80,8 +81,9 @@ FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2}, .small_t
                                .average = 1};
     c.write(filled(kSize * kSize, 0));
     world.run([&] { require(ferry_gemm(world.get(), &args, world.stream())); });
-    const size_t count = kSize * kSize / (method.operation == FERRY_GEMM_RS ? 2 : 1);
-    EXPECT_EQ(c.read<uint16_t>(0, count), filled(count, (64 + 16) * 96 * kSize / 2 - 1024));
+    const int64_t own = ferry_split(kSize, rank.count(), rank.index(), nullptr);
+    const int64_t count = kSize * (method.operation == FERRY_GEMM_RS ? own : kSize);
+    EXPECT_EQ(c.read<uint16_t>(0, count), filled(count, kLargest - 1024));
   }
   const Gemm gathers(world, {24, 24, 64});
   ferry_gemm_args args = gathers.args();

@@ -55,6 +55,10 @@ FERRY_SCENARIO(Pairing, SkipsOnEveryRankChangeNothing, .threads = {3}, .small_th
 FERRY_SCENARIO(Pairing, ASkipOnOneRankIsNamed, .threads = {2}, .small_threads = {2}) {
   World world(rank);
   if (rank.index() == 1) require(ferry_skip(world.get(), world.stream()));
+  void* block = nullptr;
+  expect_error(
+      world.attempt([&] { return ferry_alloc(world.get(), FERRY_MEMORY_DEVICE, 1, &block); }),
+      FERRY_ERROR_MISMATCH, "rank 1 has skipped 1");
   expect_error(world.attempt([&] { return ferry_barrier(world.get(), world.stream()); }),
                FERRY_ERROR_MISMATCH, "rank 1 has skipped 1");
 }

@@ -94,6 +94,34 @@ FERRY_SCENARIO(Presence, ARankThatIsNotNeededMayGo, .processes = {3}, .small_pro
   world->synchronize();
 }
 
+// The signal of a get is the rank's own, though a program may well name the source as its sender.
+FERRY_SCENARIO(Presence, AGetOutlastsItsSource, .processes = {2}, .small_processes = {2}) {
+  World world(rank);
+  const Signals signals = world.create_signals(1);
+  const Buffer from(world, kKiB, Place::kDeviceHeap), to(world, kKiB);
+  ferry_queue* queue = world.queue_to(1);
+  const auto other_stream = rank.device().create_stream();
+  from.write(random_bytes(rank.index(), kKiB));
+  rank.meet();
+  if (rank.index() == 1) require(ferry_world_leave(world.get()));
+  rank.meet();
+  if (rank.index() == 0) {
+    const ferry_transfer get{.size = sizeof get,
+                             .to = to.at(),
+                             .from = from.at(),
+                             .width = kKiB,
+                             .signals = signals.get(),
+                             .signal_value = 1};
+    const std::jthread slow([&] {
+      std::this_thread::sleep_for(150ms);
+      require(ferry_get(queue, &get, other_stream.get()));
+    });
+    require(await_last_rank(world, signals.get()));
+    EXPECT_TRUE(same(to.read(), random_bytes(1, kKiB)));
+  }
+  rank.meet();
+}
+
 // Rank 0 is waiting when both are stopped, and on a GPU its kernel goes on waiting.
 FERRY_SCENARIO(Presence, SuspendedTimeDoesNotCount, .processes = {2}, .small_processes = {2}) {
   World world(rank);

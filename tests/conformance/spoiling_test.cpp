@@ -96,6 +96,29 @@ FERRY_SCENARIO(Spoiling, LargeOutputs, .threads = {2}, .processes = {2}) {
   }
 }
 
+// Rank 0 has long given up, and keeps looking at its C while rank 1's engine writes there.
+FERRY_SCENARIO(Spoiling, ALateRanksEngineBringsNoNumbers, .threads = {2}) {
+  for (const ferry_gemm_operation operation : {FERRY_GEMM_AG, FERRY_GEMM_AR}) {
+    World world(rank, {.device_heap = 16 * kMiB, .workspace = 32 * kMiB});
+    const ferry_form form = sums(operation) ? FERRY_FORM_TWO_STAGE : FERRY_FORM_AUTO;
+    const Gemm gemm(world, {.m = 2048,
+                            .n = 2048,
+                            .k = 64,
+                            .tuning = {.form = form},
+                            .operation = operation,
+                            .c = Place::kDeviceHeap});
+    const Graph replay = world.capture([&] { static_cast<void>(gemm.call(world.stream())); });
+    gemm.load(1);
+    world.expect_a_fault();
+    require(ferry_world_set_timeout(world.get(), 1));
+    attempt(
+        world, rank.index() == 0 ? replay : [] {});
+    attempt(world, [&] {
+      for (int step = 0; step < 5; ++step) rank.index() == 0 ? gemm.verify_spoiled() : replay();
+    });
+  }
+}
+
 FERRY_SCENARIO(Spoiling, OpenAllGather, .threads = {2}, .small_threads = {2}) {
   World world(rank);
   const Collective gather(world, {{FERRY_ALL_GATHER}, 1000, FERRY_BF16, Place::kDeviceHeap});

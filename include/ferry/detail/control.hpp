@@ -95,6 +95,7 @@ struct Control {
   // a captured call. Slots alternate, as a peer can be one round ahead.
   uint64_t hello[kMaxRanks][4];
   uint32_t skips;                   // collective calls that the rank has given up
+  uint32_t lingered[2];             // by Linger: the wait for such an engine has run out once
   uint32_t traced;                  // events recorded in this round
   uint32_t stored[kMaxDepartures];  // tiles of each departure that are in memory
   // The running GEMM's workgroups that have taken a role, and its workers that await no more

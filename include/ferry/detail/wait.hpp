@@ -46,8 +46,9 @@ FERRY_HD bool has_failed(const Watch& watch) {
 
 // Whether what the rank has received so far may be meaningless. If so, the board is poisoned.
 FERRY_HD bool is_spoiled(const Watch& watch) {
-  const uint32_t spoiled = load_relaxed(&watch.control->spoiled);
-  return has_failed(watch) || spoiled != 0;
+  // Both words in one load, which the start of every call waits for.
+  static_assert(offsetof(Control, failed) % 8 == 0);
+  return load_relaxed(reinterpret_cast<const uint64_t*>(&watch.control->failed)) > kFailing;
 }
 
 // Null for a rank of another node.
@@ -63,11 +64,6 @@ FERRY_HD void give_up(const Watch& watch) {
   }
   fence_release();
   store_relaxed(&watch.control->failed, kFailed);
-}
-
-// It reads host memory, so it takes microseconds.
-FERRY_HD void heed_board(const Watch& watch) {
-  if (load_relaxed(&watch.board->poison) != 0) give_up(watch);
 }
 
 FERRY_HD void poison_board(const Watch& watch, const Fault& fault) {
@@ -113,6 +109,9 @@ FERRY_HD bool takes_turn_at_board(const Watch& watch, uint64_t now) {
          compare_and_swap(&watch.control->looked, looked, now) == looked;
 }
 
+// The signal of a get comes from this rank's own engine, which may outlast the peer that is named.
+inline constexpr uint32_t kChecksForAGet = 200;
+
 // Whether one of these ranks was to send what is wanted, or has not finished the running call.
 FERRY_HD bool needs_any(const Watch& watch, Want want, uint64_t ranks) {
   const bool from_peer = want.kind() != FaultKind::kQueueTimeout && want.peer() < kMaxRanks;
@@ -138,7 +137,7 @@ FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
   const uint64_t start = now_ticks();
   uint64_t checked = start;
   uint64_t first_running = 0;
-  uint32_t checks = 0;
+  uint32_t checks = 0, unneeded = 0;  // the latest at which no rank that it needs had gone
   bool noted = false, hopeless = false;
   for (uint32_t polls = 0;; polls += polls < UINT32_MAX) {
     relax(polls);
@@ -159,8 +158,10 @@ FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
     const uint64_t gone = load_relaxed(&entry.gone);
     fence_acquire();
     if (first_running == 0) first_running = running;
-    hopeless = (now - start > timeout && (running == 0 || running - first_running >= timeout)) ||
-               (gone != 0 && needs_any(watch, want(), gone));
+    if (gone == 0 || !needs_any(watch, want(), gone)) unneeded = checks;
+    hopeless =
+        (now - start > timeout && (running == 0 || running - first_running >= timeout)) ||
+        checks - unneeded > (want().kind() == FaultKind::kSignalTimeout ? kChecksForAGet : 0);
     if (now - start <= timeout / 8) continue;
     store_relaxed(&entry.overdue.word, want().word);
     noted = true;

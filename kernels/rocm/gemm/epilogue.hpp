@@ -25,8 +25,7 @@ FERRY_DEVICE void store_tile(const GemmArgs& args, const Tile& tile, int target,
   const int first_row = Shape::wave_row(thread) + lane % kFragmentLines;
   const int first_column = Shape::wave_column(thread) + lane / kFragmentLines * kPiece;
   const Corner<uint16_t> corner = target_of(args, target, tile.row, tile.column);
-  // After a failed handshake the peers have not offered their C.
-  const int rows = args.reach == Reach::kWritesAll && has_failed(args.watch) ? 0 : tile.rows;
+  const int rows = must_not_store(args) ? 0 : tile.rows;
 
 #pragma unroll
   for (int b = 0; b < Shape::kFragmentsB; b += 2) {
