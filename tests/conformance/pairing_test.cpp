@@ -71,6 +71,7 @@ FERRY_SCENARIO(Pairing, ThreadsThatRaceAreAFault, .threads = {2}, .small_threads
     expect_error(ferry_alloc(world.get(), FERRY_MEMORY_DEVICE, kKiB, &block),
                  FERRY_ERROR_INVALID_ARGUMENT, "two threads at once");
   };
+  rank.meet();
   if (rank.index() == 0) {
     const std::jthread other(allocate);
     allocate();
