@@ -4,10 +4,10 @@
 //   begin_call  launch(enter, meet)  start(queues)  gemm  launch(close, leave)  join  end_call
 //
 // One thread at a time uses a Device, though not always the same one; the exceptions are wait(),
-// synchronize() and check_stream(). A method leaves the thread's current vendor device as it found
-// it. One that takes a Stream does not block on other ranks, allocates no device memory and can be
-// captured in a graph (the host back end instead does the work before it returns). Failures are
-// thrown as Error.
+// synchronize(), check_stream() and run_aside(). A method leaves the thread's current vendor device
+// as it found it. One that takes a Stream does not block on other ranks, allocates no device memory
+// and can be captured in a graph (the host back end instead does the work before it returns).
+// Failures are thrown as Error.
 #pragma once
 
 #include <array>
@@ -29,7 +29,6 @@
 namespace ferry {
 
 using Stream = ferry_stream;
-using CaptureId = unsigned long long;  // of the graph capture that a stream is in; 0 for none
 
 // Names a device whatever the process's visibility settings are. All zero for the host.
 struct DeviceId {
@@ -161,15 +160,19 @@ class Device {
   // Waits for all that the device has been given, before the world is freed. It does not throw.
   virtual void drain() noexcept = 0;
 
+  // Runs a task that waits for nothing on one workgroup, beside all other work, and waits for it.
+  virtual void run_aside(Task task) = 0;
+
   // The device's address for a caller's pointer, or null if its kernels cannot reach it.
   virtual void* resolve(const void* pointer) = 0;
 
-  // Refuses a stream that cannot take this device's work.
-  virtual CaptureId check_stream(Stream) const { return 0; }
+  // Refuses a stream that cannot take this device's work. Returns whether it is being captured, as
+  // begin_call() does.
+  virtual bool check_stream(Stream) const { return false; }
 
   // Frame a collective call, and order it after the previous one if that was on another stream.
   // begin_call() refuses a stream that the call could not use, and the world then stays usable.
-  virtual CaptureId begin_call(Stream stream) = 0;
+  virtual bool begin_call(Stream stream) = 0;
   virtual void end_call(Stream stream) = 0;
 
   // ---- Work in stream order ----

@@ -91,6 +91,16 @@ class CudaDevice final : public Device {
     cudaDeviceSynchronize();
   }
 
+  void run_aside(Task task) override {
+    const Scope scope(gpu_.context);
+    // Otherwise waiting would spoil a capture that another thread has open.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    check(cudaThreadExchangeStreamCaptureMode(&mode), "work beside a capture");
+    const OwnedStream stream = make_stream(gpu_.context, true);
+    launch(task, 1, stream.get());
+    synchronize(stream.get());
+  }
+
   void* resolve(const void* pointer) override {
     const Scope scope(gpu_.context);
     CUdeviceptr address = 0;
@@ -99,20 +109,20 @@ class CudaDevice final : public Device {
     return result == CUDA_SUCCESS ? reinterpret_cast<void*>(address) : nullptr;
   }
 
-  CaptureId check_stream(Stream stream) const override {
+  bool check_stream(Stream stream) const override {
     const Scope scope(gpu_.context);
-    const CaptureId capture = capture_id(native(stream));
-    if (capture == 0) require_own(native(stream));
-    return capture;
+    const bool captured = capture_id(native(stream)) != 0;
+    if (!captured) require_own(native(stream));
+    return captured;
   }
 
-  CaptureId begin_call(Stream stream) override {
+  bool begin_call(Stream stream) override {
     const Scope scope(gpu_.context);
     capture_ = capture_id(native(stream));
     require_usable(native(stream));
     order_.begin(native(stream), capture_);
     if (proxy_ && capture_ == 0) proxy_->wake();  // the call's kernels may soon need it
-    return capture_;
+    return capture_ != 0;
   }
 
   void end_call(Stream stream) override {
@@ -235,7 +245,7 @@ class CudaDevice final : public Device {
   OwnedStream stream_;
   OwnedEvent started_, armed_;
   CallOrder order_;
-  CaptureId capture_ = 0;                      // of the call in progress
+  unsigned long long capture_ = 0;             // of the call in progress
   std::weak_ptr<CUstream_st> captured_queue_;  // the latest that a captured call used
   bool gemm_opens_gates_ = false;              // of the latest arm()
   Membership membership_{};

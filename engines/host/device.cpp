@@ -111,8 +111,9 @@ class HostDevice final : public Device {
   void drain() noexcept override {
     for (EngineQueue* queue : queues_) queue->finish();
   }
+  void run_aside(Task task) override { run_groups(task, 1); }
   void* resolve(const void* pointer) override { return const_cast<void*>(pointer); }
-  CaptureId begin_call(Stream) override { return 0; }
+  bool begin_call(Stream) override { return false; }
   // After a fault, a kernel queue may still hold copies of the caller's memory.
   void end_call(Stream) override {
     if (!has_failed(membership_.watch)) return;

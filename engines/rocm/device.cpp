@@ -145,22 +145,31 @@ class RocmDevice final : public Device {
     succeeded(hipStreamSynchronize(own_stream_.get()));
   }
 
+  void run_aside(Task task) override {
+    const DeviceScope scope(traits_.ordinal);
+    // Otherwise waiting would spoil a capture that another thread has open.
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    check(hipThreadExchangeStreamCaptureMode(&mode), "work beside a capture");
+    check(launch_task(task, 1, context_.setup_stream.get()), "launch a kernel");
+    synchronize(context_.setup_stream.get());
+  }
+
   void* resolve(const void* pointer) override {
     const DeviceScope scope(traits_.ordinal);
     return resolve_pointer(context_.gpu, pointer);
   }
 
-  CaptureId check_stream(Stream stream) const override {
+  bool check_stream(Stream stream) const override {
     const DeviceScope scope(traits_.ordinal);
     rocm::check_stream(context_.gpu, hip(stream));
-    return capture_id(hip(stream));
+    return is_capturing(hip(stream));
   }
-  CaptureId begin_call(Stream stream) override {
+  bool begin_call(Stream stream) override {
     const DeviceScope scope(traits_.ordinal);
-    const CaptureId capture = check_stream(stream);
+    const bool captured = check_stream(stream);
     context_.log.follow_last_call(hip(stream));
     in_call_ = true;
-    return capture;
+    return captured;
   }
   void end_call(Stream stream) override {
     const DeviceScope scope(traits_.ordinal);

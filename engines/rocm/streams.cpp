@@ -53,12 +53,11 @@ void check_stream(const Gpu& gpu, hipStream_t stream) {
   }
 }
 
-unsigned long long capture_id(hipStream_t stream) {
-  if (stream == nullptr) return 0;  // asking would spoil a capture on another stream
+bool is_capturing(hipStream_t stream) {
+  if (stream == nullptr) return false;  // asking would spoil a capture on another stream
   hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
-  unsigned long long id = 0;
-  check(hipStreamGetCaptureInfo(stream, &status, &id), "use the stream");
-  return status == hipStreamCaptureStatusNone ? 0 : id + 1;  // HIP does not promise to avoid 0
+  check(hipStreamIsCapturing(stream, &status), "use the stream");
+  return status != hipStreamCaptureStatusNone;
 }
 
 StreamLog::~StreamLog() {

@@ -28,9 +28,7 @@ int hardware_queues();
 // HIP would run a kernel on whichever device the stream belongs to. The GPU must be current.
 void check_stream(const Gpu& gpu, hipStream_t stream);
 
-// 0 if the stream is not being captured.
-unsigned long long capture_id(hipStream_t stream);
-inline bool is_capturing(hipStream_t stream) { return capture_id(stream) != 0; }
+bool is_capturing(hipStream_t stream);
 
 // Remembers where a rank's work ends on each stream, so that it can be awaited without waiting for
 // the whole device, which other ranks may share. Thread-safe. The GPU must be current.

@@ -161,7 +161,7 @@ FERRY_API ferry_status ferry_world_set_timeout(ferry_world* world, uint32_t time
 FERRY_API ferry_status ferry_world_check(ferry_world* world);
 
 /* Makes every wait on every rank end soon, with FERRY_ERROR_ABORTED. Any thread may call it, and so
- * may a signal handler. */
+ * may a signal handler. On a GPU it takes some 50 ms, after which replays fail too. */
 FERRY_API ferry_status ferry_world_abort(ferry_world* world);
 
 /* Blocks until the stream is idle, then does ferry_world_check(). */

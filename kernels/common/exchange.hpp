@@ -53,7 +53,7 @@ struct ExchangeArgs {
   int32_t slice_bytes;  // a multiple of 256
   int64_t slices;       // of the longest span of any rank
   Mailbox* own;
-  Captured captured;
+  Mark mark;
   Phase phases[kMaxPhases];
   Operand operands[7 * kMaxRanks];   // write mode has three phases of copies, and a sum
   std::byte* starts[3 * kMaxRanks];  // of the spans
@@ -107,8 +107,10 @@ class Workgroup {
       slice += thread_.groups;
     } while (slice < args_.slices);
     leave();
+    if (!spoiled_) return;
     finish_stores();
-    if (any_in_workgroup(spoiled_ || !healthy_)) spoil(args_.output, thread_.lane, thread_.lanes);
+    sync_workgroup();
+    spoil(args_.output, thread_.lane, thread_.lanes);
   }
 
  private:
@@ -201,20 +203,22 @@ class Workgroup {
         fence_release();
         store_relaxed(flag(reinterpret_cast<Mailbox*>(args_.starts[peer]), args_.watch.rank),
                       hello().greeting() << 32 | barriers_);
+      } else {
+        spoiled_ = true;
       }
     });
     for_peers([&](int peer) {
       // Only a hello has the mark.
-      if (greets || (first && args_.captured.used_mark() != 0)) hear_hello(peer);
+      if (greets || (first && args_.mark.used() != 0)) hear_hello(peer);
       if (!greets) await_flag(peer);
       fence_acquire();
       finish_acquire();
     });
-    sync_workgroup();
+    spoiled_ = any_in_workgroup(spoiled_ || !healthy_);
   }
 
   FERRY_HD round_detail::Hello hello() const {
-    return {round_, skips_, args_.captured.used_mark(), args_.call};
+    return {round_, skips_, args_.mark.used(), args_.call};
   }
 
   FERRY_HD void hear_hello(int peer) {
@@ -256,7 +260,6 @@ class Workgroup {
   // The round advances once every workgroup has read it.
   FERRY_HD void enter() {
     Control& control = *args_.watch.control;
-    const uint32_t poison = read_poison(args_.watch, args_.captured.heeds_board);
     bool overlaps = thread_.group == 0 && compare_and_swap(&control.busy, 0U, 1U) != 0;
     if (is_last_to_count(&args_.own->words.entered) && healthy_) {
       overlaps |= compare_and_swap(&control.round, round_ - 1, round_) != round_ - 1;
@@ -264,25 +267,21 @@ class Workgroup {
     if (overlaps) {
       report_fault(args_.watch, {FaultKind::kOverlap, args_.watch.rank, 0, 0, 0, 0, args_.call});
     }
-    if (poison != 0) give_up(args_.watch);
-    spoiled_ |= overlaps || poison != 0;
+    spoiled_ |= overlaps;
   }
 
-  FERRY_HD void leave() {
+  FERRY_HD void leave() const {
     for_peers([&](int peer) { store_relaxed(flag(args_.own, peer), uint64_t{0}); });
-    if (!keeps_books()) return;
-    // Another workgroup may have found an overlap. The load is under way beside the count.
-    Control& control = *args_.watch.control;
-    const uint32_t spoiled = thread_.groups > 1 ? load_relaxed(&control.spoiled) : 0;
-    if (is_last_to_count(&args_.own->words.left)) store_relaxed(&control.busy, 0U);
-    spoiled_ |= spoiled != 0;
+    if (keeps_books() && is_last_to_count(&args_.own->words.left)) {
+      store_relaxed(&args_.watch.control->busy, 0U);
+    }
   }
 
   const ExchangeArgs& args_;
   Thread thread_;
   uint32_t round_, skips_;
   bool healthy_;          // at the start. A rank that has failed tells its peers nothing more
-  bool spoiled_ = false;  // this thread has met a fault since
+  bool spoiled_ = false;  // a thread has met a fault; after a barrier they all agree
   uint32_t barriers_ = 0;
   int64_t offset_ = 0;  // of this slice in each span
   int64_t slots_ = 0;   // of its slots in each mailbox

@@ -31,19 +31,16 @@ inline constexpr uint32_t kEnter = 1, kMeet = 2, kIssue = 4, kQuiet = 8, kTell =
                           kSkip = 64, kLeave = 128;
 inline constexpr uint8_t kNobody = 0xFF;
 
-// What a call knows of the graph that it was captured in; zero for an eager one.
-struct Captured {
-  // Ranks that both give a mark must give the same. It tells equal calls of several graphs apart.
-  uint32_t mark;
-  // It is the graph's first call. No host checks the world before a replay, so this call does.
-  bool heeds_board;
+// Tells equal calls of several graphs apart. Ranks that both give a mark must give the same.
+struct Mark {
+  uint32_t number;  // 0 for none
 
   // CUDA runs graphs in order, and its kernels carry no code for marks.
-  FERRY_HD uint32_t used_mark() const {
+  FERRY_HD uint32_t used() const {
 #if defined(__CUDA_ARCH__)
     return 0;
 #else
-    return mark;
+    return number;
 #endif
   }
 };
@@ -63,7 +60,7 @@ struct RoundArgs {
   uint64_t quieted;  // a bit for each peer whose kernel queue `quiet` awaits
   uint64_t remote;   // a bit for each rank of another node, whose hello comes to its stand-in
   TraceLog* log;     // optional; `leave` publishes its length
-  Captured captured;
+  Mark mark;
   Outputs outputs;
 };
 
@@ -132,7 +129,7 @@ FERRY_HD void await_hello(const Watch& watch, const Hello& mine, int peer, bool 
 FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
   Control& control = *args.watch.control;
   const Hello hello{load_relaxed(&control.round) + 1, load_relaxed(&control.skips),
-                    args.captured.used_mark(), args.call};
+                    args.mark.used(), args.call};
   const bool healthy = !is_spoiled(args.watch);
   if (healthy) {
     set_signals(control, 0, lane, lanes);
@@ -176,12 +173,6 @@ FERRY_HD void enter(const RoundArgs& args, int lane) {
   sync_workgroup();
 }
 
-// The last lane is the one with the least to do.
-FERRY_HD uint32_t glance_at_board(const RoundArgs& args, const Thread& thread) {
-  return read_poison(args.watch, args.captured.heeds_board && (args.steps & kMeet) != 0 &&
-                                     thread.lane == thread.lanes - 1);
-}
-
 FERRY_HD void end_after_fault(const RoundArgs& args, int lane, int lanes) {
   give_up(args.watch);
   if ((args.steps & (kMeet | kLeave)) != 0) {
@@ -193,7 +184,7 @@ FERRY_HD void end_after_fault(const RoundArgs& args, int lane, int lanes) {
   set_signals(*args.watch.control, kRaised, lane, lanes);
 }
 
-FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread, uint32_t poison) {
+FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
   const Watch& watch = args.watch;
   Control& control = *watch.control;
   const int lane = thread.lane, lanes = thread.lanes;
@@ -224,7 +215,7 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread, uint32
   if ((args.steps & kClose) != 0) fence_acquire();
   sync_workgroup();
   if ((args.steps & kSkip) != 0 && lane == 0) fetch_add(&control.skips, 1);
-  if (any_in_workgroup(is_spoiled(watch) || poison != 0)) end_after_fault(args, lane, lanes);
+  if (any_in_workgroup(is_spoiled(watch))) end_after_fault(args, lane, lanes);
   if ((args.steps & kLeave) != 0 && lane == 0) {
     if (args.log != nullptr) store_relaxed(&args.log->count, load_relaxed(&control.traced));
     store_relaxed(&control.busy, 0U);
@@ -234,17 +225,15 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread, uint32
 }  // namespace round_detail
 
 FERRY_HD void run_task(const RoundArgs& args, const Thread& thread) {
-  const uint32_t poison = round_detail::glance_at_board(args, thread);
   if ((args.steps & kEnter) != 0) round_detail::enter(args, thread.lane);
-  round_detail::after_entering(args, thread, poison);
+  round_detail::after_entering(args, thread);
 }
 
 FERRY_HD void run_task(const PostingRoundArgs& args, const Thread& thread) {
-  const uint32_t poison = round_detail::glance_at_board(args.round, thread);
   if ((args.round.steps & kEnter) != 0) round_detail::enter(args.round, thread.lane);
   for (int i = thread.lane; i < args.count; i += thread.lanes) args.to[i] = args.words[i];
   sync_workgroup();
-  round_detail::after_entering(args.round, thread, poison);
+  round_detail::after_entering(args.round, thread);
 }
 
 }  // namespace ferry

@@ -71,23 +71,20 @@ FERRY_HD void linger(const Watch& watch, Linger kind, Finished finished) {
   }
 }
 
-// It is in host memory, so a caller that has other work tests the result only after that.
-FERRY_HD uint32_t read_poison(const Watch& watch, bool wanted) {
-  return wanted ? load_relaxed(&watch.board->poison) : 0;
-}
-
 struct SpoilArgs {
   static constexpr int kThreads = 256;
   static constexpr int kCapacity = 16;
 
   Watch watch;
-  bool heeds_board;  // the fault may be known only to the host
+  bool heeds_board;  // for a fault that only the host knows; it costs microseconds
   int32_t count;
   Footprint outputs[kCapacity];
 };
 
 FERRY_HD void run_task(const SpoilArgs& args, const Thread& thread) {
-  if (read_poison(args.watch, args.heeds_board && thread.lane == 0) != 0) give_up(args.watch);
+  if (args.heeds_board && thread.lane == 0 && load_relaxed(&args.watch.board->poison) != 0) {
+    give_up(args.watch);
+  }
   sync_workgroup();
   if (!is_spoiled(args.watch)) return;
   for (int i = 0; i < args.count; ++i) {

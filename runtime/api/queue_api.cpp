@@ -20,7 +20,7 @@ uint32_t* signal_word(const ferry_signals& signals, int32_t index, int rank, con
 template <typename Body>
 void enqueue(World& world, Stream stream, Body body) {
   world.require_working();
-  const bool captured = world.device.check_stream(stream) != 0;
+  const bool captured = world.device.check_stream(stream);
   world.commit([&] { body(captured); });
 }
 

@@ -82,7 +82,11 @@ ferry_status ferry_world_check(ferry_world* world) {
 }
 
 ferry_status ferry_world_abort(ferry_world* world) {
-  return guard([&] { usable(world).faults.report_own(FERRY_ERROR_ABORTED, "aborted the world"); });
+  return guard([&] {
+    Faults& faults = usable(world).faults;
+    faults.report_own(FERRY_ERROR_ABORTED, "aborted the world");
+    faults.monitor().await_alarm();
+  });
 }
 
 ferry_status ferry_synchronize(ferry_world* world, ferry_stream stream) {

@@ -158,7 +158,7 @@ void Collective::enqueue_exchange(Stream stream) {
     slice_bytes = problem_.on_cpu && !lends_buffers(*plan_) ? kCpuSliceBytes : INT64_MAX;
   ExchangeArgs args = lower_to_exchange(world_, *plan_, bindings_, slice_bytes);
   enqueue_call(world_, args.call, stream, [&] {
-    args.captured = world_.captures.current();
+    args.mark = world_.captures.mark();
     if (copied > 0) world_.device.copy_bytes(bindings_.input.data, input, copied, stream);
     world_.device.launch(&args, plan_->mover_units, stream);
   });

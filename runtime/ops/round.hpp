@@ -16,7 +16,7 @@ inline RoundArgs round_args(const World& world, const Call& call) {
 
 inline void run_steps(World& world, RoundArgs& args, uint32_t steps, Stream stream) {
   args.steps = steps;
-  args.captured = world.captures.current();
+  args.mark = world.captures.mark();
   world.device.launch(&args, 1, stream);
 }
 
@@ -29,8 +29,8 @@ inline void require_no_open_call(World& world) {
 
 inline void begin_call(World& world, const Call& call, Stream stream) {
   require_no_open_call(world);
-  world.captures.begin_call(world.device.begin_call(stream), call,
-                            world.device.traits().orders_graphs);
+  const bool captured = world.device.begin_call(stream);
+  world.captures.begin_call(call, captured && !world.device.traits().orders_graphs);
 }
 
 // Enqueues what sets every bit of the outputs if the world has a fault by then. Unless it heeds the

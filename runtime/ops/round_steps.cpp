@@ -25,7 +25,7 @@ void RoundSteps::flush() {
                              static_cast<int32_t>(piece.bytes.size() / sizeof(uint64_t))};
     std::memcpy(posting.words, piece.bytes.data(), piece.bytes.size());
     posting.round.steps = &piece == &pieces_.back() ? due_ : due_ & kEnter;
-    posting.round.captured = world_.captures.current();
+    posting.round.mark = world_.captures.mark();
     due_ &= ~posting.round.steps;
     world_.device.launch(&posting, 1, stream_);
   }

@@ -18,7 +18,7 @@ Faults::Faults(Region page, int rank, uint64_t ticks_per_second, Log log)
       rank_(rank),
       ticks_per_second_(ticks_per_second),
       log_(log),
-      monitor_(board()->ranks[rank], this->page().ranks, rank, ticks_per_second) {}
+      monitor_(*board(), this->page().ranks, rank, ticks_per_second) {}
 
 Faults::~Faults() { leave(); }
 

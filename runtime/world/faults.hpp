@@ -32,6 +32,8 @@ class Faults {
   Watch watch(Control* control) const;
   Board* board() const { return &page().board; }
 
+  Monitor& monitor() { return monitor_; }
+
   void set_timeout(uint32_t milliseconds);
   std::chrono::milliseconds timeout() const;
 

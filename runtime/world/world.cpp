@@ -102,9 +102,21 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
     });
     log_creation(*this);
   });
+  if (device.traits().id == DeviceId{}) return;  // there the host checks around every call
+  faults.monitor().set_alarm([this] {
+    const SpoilArgs spreading{watch(), true};
+    try {
+      device.run_aside(&spreading);
+    } catch (
+        const std::exception&) {  // NOLINT(bugprone-empty-catch): the fault may be the device's
+    }
+  });
 }
 
-ferry_world::~ferry_world() { device.drain(); }
+ferry_world::~ferry_world() {
+  faults.monitor().set_alarm({});
+  device.drain();
+}
 
 int ferry_world::checked_rank(int32_t rank, const char* name) const {
   return in_range<int>(rank, 0, roster.ranks() - 1, name);

@@ -28,13 +28,13 @@ struct ReplayedRound : testing::Test {
     }
   }
 
-  void run(int rank, Captured captured = {}) {
+  void run(int rank, Mark mark = {}) {
     RoundArgs args{{&controls[rank], &board, rank, 100'000}, kEnter | kMeet | kLeave, 2};
-    args.captured = captured;
+    args.mark = mark;
     args.outputs.result = {reinterpret_cast<uintptr_t>(&outputs[rank]), 1, 8, 8};
     run_task(args, kAlone);
   }
-  void run_both(Captured first, Captured second) {
+  void run_both(Mark first, Mark second) {
     const std::jthread peer([&] { run(1, second); });
     run(0, first);
   }
@@ -62,9 +62,10 @@ TEST_F(ReplayedRound, ALateRankFindsTheHelloButAlsoTheFault) {
   EXPECT_EQ(outputs, spoiled);
 }
 
-TEST_F(ReplayedRound, AGraphsFirstCallFindsTheHostsFault) {
+TEST_F(ReplayedRound, OneRanksAlarmTakesTheHostsFaultToAll) {
   board.poison = kPoisonedByHost;
-  run_both({0, true}, {0, true});
+  run_task(SpoilArgs{{&controls[0], &board}, true}, kAlone);
+  run_both({}, {});
   EXPECT_EQ(outputs, spoiled);
 }
 
