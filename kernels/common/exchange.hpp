@@ -199,7 +199,7 @@ class Workgroup {
     for_peers([&](int peer) {
       if (greets) {
         if (healthy_) round_detail::say_hello(args_.watch, hello(), peer);
-      } else if (first ? healthy_ : !has_failed(args_.watch)) {
+      } else if (first ? healthy_ : is_still_healthy()) {
         fence_release();
         store_relaxed(flag(reinterpret_cast<Mailbox*>(args_.starts[peer]), args_.watch.rank),
                       hello().greeting() << 32 | barriers_);
@@ -215,6 +215,11 @@ class Workgroup {
       finish_acquire();
     });
     spoiled_ = any_in_workgroup(spoiled_ || !healthy_);
+  }
+
+  // A workgroup knows how its own waits have ended, but not what another has found.
+  FERRY_HD bool is_still_healthy() const {
+    return !spoiled_ && (thread_.groups == 1 || !has_failed(args_.watch));
   }
 
   FERRY_HD round_detail::Hello hello() const {
