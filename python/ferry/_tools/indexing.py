@@ -1,6 +1,7 @@
 """Writes to some of a parameter's elements, which DTensor refuses or makes to a gathered copy."""
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, Placement, Shard
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 
 from ferry import _shards
 from ferry._tools.handlers import (
@@ -36,12 +38,47 @@ _VIEWS = (
 _OTHER_VIEWS = (
     aten.alias.default,
     aten.detach.default,
+    aten.expand.default,
+    aten.permute.default,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
     aten.t.default,
     aten.transpose.int,
+    aten.unsqueeze.default,
     aten.view.default,
+    aten.view.dtype,
+    aten.view_as_complex.default,
+    aten.view_as_real.default,
 )
 # Only in inference mode do these reach DTensor whole, and not as the views that they are made of.
-_COMPOSED_VIEWS = ("chunk", "hsplit", "narrow", "split", "tensor_split", "vsplit")
+_COMPOSED_VIEWS = (
+    "adjoint",
+    "broadcast_to",
+    "chunk",
+    "dsplit",
+    "expand_as",
+    "flatten",
+    "hsplit",
+    "linalg_diagonal",
+    "mH",
+    "mT",
+    "matrix_H",
+    "moveaxis",
+    "movedim",
+    "narrow",
+    "numpy_T",
+    "ravel",
+    "reshape",
+    "reshape_as",
+    "split",
+    "swapaxes",
+    "swapdims",
+    "tensor_split",
+    "unflatten",
+    "view_as",
+    "vsplit",
+)
 _WRITES = (
     "cumprod_",
     "cumsum_",
@@ -70,14 +107,44 @@ def _has_memory(value: object) -> bool:
     return type(value._local_tensor) in (Tensor, FakeTensor) and not value.is_meta
 
 
-def _view(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
+def _cut_dims(tensor: DTensor) -> list[int | None]:
+    return [getattr(placement, "dim", None) for placement in tensor.placements]
+
+
+def _is_thin(tensor: DTensor) -> bool:
+    """Whether a dimension has fewer elements than the ranks that it is cut among."""
+    cuts = list(zip(_cut_dims(tensor), tensor.device_mesh.shape, strict=True))
+    return any(
+        tensor.shape[dim] < math.prod(ranks for other, ranks in cuts if other == dim)
+        for dim, _ in cuts
+        if dim is not None
+    )
+
+
+def _moved(placement: Any, dims: list[int]) -> Placement:
+    """The placement in a view whose leading dimensions are `dims` of its source."""
+    moved: Placement = placement
+    if hasattr(placement, "split_factor"):  # FSDP2's
+        moved = type(placement)(dims.index(placement.dim), split_factor=placement.split_factor)
+    elif isinstance(placement, Shard):
+        moved = Shard(dims.index(placement.dim))
+    return moved
+
+
+def _view_of_part(dims: list[int], op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
+    placements = tuple(_moved(placement, dims) for placement in tensor.placements)
+
+    def wrap(part: Tensor, whole: Tensor) -> DTensor:
+        meta = TensorMeta(whole.shape, whole.stride(), part.dtype)
+        return DTensor(part, DTensorSpec(tensor.device_mesh, placements, meta), requires_grad=False)
+
+    wholes = op(torch.empty_strided(tensor.shape, tensor.stride(), device="meta"), *args, **kwargs)
+    parts = op(tensor._local_tensor, *args, **kwargs)
+    return wrap(parts, wholes) if isinstance(parts, Tensor) else list(map(wrap, parts, wholes))
+
+
+def _view_of_copy(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     """A view across the cut is of a gathered copy, so this notes where its writes belong."""
-    if not _has_memory(tensor) or not is_settled(tensor) or tensor.dim() == 0:
-        return NotImplemented
-    given = arguments(op, (tensor, *args), kwargs)
-    dims = {value % tensor.dim() for formal, value in given if formal.name.startswith("dim")}
-    if dims.isdisjoint(getattr(placement, "dim", None) for placement in tensor.placements):
-        return NotImplemented
     whole = tensor._local_tensor.new_empty(tensor.shape).copy_(whole_of(tensor))
     _watch_writes()
     _sources[whole.untyped_storage()] = _shards.like(tensor, tensor._local_tensor)
@@ -85,6 +152,36 @@ def _view(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     if isinstance(views, Tensor):
         return _shards.replica(views, tensor.device_mesh)
     return [_shards.replica(view, tensor.device_mesh) for view in views]
+
+
+def _view(view: Callable[..., Any], op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
+    """DTensor gives a view of a copy whenever it has no rule that keeps the cut.
+
+    Which cuts it keeps depends on the release: 2.16 keeps none of a thin tensor in t() or split().
+    """
+    if not is_settled(tensor) or tensor.dim() == 0:
+        return NotImplemented
+    if op in _VIEWS:
+        given = arguments(op, (tensor, *args), kwargs)
+        dims = {value % tensor.dim() for formal, value in given if formal.name.startswith("dim")}
+        if not dims.isdisjoint(_cut_dims(tensor)):
+            if not _has_memory(tensor):
+                return NotImplemented
+            return _view_of_copy(op, tensor, *args, **kwargs)
+        if op is aten.unfold.default or _is_thin(tensor):  # DTensor has no rule for unfold()
+            drops = op in (aten.diagonal.default, aten.select.int, aten.unbind.int)
+            kept = [dim for dim in range(tensor.dim()) if not (drops and dim in dims)]
+            return _view_of_part(kept, op, tensor, *args, **kwargs)
+    elif op is aten.t.default and _is_thin(tensor):
+        return _view_of_part(list(reversed(range(tensor.dim()))), op, tensor)
+    if not _has_memory(tensor):
+        return NotImplemented
+    views = view(tensor, *args, **kwargs)
+    memory = tensor._local_tensor.untyped_storage()
+    for each in views if isinstance(views, list | tuple) else [views]:
+        if not _has_memory(each) or each._local_tensor.untyped_storage() is not memory:
+            return _view_of_copy(op, tensor, *args, **kwargs)
+    return views
 
 
 def _write_through(write: Callable[..., Any], op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -160,13 +257,14 @@ def _view_in_inference(
 
 
 def install() -> None:
-    for op in _VIEWS:
-        register(op, _view)
     for op in (*_VIEWS, *_OTHER_VIEWS):
+        register(op, functools.partial(_view, current(op)))
         register(op, functools.partial(_view_in_inference, current(op)))
     for name in _COMPOSED_VIEWS:
         for op in overloads(name):
             register(op, lambda op, *args, **kwargs: op.decompose(*args, **kwargs))
+    # full_tensor() calls this in inference mode, and PyTorch 2.10 has no rule for it.
+    register(aten.detach_.default, lambda _op, tensor: tensor)
     for name in _WRITES:
         for op in overloads(name):
             register(op, _write_whole)

@@ -224,6 +224,63 @@ def test_writes_to_some_elements_are_not_lost(world, name, hidden):
     assert_twins(*models)
 
 
+VIEWS = {
+    "t": lambda w: w.t(),
+    "T": lambda w: w.T,
+    "mT": lambda w: w.mT,
+    "transpose": lambda w: w.transpose(0, 1),
+    "movedim": lambda w: w.movedim(0, 1),
+    "unsqueeze": lambda w: w[None],
+    "squeeze": lambda w: w[None].squeeze(0),
+    "expand": lambda w: w.expand(1, -1, -1),
+    "view_as": lambda w: w.view_as(w),
+    "reshape": lambda w: w.reshape(*w.shape, 1),
+    "a row": lambda w: w[-1],
+    "a column": lambda w: w[:, -1],
+    "rows": lambda w: w.split(4)[-1],
+    "columns": lambda w: w.split([1, w.shape[1] - 1], 1)[0],
+    "unbind": lambda w: w.unbind(1)[0],
+    "unfold": lambda w: w.unfold(1, 1, 2),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("hidden", [1, 2, 7])
+@pytest.mark.parametrize("name", VIEWS)
+def test_writes_to_views_are_not_lost(world, name, hidden, mode):
+    models = twins(world, hidden)
+    for layer in (1, 2):
+        with mode():
+            views = [VIEWS[name](model[layer].weight).mul_(2) for model in models]
+            assert_same(*map(full, views))
+    assert_twins(*models)
+
+
+def test_views_keep_the_cut_where_a_rank_has_nothing(world):
+    model, whole = twins(world, 2)
+
+    def views(up, down):
+        return [up.t(), up.chunk(2, 1)[1], up[:, 1:4], down.t(), down[1], down.unbind()[2]]
+
+    mine, right = (views(twin[1].weight, twin[2].weight) for twin in (model, whole))
+    assert [view.placements for view in mine] == [(Shard(dim),) for dim in (1, 0, 0, 0, 0, 0)]
+    for twin in (model, whole):
+        twin[1].weight.data.neg_()
+        twin[2].weight.data.neg_()
+    assert_same([view.full_tensor() for view in mine], right)
+
+
+def test_compiled_code_writes_to_views_that_keep_the_cut(world):
+    def write(weight):
+        weight.t().mul_(2)
+        return weight.chunk(2, 1)[1] + 1
+
+    model, whole = twins(world, 2)
+    result = torch.compile(write, backend="aot_eager")(model[1].weight.detach())
+    assert_same(full(result), write(whole[1].weight.detach()))
+    assert_twins(model, whole)
+
+
 def test_compiled_code_reads_some_elements_and_refuses_to_write_them(world):
     model, whole = twins(world)
     weight, compile = model[1].weight.detach(), partial(torch.compile, backend="aot_eager")
@@ -244,10 +301,15 @@ def test_parameters_in_inference_mode(world):
     assert_twins(model, whole)
 
 
-def test_an_indexed_parameter_gets_its_gradient(world):
-    models = twins(world)
+@pytest.mark.parametrize("hidden", [2, 7])
+def test_an_indexed_parameter_gets_its_gradient(world, hidden):
+    models = twins(world, hidden)
     for model in models:
-        full(model[1].weight[1:5].square().sum() + model[2].weight[:, 3].sum()).backward()
+        full(
+            model[1].weight[1:5].square().sum()
+            + model[2].weight.t()[hidden // 2].sum()
+            + model[2].weight[:, hidden // 2].sum()
+        ).backward()
     for layer in (1, 2):
         assert_same(*(full(model[layer].weight.grad) for model in models))
 
