@@ -27,7 +27,7 @@ struct ReduceArgs {
   const void* bias;  // optional: one for each column, added last
   const void* from[kMaxRanks];
   int64_t from_ld[kMaxRanks];
-  float weight = 1;  // of each source; another than 1 may round differently on each back end
+  float factor = 1;  // of the sources' sum, before the bias
 };
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
@@ -110,7 +110,7 @@ struct Pack {
 };
 
 template <ferry_dtype kDtype, int kBytes, typename From>
-FERRY_HD void sum_pack(std::byte* to, int sources, From from, Weights weights) {
+FERRY_HD void sum_pack(std::byte* to, int sources, From from, Scaling scaling) {
   using Loaded = Pack<kDtype, kBytes>;
   float sums[Loaded::kElements];
 #pragma unroll
@@ -129,7 +129,10 @@ FERRY_HD void sum_pack(std::byte* to, int sources, From from, Weights weights) {
     for (int s = 0; s < kInFlight; ++s) {
       if (first + s >= sources) break;
 #pragma unroll
-      for (int i = 0; i < Loaded::kElements; ++i) sums[i] += weights.of(first + s) * held[s].get(i);
+      for (int i = 0; i < Loaded::kElements; ++i) sums[i] += held[s].get(i);
+      if (scaling.factor == 1 || first + s + 1 != scaling.terms) continue;
+#pragma unroll
+      for (float& sum : sums) sum *= scaling.factor;
     }
   }
   Loaded result{};
@@ -141,24 +144,24 @@ FERRY_HD void sum_pack(std::byte* to, int sources, From from, Weights weights) {
 // Bytes `begin` up to `end` of every row.
 template <ferry_dtype kDtype, int kBytes, typename To, typename From>
 FERRY_HD void sum_packs(int64_t rows, int64_t begin, int64_t end, To to, int sources, From from,
-                        Weights weights, const Thread& thread) {
+                        Scaling scaling, const Thread& thread) {
   const int64_t width = (end - begin) / kBytes;
   for (int64_t i = int64_t{thread.group} * thread.lanes + thread.lane; i < rows * width;
        i += int64_t{thread.groups} * thread.lanes) {
     const int64_t row = rows == 1 ? 0 : i / width;
     const int64_t at = begin + (i - row * width) * kBytes;
     sum_pack<kDtype, kBytes>(
-        to(row) + at, sources, [&](int s) { return from(s, row) + at; }, weights);
+        to(row) + at, sources, [&](int s) { return from(s, row) + at; }, scaling);
   }
 }
 
 template <ferry_dtype kDtype, typename To, typename From>
 FERRY_HD void sum_typed(int64_t rows, int64_t columns, bool aligned, To to, int sources, From from,
-                        Weights weights, const Thread& thread) {
+                        Scaling scaling, const Thread& thread) {
   const int64_t bytes = columns * element_bytes(kDtype);
   const int64_t whole = aligned ? bytes / 16 * 16 : 0;
-  sum_packs<kDtype, 16>(rows, 0, whole, to, sources, from, weights, thread);
-  sum_packs<kDtype, element_bytes(kDtype)>(rows, whole, bytes, to, sources, from, weights, thread);
+  sum_packs<kDtype, 16>(rows, 0, whole, to, sources, from, scaling, thread);
+  sum_packs<kDtype, element_bytes(kDtype)>(rows, whole, bytes, to, sources, from, scaling, thread);
 }
 
 }  // namespace reduce_detail
@@ -169,15 +172,15 @@ FERRY_HD void sum_typed(int64_t rows, int64_t columns, bool aligned, To to, int 
 template <typename To, typename From>
 FERRY_HD void sum_share(ferry_dtype dtype, int64_t rows, int64_t columns,
                         [[maybe_unused]] bool aligned, To to, int sources, From from,
-                        const Thread& thread, Weights weights = {}) {
+                        const Thread& thread, Scaling scaling = {}) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   if (dtype == FERRY_BF16) {
-    reduce_detail::sum_typed<FERRY_BF16>(rows, columns, aligned, to, sources, from, weights,
+    reduce_detail::sum_typed<FERRY_BF16>(rows, columns, aligned, to, sources, from, scaling,
                                          thread);
   } else if (dtype == FERRY_F16) {
-    reduce_detail::sum_typed<FERRY_F16>(rows, columns, aligned, to, sources, from, weights, thread);
+    reduce_detail::sum_typed<FERRY_F16>(rows, columns, aligned, to, sources, from, scaling, thread);
   } else {
-    reduce_detail::sum_typed<FERRY_F32>(rows, columns, aligned, to, sources, from, weights, thread);
+    reduce_detail::sum_typed<FERRY_F32>(rows, columns, aligned, to, sources, from, scaling, thread);
   }
 #else
   // On the host a share is a run of elements, counted along the rows.
@@ -188,7 +191,7 @@ FERRY_HD void sum_share(ferry_dtype dtype, int64_t rows, int64_t columns,
     const int64_t count = lesser(columns - at % columns, end - at);
     const std::byte* runs[kMaxRanks + 1];
     for (int s = 0; s < sources; ++s) runs[s] = from(s, row) + offset;
-    host::sum(dtype, to(row) + offset, runs, sources, count, weights);
+    host::sum(dtype, to(row) + offset, runs, sources, count, scaling);
     at += count;
   }
 #endif
@@ -210,7 +213,7 @@ FERRY_HD void run_task(const ReduceArgs& args, const Thread& thread) {
                    ? static_cast<const std::byte*>(args.from[s]) + row * args.from_ld[s] * size
                    : static_cast<const std::byte*>(args.bias);
       },
-      thread, {args.weight, args.sources});
+      thread, {args.factor, args.sources});
 }
 
 }  // namespace ferry

@@ -118,13 +118,13 @@ int64_t sum_vectors(ferry_dtype, std::byte*, const std::byte* const*, int, int64
 }  // namespace
 
 void sum(ferry_dtype dtype, std::byte* to, const std::byte* const* from, int sources, int64_t count,
-         Weights weights) {
+         Scaling scaling) {
   const DefaultArithmetic arithmetic;
   constexpr int64_t kBlock = 256;
   const int64_t size = dtype == FERRY_F32 ? 4 : 2;
   std::array<float, kBlock> sums, terms;
   const int64_t done =
-      weights.weight == 1 ? sum_vectors(dtype, to, from, sources, count * size) : 0;
+      scaling.factor == 1 ? sum_vectors(dtype, to, from, sources, count * size) : 0;
   for (int64_t at = done; at < count * size; at += kBlock * size) {
     const int64_t length = std::min(kBlock, count - at / size);
     std::fill_n(sums.begin(), length, -0.0F);
@@ -134,7 +134,8 @@ void sum(ferry_dtype dtype, std::byte* to, const std::byte* const* from, int sou
       } else {
         widen(dtype, reinterpret_cast<const uint16_t*>(from[s] + at), terms.data(), length);
       }
-      for (int64_t i = 0; i < length; ++i) sums[i] += weights.of(s) * terms[i];
+      for (int64_t i = 0; i < length; ++i) sums[i] += terms[i];
+      for (int64_t i = 0; i < length && s + 1 == scaling.terms; ++i) sums[i] *= scaling.factor;
     }
     for (int64_t i = 0; i < length; ++i) {
       if (std::isnan(sums[i])) sums[i] = std::bit_cast<float>(quiet_nan(FERRY_F32));

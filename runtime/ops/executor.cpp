@@ -313,7 +313,7 @@ class Executor {
                     addresses_.at(sum.to, sum.rect),
                     addresses_.ld(sum.to),
                     bindings_.bias};
-    args.weight = bindings_.weight;
+    args.factor = bindings_.factor;
     for (const Place& term : sum.from) {
       args.from[args.sources] = addresses_.at(term, sum.rect);
       args.from_ld[args.sources++] = addresses_.ld(term);

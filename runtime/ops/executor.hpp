@@ -13,8 +13,8 @@ struct Bindings {
   Call call;  // its digest covers all that ranks must agree on beyond their operands' places
   Operand input, output;
   Outputs results{};           // all that the call writes for its caller
-  const void* bias = nullptr;  // for a ReduceStep, as is the weight of each term
-  float weight = 1;
+  const void* bias = nullptr;  // for a ReduceStep, as is the factor of its sum
+  float factor = 1;
   // For a GemmStep. The executor fills in the schedule, and the operands that the plan has places
   // for.
   const GemmArgs* gemm = nullptr;

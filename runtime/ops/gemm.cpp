@@ -113,7 +113,7 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
     // A power of two adds no rounding error that could carry the sum out of range.
     const auto divisor = static_cast<float>(std::bit_ceil<unsigned>(problem.ranks));
     operands_.scale = 1 / divisor;
-    bindings_.weight = divisor / static_cast<float>(problem.ranks);
+    bindings_.factor = divisor / static_cast<float>(problem.ranks);
   }
   if (world.roster.nodes.several()) require_across_nodes(problem);
   read_operands(args, problem);

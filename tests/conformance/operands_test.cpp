@@ -85,6 +85,23 @@ FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2, 3}, .smal
     const int64_t count = kSize * (method.operation == FERRY_GEMM_RS ? own : kSize);
     EXPECT_EQ(c.read<uint16_t>(0, count), filled(count, kLargest - 1024));
   }
+  // Terms that cancel leave nothing, whatever the number of ranks.
+  a.write(filled(kSize * kSize,
+                 std::array{15.0F, rank.count() == 3 ? 12.0F : -15.0F, -27.0F}[rank.index()]));
+  b.write(filled(kSize * kSize, 1));
+  const ferry_gemm_args cancels{.size = sizeof cancels,
+                                .operation = FERRY_GEMM_AR,
+                                .m = kSize,
+                                .n = kSize,
+                                .k = kSize * rank.count(),
+                                .dtype = FERRY_F16,
+                                .a = a.at(),
+                                .b = b.at(),
+                                .c = c.at(),
+                                .average = 1};
+  world.run([&] { require(ferry_gemm(world.get(), &cancels, world.stream())); });
+  EXPECT_EQ(c.read<uint16_t>(0, kSize * kSize), filled(kSize * kSize, 0));
+
   const Gemm gathers(world, {24, 24, 64});
   ferry_gemm_args args = gathers.args();
   args.average = 1;
