@@ -40,6 +40,7 @@
     <elf-symbol name='ferry_gemm_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_gemm_workspace_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_get_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='ferry_grow_workspace_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_last_error_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_launcher_options_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_peer_pointer_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -50,6 +51,7 @@
     <elf-symbol name='ferry_quiet_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_signals_create_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_signals_destroy_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='ferry_skip_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_split_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_synchronize_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_topology_capture_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -70,10 +72,11 @@
     <elf-symbol name='ferry_world_destroy_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_world_get_handle_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_world_get_info_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='ferry_world_leave_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_world_set_timeout_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_collective_args' size='64' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_collective_args' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_event' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_gemm_args' size='152' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_gemm_args' size='168' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_gpu_info' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_handle' size='64' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_link_info' size='40' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -285,7 +288,7 @@
     </enum-decl>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
-    <class-decl name='ferry_collective_args' size-in-bits='512' is-struct='yes' visibility='default' id='0d24bd38'>
+    <class-decl name='ferry_collective_args' size-in-bits='576' is-struct='yes' visibility='default' id='0d24bd38'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -312,6 +315,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='448'>
         <var-decl name='tuning' type-id='e36cb6da' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='tag' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_event' size-in-bits='448' is-struct='yes' visibility='default' id='74010dec'>
@@ -343,7 +349,7 @@
         <var-decl name='column' type-id='9da381c4' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='ferry_gemm_args' size-in-bits='1216' is-struct='yes' visibility='default' id='65289cb2'>
+    <class-decl name='ferry_gemm_args' size-in-bits='1344' is-struct='yes' visibility='default' id='65289cb2'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -403,6 +409,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1152'>
         <var-decl name='tuning' type-id='e36cb6da' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='tag' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='average' type-id='9da381c4' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_gpu_info' size-in-bits='448' is-struct='yes' visibility='default' id='ffb6cbbb'>
@@ -955,6 +967,7 @@
     <pointer-type-def type-id='7816550a' size-in-bits='64' id='114fc674'/>
     <pointer-type-def type-id='97d6c77c' size-in-bits='64' id='b08d8bfe'/>
     <pointer-type-def type-id='8c5fa759' size-in-bits='64' id='c4f74a8d'/>
+    <pointer-type-def type-id='8c5fa75a' size-in-bits='64' id='c4f74a8e'/>
     <pointer-type-def type-id='9b7d6765' size-in-bits='64' id='36f88e91'/>
     <pointer-type-def type-id='f21273ba' size-in-bits='64' id='108e7b14'/>
     <pointer-type-def type-id='2e9424dd' size-in-bits='64' id='7026b271'/>
@@ -987,6 +1000,7 @@
     <var-decl name='ferry_gemm_explain_in_FERRY_0_1' type-id='eefecad8' mangled-name='ferry_gemm_explain_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_explain_in_FERRY_0_1'/>
     <var-decl name='ferry_gemm_workspace_in_FERRY_0_1' type-id='35617ccb' mangled-name='ferry_gemm_workspace_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_workspace_in_FERRY_0_1'/>
     <var-decl name='ferry_get_in_FERRY_0_1' type-id='31e66527' mangled-name='ferry_get_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_get_in_FERRY_0_1'/>
+    <var-decl name='ferry_grow_workspace_in_FERRY_0_1' type-id='c4f74a8d' mangled-name='ferry_grow_workspace_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_grow_workspace_in_FERRY_0_1'/>
     <var-decl name='ferry_last_error_in_FERRY_0_1' type-id='e5f872ed' mangled-name='ferry_last_error_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_last_error_in_FERRY_0_1'/>
     <var-decl name='ferry_launcher_options_in_FERRY_0_1' type-id='630cd849' mangled-name='ferry_launcher_options_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_launcher_options_in_FERRY_0_1'/>
     <var-decl name='ferry_peer_pointer_in_FERRY_0_1' type-id='108e7b14' mangled-name='ferry_peer_pointer_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_peer_pointer_in_FERRY_0_1'/>
@@ -997,6 +1011,7 @@
     <var-decl name='ferry_quiet_in_FERRY_0_1' type-id='f3a7de34' mangled-name='ferry_quiet_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_quiet_in_FERRY_0_1'/>
     <var-decl name='ferry_signals_create_in_FERRY_0_1' type-id='b08d8bfe' mangled-name='ferry_signals_create_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_signals_create_in_FERRY_0_1'/>
     <var-decl name='ferry_signals_destroy_in_FERRY_0_1' type-id='1bd903b8' mangled-name='ferry_signals_destroy_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_signals_destroy_in_FERRY_0_1'/>
+    <var-decl name='ferry_skip_in_FERRY_0_1' type-id='bedc357b' mangled-name='ferry_skip_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_skip_in_FERRY_0_1'/>
     <var-decl name='ferry_split_in_FERRY_0_1' type-id='4c7320c8' mangled-name='ferry_split_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_split_in_FERRY_0_1'/>
     <var-decl name='ferry_synchronize_in_FERRY_0_1' type-id='bedc357b' mangled-name='ferry_synchronize_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_synchronize_in_FERRY_0_1'/>
     <var-decl name='ferry_topology_capture_in_FERRY_0_1' type-id='2839b95a' mangled-name='ferry_topology_capture_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_topology_capture_in_FERRY_0_1'/>
@@ -1017,7 +1032,8 @@
     <var-decl name='ferry_world_destroy_in_FERRY_0_1' type-id='044ee14b' mangled-name='ferry_world_destroy_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_world_destroy_in_FERRY_0_1'/>
     <var-decl name='ferry_world_get_handle_in_FERRY_0_1' type-id='36f88e91' mangled-name='ferry_world_get_handle_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_world_get_handle_in_FERRY_0_1'/>
     <var-decl name='ferry_world_get_info_in_FERRY_0_1' type-id='b52dc28a' mangled-name='ferry_world_get_info_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_world_get_info_in_FERRY_0_1'/>
-    <var-decl name='ferry_world_set_timeout_in_FERRY_0_1' type-id='c4f74a8d' mangled-name='ferry_world_set_timeout_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_world_set_timeout_in_FERRY_0_1'/>
+    <var-decl name='ferry_world_leave_in_FERRY_0_1' type-id='7361f057' mangled-name='ferry_world_leave_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_world_leave_in_FERRY_0_1'/>
+    <var-decl name='ferry_world_set_timeout_in_FERRY_0_1' type-id='c4f74a8e' mangled-name='ferry_world_set_timeout_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_world_set_timeout_in_FERRY_0_1'/>
     <var-decl name='enum_ferry_collective_operation' type-id='bb76d45f' mangled-name='enum_ferry_collective_operation' visibility='default' elf-symbol-id='enum_ferry_collective_operation'/>
     <var-decl name='struct_ferry_collective_args' type-id='0d24bd38' mangled-name='struct_ferry_collective_args' visibility='default' elf-symbol-id='struct_ferry_collective_args'/>
     <var-decl name='enum_ferry_status' type-id='98bcab83' mangled-name='enum_ferry_status' visibility='default' elf-symbol-id='enum_ferry_status'/>
@@ -1235,6 +1251,11 @@
       <return type-id='7c4983df'/>
     </function-type>
     <function-type size-in-bits='64' id='8c5fa759'>
+      <parameter type-id='617562b6'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='7c4983df'/>
+    </function-type>
+    <function-type size-in-bits='64' id='8c5fa75a'>
       <parameter type-id='617562b6'/>
       <parameter type-id='8f92235e'/>
       <return type-id='7c4983df'/>
