@@ -53,8 +53,9 @@ FERRY_HD Transfer transfer_of(const Watch& watch, const Move& move) {
           move.to_pitch, move.from_pitch, signal,     kRaised};
 }
 
-// One thread gives a list to the kernel queues, without its waits.
-FERRY_HD void issue(const Watch& watch, const Movers& movers, int list) {
+// One thread gives a list to the kernel queues, without its waits. A call would give a GEMM on an
+// AMD GPU a stack.
+[[gnu::always_inline]] FERRY_HD void issue(const Watch& watch, const Movers& movers, int list) {
   if (has_failed(watch)) return;
   const uint16_t* starts = movers.table->starts + movers.first + list;
   fence_release();

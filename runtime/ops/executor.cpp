@@ -196,8 +196,9 @@ class Executor {
   // The kernel that leaves cannot spoil what engines write after it, nor see a fault of another
   // node.
   void spoil_behind_engines() {
-    std::vector<Footprint> outputs;
-    for (const Place& place : peers_outputs_) outputs.push_back(addresses_.footprint(place));
+    std::vector<Footprint> outputs(peers_outputs_.size());
+    std::ranges::transform(peers_outputs_, outputs.begin(),
+                           [&](const Place& place) { return addresses_.footprint(place); });
     if (manifest_ || (engines_write_output_ && left_early_)) {
       outputs.insert(outputs.end(), {bindings_.results.result, bindings_.results.gathered_a});
     }

@@ -107,8 +107,8 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
     const SpoilArgs spreading{watch(), true};
     try {
       device.run_aside(&spreading);
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): the fault may be the device's
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The fault may be the device's, which then runs nothing more.
     }
   });
 }

@@ -17,7 +17,9 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 NEWEST = Path(os.environ.get("FERRY_NEWEST_CUDA", CACHE / "ferry/cuda/toolkit")) / "bin"
 BUILD_NVCC = Path(os.environ["CUDACXX"])
 PTX = "PTX"  # code that a driver can compile for GPUs of the future
-OLD_FORMAT = "switching to Old format"  # what nvdisasm says of each binary of CUDA 12
+# What nvdisasm says of legal code: of each binary of CUDA 12, and where ptxas shares a piece of
+# code among several callers, which return through a register.
+REMARKS = re.compile("switching to Old format|Indirect branch address must go via symbolic table")
 
 
 class Refused(AssertionError):
@@ -26,7 +28,7 @@ class Refused(AssertionError):
 
 def run(*command):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    complaints = [line for line in result.stderr.splitlines() if line and OLD_FORMAT not in line]
+    complaints = [line for line in result.stderr.splitlines() if line and not REMARKS.search(line)]
     if result.returncode != 0 or complaints:
         raise Refused(f"{' '.join(map(str, command))}\n{result.stderr}")
     return result.stdout
