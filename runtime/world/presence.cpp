@@ -5,10 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
-#include <sstream>
 
 #include "ferry/detail/portable.hpp"
+#include "runtime/world/processes.hpp"
 
 namespace ferry {
 namespace {
@@ -17,14 +16,6 @@ namespace {
 uint64_t own_pid_namespace() {
   struct stat space {};
   return stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0;
-}
-
-bool is_stopped(pid_t pid) {
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0');
-  char state = '?';
-  std::istringstream(line.substr(line.rfind(')') + 1)) >> state;  // the name may hold anything
-  return state == 'T' || state == 't';
 }
 
 }  // namespace

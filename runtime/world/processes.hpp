@@ -1,4 +1,4 @@
-// What /proc tells about the processes between a launcher and this one.
+// What /proc tells about other processes: peers, and those between a launcher and this one.
 #pragma once
 
 #include <sys/types.h>
@@ -22,6 +22,9 @@ Origin origin_of(const Variables& variables);
 // These are empty for a process that is hidden.
 std::string process_name(pid_t process);
 std::string process_start_time(pid_t process);
+
+// By a signal or by a debugger.
+bool is_stopped(pid_t process);
 
 // A shell that reads its commands from a terminal.
 bool is_interactive_shell(pid_t process);

@@ -1,4 +1,4 @@
-#include "runtime/world/launcher_processes.hpp"
+#include "runtime/world/processes.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -31,7 +31,7 @@ std::vector<std::string> read_strings(const fs::path& path) {
   return strings;
 }
 
-// Numbered as in proc(5), from 3.
+// Numbered as in proc(5), from 3. The name before them may hold anything.
 std::string stat_field(pid_t process, int index) {
   const std::string stat = read_text(folder_of(process) / "stat");
   std::istringstream fields(stat.substr(stat.rfind(')') + 1));
@@ -66,6 +66,12 @@ std::string process_name(pid_t process) {
 std::string process_start_time(pid_t process) {
   constexpr int kStartTimeField = 22;
   return stat_field(process, kStartTimeField);
+}
+
+bool is_stopped(pid_t process) {
+  constexpr int kStateField = 3;
+  const std::string state = stat_field(process, kStateField);
+  return state == "T" || state == "t";
 }
 
 bool is_interactive_shell(pid_t process) {
