@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.tensor import DTensor, Replicate
+from torch.distributed.tensor import DTensor
 
 from ferry import _shards
 
@@ -101,5 +101,4 @@ def sharding_groups(tensor: DTensor) -> tuple[dist.ProcessGroup, ...]:
 
 
 def replicated(value: Tensor, model: DTensor) -> DTensor:
-    mesh = model.device_mesh
-    return _shards.wrap(value, mesh, (Replicate(),) * mesh.ndim, value.shape)
+    return _shards.replica(value, model.device_mesh)

@@ -143,9 +143,14 @@ def _view_of_part(dims: list[int], op: Any, tensor: DTensor, *args: Any, **kwarg
     return wrap(parts, wholes) if isinstance(parts, Tensor) else list(map(wrap, parts, wholes))
 
 
+def _gathered_copy(tensor: DTensor) -> Tensor:
+    """Contiguous, and in memory of its own even if `tensor` is a replica."""
+    return tensor._local_tensor.new_empty(tensor.shape).copy_(whole_of(tensor))
+
+
 def _view_of_copy(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     """A view across the cut is of a gathered copy, so this notes where its writes belong."""
-    whole = tensor._local_tensor.new_empty(tensor.shape).copy_(whole_of(tensor))
+    whole = _gathered_copy(tensor)
     _watch_writes()
     _sources[whole.untyped_storage()] = _shards.like(tensor, tensor._local_tensor)
     views = op(whole, *args, **kwargs)
@@ -229,7 +234,7 @@ def _write_whole(op: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
     """For the operators whose indices count from the start of the whole tensor."""
     if not isinstance(tensor, DTensor) or not is_settled(tensor):
         return NotImplemented
-    whole = tensor._local_tensor.new_empty(tensor.shape).copy_(whole_of(tensor))
+    whole = _gathered_copy(tensor)
     op(whole, *whole_of(args), **{name: whole_of(value) for name, value in kwargs.items()})
     tensor._local_tensor.copy_(_shards.part_of(whole, tensor).view_as(tensor._local_tensor))
     return tensor
