@@ -64,21 +64,23 @@ FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2, 3}, .smal
   a.write(filled(kSize * kSize, std::array{2.0F, 0.0F, 1.0F}[rank.index()]));
   b.write(filled(kSize * kSize, kLargest / kSize));
   bias.write(filled(kSize, -1024));
+  const ferry_gemm_args averages{.size = sizeof averages,
+                                 .operation = FERRY_GEMM_AR,
+                                 .m = kSize,
+                                 .n = kSize,
+                                 .k = kSize * rank.count(),
+                                 .dtype = FERRY_F16,
+                                 .a = a.at(),
+                                 .b = b.at(),
+                                 .c = c.at(),
+                                 .average = 1};
   for (const Method& method : methods_for(rank, true)) {
     ferry_tuning tuning = method.apply({}).tuning;
     tuning.size = sizeof tuning;
-    const ferry_gemm_args args{.size = sizeof args,
-                               .operation = method.operation,
-                               .m = kSize,
-                               .n = kSize,
-                               .k = kSize * rank.count(),
-                               .dtype = FERRY_F16,
-                               .a = a.at(),
-                               .b = b.at(),
-                               .bias = bias.at(),
-                               .c = c.at(),
-                               .tuning = &tuning,
-                               .average = 1};
+    ferry_gemm_args args = averages;
+    args.operation = method.operation;
+    args.bias = bias.at();
+    args.tuning = &tuning;
     c.write(filled(kSize * kSize, 0));
     world.run([&] { require(ferry_gemm(world.get(), &args, world.stream())); });
     const int64_t own = ferry_split(kSize, rank.count(), rank.index(), nullptr);
@@ -89,17 +91,7 @@ FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2, 3}, .smal
   a.write(filled(kSize * kSize,
                  std::array{15.0F, rank.count() == 3 ? 12.0F : -15.0F, -27.0F}[rank.index()]));
   b.write(filled(kSize * kSize, 1));
-  const ferry_gemm_args cancels{.size = sizeof cancels,
-                                .operation = FERRY_GEMM_AR,
-                                .m = kSize,
-                                .n = kSize,
-                                .k = kSize * rank.count(),
-                                .dtype = FERRY_F16,
-                                .a = a.at(),
-                                .b = b.at(),
-                                .c = c.at(),
-                                .average = 1};
-  world.run([&] { require(ferry_gemm(world.get(), &cancels, world.stream())); });
+  world.run([&] { require(ferry_gemm(world.get(), &averages, world.stream())); });
   EXPECT_EQ(c.read<uint16_t>(0, kSize * kSize), filled(kSize * kSize, 0));
 
   const Gemm gathers(world, {24, 24, 64});
