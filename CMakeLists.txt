@@ -16,6 +16,7 @@ include(FerryCuda)
 include(FerryRocm)
 include(FerryMpi)
 
+add_subdirectory(base)
 add_subdirectory(kernels)
 add_subdirectory(engines)
 add_subdirectory(runtime)

@@ -3,7 +3,7 @@
 
 #include "bench/collective_data.hpp"
 #include "bench/thread_ranks.hpp"
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 namespace ferry::bench {
 

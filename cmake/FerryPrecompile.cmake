@@ -8,7 +8,7 @@ function(ferry_add_precompiled_header group)
   set(target ferry_precompiled_${group})
   file(CONFIGURE OUTPUT ${target}.cpp CONTENT "")
   add_library(${target} STATIC EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
-  target_link_libraries(${target} PRIVATE ferry_base)
+  target_link_libraries(${target} PRIVATE ferry_options)
   target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.hpp ${ARGN})
 endfunction()
 

@@ -219,7 +219,7 @@ else()
   _ferry_import_rocm_library(hsakmt ${_ferry_kmt_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 
-target_compile_options(ferry_base INTERFACE
+target_compile_options(ferry_options INTERFACE
   $<$<COMPILE_LANGUAGE:HIP>:-Wall -Wextra -Wno-missing-field-initializers>
   $<$<AND:$<COMPILE_LANGUAGE:HIP>,$<BOOL:${FERRY_WERROR}>>:-Werror>)
 

@@ -1,8 +1,6 @@
-ferry_add_library(ferry_engines SOURCES settings.cpp shared_memory.cpp)
-
 # A digest of the headers that libferry and its modules share, so that a module left over from
 # another build is refused.
-file(GLOB shared_headers CONFIGURE_DEPENDS *.hpp ../kernels/common/*.hpp
+file(GLOB shared_headers CONFIGURE_DEPENDS *.hpp ../base/*.hpp ../kernels/common/*.hpp
      ../include/ferry/detail/*.hpp ../include/ferry/detail/sdma/*.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(digest "")
@@ -12,7 +10,7 @@ foreach(header IN LISTS shared_headers)
 endforeach()
 file(CONFIGURE OUTPUT generated/engines/build_id.hpp CONTENT
   "#pragma once\n#define FERRY_BUILD_ID \"${PROJECT_VERSION}-${digest}\"\n")
-target_include_directories(ferry_base INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(ferry_options INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 add_subdirectory(proxy)
 add_subdirectory(sdma)

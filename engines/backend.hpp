@@ -19,9 +19,9 @@
 
 #include "engines/build_id.hpp"
 #include "engines/command.hpp"
-#include "engines/error.hpp"
-#include "engines/settings.hpp"
-#include "engines/shared_memory.hpp"
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "base/shared_memory.hpp"
 #include "engines/vendor_gemm.hpp"
 #include "kernels/common/gemm.hpp"
 #include "kernels/common/task.hpp"

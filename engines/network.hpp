@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engines/build_id.hpp"
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 

@@ -6,9 +6,9 @@ add_subdirectory(tuning)
 ferry_add_library(ferry_hub
   SOURCES world/hub.cpp world/hub_message.cpp world/local_socket.cpp world/modules.cpp
           world/network.cpp
-  LINK ferry_engines ${CMAKE_DL_LIBS})
+  LINK ferry_base ${CMAKE_DL_LIBS})
 
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp ops/*.cpp world/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp execute/*.cpp world/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/world/(hub|hub_message|local_socket|modules|network)\\.cpp$")
 add_library(ferry SHARED ${sources})
 add_library(ferry::ferry ALIAS ferry)

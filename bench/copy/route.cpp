@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "bench/names.hpp"
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -19,7 +19,7 @@
 #include <tuple>
 
 #include "engines/cuda/handles.hpp"
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 namespace ferry::cuda {
 namespace {

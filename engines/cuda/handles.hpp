@@ -8,7 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry::cuda {
 

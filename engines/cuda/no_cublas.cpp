@@ -1,5 +1,5 @@
 #include "engines/cuda/cublas.hpp"
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry::cuda {
 

@@ -11,7 +11,7 @@
 #include <span>
 
 #include "engines/backend.hpp"
-#include "engines/deadline.hpp"
+#include "base/deadline.hpp"
 #include "engines/rocm/launcher.hpp"
 #include "engines/rocm/memory.hpp"
 #include "engines/rocm/streams.hpp"

@@ -7,7 +7,7 @@
 
 #include "engines/rocm/memory.hpp"
 #include "engines/rocm/rocblas_abi.hpp"
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 namespace ferry::rocm {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <string_view>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry::rocm {
 

@@ -1,2 +1,2 @@
 add_library(ferry_sdma INTERFACE)
-target_link_libraries(ferry_sdma INTERFACE ferry_base)
+target_link_libraries(ferry_sdma INTERFACE ferry_options)

@@ -1,8 +1,8 @@
 // The C entry points of <ferry/collective.h>.
 #include "runtime/api/access.hpp"
-#include "runtime/in_range.hpp"
-#include "runtime/ops/collective.hpp"
-#include "runtime/plan/collective.hpp"
+#include "base/in_range.hpp"
+#include "runtime/execute/collective.hpp"
+#include "runtime/plan/operations/collective.hpp"
 
 using namespace ferry;
 

@@ -1,6 +1,6 @@
 // The C entry points for the fused GEMMs and their trace.
 #include "runtime/api/access.hpp"
-#include "runtime/ops/gemm.hpp"
+#include "runtime/execute/gemm.hpp"
 #include "runtime/plan/gemm.hpp"
 
 using namespace ferry;

@@ -10,7 +10,7 @@
 #include <new>
 #include <span>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/ranges/range.hpp"
 
 namespace ferry {

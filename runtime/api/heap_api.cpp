@@ -1,8 +1,8 @@
 // The C entry points for what is allocated symmetrically: heap blocks, signals, the workspace.
 #include "runtime/api/access.hpp"
-#include "runtime/in_range.hpp"
-#include "runtime/ops/round.hpp"
-#include "runtime/ops/transfer.hpp"
+#include "base/in_range.hpp"
+#include "runtime/execute/round.hpp"
+#include "runtime/execute/transfer.hpp"
 #include "runtime/plan/problem.hpp"
 
 using namespace ferry;

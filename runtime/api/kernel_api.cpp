@@ -1,7 +1,7 @@
 // The C entry points for users' kernels: handles and triggered plans.
 #include "runtime/api/access.hpp"
-#include "runtime/in_range.hpp"
-#include "runtime/ops/triggered.hpp"
+#include "base/in_range.hpp"
+#include "runtime/execute/triggered.hpp"
 
 using namespace ferry;
 

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "runtime/api/access.hpp"
-#include "runtime/ops/transfer.hpp"
+#include "runtime/execute/transfer.hpp"
 
 using namespace ferry;
 

@@ -1,7 +1,7 @@
 #include "runtime/plan/collective_problem.hpp"
 
 #include "kernels/common/reduce.hpp"
-#include "runtime/in_range.hpp"
+#include "base/in_range.hpp"
 
 namespace ferry {
 namespace {

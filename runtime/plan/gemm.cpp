@@ -5,10 +5,10 @@
 #include <limits>
 #include <string>
 
-#include "engines/error.hpp"
-#include "runtime/plan/couriers.hpp"
+#include "base/error.hpp"
+#include "runtime/plan/node_transfers.hpp"
 #include "runtime/plan/gemm_parts.hpp"
-#include "runtime/plan/tiling.hpp"
+#include "runtime/plan/cut/tiling.hpp"
 
 namespace ferry {
 namespace {

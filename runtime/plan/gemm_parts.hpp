@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "runtime/plan/lanes.hpp"
+#include "runtime/plan/queue_builder.hpp"
 #include "runtime/plan/problem.hpp"
 
 namespace ferry {

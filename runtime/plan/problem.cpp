@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/in_range.hpp"
+#include "base/in_range.hpp"
 
 namespace ferry {
 Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,

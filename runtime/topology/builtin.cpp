@@ -1,6 +1,6 @@
 #include <array>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/placement.hpp"
 #include "runtime/topology/sources.hpp"
 #include "runtime/topology/text.hpp"

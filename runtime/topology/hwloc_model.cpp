@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/hwloc_devices.hpp"
 #include "runtime/topology/hwloc_source.hpp"
 #include "runtime/topology/text.hpp"

@@ -3,7 +3,7 @@
 
 #include <new>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/hwloc_source.hpp"
 #include "runtime/topology/hwloc_xml.hpp"
 #include "runtime/topology/text.hpp"

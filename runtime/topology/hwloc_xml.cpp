@@ -7,7 +7,7 @@
 #include <climits>
 #include <map>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/hwloc_source.hpp"
 #include "runtime/topology/text.hpp"
 #include "runtime/topology/xml.hpp"

@@ -1,7 +1,7 @@
 // Reading and writing KFD's folders.
 #include <algorithm>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/kfd.hpp"
 #include "runtime/topology/text.hpp"
 

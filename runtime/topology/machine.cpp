@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/sources.hpp"
 #include "runtime/topology/text.hpp"
 

@@ -2,7 +2,7 @@
 #include <array>
 #include <set>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/sources.hpp"
 
 namespace ferry {

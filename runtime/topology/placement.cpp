@@ -5,7 +5,7 @@
 #include <bit>
 #include <numeric>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 namespace {

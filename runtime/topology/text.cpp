@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 namespace {

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/text.hpp"
 
 namespace ferry {

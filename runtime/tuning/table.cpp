@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <map>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/plan/names.hpp"
 #include "runtime/topology/text.hpp"
 #include "runtime/tuning/json_fields.hpp"

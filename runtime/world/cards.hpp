@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 

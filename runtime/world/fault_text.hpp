@@ -1,7 +1,7 @@
 // Puts a kernel's fault into words.
 #pragma once
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "ferry/detail/control.hpp"
 
 namespace ferry {

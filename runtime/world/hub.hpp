@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "engines/deadline.hpp"
+#include "base/deadline.hpp"
 #include "runtime/world/hub_message.hpp"
 #include "runtime/world/network.hpp"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/world/local_socket.hpp"
 
 namespace ferry {

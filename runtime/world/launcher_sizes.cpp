@@ -9,7 +9,7 @@
 #include <fstream>
 #include <string_view>
 
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 namespace ferry {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <cstring>
 
-#include "engines/error.hpp"
-#include "runtime/digest.hpp"
+#include "base/error.hpp"
+#include "base/digest.hpp"
 
 namespace ferry {
 namespace {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "engines/shared_memory.hpp"
+#include "base/shared_memory.hpp"
 
 namespace ferry {
 

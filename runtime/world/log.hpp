@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "engines/settings.hpp"
+#include "base/settings.hpp"
 
 namespace ferry {
 

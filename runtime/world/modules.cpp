@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "engines/build_id.hpp"
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 namespace {

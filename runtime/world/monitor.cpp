@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "engines/deadline.hpp"
+#include "base/deadline.hpp"
 
 namespace ferry {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "engines/settings.hpp"
-#include "runtime/digest.hpp"
+#include "base/settings.hpp"
+#include "base/digest.hpp"
 #include "runtime/world/cards.hpp"
 #include "runtime/world/modules.hpp"
 

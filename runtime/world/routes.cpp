@@ -5,7 +5,7 @@
 #include <mutex>
 #include <tuple>
 
-#include "runtime/plan/cost_model.hpp"
+#include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/topology/machine.hpp"
 

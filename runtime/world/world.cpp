@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "runtime/in_range.hpp"
+#include "base/in_range.hpp"
 #include "runtime/topology/binding.hpp"
 #include "runtime/world/choices.hpp"
 #include "runtime/world/table_agreement.hpp"

@@ -8,9 +8,9 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/ops/captures.hpp"
-#include "runtime/ops/plan_cache.hpp"
-#include "runtime/ops/tracer.hpp"
+#include "runtime/execute/captures.hpp"
+#include "runtime/execute/plan_cache.hpp"
+#include "runtime/execute/tracer.hpp"
 #include "runtime/tuning/chooser.hpp"
 #include "runtime/world/backends.hpp"
 #include "runtime/world/faults.hpp"

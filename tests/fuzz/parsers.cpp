@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include "engines/settings.hpp"
+#include "base/settings.hpp"
 #include "runtime/topology/hwloc_xml.hpp"
 #include "runtime/topology/sources.hpp"
 #include "runtime/topology/text.hpp"

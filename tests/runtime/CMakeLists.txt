@@ -2,7 +2,7 @@ add_subdirectory(topology)
 add_subdirectory(plan)
 add_subdirectory(tuning)
 add_subdirectory(world)
-ferry_add_test(footprint_test SOURCES footprint_test.cpp LINK ferry_base)
+ferry_add_test(footprint_test SOURCES footprint_test.cpp LINK ferry_options)
 
 # A sanitizer would not start under the memory cap of the first, and would end the second's races.
 if(host IN_LIST FERRY_BACKENDS AND NOT FERRY_SANITIZE)

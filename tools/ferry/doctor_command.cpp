@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/tuning/table.hpp"
 #include "tools/ferry/atomic_file.hpp"
 #include "tools/ferry/doctor_advice.hpp"

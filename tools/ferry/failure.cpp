@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 

@@ -19,7 +19,7 @@
 #include <random>
 #include <thread>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 
 namespace ferry::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "tools/ferry/plan_command.hpp"
 
-#include "runtime/plan/checker.hpp"
+#include "runtime/plan/check/checker.hpp"
 #include "tools/ferry/failure.hpp"
 #include "tools/ferry/plan_report.hpp"
 #include "tools/ferry/planning.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/plan/gpu_figures.hpp"
+#include "runtime/plan/cost/gpu_figures.hpp"
 #include "runtime/topology/machine.hpp"
 #include "tools/ferry/failure.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/plan/cost_model.hpp"
+#include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/problem.hpp"
 #include "runtime/tuning/table.hpp"
 #include "tools/ferry/plan_command.hpp"

@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#include "runtime/plan/footprint.hpp"
+#include "runtime/plan/check/footprint.hpp"
 
 namespace ferry::cli {
 

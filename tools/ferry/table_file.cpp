@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "tools/ferry/atomic_file.hpp"
 #include "tools/ferry/failure.hpp"
 

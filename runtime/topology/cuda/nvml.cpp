@@ -2,7 +2,7 @@
 #include <array>
 #include <bit>
 
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 #include "runtime/topology/cuda/nvml_abi.hpp"
 #include "runtime/topology/driver.hpp"
 #include "runtime/topology/text.hpp"

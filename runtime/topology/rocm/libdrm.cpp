@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "engines/shared_library.hpp"
+#include "base/shared_library.hpp"
 #include "runtime/topology/driver.hpp"
 #include "runtime/topology/text.hpp"
 

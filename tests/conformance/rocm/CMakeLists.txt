@@ -7,7 +7,7 @@ ferry_add_conformance(rocm SOURCES graph_order_test.cpp queue_kinds_test.cpp vis
 find_library(real_rocblas rocblas PATHS ${FERRY_ROCM_ROOT}/lib NO_CACHE)
 if(NOT real_rocblas)
   add_library(fake_rocblas SHARED fake_rocblas.hip)
-  target_link_libraries(fake_rocblas PRIVATE ferry_base ferry::hip)
+  target_link_libraries(fake_rocblas PRIVATE ferry_options ferry::hip)
   set_target_properties(fake_rocblas PROPERTIES
     OUTPUT_NAME rocblas LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_options(conformance_rocm PRIVATE LINKER:--no-as-needed)

@@ -24,7 +24,7 @@ if(DEFINED FERRY_TSAN_LAUNCHER)
     ${engines}/proxy/proxy.cpp ${engines}/proxy/request_reader.cpp)
   target_compile_options(port_race_test PRIVATE -fsanitize=thread -g1)
   target_link_options(port_race_test PRIVATE -fsanitize=thread)
-  target_link_libraries(port_race_test PRIVATE ferry_base GTest::gtest_main)
+  target_link_libraries(port_race_test PRIVATE ferry_options GTest::gtest_main)
   set_target_properties(port_race_test PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_test(NAME tsan.ports COMMAND ${FERRY_TSAN_LAUNCHER} $<TARGET_FILE:port_race_test>)

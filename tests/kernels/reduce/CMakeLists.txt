@@ -1,6 +1,6 @@
 # One set of cases, linked with each back end's way to launch blocks.
 add_library(global_reduce_cases OBJECT global_reduce_test.cpp)
-target_link_libraries(global_reduce_cases PUBLIC ferry_base GTest::gtest)
+target_link_libraries(global_reduce_cases PUBLIC ferry_options GTest::gtest)
 
 function(_ferry_test_reduce backend source)
   set(name ${backend}_global_reduce_test)

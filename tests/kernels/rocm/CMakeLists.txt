@@ -19,7 +19,7 @@ endforeach()
 add_library(mfma_planted OBJECT planted.hip)
 add_library(global_reduce_forms OBJECT reduce_forms.hip)
 foreach(target IN ITEMS mfma_planted global_reduce_forms)
-  target_link_libraries(${target} PRIVATE ferry_base ferry::hip)
+  target_link_libraries(${target} PRIVATE ferry_options ferry::hip)
   target_compile_options(${target} PRIVATE -O3)
 endforeach()
 

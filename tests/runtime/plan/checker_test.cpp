@@ -1,4 +1,4 @@
-#include "runtime/plan/checker.hpp"
+#include "runtime/plan/check/checker.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,13 +1,13 @@
-#include "runtime/plan/collective.hpp"
+#include "runtime/plan/operations/collective.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "kernels/common/reduce.hpp"
-#include "runtime/plan/checker.hpp"
+#include "runtime/plan/check/checker.hpp"
 
 namespace ferry {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/plan/cost_model.hpp"
+#include "runtime/plan/cost/cost_model.hpp"
 
 #include <gtest/gtest.h>
 

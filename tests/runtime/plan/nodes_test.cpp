@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "runtime/plan/checker.hpp"
-#include "runtime/plan/collective.hpp"
+#include "runtime/plan/check/checker.hpp"
+#include "runtime/plan/operations/collective.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {

@@ -5,9 +5,9 @@
 #include <set>
 #include <span>
 
-#include "engines/error.hpp"
-#include "runtime/plan/checker.hpp"
-#include "runtime/plan/footprint.hpp"
+#include "base/error.hpp"
+#include "runtime/plan/check/checker.hpp"
+#include "runtime/plan/check/footprint.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "runtime/plan/gemm.hpp"
-#include "runtime/plan/gpu_figures.hpp"
+#include "runtime/plan/cost/gpu_figures.hpp"
 
 namespace ferry {
 

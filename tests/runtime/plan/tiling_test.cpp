@@ -1,5 +1,5 @@
 // The planner's choice of tiles, strips and parts of K, for Hopper's kernels.
-#include "runtime/plan/tiling.hpp"
+#include "runtime/plan/cut/tiling.hpp"
 
 #include <gtest/gtest.h>
 

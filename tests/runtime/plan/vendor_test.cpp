@@ -1,7 +1,7 @@
 // Plans that call the vendor's GEMM. planner_test.cpp has the random ones.
 #include <gtest/gtest.h>
 
-#include "runtime/plan/checker.hpp"
+#include "runtime/plan/check/checker.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {

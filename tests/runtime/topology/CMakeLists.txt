@@ -4,7 +4,7 @@ ferry_add_test(topology_test
   LINK ferry_topology)
 
 add_library(fake_nvml MODULE cuda/fake_nvml.cpp)
-target_link_libraries(fake_nvml PRIVATE ferry_base)
+target_link_libraries(fake_nvml PRIVATE ferry_options)
 set_target_properties(fake_nvml PROPERTIES
   CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(topology_test fake_nvml)

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engines/error.hpp"
+#include "base/error.hpp"
 #include "runtime/topology/machine.hpp"
 #include "runtime/topology/text.hpp"
 #include "tests/scratch_folder.hpp"

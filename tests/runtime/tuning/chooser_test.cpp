@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "engines/error.hpp"
-#include "runtime/plan/checker.hpp"
+#include "base/error.hpp"
+#include "runtime/plan/check/checker.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {

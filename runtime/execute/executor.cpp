@@ -1,0 +1,489 @@
+#include "runtime/execute/executor.hpp"
+
+#include <algorithm>
+
+#include "kernels/common/reduce.hpp"
+#include "runtime/execute/move_table.hpp"
+#include "runtime/execute/round_steps.hpp"
+
+namespace ferry {
+namespace {
+
+void require_means(const World& world, const Plan& plan, const Bindings& bindings) {
+  if (bindings.traced && !world.tracer) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "a traced call needs a world with the setting trace=1");
+  }
+  if (plan.issuer == FERRY_ISSUER_KERNEL && !world.ports) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "issuer kernel needs a world with kernel_queues");
+  }
+}
+
+// A graph keeps the workspace of its capture, where a later call would not look.
+Call with_workspace(Call call, const World& world) {
+  Digest digest;
+  digest.add(call.digest, world.heap.workspace_bytes());
+  call.digest = digest.folded();
+  return call;
+}
+
+class Executor {
+ public:
+  Executor(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings, Stream stream)
+      : world_(world),
+        device_(world.device),
+        plan_(std::move(plan)),
+        part_(plan_->ranks.front()),
+        bindings_(bindings),
+        stream_(stream),
+        addresses_(world, *plan_, bindings.input, bindings.output),
+        table_(world, *plan_, addresses_),
+        round_(world, with_workspace(with_places(bindings.call, addresses_), world), stream),
+        started_(part_.queues.size()) {
+    require_means(world, *plan_, bindings);
+    if (world.relay) manifest_ = std::make_unique<Manifest>();
+    if (!needs_round()) round_.end();
+  }
+
+  const Call& call() { return round_.args().call; }
+
+  // Whatever the vendor's GEMM has to load, it loads before a kernel of this call waits for peers.
+  void ready_vendor() {
+    if (!plan_->by_vendor()) return;
+    require_no_open_call(world_);
+    biases_.resize(part_.stream.size());
+    for (size_t i = 0; i < part_.stream.size(); ++i) {
+      const auto* call = std::get_if<MultiplyStep>(&part_.stream[i]);
+      if (call != nullptr) biases_[i] = world_.gemms->vendor().ready(multiplication(*call));
+    }
+  }
+
+  // Up to the pause, or the end.
+  void begin() {
+    RoundArgs& args = round_.args();
+    std::ranges::copy(part_.senders, args.senders);
+    args.outputs = bindings_.results;
+    if (bindings_.traced) {
+      args.log = world_.tracer->device_log();
+      world_.tracer->begin(part_.schedule, part_.senders);
+    }
+    for (const StreamStep& step : part_.stream) {
+      const auto* start = std::get_if<StartStep>(&step);
+      if (start != nullptr && !is_left_out(step)) prepare(*start);
+    }
+    round_.post(world_.heap.moves(), table_.bytes());
+    if (manifest_) round_.post(*manifest_);
+    if (bindings_.landings != nullptr) {
+      const Landings& landings = *bindings_.landings;
+      round_.post(&args.watch.control->landings,
+                  std::as_bytes(std::span(&landings, 1))
+                      .first(offsetof(Landings, chunks) + landings.count * sizeof(Landings::Rows)));
+    }
+    resume();
+  }
+
+  void resume() {
+    while (next_ < part_.stream.size()) {
+      const StreamStep& step = part_.stream[next_++];
+      if (!is_left_out(step)) std::visit([&](const auto& each) { this->run(each); }, step);
+      if (std::holds_alternative<PauseStep>(step)) return;
+    }
+    leave();
+    spoil_behind_engines();
+  }
+
+ private:
+  struct Started {
+    Driver driver;
+    std::vector<Command> commands;  // if the host drives it
+    Movers movers;                  // else; those of its whole StartStep
+  };
+
+  bool is_left_out(const StreamStep& step) const {
+    const bool gemm =
+        std::holds_alternative<GemmStep>(step) || std::holds_alternative<MultiplyStep>(step);
+    if (bindings_.phases == FERRY_PHASES_TRANSFER_ONLY) return gemm;
+    if (bindings_.phases != FERRY_PHASES_GEMM_ONLY) return false;
+    const auto* copy = std::get_if<CopyStep>(&step);
+    const bool stages = copy != nullptr && plan_->area(copy->to).home == Home::kWorkspace;
+    return !gemm && !stages && (!needs_round() || !std::holds_alternative<MeetStep>(step));
+  }
+
+  // A GEMM alone that publishes nothing touches none of the round's words.
+  bool needs_round() const {
+    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || part_.schedule.departure_count > 0 ||
+           bindings_.traced || manifest_ != nullptr;
+  }
+
+  // Whether all that remains of the round is to await chunks, as the GEMM's tiles do, and for the
+  // stream to join queues that no fault could leave waiting.
+  bool ends_with_gemm() const {
+    const auto waits = [](const QueuePlan& queue) {
+      return std::ranges::any_of(
+          queue.steps, [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
+    };
+    if (!plan_->kernel.can_leave || bindings_.phases != FERRY_PHASES_OVERLAPPED ||
+        bindings_.traced || manifest_ != nullptr || part_.schedule.departure_count > 0 ||
+        plan_->issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
+      return false;
+    }
+    return std::all_of(part_.stream.begin() + static_cast<ptrdiff_t>(next_), part_.stream.end(),
+                       [&](const StreamStep& step) {
+                         const auto* await = std::get_if<AwaitStep>(&step);
+                         return await != nullptr
+                                    ? (await->signals >> part_.schedule.chunk_count).none()
+                                    : std::holds_alternative<JoinStep>(step);
+                       });
+  }
+
+  void prepare(const StartStep& start) {
+    const Movers movers = start.driver != Driver::kHost ? table_.add(start) : Movers{};
+    for (int queue = start.first; queue < start.first + start.count; ++queue) {
+      started_[queue] = {start.driver, {}, movers};
+      if (start.driver != Driver::kHost) continue;
+      const QueuePlan& planned = part_.queues[queue];
+      for (const Step& step : planned.steps) lower(step, planned.route, started_[queue].commands);
+    }
+  }
+
+  // Lists this rank's end of a hop, and returns the word that the relay has for it.
+  uint32_t* add_hop(const Hop& hop, bool sends) {
+    const Area& area = plan_->area(sends ? hop.from : hop.to);
+    manifest_->hops[manifest_->count] = {
+        static_cast<uint64_t>(area.offset * plan_->element_bytes),
+        static_cast<uint64_t>(area.rect.area() * plan_->element_bytes),
+        sends ? hop.to.rank : hop.from.rank, static_cast<uint16_t>(hop.to.area), sends};
+    return world_.relay->word(manifest_->count++);
+  }
+
+  void lower(const Step& step, int route, std::vector<Command>& commands) {
+    if (const auto* signal = std::get_if<SignalStep>(&step)) {
+      commands.emplace_back(
+          Signal{world_.heap.control(signal->rank)->signals + signal->index, kRaised});
+    } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
+      commands.emplace_back(
+          Wait{round_signal(world_.watch(), wait->index, part_.senders[wait->index])});
+    } else if (const auto* send = std::get_if<SendStep>(&step)) {
+      commands.emplace_back(Signal{add_hop(send->hop, true), kRaised});
+    } else if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
+      commands.emplace_back(Wait{{add_hop(receive->hop, false), kRaised, FaultKind::kRoundTimeout,
+                                  receive->hop.from.rank, receive->chunk}});
+    } else {
+      const auto& planned = std::get<CopyStep>(step);
+      const Copy copy = addresses_.copy(planned);
+      if (copy.to == copy.from) return;
+      note_destination(planned);
+      if (bindings_.traced) {
+        world_.tracer->add_copy(copy, planned, route, peer_of(planned, world_.roster.rank),
+                                commands);
+      } else {
+        commands.emplace_back(copy);
+      }
+    }
+  }
+
+  // A GPU's engine runs the copies that it was given, even after a failed handshake.
+  void note_destination(const CopyStep& copy) {
+    const Place& place = copy.to;
+    if (plan_->area(place).home != Home::kOutput || device_.traits().id == DeviceId{}) return;
+    if (place.rank == world_.roster.rank) {
+      engines_write_output_ = true;
+      return;
+    }
+    engines_forward_output_ |= plan_->area(copy.from).home == Home::kOutput;
+    if (std::ranges::count(peers_outputs_, place) == 0) peers_outputs_.push_back(place);
+  }
+
+  // The kernel that leaves cannot spoil what engines write after it, nor see a fault of another
+  // node.
+  void spoil_behind_engines() {
+    std::vector<Footprint> outputs(peers_outputs_.size());
+    std::ranges::transform(peers_outputs_, outputs.begin(),
+                           [&](const Place& place) { return addresses_.footprint(place); });
+    if (manifest_ || (engines_write_output_ && left_early_)) {
+      outputs.insert(outputs.end(), {bindings_.results.result, bindings_.results.gathered_a});
+    }
+    enqueue_spoiling(world_, outputs, manifest_ != nullptr, stream_);
+  }
+
+  std::vector<Submission> submissions(int first, int count) const {
+    std::vector<Submission> all;
+    for (int queue = first; queue < first + count; ++queue) {
+      if (started_[queue].commands.empty()) continue;
+      all.push_back({&world_.routes->queue(part_.queues[queue].route), started_[queue].commands});
+    }
+    return all;
+  }
+
+  void leave() {
+    round_.add(kLeave);
+    round_.flush();
+    round_.end();
+  }
+
+  // Leaving before a last join can save a launch after the last byte. The next call follows the
+  // join in any case.
+  void before_joining() {
+    left_early_ = next_ == part_.stream.size();
+    left_early_ ? leave() : round_.flush();
+  }
+
+  void run(const MeetStep& /*step*/) {
+    round_.add(kMeet);
+    copied_ = false;
+  }
+  void run(const PauseStep& /*step*/) { round_.flush(); }
+
+  void run(const TellStep& tell) {
+    RoundArgs& args = round_.add(kTell);
+    args.told = tell.ranks;
+    args.told_signal = tell.index;
+  }
+
+  void run(const AwaitStep& await) {
+    Signals left = await.signals;
+    for (uint64_t& word : round_.add(kClose).awaited) {
+      word = (left & Signals(UINT64_MAX)).to_ullong();
+      left >>= 64;
+    }
+  }
+
+  void run(const CopyStep& step) {
+    const Copy copy = addresses_.copy(step);
+    if (copy.to == copy.from) return;
+    round_.flush();
+    device_.copy(copy, stream_);
+    copied_ = true;
+  }
+
+  void run(const StartStep& start) {
+    const Movers& movers = started_[start.first].movers;
+    if (start.with_gemm) {
+      beside_gemm_ = start;
+    } else if (start.driver == Driver::kKernel) {
+      round_.add(kIssue).issued = movers;
+    } else if (start.driver == Driver::kUnits) {
+      round_.flush();
+      const MoveArgs args{world_.watch(), movers};
+      device_.launch(&args, movers.groups, stream_);
+    } else {
+      start_engines(start);
+    }
+  }
+
+  void start_engines(const StartStep& start) {
+    const std::vector<Submission> all = submissions(start.first, start.count);
+    if (all.empty()) return;
+    if (engines_forward_output_) {
+      round_.flush();
+      enqueue_spoiling(world_, {&bindings_.results.result, 1}, false, stream_);
+    }
+    const auto* join =
+        next_ < part_.stream.size() ? std::get_if<JoinStep>(&part_.stream[next_]) : nullptr;
+    if (join == nullptr || join->first != start.first || join->count != start.count) {
+      round_.flush();
+      return device_.start(all, stream_);
+    }
+    ++next_;
+    before_joining();
+    device_.run(all, stream_);
+  }
+
+  void run(const JoinStep& join) {
+    uint64_t peers = 0;
+    for (int queue = join.first; queue < join.first + join.count; ++queue) {
+      if (started_[queue].driver != Driver::kKernel) continue;
+      // Peers on one route share their kernel queue too.
+      peers |= uint64_t{1} << peer_of_queue(world_.roster.rank, part_.queues[queue].route,
+                                            world_.roster.ranks());
+    }
+    if (peers != 0) round_.add(kQuiet).quieted = peers;
+
+    std::vector<Queue*> queues = queues_of(submissions(join.first, join.count));
+    if (queues.empty()) return;
+    std::ranges::sort(queues);
+    queues.erase(std::ranges::unique(queues).begin(), queues.end());
+    before_joining();
+    device_.join(queues, stream_);
+  }
+
+  void run(const ReduceStep& sum) {
+    ReduceArgs args{static_cast<ferry_dtype>(bindings_.call.dtype),
+                    0,
+                    sum.rect.rows,
+                    sum.rect.columns,
+                    addresses_.at(sum.to, sum.rect),
+                    addresses_.ld(sum.to),
+                    bindings_.bias};
+    args.factor = bindings_.factor;
+    for (const Place& term : sum.from) {
+      args.from[args.sources] = addresses_.at(term, sum.rect);
+      args.from_ld[args.sources++] = addresses_.ld(term);
+    }
+    launch(args);
+  }
+
+  void launch(const ReduceArgs& args) {
+    round_.flush();
+    device_.launch(
+        &args, world_.routes->groups_for(args.rows * args.columns * plan_->element_bytes), stream_);
+  }
+
+  Multiplication multiplication(const MultiplyStep& step) const {
+    const GemmArgs& given = *bindings_.gemm;
+    Multiplication call{given.dtype,      given.b_layout, step.rect.rows, part_.schedule.n,
+                        part_.schedule.k, given.input,    given.ld_input, given.b,
+                        given.ldb,        given.bias,     given.c,        given.ldc,
+                        given.scale};
+    auto* moved = reinterpret_cast<uint16_t*>(addresses_.at(step.place, step.rect));
+    if (part_.product.c) {
+      call.a += (step.rect.row - part_.product.first_row) * call.lda;
+      call.c = moved;
+      call.ldc = addresses_.ld(step.place);
+    } else {
+      call.a = moved;
+      call.lda = addresses_.ld(step.place);
+      call.c += step.rect.row * call.ldc;
+    }
+    return call;
+  }
+
+  void run(const MultiplyStep& step) {
+    const Multiplication call = multiplication(step);
+    if (biases_[next_ - 1] == VendorGemm::Bias::kWantedInC) {
+      // A sum of one term, whose rows are all the same row.
+      launch({call.dtype, 1, call.m, call.n, call.c, call.ldc, nullptr, {call.bias}});
+    }
+    round_.flush();
+    world_.gemms->vendor().multiply(call, stream_);
+  }
+
+  void run(const GemmStep& /*step*/) {
+    GemmArgs args = *bindings_.gemm;
+    args.workers = plan_->workers;
+    args.watch = world_.watch();
+    args.log = round_.args().log;
+    args.schedule = part_.schedule;
+    args.ranks = world_.roster.ranks();
+    place_operands(args);
+    std::vector<Submission> gated;
+    if (beside_gemm_) {
+      args.movers = started_[beside_gemm_->first].movers;
+      args.send = beside_gemm_->driver == Driver::kKernel ? Send::kByPorts : Send::kByGate;
+      gated = submissions(beside_gemm_->first, beside_gemm_->count);
+    }
+    args.delivered = bindings_.phases == FERRY_PHASES_GEMM_ONLY;
+    args.follows_meet = bindings_.phases == FERRY_PHASES_OVERLAPPED && !part_.product.c &&
+                        args.reach == Reach::kNothing && !copied_ && !bindings_.traced;
+    args.leaves = ends_with_gemm();
+    args.output = bindings_.results.result;
+    args.forwarded = engines_forward_output_;
+    round_.flush();
+    if (args.leaves) round_.end();
+    if (!gated.empty()) device_.arm(gated, stream_);
+    device_.gemm(args, stream_);
+    if (!gated.empty()) device_.follow(gated, stream_);
+  }
+
+  void place_operands(GemmArgs& args) const {
+    const Product& product = part_.product;
+    const auto point = [&](const Place& place, int64_t row, int64_t column, int64_t& ld) {
+      ld = addresses_.ld(place);
+      return reinterpret_cast<uint16_t*>(addresses_.at(place, {row, 0, column, 0}));
+    };
+    if (product.gathered) args.gathered = point(product.gathered, 0, 0, args.ld_gathered);
+    if (product.c) args.c = point(product.c, product.first_row, 0, args.ldc);
+    args.reach = product.reach;
+    for (int rank = 0; rank < std::ssize(product.remote); ++rank) {
+      const Place& place = product.remote[rank];
+      const int32_t edge = args.schedule.edges[rank], end = args.schedule.edges[rank + 1];
+      const int32_t whole_blocks = round_up(edge, kSliceAlignment);
+      if (product.reach == Reach::kWritesAll) {
+        if (place) args.remote[rank] = point(place, product.first_row, 0, args.ld_remote);
+      } else if (product.reach == Reach::kReadsColumns) {
+        if (whole_blocks < end) args.remote[rank] = point(place, 0, whole_blocks, args.ld_remote);
+      } else if (edge < end) {
+        args.remote[rank] = point(place, edge, 0, args.ld_remote);
+      }
+    }
+  }
+
+  World& world_;
+  Device& device_;
+  std::shared_ptr<const Plan> plan_;
+  const RankPlan& part_;
+  Bindings bindings_;
+  Stream stream_;
+  Addresses addresses_;
+  MoveTableWriter table_;
+  RoundSteps round_;
+  std::unique_ptr<Manifest> manifest_;    // across nodes
+  std::vector<Started> started_;          // by queue
+  std::vector<VendorGemm::Bias> biases_;  // by step of the stream
+  std::optional<StartStep> beside_gemm_;
+  size_t next_ = 0;
+  bool copied_ = false;  // on the stream, since the handshake
+  bool left_early_ = false;
+  bool engines_write_output_ = false;  // this rank's
+  bool engines_forward_output_ = false;
+  std::vector<Place> peers_outputs_;  // that they write
+};
+
+// A rank that copies nothing itself reports the route on which it receives.
+ferry_carrier carrier_of(const World& world, const Plan& plan, const Addresses& addresses) {
+  const RankPlan& part = plan.ranks.front();
+  const int rank = world.roster.rank;
+  if (world.roster.ranks() == 1) return FERRY_CARRIER_NONE;
+  if (plan.mover != FERRY_MOVER_ENGINE) return FERRY_CARRIER_CU;
+  ferry_carrier worst = FERRY_CARRIER_NONE;
+  for (const QueuePlan& queue : part.queues) {
+    for (const Step& step : queue.steps) {
+      const auto* copy = std::get_if<CopyStep>(&step);
+      if (copy == nullptr) continue;
+      const ferry_memory memory =
+          std::max(addresses.memory(copy->from), addresses.memory(copy->to));
+      worst = std::max(worst, world.routes->carrier(peer_of(*copy, rank), memory));
+    }
+  }
+  const auto sender =
+      std::ranges::find_if(part.senders, [&](int who) { return who != kNobody && who != rank; });
+  if (worst != FERRY_CARRIER_NONE || sender == part.senders.end()) return worst;
+  return world.routes->carrier(*sender, addresses.memory({rank, 0}));
+}
+
+}  // namespace
+
+void execute(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings,
+             Stream stream) {
+  Executor executor(world, std::move(plan), bindings, stream);
+  executor.ready_vendor();
+  enqueue_call(world, executor.call(), stream, [&] { executor.begin(); });
+}
+
+void execute_open(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings,
+                  Stream stream) {
+  const auto executor = std::make_shared<Executor>(world, std::move(plan), bindings, stream);
+  open_call(
+      world, executor->call(), bindings.results, stream, [&] { executor->begin(); },
+      [executor] { executor->resume(); });
+}
+
+ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bindings) {
+  const Addresses addresses(world, plan, bindings.input, bindings.output);
+  require_means(world, plan, bindings);
+  const RankPlan& part = plan.ranks.front();
+  return {.mover = plan.mover,
+          .carrier = carrier_of(world, plan, addresses),
+          .issuer = plan.issuer,
+          .form = plan.form,
+          .direction = plan.direction,
+          .route = plan.route,
+          .chunks = part.schedule.chunk_count + part.schedule.departure_count + part.blocks_sent,
+          .tile_m = plan.kernel.tile_m,
+          .tile_n = plan.kernel.tile_n,
+          .compute_units = plan.workers * plan.kernel.units,
+          .mover_units = plan.mover_units,
+          .staged = part.staged,
+          .gemm = plan.gemm};
+}
+
+}  // namespace ferry

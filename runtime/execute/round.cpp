@@ -1,0 +1,49 @@
+#include "runtime/execute/round.hpp"
+
+namespace ferry {
+namespace {
+
+// The world already has its fault, and what follows may still work.
+template <typename Step>
+void try_to(Step step) noexcept {
+  try {
+    step();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+}  // namespace
+
+void enqueue_spoiling(World& world, std::span<const Footprint> outputs, bool heeds_board,
+                      Stream stream) {
+  for (size_t first = 0; first < outputs.size(); first += SpoilArgs::kCapacity) {
+    const size_t count = lesser<size_t>(outputs.size() - first, SpoilArgs::kCapacity);
+    SpoilArgs args{world.watch(), heeds_board, static_cast<int32_t>(count)};
+    std::ranges::copy(outputs.subspan(first, count), args.outputs);
+    world.device.launch(&args, 1, stream);
+  }
+}
+
+void spoil_if_poisoned(World& world, const Outputs& outputs, Stream stream) noexcept {
+  if (!world.faults.poisoned()) return;
+  try_to([&] {
+    world.device.check_stream(stream);
+    enqueue_spoiling(world, std::array{outputs.result, outputs.gathered_a}, true, stream);
+  });
+}
+
+void abandon_call(World& world, Stream stream) noexcept {
+  // If any signal is low, awaiting it meets the poison, after which the step raises them all.
+  RoundArgs args = round_args(world, {});
+  std::ranges::fill(args.awaited, UINT64_MAX);
+  try_to([&] { run_steps(world, args, kClose | kLeave, stream); });
+
+  const auto join = [&](Queue* queue) { try_to([&] { world.device.join({&queue, 1}, stream); }); };
+  for (const std::unique_ptr<Queue>& queue : world.routes->queues()) join(queue.get());
+  if (world.relay) {
+    for (const int route : {kOutboundRoute, kInboundRoute}) join(&world.routes->queue(route));
+  }
+  try_to([&] { world.device.end_call(stream); });
+}
+
+}  // namespace ferry

@@ -1,0 +1,55 @@
+// Collects the steps of one call's round, so that those with nothing between them share a launch.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/execute/round.hpp"
+
+namespace ferry {
+
+class RoundSteps {
+ public:
+  // `enter` is due from the start.
+  RoundSteps(World& world, const Call& call, Stream stream)
+      : world_(world), stream_(stream), args_(round_args(world, call)) {}
+
+  RoundArgs& args() { return args_; }
+
+  // Has the first launches write `bytes`, a multiple of 8 that must last until then, to the device.
+  void post(void* to, std::span<const std::byte> bytes);
+
+  // Across nodes every round needs this, with a manifest that lasts until then.
+  void post(Manifest& manifest);
+
+  // Makes a step due, and returns the arguments for the caller to fill in its part.
+  RoundArgs& add(uint32_t step) {
+    if (due_ >= step) flush();
+    due_ |= step;
+    return args_;
+  }
+
+  // Launches what is due.
+  void flush();
+
+  // Nothing is launched from here on: the round has been left, or there is none.
+  void end() { ended_ = true; }
+
+ private:
+  struct Piece {
+    uint64_t* to;
+    std::span<const std::byte> bytes;
+  };
+
+  World& world_;
+  Stream stream_;
+  RoundArgs args_;
+  uint32_t due_ = kEnter;
+  bool ended_ = false;
+  std::vector<Piece> pieces_;
+};
+
+void barrier(World& world, Stream stream);
+void skip(World& world, Stream stream);
+
+}  // namespace ferry

@@ -1,0 +1,342 @@
+#include "runtime/plan/check/checker.hpp"
+
+#include <algorithm>
+
+#include "runtime/plan/check/flaw.hpp"
+#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/check/ordering.hpp"
+#include "runtime/plan/check/well_formed.hpp"
+
+namespace ferry {
+namespace {
+
+constexpr int kEnd = -1;
+
+struct Access {
+  Rect rect;
+  Position at;
+  bool by_gemm = false;
+  bool idle_in_place = false;  // a copy that is left out if the output lies over the input
+  int gate = -1;               // the latest that its queue awaited
+  int chunk = -1;              // the signal that may prove it: a guess, to try first
+  int next = kEnd;             // in its list
+};
+
+// An area, with its lists of accesses. Writes are in the order of their first rows.
+struct Use {
+  const Area* area;
+  int rank;
+  bool shared;  // with the ranks of its node
+  int reads = kEnd, writes = kEnd;
+  int latest_write = kEnd;
+};
+
+bool lies_in(const Rect& part, const Rect& whole) {
+  return part.row >= whole.row && part.row_end() <= whole.row_end() &&
+         part.column >= whole.column && part.column_end() <= whole.column_end();
+}
+
+std::string describe(const Rect& rect) {
+  return fmt::format("rows {} to {}, columns {} to {}", rect.row, rect.row_end() - 1, rect.column,
+                     rect.column_end() - 1);
+}
+
+class Checker {
+ public:
+  explicit Checker(const Plan& plan)
+      : plan_(plan), ranks_(static_cast<int>(plan.ranks.size())), order_(plan) {
+    size_t areas = 0, steps = 0;
+    for (int rank = 0; rank < ranks_; ++rank) {
+      const RankPlan& part = plan.ranks[rank];
+      areas += plan.areas[rank].size();
+      steps += part.stream.size();
+      for (const QueuePlan& queue : part.queues) steps += queue.steps.size();
+    }
+    uses_.reserve(areas);
+    accesses_.reserve(steps);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      const bool passive = plan.ranks[rank].passive;
+      for (const Area& area : plan.areas[rank]) {
+        if (area.addend != kWhole) addends_ |= uint64_t{1} << area.addend;
+        const bool shared = area.home == Home::kWorkspace ? !passive : area.in_heap;
+        uses_.push_back({&area, rank, shared && area.home != Home::kStaging});
+      }
+      first_use_[rank + 1] = static_cast<int>(uses_.size());
+    }
+  }
+
+  void run() {
+    for (const Position& at : order_.stuck()) {
+      reject("rank {} is held up for ever, by a cycle of waits or an unopened gate", at.rank);
+    }
+    for (int rank = 0; rank < ranks_; ++rank) collect(rank);
+    for (const Use& use : uses_) {
+      check_writes(use);
+      check_reads(use);
+      require(&use != outlived_, "rank {} could reuse its buffer while rank {} still uses it",
+              use.rank, outliver_);
+      check_aliasing(use);
+    }
+    for (int rank = 0; rank < ranks_; ++rank) check_open_call(rank);
+  }
+
+ private:
+  Use& reach(const Place& place, const Rect& rect, const Position& at) {
+    require(place.rank >= 0 && place.rank < ranks_ && place.area >= 0 &&
+                place.area < first_use_[place.rank + 1] - first_use_[place.rank],
+            "rank {} uses an area that does not exist", at.rank);
+    Use& use = uses_[first_use_[place.rank] + place.area];
+    require(place.rank == at.rank || (use.shared && !plan_.nodes.apart(at.rank, place.rank)),
+            "rank {} cannot reach area {} of rank {}", at.rank, place.area, place.rank);
+    if (rect.rows <= 0 || rect.columns <= 0 || !lies_in(rect, use.area->rect)) {
+      reject("rank {} uses {}, which are empty or lie outside area {} of rank {}", at.rank,
+             describe(rect), place.area, place.rank);
+    }
+    // This is reported after the area's other flaws, which are often its cause.
+    if (!order_.finishes_within_round(at, place.rank) && outlived_ == nullptr) {
+      outlived_ = &use;
+      outliver_ = at.rank;
+    }
+    return use;
+  }
+
+  // Both return the area's addend.
+  int read(const Place& place, const Access& access) {
+    Use& use = reach(place, access.rect, access.at);
+    // Nothing writes an input, unless an output may lie over it.
+    if (use.area->home != Home::kInput || plan_.aliasing != Aliasing::kNone)
+      link(use.reads, access);
+    return use.area->addend;
+  }
+
+  int write(const Place& place, const Access& access) {
+    Use& use = reach(place, access.rect, access.at);
+    require(use.area->home != Home::kInput, "rank {} overwrites the input of rank {}",
+            access.at.rank, place.rank);
+    // Writes mostly come in rising runs, so the search starts at the latest.
+    const auto precedes = [&](int other) {
+      return other != kEnd && accesses_[other].rect.row <= access.rect.row;
+    };
+    int* place_in_list =
+        precedes(use.latest_write) ? &accesses_[use.latest_write].next : &use.writes;
+    while (precedes(*place_in_list)) place_in_list = &accesses_[*place_in_list].next;
+    use.latest_write = link(*place_in_list, access);
+    return use.area->addend;
+  }
+
+  // Puts the access where `from` points, and returns its index.
+  int link(int& from, const Access& access) {
+    const auto index = static_cast<int>(accesses_.size());
+    const int next = std::exchange(from, index);  // before the vector can move
+    accesses_.emplace_back(access).next = next;
+    return index;
+  }
+
+  void collect(const CopyStep& copy, const Position& at, int gate = -1) {
+    Access access{.rect = copy.rect, .at = at, .gate = gate, .chunk = copy.chunk};
+    const int addend = read(copy.from, access);
+    access.idle_in_place =
+        copy.from.rank == copy.to.rank && plan_.area(copy.from).home == Home::kInput;
+    require(write(copy.to, access) == addend, "rank {} copies one term of a sum to another's place",
+            at.rank);
+  }
+
+  void collect(const ReduceStep& sum, const Position& at) {
+    uint64_t missing = addends_;
+    for (const Place& term : sum.from) {
+      require(missing != 0 && read(term, {sum.rect, at}) == std::countr_zero(missing),
+              "a sum of rank {} is not in rank order", at.rank);
+      missing &= missing - 1;
+    }
+    require(write(sum.to, {sum.rect, at}) == kWhole && missing == 0,
+            "a sum of rank {} lacks a term", at.rank);
+  }
+
+  void collect(const GemmStep& /*gemm*/, const Position& at) {
+    const RankPlan& part = plan_.ranks[at.rank];
+    for (const auto& [place, rect] : gemm_reads(part)) read(place, {rect, at, true});
+    for (const auto& [place, rect] : gemm_writes(part)) write_product(place, {rect, at, true});
+  }
+
+  void collect(const MultiplyStep& call, const Position& at) {
+    if (plan_.ranks[at.rank].product.c) return write_product(call.place, {call.rect, at});
+    read(call.place, {call.rect, at});
+  }
+
+  void write_product(const Place& place, const Access& access) {
+    require(write(place, access) == (addends_ != 0 ? access.at.rank : kWhole),
+            "rank {} puts its product in another's place", access.at.rank);
+  }
+
+  template <typename Other>
+  static void collect(const Other& /*step*/, const Position& /*at*/) {}
+
+  void collect(int rank) {
+    const RankPlan& part = plan_.ranks[rank];
+    for (Position at{rank, kStream, 0}; at.step < std::ssize(part.stream); ++at.step) {
+      std::visit([&](const auto& step) { this->collect(step, at); }, part.stream[at.step]);
+    }
+    for (int queue = 0; queue < std::ssize(part.queues); ++queue) {
+      Position at{rank, queue, 0};
+      int gate = -1;
+      for (const Step& step : part.queues[queue].steps) {
+        // A hop lasts from one step to the other, but no area is written twice in a round.
+        if (const auto* copy = std::get_if<CopyStep>(&step)) {
+          collect(*copy, at, gate);
+        } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
+          gate = wait->index - gate_signal(0);
+        } else if (const auto* send = std::get_if<SendStep>(&step)) {
+          read(send->hop.from, {plan_.area(send->hop.from).rect, at});
+        } else if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
+          write(receive->hop.to, {plan_.area(receive->hop.to).rect, at});
+        }
+        ++at.step;
+      }
+    }
+  }
+
+  // Calls visit() for each access of a list.
+  template <typename Visit>
+  void for_each(int first, Visit visit) const {
+    for (int i = first; i != kEnd; i = accesses_[i].next) visit(accesses_[i]);
+  }
+
+  // The same for those of the writes from `first` on that overlap the rectangle.
+  template <typename Visit>
+  void for_each_overlapping(int first, const Rect& rect, Visit visit) const {
+    for (int i = first; i != kEnd && accesses_[i].rect.row < rect.row_end();
+         i = accesses_[i].next) {
+      const Rect& other = accesses_[i].rect;
+      if (other.column < rect.column_end() && rect.column < other.column_end() &&
+          rect.row < other.row_end()) {
+        visit(accesses_[i]);
+      }
+    }
+  }
+
+  void check_writes(const Use& use) const {
+    int64_t written = 0;
+    for_each(use.writes, [&](const Access& write) {
+      for_each_overlapping(write.next, write.rect, [&](const Access& other) {
+        reject("{} of rank {} are written twice", describe(write.rect.intersection(other.rect)),
+               use.rank);
+      });
+      written += write.rect.area();
+    });
+    if (use.area->home != Home::kOutput || written == use.area->rect.area()) return;
+    // Passive ranks compute no part of C.
+    const bool lacks_parts = std::ranges::any_of(plan_.ranks, &RankPlan::passive) &&
+                             std::ranges::any_of(plan_.ranks, [](const RankPlan& part) {
+                               return static_cast<bool>(part.product.c);
+                             });
+    require(lacks_parts, "part of rank {}'s output is never written", use.rank);
+  }
+
+  void check_reads(const Use& use) const {
+    if (use.area->home == Home::kInput) return;
+    const Access* latest = nullptr;  // writes are apart, so one that holds a read is its only one
+    for_each(use.reads, [&](const Access& read) {
+      if (latest != nullptr && lies_in(read.rect, latest->rect)) {
+        return require_arrived(*latest, read, use.rank);
+      }
+      int64_t written = 0;
+      for_each_overlapping(use.writes, read.rect, [&](const Access& write) {
+        written += write.rect.overlap(read.rect);
+        require_arrived(write, read, use.rank);
+        latest = &write;
+      });
+      require(written == read.rect.area(),
+              "rank {} reads a part of rank {}'s matrix that is never written", read.at.rank,
+              use.rank);
+    });
+  }
+
+  void require_arrived(const Access& write, const Access& read, int owner) const {
+    if (tiles_await(write, read, write.chunk) || order_.finishes_before(write.at, read.at) ||
+        tiles_await(write, read) || has_departed(write, read))
+      return;
+    reject("{} of rank {} could read {} of rank {} before they arrive",
+           read.by_gemm ? "a tile" : "a step", read.at.rank, describe(write.rect), owner);
+  }
+
+  bool tiles_await(const Access& write, const Access& read, int c) const {
+    const Schedule& schedule = plan_.ranks[read.at.rank].schedule;
+    if (!read.by_gemm || c < 0 || c >= schedule.chunk_count) return false;
+    const Arrival& chunk = schedule.chunks[c];
+    return chunk.row_begin <= write.rect.row && write.rect.row_end() <= chunk.row_end &&
+           chunk.k_begin <= write.rect.column && chunk.k_begin % kSliceAlignment == 0 &&
+           order_.proves(read.at.rank, c, write.at);
+  }
+
+  bool tiles_await(const Access& write, const Access& read) const {
+    for (int c = 0; read.by_gemm && c < plan_.ranks[read.at.rank].schedule.chunk_count; ++c) {
+      if (tiles_await(write, read, c)) return true;
+    }
+    return false;
+  }
+
+  bool has_departed(const Access& write, const Access& read) const {
+    return write.by_gemm && write.at.rank == read.at.rank && read.gate >= 0 &&
+           departure_rect(plan_.ranks[read.at.rank], read.gate).contains(read.rect);
+  }
+
+  // In a pause, the caller's kernels read each chunk of the output once its signal has risen.
+  void check_open_call(int rank) const {
+    bool pauses = false;
+    Signals raised;
+    for (const StreamStep& step : plan_.ranks[rank].stream) {
+      pauses |= std::holds_alternative<PauseStep>(step);
+      if (const auto* await = std::get_if<AwaitStep>(&step)) raised |= await->signals;
+    }
+    for (int use = first_use_[rank]; pauses && use < first_use_[rank + 1]; ++use) {
+      if (uses_[use].area->home != Home::kOutput) continue;
+      for_each(uses_[use].writes, [&](const Access& write) {
+        const int c = write.chunk;
+        require(write.at.queue == kStream ||
+                    (c >= 0 && c < kMaxChunks && raised[c] && order_.proves(rank, c, write.at)),
+                "the kernels of rank {} could read chunk {} before it arrives", rank, c);
+      });
+    }
+  }
+
+  void check_aliasing(const Use& output) const {
+    if (plan_.aliasing == Aliasing::kNone || output.area->home != Home::kOutput) return;
+    const bool anywhere = plan_.aliasing == Aliasing::kAnyElements;
+    for (int input = first_use_[output.rank]; input < first_use_[output.rank + 1]; ++input) {
+      if (uses_[input].area->home != Home::kInput) continue;
+      for_each(output.writes, [&](const Access& write) {
+        for_each(uses_[input].reads, [&](const Access& read) {
+          const bool harmless = !anywhere && (write.idle_in_place || read.at == write.at ||
+                                              read.rect.overlap(write.rect) == 0);
+          require(harmless || order_.finishes_before(read.at, write.at),
+                  "in place, the input of rank {} could be overwritten while rank {} reads it",
+                  output.rank, read.at.rank);
+        });
+      });
+    }
+  }
+
+  const Plan& plan_;
+  int ranks_;
+  Ordering order_;
+  std::vector<Use> uses_;
+  std::array<int, kMaxRanks + 1> first_use_{};  // by rank
+  std::vector<Access> accesses_;
+  const Use* outlived_ = nullptr;  // an area that is still used when its rank leaves the round
+  int outliver_ = -1;              // and by whom
+  uint64_t addends_ = 0;           // the ranks that have a term in the sums
+};
+
+}  // namespace
+
+std::optional<std::string> find_flaw(const Plan& plan) {
+  try {
+    require_well_formed(plan);
+    Checker(plan).run();
+    return std::nullopt;
+  } catch (Flaw& flaw) {
+    return std::move(flaw.text);
+  }
+}
+
+}  // namespace ferry

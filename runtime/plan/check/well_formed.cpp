@@ -1,0 +1,285 @@
+#include "runtime/plan/check/well_formed.hpp"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "runtime/plan/check/flaw.hpp"
+#include "runtime/plan/check/network_copies.hpp"
+#include "runtime/plan/walk.hpp"
+
+namespace ferry {
+namespace {
+
+bool is_signal(int index) { return index >= 0 && index < kRoundSignals; }
+
+template <typename Kind>
+bool is_at(const RankPlan& part, int step) {
+  return step < std::ssize(part.stream) && std::holds_alternative<Kind>(part.stream[step]);
+}
+
+void check_areas(const std::vector<Area>& areas, int rank) {
+  const auto end = [](const Area& area) {
+    return area.end(greater(area.pitch, area.rect.columns));
+  };
+  for (size_t i = 0; i < areas.size(); ++i) {
+    const Area& area = areas[i];
+    if (area.rect.area() == 0) continue;
+    require(area.offset >= 0 &&
+                (area.is_callers() || area.rect.rows == 1 || area.pitch >= area.rect.columns),
+            "area {} of rank {} has no room", i, rank);
+    for (const Area& other : std::span(areas).first(i)) {
+      require(other.home != area.home || other.rect.area() == 0 || end(other) <= area.offset ||
+                  end(area) <= other.offset,
+              "area {} of rank {} overlaps another", i, rank);
+    }
+  }
+}
+
+void check_tiles(const RankPlan& part, int rank, int ranks) {
+  const Schedule& schedule = part.schedule;
+  require(schedule.tile_m > 0 && schedule.tile_n > 0 && schedule.group_m > 0 &&
+              schedule.strip_count >= 0 && schedule.strip_count <= kMaxStrips,
+          "the tiles of rank {} have no size or no order", rank);
+  const std::array input{schedule.input_begin, schedule.input_end};
+  std::span<const int32_t> bounds(input.data(), schedule.mixes_rows ? 0 : input.size());
+  if (const Reach reach = part.product.reach; reach != Reach::kNothing) {
+    require(std::ssize(part.product.remote) == ranks, "the GEMM of rank {} lacks its peers", rank);
+    const std::span edges(schedule.edges, ranks + 1);
+    require(reach == Reach::kWritesAll ||
+                (edges.front() == 0 && std::ranges::is_sorted(edges) &&
+                 edges.back() == (reach == Reach::kReadsColumns ? schedule.k : schedule.m)),
+            "the edges of rank {} do not divide its matrix", rank);
+    if (reach == Reach::kReadsRows || reach == Reach::kWritesOwner) bounds = edges;
+  }
+  std::array<Strip, kMaxStrips> room;
+  const std::span strips(room.data(), schedule.strip_count);
+  std::copy_n(schedule.strips, strips.size(), strips.begin());
+  std::ranges::sort(strips, {}, &Strip::begin);
+  int32_t row = 0;
+  for (const Strip& strip : strips) {
+    require(strip.begin == row && strip.end > row, "row {} of rank {} is not in exactly one tile",
+            std::min(row, strip.begin), rank);
+    require(!schedule.mixes_rows || strip.begin % schedule.tile_m == 0,
+            "rank {} mixes rows in tiles that are out of line at row {}", rank, strip.begin);
+    for (const int32_t bound : bounds) {
+      require(bound <= strip.begin || bound >= strip.end ||
+                  (bound - strip.begin) % schedule.tile_m == 0,
+              "a tile of rank {} lies in two buffers at row {}", rank, bound);
+    }
+    row = strip.end;
+  }
+  require(row == schedule.m, "row {} of rank {} is not in exactly one tile", row, rank);
+
+  int32_t departed = 0;
+  for (const int32_t end : std::span(schedule.departure_ends, schedule.departure_count)) {
+    require(end > departed && end <= tile_count(schedule), "a departure of rank {} has no tiles",
+            rank);
+    departed = end;
+  }
+}
+
+void check_calls(const RankPlan& part, int rank) {
+  const Schedule& schedule = part.schedule;
+  std::vector<Rect> calls;
+  for (const StreamStep& step : part.stream) {
+    if (const auto* call = std::get_if<MultiplyStep>(&step)) calls.push_back(call->rect);
+  }
+  std::ranges::sort(calls, {}, &Rect::row);
+  Rect next{part.product.first_row, 0, 0, part.product.c ? schedule.n : schedule.k};
+  for (const Rect& call : calls) {
+    next = {next.row_end(), call.rows, 0, next.columns};
+    require(call == next, "row {} of rank {} is not in exactly one call", next.row, rank);
+  }
+  require(schedule.n == 0 || next.row_end() == part.product.first_row + schedule.m,
+          "row {} of rank {} is not in exactly one call", next.row_end(), rank);
+}
+
+class FormChecker {
+ public:
+  explicit FormChecker(const Plan& plan)
+      : plan_(plan),
+        ranks_(static_cast<int>(plan.ranks.size())),
+        raised_(ranks_),
+        awaited_(ranks_) {}
+
+  void run() {
+    require(std::ssize(plan_.areas) == ranks_, "the plan lacks the areas of some ranks");
+    for (int rank = 0; rank < ranks_; ++rank) {
+      check_areas(plan_.areas[rank], rank);
+      const RankPlan& part = plan_.ranks[rank];
+      if (!part.passive) check_stream(rank);
+      require(!part.passive || (part.stream.empty() && part.queues.empty()),
+              "rank {} is passive, but has steps", rank);
+    }
+    for (int rank = 0; rank < ranks_; ++rank) {
+      if (raised_[rank] == awaited_[rank]) continue;
+      for (int index = 0; index < gate_signal(0); ++index) {
+        require(raised_[rank][index] || !awaited_[rank][index],
+                "rank {} awaits signal {}, which nobody raises", rank, index);
+        require(awaited_[rank][index] || !raised_[rank][index] || plan_.ranks[rank].passive,
+                "signal {} of rank {} could land in its next round", index, rank);
+      }
+    }
+    if (has_hops_) require_sound_hops(plan_);
+  }
+
+ private:
+  void raise(int rank, int index, int sender) {
+    require(rank >= 0 && rank < ranks_ && index >= 0 && index < gate_signal(0),
+            "signal {} of rank {} does not exist", index, rank);
+    require(!raised_[rank][index], "signal {} of rank {} is raised twice", index, rank);
+    require(!plan_.nodes.apart(rank, sender), "rank {} signals rank {}, on another node", sender,
+            rank);
+    raised_[rank][index] = true;
+    require(plan_.ranks[rank].senders[index] != kNobody,
+            "signal {} of rank {} has no sender to name in a fault", index, rank);
+  }
+
+  struct QueueState {
+    bool started = false, joined = false;
+    Signals held_by;  // the waits that only a close step would release
+  };
+
+  // What one rank's stream has done so far.
+  struct Progress {
+    int rank;
+    int step = 0;
+    bool met = false, multiplied = false, paused = false;
+    int moves = 0, lists = 0;  // that kernels need a table for
+  };
+
+  void check_stream(int rank) {
+    const RankPlan& part = plan_.ranks[rank];
+    const Schedule& schedule = part.schedule;
+    require(schedule.chunk_count >= 0 && schedule.chunk_count <= kMaxChunks &&
+                schedule.departure_count >= 0 && schedule.departure_count <= kMaxDepartures,
+            "rank {} has {} chunks and {} departures", rank, schedule.chunk_count,
+            schedule.departure_count);
+    Progress at{rank};
+    queues_.assign(part.queues.size(), {});
+    for (; at.step < std::ssize(part.stream); ++at.step) {
+      const auto* copy = std::get_if<CopyStep>(&part.stream[at.step]);
+      require(at.met || is_at<MeetStep>(part, at.step) ||
+                  (copy != nullptr && peer_of(*copy, rank) == rank),
+              "step {} of rank {} comes before the handshake", at.step, rank);
+      std::visit([&](const auto& step) { this->check(at, step); }, part.stream[at.step]);
+    }
+    require(at.met, "rank {} has no handshake", rank);
+    if (plan_.by_vendor()) check_calls(part, rank);
+    require(std::ranges::all_of(queues_, &QueueState::joined), "rank {} leaves a queue unjoined",
+            rank);
+    require(at.moves <= kMaxMoves && at.lists <= kMaxMoveLists, "rank {} has {} moves in {} lists",
+            rank, at.moves, at.lists);
+  }
+
+  template <typename Other>
+  static void check(Progress& /*at*/, const Other& /*step*/) {}
+
+  static void check(Progress& at, const MeetStep& /*step*/) {
+    require(!std::exchange(at.met, true), "rank {} has two handshakes", at.rank);
+  }
+
+  static void check(Progress& at, const PauseStep& /*step*/) {
+    require(!std::exchange(at.paused, true), "rank {} pauses twice", at.rank);
+  }
+
+  void check(Progress& at, const GemmStep& /*step*/) const {
+    require(!std::exchange(at.multiplied, true), "rank {} has two GEMMs", at.rank);
+    check_tiles(plan_.ranks[at.rank], at.rank, ranks_);
+  }
+
+  void check(Progress& at, const MultiplyStep& /*step*/) const {
+    require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
+  }
+
+  void check(Progress& at, const TellStep& tell) {
+    for_each_told(tell, [&](int told) { raise(told, tell.index, at.rank); });
+  }
+
+  void check(Progress& at, const AwaitStep& await) { awaited_[at.rank] |= await.signals; }
+
+  void require_queues(const Progress& at, int first, int count) const {
+    require(first >= 0 && count > 0 && first + count <= std::ssize(queues_),
+            "step {} of rank {} names queues that do not exist", at.step, at.rank);
+  }
+
+  void check(Progress& at, const JoinStep& join) {
+    require_queues(at, join.first, join.count);
+    for (int queue = join.first; queue < join.first + join.count; ++queue) {
+      require(queues_[queue].started, "rank {} joins queue {} before starting it", at.rank, queue);
+      require((queues_[queue].held_by & ~awaited_[at.rank]).none(),
+              "after a fault, nothing would release queue {} of rank {}", queue, at.rank);
+      queues_[queue].joined = true;
+    }
+  }
+
+  void check(Progress& at, const StartStep& start) {
+    const RankPlan& part = plan_.ranks[at.rank];
+    require_queues(at, start.first, start.count);
+    require(!start.with_gemm || is_at<GemmStep>(part, at.step + 1),
+            "no GEMM follows the queues of rank {} that need one", at.rank);
+    if (start.driver == Driver::kUnits) {
+      const int next = at.step + (start.with_gemm ? 2 : 1);
+      const auto* join =
+          is_at<JoinStep>(part, next) ? &std::get<JoinStep>(part.stream[next]) : nullptr;
+      require(join != nullptr && join->first == start.first && join->count == start.count &&
+                  plan_.mover_units > 0,
+              "rank {} does not wait for its workgroups, or has none", at.rank);
+    }
+    const bool by_departure = start.driver == Driver::kKernel && start.with_gemm;
+    if (start.driver != Driver::kHost)
+      at.lists += by_departure ? part.schedule.departure_count : start.count;
+    for (int queue = start.first; queue < start.first + start.count; ++queue) {
+      require(!queues_[queue].started, "rank {} starts queue {} twice", at.rank, queue);
+      queues_[queue].started = true;
+      check_queue(at, start, queue);
+    }
+  }
+
+  void check_queue(Progress& at, const StartStep& start, int queue) {
+    const RankPlan& part = plan_.ranks[at.rank];
+    const std::vector<Step>& steps = part.queues[queue].steps;
+    require(!steps.empty() && steps.size() < UINT16_MAX, "queue {} of rank {} has {} steps", queue,
+            at.rank, steps.size());
+    require(start.driver != Driver::kKernel || !start.with_gemm ||
+                std::holds_alternative<WaitStep>(steps.front()),
+            "no departure sets off queue {} of rank {}", queue, at.rank);
+    const bool by_host = start.driver == Driver::kHost;
+    size_t previous = std::variant_size_v<Step>;
+    for (const Step& step : steps) {
+      // A move is a wait, a copy and a signal, in the order of their types in Step.
+      if (!by_host && step.index() <= std::exchange(previous, step.index())) ++at.moves;
+      if (std::holds_alternative<CopyStep>(step)) continue;
+      if (const auto* signal = std::get_if<SignalStep>(&step)) {
+        raise(signal->rank, signal->index, at.rank);
+      } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
+        check_wait(at.rank, start, queue, wait->index);
+      } else {
+        require(by_host, "queue {} of rank {} has a hop, but the host does not drive it", queue,
+                at.rank);
+        has_hops_ = true;
+      }
+    }
+  }
+
+  void check_wait(int rank, const StartStep& start, int queue, int index) {
+    require(is_signal(index), "rank {} awaits signal {}, which does not exist", rank, index);
+    const bool gate = index >= gate_signal(0);
+    require(gate ? start.with_gemm : start.driver != Driver::kKernel,
+            "queue {} of rank {} cannot await signal {}", queue, rank, index);
+    if (!gate && start.driver == Driver::kHost) queues_[queue].held_by.set(index);
+  }
+
+  const Plan& plan_;
+  int ranks_;
+  std::vector<Signals> raised_, awaited_;
+  std::vector<QueueState> queues_;  // of the rank that is being checked
+  bool has_hops_ = false;
+};
+
+}  // namespace
+
+void require_well_formed(const Plan& plan) { FormChecker(plan).run(); }
+
+}  // namespace ferry

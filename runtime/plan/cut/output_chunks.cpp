@@ -1,0 +1,170 @@
+// Tiles finish in waves. Whenever the link comes free, a departure takes all the tiles that are
+// finished by then, as far as they form a rectangle, or else waits for the next wave. So departures
+// grow where the link is the slower, and stay at one wave where the GEMM is.
+#include "runtime/plan/cut/output_chunks.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/cut/tiling.hpp"
+
+namespace ferry {
+namespace {
+
+constexpr int kCopies = kMaxMoves / 2;  // that departures may take; the rest is for uneven strips
+constexpr int32_t kShortestTurn = 512;  // rows; shorter strips would read B too often
+constexpr double kRowBytes = 128;       // what each row of a 2D copy costs beyond its own
+
+// Under a long load, small tiles lose about twice as much as their rates say: 128 x 128 was 15%
+// behind on an H200, not 7%. So work counts again, the more of the call it fills.
+constexpr double kBusyWorkWeight = 1;
+
+// Of a departure, or 0 if the tuning does not say.
+int32_t wanted_tiles(const Schedule& schedule, const Tuning& tuning) {
+  const int64_t tiles = tuning.chunk_bytes / (kElementBytes * schedule.tile_m * schedule.tile_n);
+  return tuning.chunk_bytes == 0 ? 0
+                                 : static_cast<int32_t>(std::clamp<int64_t>(tiles, 1, kMaxTiles));
+}
+
+class DepartureCutter {
+ public:
+  DepartureCutter(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
+                  const Rates& rates, const GemmKernel& kernel, int workers)
+      : schedule_(schedule),
+        receivers_(receivers),
+        rates_(rates),
+        workers_(workers),
+        columns_(ceil_div(schedule.n, schedule.tile_n)),
+        wanted_tiles_(wanted_tiles(schedule, tuning)),
+        wave_(tile_seconds(kernel, schedule.k) *
+              reread_factor(kernel.reuse_rows, static_cast<double>(std::max<int64_t>(
+                                                   schedule.group_m, workers / columns_)) *
+                                                   schedule.tile_m)),
+        lanes_(rates.queues) {}
+
+  double run() {
+    schedule_.departure_count = 0;
+    for (const Strip& strip : std::span(schedule_.strips, schedule_.strip_count)) {
+      cut(strip);
+      before_ += tiles_in(schedule_, strip);
+    }
+    const double gemm = finish_of(before_);
+    const double end = std::max(gemm, std::ranges::max(lanes_));
+    return end + std::max(kWorkWeight, kBusyWorkWeight * gemm / end) * gemm;
+  }
+
+ private:
+  double finish_of(int64_t tiles) const {
+    return wave_ * static_cast<double>(ceil_div<int64_t>(tiles, workers_));
+  }
+
+  void cut(const Strip& strip) {
+    std::vector<Receiver> served;
+    std::ranges::copy_if(receivers_, std::back_inserter(served), [&](const Receiver& receiver) {
+      return std::max(receiver.row_begin, strip.begin) < std::min(receiver.row_end, strip.end);
+    });
+    if (served.empty()) return;
+    const int64_t count = tiles_in(schedule_, strip);
+    const int64_t per_group = std::min<int64_t>(schedule_.group_m, count / columns_) * columns_;
+    int budget = std::max(
+        std::min(kMaxDepartures, kCopies / static_cast<int>(served.size())) / schedule_.strip_count,
+        1);
+    for (int64_t at = 0; at < count; --budget) {
+      const int64_t group_begin = at / per_group * per_group;
+      const int64_t group_end = std::min(group_begin + per_group, count);
+      int64_t limit = std::max(at + ceil_div<int64_t>(count - at, budget), at + wanted_tiles_);
+      if (wanted_tiles_ == 0) {
+        const int64_t least = per_group <= workers_ ? per_group : ceil_div(workers_, 2);
+        limit = finished_tiles(std::min(std::max(limit, at + least), count), served);
+      }
+      if (budget <= 2 || rates_.row_by_row) limit = std::max(limit, group_end);
+
+      int64_t end = group_end;
+      if (limit < group_end) {
+        const int64_t height = (group_end - group_begin) / columns_;
+        end = at + std::max<int64_t>((limit - at) / height, 1) * height;
+      } else if (at == group_begin) {
+        end = limit >= count ? count : limit / per_group * per_group;
+      }
+      depart(before_ + at, before_ + end, served);
+      at = end;
+    }
+  }
+
+  // The strip's tiles that are finished when a link is free and at least `least` are.
+  int64_t finished_tiles(int64_t least, std::span<const Receiver> served) const {
+    double free = std::numeric_limits<double>::infinity();
+    for (const Receiver& receiver : served) free = std::min(free, lanes_[receiver.lane]);
+    const auto waves =
+        static_cast<int64_t>(std::min<double>(free * kLinkSlowness.front() / wave_, kMaxTiles));
+    return std::max(waves, ceil_div<int64_t>(before_ + least, workers_)) * workers_ - before_;
+  }
+
+  void depart(int64_t begin, int64_t end, std::span<const Receiver> served) {
+    schedule_.departure_ends[schedule_.departure_count++] = static_cast<int32_t>(end);
+    const Rect rect =
+        rect_of_tiles(schedule_, static_cast<int32_t>(begin), static_cast<int32_t>(end));
+    const double row_bytes = static_cast<double>(rect.columns * kElementBytes) +
+                             (rect.columns < schedule_.n ? kRowBytes : 0);
+    for (const Receiver& receiver : served) {
+      const int64_t rows =
+          rect.intersection({receiver.row_begin, receiver.row_end - receiver.row_begin}).rows;
+      if (rows == 0) continue;
+      double& lane = lanes_[receiver.lane];
+      lane = std::max(lane, finish_of(end)) + rates_.chunk_seconds +
+             static_cast<double>(rows) * row_bytes / rates_.link_bytes_per_second;
+    }
+  }
+
+  Schedule& schedule_;
+  std::span<const Receiver> receivers_;
+  const Rates& rates_;
+  int workers_;
+  int64_t columns_;  // of tiles
+  int64_t wanted_tiles_;
+  double wave_;                // seconds
+  std::vector<double> lanes_;  // when each is free
+  int64_t before_ = 0;         // the tiles of earlier strips
+};
+
+}  // namespace
+
+// Strips end at whole tiles, a little past their owner's rows, so that no tile is wasted.
+void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int lanes) {
+  const int32_t most = (kMaxDepartures - 1) / (ranks - 1);
+  const int32_t turns = lanes > 1 ? std::clamp(schedule.m / ranks / kShortestTurn, 1, most) : 1;
+  schedule.strip_count = 0;
+  const auto add = [&](int owner, int32_t turn, int32_t of) {
+    const auto edge = [&](int64_t part) {
+      const int64_t rows = schedule.edges[owner + 1] - schedule.edges[owner];
+      const int64_t row =
+          round_up<int64_t>(schedule.edges[owner] + rows * part / of, schedule.tile_m);
+      return static_cast<int32_t>(std::min<int64_t>(row, schedule.m));
+    };
+    if (edge(turn) < edge(turn + 1))
+      schedule.strips[schedule.strip_count++] = {edge(turn), edge(turn + 1)};
+  };
+  for (int32_t turn = 0; turn < turns; ++turn) {
+    for (int d = 1; d < ranks; ++d) add((rank + d) % ranks, turn, turns);
+  }
+  add(rank, 0, 1);
+}
+
+// Groups as wide as C depart in contiguous copies, but taller ones reuse B better.
+double lay_departures(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
+                      const Rates& rates, const GemmKernel& kernel, int workers) {
+  const auto cost = [&](int32_t group_m) {
+    schedule.group_m = group_m;
+    return DepartureCutter(schedule, receivers, tuning, rates, kernel, workers).run();
+  };
+  if (tuning.group_m != 0) return cost(tuning.group_m);
+  if (const int32_t tiles = wanted_tiles(schedule, tuning); tiles != 0) {
+    return cost(std::min(tiles, ceil_div(1024, schedule.tile_m)));
+  }
+  const int32_t of_a_wave = std::max(workers / ceil_div(schedule.n, schedule.tile_n), 1);
+  return cost(std::ranges::min(
+      {of_a_wave, ceil_div(1024, schedule.tile_m), ceil_div(2048, schedule.tile_m)}, {}, cost));
+}
+
+}  // namespace ferry

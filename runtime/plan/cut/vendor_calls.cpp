@@ -1,0 +1,222 @@
+// More calls hide more of the transfer, but each is a launch, reads all of B, and ends in a ragged
+// wave. So the rows are cut into small pieces, each with the time at which it arrives, and dynamic
+// programming joins pieces that follow each other so that the last call ends soonest. One wait and
+// one call for everything is among the choices, and is what a small M gets.
+//
+// Sending is the same with time reversed: a piece "arrives" as long before the end as the link
+// needs for it and for all that is sent after it.
+#include "runtime/plan/cut/vendor_calls.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+namespace ferry {
+namespace {
+
+constexpr int kPieces = 32;           // of all the rows, unless the tuning gives a chunk's size
+constexpr int64_t kRowsOfOneB = 256;  // reading B takes as long as multiplying this many rows
+constexpr double kLostWaves = 0.25;   // at the end of a call
+constexpr double kSlack = 1.005;      // how much later a plan may end, for the sake of fewer calls
+
+class CallCost {
+ public:
+  CallCost(const GemmProblem& problem, const Rates& rates, int rank) {
+    const double k = problem.sums() ? problem.k.count(rank) : problem.k.size;
+    row_ = 2 * k * problem.n.count(rank) / rates.gemm_flops;
+    fixed_ = rates.chunk_seconds +
+             std::min(kLostWaves * rates.tile_seconds_per_k * k, kRowsOfOneB * row_);
+  }
+
+  double seconds(int calls, int64_t rows) const {
+    return calls * fixed_ + row_ * static_cast<double>(std::max(rows, calls * kRowsOfOneB));
+  }
+
+ private:
+  double row_, fixed_;
+};
+
+class CallCutter {
+ public:
+  CallCutter(const GemmProblem& problem, const Rates& rates, int rank, int lanes)
+      : rates_(rates),
+        chunk_bytes_(problem.tuning.chunk_bytes),
+        cost_(problem, rates, rank),
+        clocks_(lanes) {}
+
+  void add(const Rect& rows, double arrival) {
+    if (rows.area() > 0) pieces_.push_back({rows, arrival});
+  }
+
+  // Rows that cross a lane as `copies` rectangles, each `width` elements wide. They make up one in
+  // `share` of all rows, and get at most `most` pieces.
+  void add_moving(const Rect& rows, int lane, int copies, int64_t width, int share, int most) {
+    if (rows.area() == 0) return;
+    const int64_t row_bytes = kElementBytes * width;
+    int64_t height = chunk_bytes_ != 0
+                         ? std::min(chunk_bytes_ / row_bytes, rows.rows)
+                         : round_up<int64_t>(ceil_div<int64_t>(rows.rows, ceil_div(kPieces, share)),
+                                             kRowGranule);
+    height = std::max(height, ceil_div<int64_t>(rows.rows, most));
+    if (height > kRowGranule) height = round_up<int64_t>(height, kRowGranule);
+    double& clock = clocks_[lane];
+    clock += copies * rates_.chunk_seconds;
+    for (int64_t row = rows.row; row < rows.row_end(); row += height) {
+      const Rect piece = rows.intersection({row, height, rows.column, rows.columns});
+      clock += copies * static_cast<double>(piece.rows * row_bytes) / rates_.link_bytes_per_second;
+      add(piece, clock);
+    }
+  }
+
+  std::vector<Rect> calls() && {
+    std::ranges::stable_sort(pieces_, {}, &Piece::arrival);
+    std::vector<Rect> calls;
+    for (const size_t first : best_groups()) {
+      const std::vector<Piece> runs =
+          joined({pieces_.begin() + static_cast<ptrdiff_t>(first), pieces_.end()});
+      pieces_.resize(first);
+      std::transform(runs.rbegin(), runs.rend(), std::back_inserter(calls),
+                     std::mem_fn(&Piece::rect));
+    }
+    std::ranges::reverse(calls);
+    return calls;
+  }
+
+ private:
+  struct Piece {
+    Rect rect;
+    double arrival;
+    int neighbours = 0;  // among the later pieces that best_groups() has come to
+  };
+
+  // Neighbours become one. The result is in order of arrival.
+  static std::vector<Piece> joined(std::vector<Piece> pieces) {
+    std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.rect.row; });
+    std::vector<Piece> runs;
+    for (const Piece& piece : pieces) {
+      if (runs.empty() || runs.back().rect.row_end() != piece.rect.row) {
+        runs.push_back(piece);
+      } else {
+        runs.back().rect.rows += piece.rect.rows;
+        runs.back().arrival = std::max(runs.back().arrival, piece.arrival);
+      }
+    }
+    std::ranges::stable_sort(runs, {}, &Piece::arrival);
+    return runs;
+  }
+
+  // Where each group of pieces starts, from the last group to the first. A group takes a call for
+  // each run of neighbours.
+  std::vector<size_t> best_groups() {
+    const size_t count = pieces_.size();
+    std::vector<double> seconds(count * count);  // of the group from one piece up to another
+    std::vector<double> ends(count + 1);         // the soonest for each number of pieces
+    const auto end_of = [&](size_t first, size_t last) {
+      return std::max(ends[first], pieces_[last].arrival) + seconds[last * count + first];
+    };
+    const auto earliest = [&](size_t last) { return chunk_bytes_ != 0 ? last : 0; };
+    for (size_t last = 0; last < count; ++last) {
+      const Rect& added = pieces_[last].rect;
+      int runs = 0;
+      int64_t rows = 0;
+      ends[last + 1] = std::numeric_limits<double>::infinity();
+      for (size_t first = last + 1; first-- > earliest(last);) {
+        const Rect& rect = pieces_[first].rect;
+        pieces_[first].neighbours +=
+            rect.row == added.row_end() || rect.row_end() == added.row ? 1 : 0;
+        runs += 1 - pieces_[first].neighbours;
+        rows += rect.rows;
+        seconds[last * count + first] = cost_.seconds(runs, rows);
+        ends[last + 1] = std::min(ends[last + 1], end_of(first, last));
+      }
+    }
+    // Going back from the end, each group is as large as still ends in time.
+    std::vector<size_t> firsts;
+    double deadline = kSlack * ends[count];
+    for (size_t end = count; end > 0; end = firsts.back()) {
+      size_t first = earliest(end - 1);
+      while (end_of(first, end - 1) > std::max(deadline, ends[end]) && first + 1 < end) ++first;
+      deadline -= seconds[(end - 1) * count + first];
+      firsts.push_back(first);
+    }
+    return firsts;
+  }
+
+  const Rates& rates_;
+  int64_t chunk_bytes_;
+  CallCost cost_;
+  std::vector<double> clocks_;  // by lane
+  std::vector<Piece> pieces_;
+};
+
+// The calls for disjoint parts, one of which is the rank's own and does not move.
+std::vector<Rect> calls_on_parts(CallCutter cutter, std::span<const Rect> parts, int rank,
+                                 int lanes, int most_pieces) {
+  const auto ranks = static_cast<int>(parts.size());
+  cutter.add(parts[rank], 0);
+  for (int d = 1; d < ranks; ++d) {
+    const Rect& part = parts[(rank + d) % ranks];
+    cutter.add_moving(part, (d - 1) % lanes, 1, part.columns, ranks, most_pieces / (ranks - 1));
+  }
+  return std::move(cutter).calls();
+}
+
+}  // namespace
+
+std::vector<Rect> calls_on_arrival(const GemmProblem& problem, const Rates& rates,
+                                   std::span<const Rect> shards, int rank, int lanes) {
+  CallCutter cutter(problem, rates, rank, lanes);
+  if (problem.operation == FERRY_AG_GEMM) {
+    return calls_on_parts(std::move(cutter), shards, rank, lanes, kMaxChunks);
+  }
+  const int peers = problem.ranks - 1;
+  cutter.add_moving({0, problem.m.size, 0, problem.k.size}, 0, ceil_div(peers, lanes),
+                    std::ranges::max(problem.k.counts), 1, kMaxChunks / peers);
+  return std::move(cutter).calls();
+}
+
+std::vector<Rect> calls_on_chunks(const GemmProblem& problem, const Rates& rates, const Rect& own,
+                                  std::span<const Chunk> chunks, int rank) {
+  CallCutter cutter(problem, rates, rank, 0);
+  cutter.add(own, 0);
+  for (const Chunk& chunk : chunks) cutter.add(chunk.rect, chunk.arrival);
+  return std::move(cutter).calls();
+}
+
+std::vector<Chunk> chunks_of_calls(std::span<const Rect> calls, std::span<const Rect> shards,
+                                   int rank, bool share_signals) {
+  const auto ranks = static_cast<int>(shards.size());
+  std::vector<Chunk> chunks;
+  for (const Rect& call : calls) {
+    for (int d = 1; d < ranks; ++d) {
+      const int owner = (rank + d) % ranks;
+      const Rect rect = call.intersection(shards[owner]);
+      if (rect.area() > 0) chunks.push_back({rect, owner, 0, share_signals});
+    }
+    if (!chunks.empty()) chunks.back().shares_next_signal = false;
+  }
+  return chunks;
+}
+
+std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& rates,
+                                       std::span<const Rect> parts, int rank) {
+  const int peers = problem.ranks - 1;
+  CallCutter cutter(problem, rates, rank, rates.queues);
+  std::vector<Rect> calls;
+  if (parts.front() == parts.back()) {
+    cutter.add_moving(parts[rank], 0, ceil_div(peers, rates.queues), parts[rank].columns, 1,
+                      kMaxDepartures / peers);
+    calls = std::move(cutter).calls();
+  } else {
+    calls = calls_on_parts(std::move(cutter), parts, rank, rates.queues, kMaxDepartures);
+  }
+  std::ranges::reverse(calls);
+  return calls;
+}
+
+MultiplyStep multiply_step(const GemmProblem& problem, const Rates& rates, const Place& place,
+                           const Rect& call) {
+  return {place, call, CallCost(problem, rates, place.rank).seconds(1, call.rows)};
+}
+
+}  // namespace ferry

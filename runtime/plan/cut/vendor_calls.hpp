@@ -1,0 +1,33 @@
+// Cuts a rank's product into calls of the vendor's GEMM. Each call has whole rows and all of K, so
+// every element is rounded once. A call is given as the rectangle that it covers of the matrix that
+// moves, and the calls come in the order in which they run.
+//
+// Chunks follow from the calls, so the calls depend only on what all ranks agree on.
+#pragma once
+
+#include "runtime/plan/cut/row_chunks.hpp"
+
+namespace ferry {
+
+// For an AG-GEMM. The shard of rank + d comes on lane (d - 1) % lanes. With A sharded along K,
+// every rank gets the same calls.
+std::vector<Rect> calls_on_arrival(const GemmProblem& problem, const Rates& rates,
+                                   std::span<const Rect> shards, int rank, int lanes);
+
+// The same for chunks that are already cut, and have whole rows.
+std::vector<Rect> calls_on_chunks(const GemmProblem& problem, const Rates& rates, const Rect& own,
+                                  std::span<const Chunk> chunks, int rank);
+
+// What each call needs from each peer. With `share_signals`, only a call's last chunk has a signal.
+std::vector<Chunk> chunks_of_calls(std::span<const Rect> calls, std::span<const Rect> shards,
+                                   int rank, bool share_signals);
+
+// For a product that is sent. `parts[r]` goes to rank r; they are either all the same or disjoint.
+std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& rates,
+                                       std::span<const Rect> parts, int rank);
+
+// The step for one of a rank's calls, whose rectangle lies at `place`.
+MultiplyStep multiply_step(const GemmProblem& problem, const Rates& rates, const Place& place,
+                           const Rect& call);
+
+}  // namespace ferry

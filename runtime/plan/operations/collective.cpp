@@ -1,0 +1,464 @@
+// Every collective is one or two deliveries of blocks between ranks, with a sum after the first if
+// it has one. A delivery is pushed or pulled, by engines or by the stream's compute units, and goes
+// through the workspace at whichever end its mover cannot reach.
+#include "runtime/plan/operations/collective.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "kernels/common/reduce.hpp"
+#include "runtime/plan/choose/collective_method.hpp"
+#include "runtime/plan/operations/collective_nodes.hpp"
+#include "runtime/plan/queue_builder.hpp"
+
+namespace ferry {
+namespace {
+
+constexpr int64_t kStagingAlignment = 256;
+// By default, a chunk of an open call takes this many times its fixed cost.
+constexpr double kChunkCosts = 8;
+
+Rect run_of(int64_t first, int64_t length) { return {0, 1, first, length}; }
+
+struct Piece {
+  int owner;
+  Rect rect;
+  int64_t arrival;  // elements that its queue has carried by its end
+};
+
+// The chunks of an open all-gather that `receiver` gets, in order of arrival.
+std::vector<Piece> cut_pieces(const CollectiveProblem& problem, const Rates& rates,
+                              ferry_direction direction, int receiver) {
+  const int ranks = problem.ranks;
+  const int64_t wanted =
+      problem.tuning.chunk_bytes != 0
+          ? problem.tuning.chunk_bytes
+          : static_cast<int64_t>(kChunkCosts * rates.chunk_seconds * rates.link_bytes_per_second);
+  const int64_t row_bytes = problem.row_length * element_bytes(problem.dtype);
+  std::vector<Piece> pieces;
+  std::vector<int64_t> carried(rates.queues);
+  for (int step = 1; step < ranks; ++step) {
+    const int owner =
+        (receiver + (direction == FERRY_DIRECTION_PUSH ? step : ranks - step)) % ranks;
+    const int64_t rows = problem.counts[owner] / problem.row_length;
+    const auto cuts = static_cast<int>(lesser<int64_t>(
+        ceil_div(rows, greater<int64_t>(wanted / row_bytes, 1)), kMaxChunks / (ranks - 1)));
+    int64_t first = problem.first(owner);
+    for (int cut = 0; cut < cuts; ++cut) {
+      const int64_t length = even_share(rows, cuts, cut) * problem.row_length;
+      pieces.push_back(
+          {owner, run_of(first, length), carried[(step - 1) % rates.queues] += length});
+      first += length;
+    }
+  }
+  std::ranges::sort(pieces, {},
+                    [](const Piece& piece) { return std::pair(piece.arrival, piece.owner); });
+  return pieces;
+}
+
+// Elements on their way to a rank.
+struct Block {
+  Place from;
+  int receiver;
+  Place to;  // if none, the delivery says where the receiver can read them
+  Rect rect;
+  int chunk = -1;  // the receiver's signal for it, in an open call
+
+  bool local() const { return from.rank == receiver; }
+};
+
+// One rank's share of the delivery in hand.
+struct Due {
+  Lanes lanes;
+  std::vector<CopyStep> on_stream;
+  AwaitStep await;
+};
+
+class Planner {
+ public:
+  Planner(const CollectiveProblem& problem, const Rates& rates, const Method& method)
+      : problem_(problem),
+        rates_(rates),
+        ranks_(problem.ranks),
+        by_engine_(method.mover == FERRY_MOVER_ENGINE),
+        lends_(method.lends),
+        inputs_(ranks_),
+        outputs_(ranks_),
+        staging_used_(ranks_) {
+    plan_.mover = method.mover;
+    if (by_engine_) plan_.issuer = std::max(problem.tuning.issuer, FERRY_ISSUER_HOST);
+    plan_.form = method.form;
+    plan_.direction = method.direction;
+    plan_.mover_units = method.units;
+    plan_.element_bytes = element_bytes(problem.dtype);
+    if (problem.in_place)
+      plan_.aliasing = is_all_to_all() ? Aliasing::kAnyElements : Aliasing::kSameElements;
+    plan_.areas.resize(ranks_);
+    plan_.ranks.resize(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      plan_.ranks[rank].passive = problem.passive_peers && rank != problem.rank;
+      if (!plan_.ranks[rank].passive) active_.push_back(rank);
+      due_.push_back(nothing_due(rank));
+    }
+  }
+
+  Plan plan() && {
+    if (is_all_to_all()) {
+      all_to_all();
+    } else if (problem_.operation == FERRY_ALL_GATHER) {
+      all_gather();
+    } else if (plan_.form == FERRY_FORM_ONE_STAGE) {
+      sum_everywhere();
+    } else {
+      sum_parts();
+    }
+    if (lent_ && !problem_.passive_peers) barrier(done_signal(0));
+    for (std::vector<Area>& areas : plan_.areas) {
+      for (Area& area : areas) area.in_heap = reached_.contains(area.home);
+    }
+    name_senders(plan_);
+    return std::move(plan_);
+  }
+
+ private:
+  using Blocks = std::vector<Block>;
+
+  // ---- The operations ----
+
+  void all_gather() {
+    std::vector<Place> shards(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      shards[rank] =
+          add_area(rank, Home::kInput, part(rank), problem_.in_place ? problem_.first(rank) : 0);
+    }
+    for (const int rank : active_) outputs_[rank] = add_parts(rank, Home::kOutput);
+    gather(shards);
+  }
+
+  // The matrix is every rank's input, one after the other.
+  void all_to_all() {
+    Blocks blocks;
+    std::vector<int64_t> received(ranks_);
+    int64_t first = 0;
+    for (int from = 0; from < ranks_; ++from) {
+      const int64_t start = first;
+      for (int to = 0; to < ranks_; ++to) {
+        const Rect rect = run_of(first, problem_.sent(from, to));
+        blocks.push_back({add_area(from, Home::kInput, rect, first - start), to,
+                          add_area(to, Home::kOutput, rect, received[to]), rect});
+        first += rect.columns;
+        received[to] += rect.columns;
+      }
+    }
+    deliver(blocks, plan_.direction);
+  }
+
+  void sum_everywhere() {
+    const Rect all = run_of(0, problem_.count);
+    std::vector<Place> sums(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      inputs_[rank].assign(ranks_, add_area(rank, Home::kInput, all, 0, rank));
+      sums[rank] = add_area(rank, Home::kOutput, all, 0);
+    }
+    scatter_and_sum(sums, FERRY_DIRECTION_PULL);
+  }
+
+  void sum_parts() {
+    const bool gathers = problem_.operation == FERRY_ALL_REDUCE;
+    std::vector<Place> sums(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      inputs_[rank] = add_parts(rank, Home::kInput, rank);
+      if (!gathers) {
+        sums[rank] = add_area(rank, Home::kOutput, part(rank), 0);
+        continue;
+      }
+      outputs_[rank] = add_parts(rank, Home::kOutput);
+      const bool pulled = plan_.direction == FERRY_DIRECTION_PULL;
+      sums[rank] = pulled ? add_staging(rank, part(rank), kWhole) : outputs_[rank][rank];
+    }
+    scatter_and_sum(sums, plan_.form == FERRY_FORM_ENGINE ? FERRY_DIRECTION_PUSH : plan_.direction);
+    if (gathers) gather(sums);
+  }
+
+  // Fills sums[r] from inputs_[every rank][r].
+  void scatter_and_sum(const std::vector<Place>& sums, ferry_direction direction) {
+    Blocks blocks;
+    for (int to = 0; to < ranks_; ++to) {
+      for (int from = 0; from < ranks_; ++from) {
+        blocks.push_back({inputs_[from][to], to, {}, plan_.area(sums[to]).rect});
+      }
+    }
+    deliver(blocks, direction);
+    for (int to = 0; to < ranks_; ++to) {
+      ReduceStep sum{sums[to], {}, plan_.area(sums[to]).rect};
+      for (int from = 0; from < ranks_; ++from) sum.from.push_back(blocks[to * ranks_ + from].to);
+      if (sum.rect.area() > 0) add(to, sum);
+    }
+  }
+
+  // Fills outputs_[every rank][r] from parts[r].
+  void gather(const std::vector<Place>& parts) {
+    Blocks blocks;
+    for (const int to : active_) {
+      for (int from = 0; from < ranks_; ++from) {
+        if (problem_.open && from != to) continue;
+        blocks.push_back({parts[from], to, outputs_[to][from], part(from)});
+      }
+      if (!problem_.open) continue;
+      int chunk = 0;
+      for (const Piece& piece : cut_pieces(problem_, rates_, plan_.direction, to)) {
+        blocks.push_back({parts[piece.owner], to, outputs_[to][piece.owner], piece.rect, chunk++});
+      }
+    }
+    deliver(blocks, plan_.direction);
+  }
+
+  // ---- Deliveries ----
+
+  void deliver(Blocks& blocks, ferry_direction direction) {
+    const bool pushed = direction == FERRY_DIRECTION_PUSH;
+    // Each rank turns to its neighbours in order, so that no two crowd the same link. Its own
+    // block comes last, so that the others' staging does not depend on whether it has any.
+    std::vector<Block*> order;
+    for (Block& block : blocks) {
+      if (block.rect.area() > 0) order.push_back(&block);
+    }
+    std::ranges::sort(order, {}, [&](const Block* block) {
+      const int distance = (block->from.rank - block->receiver) * (pushed ? 1 : -1);
+      return std::pair((distance + ranks_ - 1) % ranks_, block);
+    });
+    if (pushed) {
+      push(order);
+    } else {
+      pull(order);
+    }
+  }
+
+  void pull(const std::vector<Block*>& blocks) {
+    std::map<std::pair<int, int>, Place> copies;  // of areas that several ranks may read
+    for (Block* block : blocks) {
+      const std::pair source(block->from.rank, block->from.area);
+      if (block->local() && copies_while_staging() && copies.contains(source)) {
+        add(block->receiver, CopyStep{block->to, block->from, block->rect});
+        block->from = block->to;
+        continue;
+      }
+      if (block->local() ? !detours() : reach(block->from)) continue;
+      Place& copy = copies[source];
+      if (!copy) {
+        const Area area = plan_.area(block->from);
+        copy = add_staging(block->from.rank, area.rect, area.addend);
+        stage({copy, block->from, area.rect});
+      }
+      block->from = copy;
+    }
+    synchronise();
+    for (Block* block : blocks) {
+      if (!block->to) block->to = by_engine_ && !block->local() ? landing(*block) : block->from;
+      move(block->receiver, *block, block->to, block->chunk);
+    }
+    run_moves();
+    lent_ = true;
+  }
+
+  void push(const std::vector<Block*>& blocks) {
+    if (!met_) synchronise();
+    const int signals = take_signals();
+    std::vector<CopyStep> last_legs;
+    for (Block* block : blocks) {
+      if (!block->to) block->to = block->local() ? block->from : landing(*block);
+      Place to = block->to;
+      if (block->local() ? detours() : !reach(to)) {
+        to = landing(*block);
+        last_legs.push_back({block->to, to, block->rect});
+      }
+      move(block->from.rank, *block, to,
+           block->chunk >= 0 ? block->chunk : signals + block->from.rank);
+    }
+    run_moves();
+    if (!by_engine_) barrier(signals);
+    for (const CopyStep& leg : last_legs) stage(leg);
+  }
+
+  // Gives a copy to `mover`. An engine then raises `signal` at the receiver, unless it is negative.
+  void move(int mover, const Block& block, const Place& to, int signal) {
+    if (to.rank == block.from.rank && to.area == block.from.area) return;
+    if (block.local() || !by_engine_) {
+      due_[mover].on_stream.push_back({to, block.from, block.rect});
+      return;
+    }
+    const CopyStep copy{to, block.from, block.rect, signal};
+    std::vector<Step>& steps = due_[mover].lanes.to(peer_of(copy, mover));
+    steps.emplace_back(copy);
+    if (signal < 0) return;
+    steps.emplace_back(SignalStep{block.receiver, signal});
+    due_[block.receiver].await.signals.set(signal);
+  }
+
+  // A rank joins its queues before it awaits its peers', so that no kernel spins while they work.
+  void run_moves() {
+    // A rank's own copy between the start and its join forks the stream. That gains nothing for an
+    // all-gather in place, whose copy is idle. And in a shared context a graph's branch can land in
+    // a hardware queue behind a peer's later call, which waits for it.
+    const bool copies_first =
+        problem_.shares_context || (problem_.in_place && problem_.operation == FERRY_ALL_GATHER);
+    for (const int rank : active_) {
+      RankPlan& own = plan_.ranks[rank];
+      Due due = std::exchange(due_[rank], nothing_due(rank));
+      const auto copy = [&] {
+        own.stream.insert(own.stream.end(), due.on_stream.begin(), due.on_stream.end());
+      };
+      if (copies_first) copy();
+      const JoinStep join = std::move(due.lanes).start(own, driver_of(plan_));
+      if (!copies_first) copy();
+      if (problem_.open) add(rank, PauseStep{});
+      append(own, join);
+      append(own, due.await);
+    }
+  }
+
+  Due nothing_due(int rank) const { return {Lanes(rank, ranks_, rates_.queues)}; }
+
+  // ---- Memory ----
+
+  bool is_all_to_all() const { return problem_.operation == FERRY_ALL_TO_ALL; }
+  Rect part(int rank) const { return run_of(problem_.first(rank), problem_.counts[rank]); }
+
+  // Whether a rank's own block is staged too, as it may land on another that has yet to leave.
+  // With compute units it always is, so that every rank has as many staging areas.
+  bool detours() const { return is_all_to_all() && (problem_.in_place || !by_engine_); }
+
+  // A processor fills its own part of the output in the pass that stages its shard.
+  bool copies_while_staging() const {
+    return problem_.on_cpu && !by_engine_ && problem_.operation == FERRY_ALL_GATHER;
+  }
+
+  // Lets a peer use the area where it is, if that can be.
+  bool reach(const Place& place) {
+    const Home home = plan_.area(place).home;
+    if (home == Home::kWorkspace) return true;
+    const bool in_heap = home == Home::kInput ? problem_.input_in_heap : problem_.output_in_heap;
+    if (!in_heap || !lends_ || detours()) return false;
+    reached_.insert(home);
+    return true;
+  }
+
+  Place add_area(int rank, Home home, const Rect& rect, int64_t offset, int addend = kWhole) {
+    return plan_.add_area(rank, {home, rect, offset, rect.columns, addend});
+  }
+
+  std::vector<Place> add_parts(int rank, Home home, int addend = kWhole) {
+    std::vector<Place> parts(ranks_);
+    for (int owner = 0; owner < ranks_; ++owner) {
+      parts[owner] = add_area(rank, home, part(owner), problem_.first(owner), addend);
+    }
+    return parts;
+  }
+
+  Place add_staging(int rank, const Rect& rect, int addend) {
+    const int64_t offset = staging_used_[rank];
+    staging_used_[rank] += round_up(rect.columns, kStagingAlignment / plan_.element_bytes);
+    return add_area(rank, Home::kWorkspace, rect, offset, addend);
+  }
+
+  Place landing(const Block& block) {
+    return add_staging(block.receiver, block.rect, plan_.area(block.from).addend);
+  }
+
+  // ---- The stream ----
+
+  void add(int rank, const StreamStep& step) { plan_.ranks[rank].stream.push_back(step); }
+
+  void stage(const CopyStep& copy) {
+    add(copy.to.rank, copy);
+    plan_.ranks[copy.to.rank].staged = true;
+  }
+
+  // One for each rank.
+  int take_signals() { return std::exchange(next_signal_, next_signal_ + kMaxRanks); }
+
+  void synchronise() {
+    if (std::exchange(met_, true)) {
+      barrier(take_signals());
+    } else {
+      for (const int rank : active_) add(rank, MeetStep{});
+    }
+  }
+
+  void barrier(int signals) {
+    for (int rank = 0; rank < ranks_; ++rank) {
+      TellStep tell{0, signals + rank};
+      AwaitStep await;
+      for (int peer = 0; peer < ranks_; ++peer) {
+        if (peer == rank) continue;
+        tell.ranks |= uint64_t{1} << peer;
+        await.signals.set(signals + peer);
+      }
+      add(rank, tell);
+      add(rank, await);
+    }
+  }
+
+  const CollectiveProblem& problem_;
+  const Rates& rates_;
+  int ranks_;
+  bool by_engine_, lends_;
+  Plan plan_;
+  std::vector<int> active_;
+  std::vector<std::vector<Place>> inputs_, outputs_;  // by rank, then by part
+  std::vector<int64_t> staging_used_;                 // elements, by rank
+  std::set<Home> reached_;                            // the caller's buffers that peers use
+  std::vector<Due> due_;
+  int next_signal_ = 0;
+  bool met_ = false;
+  bool lent_ = false;  // ranks have read each other's memory
+};
+
+}  // namespace
+
+Plan plan_collective(const CollectiveProblem& problem, const Hardware& hardware) {
+  if (hardware.nodes.several()) return plan_across_nodes(problem, hardware);
+  Plan plan;
+  for (const Method& method : choose_methods(problem, hardware)) {
+    plan = Planner(problem, hardware.rates, method).plan();
+    if (plan.workspace_bytes() <= problem.workspace_bytes) break;
+  }
+  return plan;
+}
+
+bool lends_buffers(const Plan& plan) {
+  return std::ranges::any_of(plan.areas.front(), &Area::in_heap);
+}
+
+Landings plan_landings(const CollectiveProblem& problem, const Rates& rates,
+                       ferry_direction direction) {
+  Landings landings{};
+  for (const Piece& piece : cut_pieces(problem, rates, direction, problem.rank)) {
+    landings.chunks[landings.count++] = {piece.rect.column / problem.row_length,
+                                         piece.rect.column_end() / problem.row_length};
+  }
+  return landings;
+}
+
+int64_t collective_workspace(const CollectiveProblem& problem) {
+  // In place and outside the heap, everything is staged.
+  const CollectiveProblem worst{.operation = problem.operation,
+                                .dtype = problem.dtype,
+                                .ranks = problem.ranks,
+                                .count = problem.count,
+                                .counts = problem.counts,
+                                .in_place = true};
+  const Rates rates;
+  int64_t bytes = 0;
+  for (const ferry_direction direction : {FERRY_DIRECTION_PUSH, FERRY_DIRECTION_PULL}) {
+    if (problem.operation == FERRY_ALL_REDUCE && direction == FERRY_DIRECTION_PUSH) continue;
+    const Method method{
+        FERRY_MOVER_ENGINE, direction,
+        problem.operation == FERRY_ALL_REDUCE ? FERRY_FORM_ENGINE : FERRY_FORM_AUTO};
+    bytes = greater(bytes, Planner(worst, rates, method).plan().workspace_bytes());
+  }
+  return round_up(bytes, kStagingAlignment);
+}
+
+}  // namespace ferry

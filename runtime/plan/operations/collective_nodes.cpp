@@ -1,0 +1,177 @@
+// An all-reduce takes each term to the rank that sums its part, and then gathers the sums. Summing
+// within each node first would send less, but the bits would depend on where the ranks run.
+#include "runtime/plan/operations/collective_nodes.hpp"
+
+#include "base/error.hpp"
+#include "kernels/common/reduce.hpp"
+#include "runtime/plan/choose/collective_method.hpp"
+#include "runtime/plan/node_transfers.hpp"
+#include "runtime/plan/gemm_parts.hpp"
+
+namespace ferry {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+
+class Planner {
+ public:
+  Planner(const CollectiveProblem& problem, const Hardware& hardware, Plan& plan)
+      : problem_(problem),
+        plan_(plan),
+        ranks_(problem.ranks),
+        whole_{0, 1, 0, problem.count},
+        couriers_(plan, hardware.rates),
+        members_(ranks_) {}
+
+  void run() {
+    for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
+    if (problem_.sums()) sum_parts();
+    gather();
+  }
+
+ private:
+  struct Member {
+    Place input, output;
+    Place landing;  // for the parts of the others
+    int64_t workspace_used = 0;
+  };
+
+  Rect part(int rank) const { return {0, 1, problem_.first(rank), problem_.counts[rank]}; }
+
+  // A push that the caller did not ask for must not need the same place on every rank.
+  bool lands_in_output() const {
+    return problem_.output_in_heap &&
+           (problem_.open || problem_.tuning.direction == FERRY_DIRECTION_PUSH);
+  }
+
+  Place add_workspace(int rank, const Rect& rect, int addend) {
+    int64_t& used = members_[rank].workspace_used;
+    const int64_t offset = round_up(used, kAlignment / plan_.element_bytes);
+    used = offset + rect.columns;
+    return plan_.add_area(rank, {Home::kWorkspace, rect, offset, rect.columns, addend});
+  }
+
+  void lay_out(int rank) {
+    Member& member = members_[rank];
+    member.input = plan_.add_area(
+        rank, problem_.sums()
+                  ? Area{.home = Home::kInput, .rect = whole_, .addend = rank}
+                  : Area{Home::kInput, part(rank), problem_.in_place ? problem_.first(rank) : 0});
+    member.output =
+        plan_.add_area(rank, {.home = Home::kOutput, .rect = whole_, .in_heap = lands_in_output()});
+    member.landing = lands_in_output() ? member.output : add_workspace(rank, whole_, kWhole);
+    plan_.ranks[rank].stream.emplace_back(MeetStep{});
+  }
+
+  // Signal r says that the term of rank r has come.
+  void sum_parts() {
+    std::vector<ReduceStep> sums;
+    sums.reserve(ranks_);
+    std::vector<Signals> awaited(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      sums.push_back(
+          {members_[rank].output, std::vector(ranks_, members_[rank].input), part(rank)});
+    }
+    // Each rank serves a different one at a time.
+    for (int distance = 1; distance < ranks_; ++distance) {
+      for (int to = 0; to < ranks_; ++to) {
+        const int from = (to + distance) % ranks_;
+        if (part(to).area() == 0) continue;
+        sums[to].from[from] = add_workspace(to, part(to), from);
+        couriers_.deliver(sums[to].from[from], members_[from].input, part(to), from);
+        awaited[to].set(from);
+      }
+    }
+    for (int rank = 0; rank < ranks_; ++rank) {
+      RankPlan& own = plan_.ranks[rank];
+      const JoinStep join = couriers_.start(rank);
+      append(own, AwaitStep{awaited[rank]});
+      append(own, join);
+      if (awaited[rank].any()) own.stream.emplace_back(std::move(sums[rank]));
+    }
+  }
+
+  std::vector<Rect> cut(int owner, int most_chunks) const {
+    const int64_t row = problem_.row_length;
+    const Rect all = part(owner);
+    const int64_t length = row * units_per_chunk(all.columns / row, row * plan_.element_bytes,
+                                                 problem_.tuning, most_chunks);
+    std::vector<Rect> chunks;
+    for (int64_t done = 0; done < all.columns; done += chunks.back().columns) {
+      chunks.push_back({0, 1, all.column + done, lesser(length, all.columns - done)});
+    }
+    return chunks;
+  }
+
+  void gather() {
+    const int first_signal = problem_.sums() ? ranks_ : 0;
+    std::vector<std::vector<Rect>> cuts(ranks_);
+    for (int owner = 0; owner < ranks_; ++owner) {
+      cuts[owner] = cut(owner, (kMaxChunks - first_signal) / (ranks_ - 1));
+    }
+    const std::vector<std::vector<Chunk>> chunks = couriers_.spread(
+        cuts, first_signal,
+        [&](int owner) { return problem_.sums() ? members_[owner].output : members_[owner].input; },
+        [&](int rank) { return members_[rank].landing; });
+
+    for (int rank = 0; rank < ranks_; ++rank) {
+      const Member& self = members_[rank];
+      RankPlan& own = plan_.ranks[rank];
+      AwaitStep await;
+      for (int signal = first_signal; const Chunk& chunk : chunks[rank]) {
+        await.signals.set(signal++);
+        if (problem_.open) own.landings.push_back(chunk.rect);
+      }
+      const JoinStep join = couriers_.start(rank);
+      if (!problem_.sums()) append(own, CopyStep{self.output, self.input, part(rank)});
+      if (problem_.open) own.stream.emplace_back(PauseStep{});
+      append(own, await);
+      own.staged = !lands_in_output() && await.signals.any();
+      for (const Rect& rect : around(whole_, part(rank))) {
+        if (own.staged) append(own, CopyStep{self.output, self.landing, rect});
+      }
+      append(own, join);
+    }
+  }
+
+  const CollectiveProblem& problem_;
+  Plan& plan_;
+  int ranks_;
+  Rect whole_;
+  Couriers couriers_;
+  std::vector<Member> members_;
+};
+
+}  // namespace
+
+Plan plan_across_nodes(const CollectiveProblem& problem, const Hardware& hardware) {
+  const bool supported =
+      problem.operation == FERRY_ALL_GATHER || problem.operation == FERRY_ALL_REDUCE;
+  require_across_nodes(name_of(problem.operation), supported, problem.tuning);
+  require_sense(problem);
+  if (problem.open && problem.count > 0 && !problem.output_in_heap) {
+    fail(FERRY_ERROR_UNSUPPORTED,
+         "an open all-gather with its output outside the heap does not work across nodes");
+  }
+  Plan plan;
+  plan.issuer = FERRY_ISSUER_HOST;
+  if (problem.sums()) plan.form = FERRY_FORM_ENGINE;
+  plan.element_bytes = element_bytes(problem.dtype);
+  if (problem.in_place) plan.aliasing = Aliasing::kSameElements;
+  plan.nodes = hardware.nodes;
+  plan.areas.resize(problem.ranks);
+  plan.ranks.resize(problem.ranks);
+  Planner(problem, hardware, plan).run();
+  name_senders(plan);
+  return plan;
+}
+
+Landings landings_of(const RankPlan& part, int64_t row_length) {
+  Landings landings{};
+  for (const Rect& rect : part.landings) {
+    landings.chunks[landings.count++] = {rect.column / row_length, rect.column_end() / row_length};
+  }
+  return landings;
+}
+
+}  // namespace ferry
