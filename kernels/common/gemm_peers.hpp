@@ -21,7 +21,7 @@ FERRY_HD Role take_role(const GemmArgs& args, int workers) {
   uint32_t* started = &args.watch.control->started;
   const auto place = static_cast<int>(fetch_add(started, 1) % (workers + movers));
   if (place == workers + movers - 1) store_relaxed(started, 0U);
-  const bool workers_first = args.schedule.departure_count > 0;
+  const bool workers_first = args.schedule.output_chunk_count > 0;
   const int leading = workers_first ? workers : movers;
   return {(place < leading) != workers_first, place < leading ? place : place - leading};
 }
@@ -102,15 +102,15 @@ FERRY_HD Corner<uint16_t> target_of(const GemmArgs& args, int target, int32_t ro
 
 // Whether the tile of this number belongs to a departure.
 FERRY_HD bool departs(const Schedule& schedule, int32_t index) {
-  return schedule.departure_count > 0 &&
-         index < schedule.departure_ends[schedule.departure_count - 1];
+  return schedule.output_chunk_count > 0 &&
+         index < schedule.output_chunk_ends[schedule.output_chunk_count - 1];
 }
 
 // One thread calls this for each of the `parts` of a tile that departs(), after a barrier that the
 // threads which stored that part reached after finish_stores(). Every tile must be reported, even
 // after a fault, since engines wait for the gates with no deadline.
 FERRY_HD void publish_tile(const GemmArgs& args, int32_t index, int parts = 1) {
-  const int32_t* ends = args.schedule.departure_ends;
+  const int32_t* ends = args.schedule.output_chunk_ends;
   int departure = 0;
   while (ends[departure] <= index) ++departure;
   const auto tiles =

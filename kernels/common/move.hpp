@@ -11,7 +11,7 @@
 namespace ferry {
 
 inline constexpr int kMaxMoves = 3 * kMaxChunks;
-inline constexpr int kMaxMoveLists = kMaxDepartures + kMaxRanks;
+inline constexpr int kMaxMoveLists = kMaxOutputChunks + kMaxRanks;
 inline constexpr int16_t kNoSignal = -1;
 
 // A wait, then a copy, then a signal; each is optional.

@@ -137,7 +137,7 @@ FERRY_HD void meet(const RoundArgs& args, int lane, int lanes) {
   } else {
     give_up(args.watch);
   }
-  for (int i = lane; i < kMaxDepartures; i += lanes) store_relaxed(&control.stored[i], 0U);
+  for (int i = lane; i < kMaxOutputChunks; i += lanes) store_relaxed(&control.stored[i], 0U);
   sync_workgroup();
   if (!healthy) return;
   if (lane == 0) {

@@ -30,12 +30,13 @@ struct Schedule {
   // These rows are read from the rank's own input, and all others from the gathered copy.
   // No tile crosses either bound, unless `mixes_rows` is set.
   int32_t input_begin, input_end;
-  int32_t strip_count, chunk_count, departure_count;
+  int32_t strip_count, chunk_count, output_chunk_count;
   Strip strips[kMaxStrips];
   Arrival chunks[kMaxChunks];
-  // Departure d is the tiles from number departure_ends[d - 1], or 0, up to departure_ends[d]. They
-  // form a rectangle of C, which is sent once all are stored. Later tiles are not sent.
-  int32_t departure_ends[kMaxDepartures];
+  // Departure d is the tiles from number output_chunk_ends[d - 1], or 0, up to
+  // output_chunk_ends[d]. They form a rectangle of C, which is sent once all are stored. Later
+  // tiles are not sent.
+  int32_t output_chunk_ends[kMaxOutputChunks];
   // For a GEMM that reaches its peers itself: rank r has the rows, or the columns of A, from
   // edges[r] up to edges[r + 1]. No tile crosses an edge between rows.
   int32_t edges[kMaxRanks + 1];

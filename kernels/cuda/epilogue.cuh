@@ -45,7 +45,7 @@ class Epilogue {
       }
     }
     __syncwarp();
-    if (args_.schedule.departure_count > 0 && piece == 0 && lane_ == 0) ptx::count_up(stored_);
+    if (args_.schedule.output_chunk_count > 0 && piece == 0 && lane_ == 0) ptx::count_up(stored_);
   }
 
   FERRY_DEVICE void flush() {

@@ -86,7 +86,7 @@ Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials,
   const int32_t count = tiles % workers, steps = steps_along_k(s);
   const int slots = std::min({workers, static_cast<int>(partials.size()) / blocks, UINT8_MAX});
   const Split none{tiles, 0, 1};
-  if (s.k_parts < 2 || count == 0 || count > slots || s.departure_count > 0 ||
+  if (s.k_parts < 2 || count == 0 || count > slots || s.output_chunk_count > 0 ||
       args.reach != Reach::kNothing) {
     return none;
   }

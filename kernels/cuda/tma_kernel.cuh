@@ -43,7 +43,7 @@ __global__ __launch_bounds__(kTmaThreads<C>,
     if constexpr (kWide) ptx::grow_registers<224>();
     // Only a chunk can hold up the next patch for long, and it may depend on this one's departure.
     consume<true>(args, split, shared, warp,
-                  schedule.departure_count > 0 && schedule.chunk_count > 0);
+                  schedule.output_chunk_count > 0 && schedule.chunk_count > 0);
   } else {
     if constexpr (kWide) ptx::shrink_registers<56>();
     if (warp == kLoader) {

@@ -184,7 +184,7 @@ __global__ __launch_bounds__(kThreads, 1) void unaligned_gemm(const __grid_const
   if (shared.moves(args)) {
     run_mover(args.watch, args.movers, shared.role.index, threadIdx.x, kThreads);
   } else if (warp < C::kConsumerWarps) {
-    consume<false>(args, {}, shared, warp, args.schedule.departure_count > 0);
+    consume<false>(args, {}, shared, warp, args.schedule.output_chunk_count > 0);
   } else {
     Producer<C>(args, shared, blocks_per_worker).run();
   }

@@ -93,7 +93,7 @@ class Executor {
 
  private:
   struct Started {
-    Driver driver;
+    Issuer issuer;
     std::vector<Command> commands;  // if the host drives it
     Movers movers;                  // else; those of its whole StartStep
   };
@@ -110,7 +110,7 @@ class Executor {
 
   // A GEMM alone that publishes nothing touches none of the round's words.
   bool needs_round() const {
-    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || part_.schedule.departure_count > 0 ||
+    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || part_.schedule.output_chunk_count > 0 ||
            bindings_.traced || manifest_ != nullptr;
   }
 
@@ -122,7 +122,7 @@ class Executor {
           queue.steps, [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
     };
     if (!plan_->kernel.can_leave || bindings_.phases != FERRY_PHASES_OVERLAPPED ||
-        bindings_.traced || manifest_ != nullptr || part_.schedule.departure_count > 0 ||
+        bindings_.traced || manifest_ != nullptr || part_.schedule.output_chunk_count > 0 ||
         plan_->issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
       return false;
     }
@@ -136,22 +136,22 @@ class Executor {
   }
 
   void prepare(const StartStep& start) {
-    const Movers movers = start.driver != Driver::kHost ? table_.add(start) : Movers{};
+    const Movers movers = start.issuer != Issuer::kHost ? table_.add(start) : Movers{};
     for (int queue = start.first; queue < start.first + start.count; ++queue) {
-      started_[queue] = {start.driver, {}, movers};
-      if (start.driver != Driver::kHost) continue;
+      started_[queue] = {start.issuer, {}, movers};
+      if (start.issuer != Issuer::kHost) continue;
       const QueuePlan& planned = part_.queues[queue];
       for (const Step& step : planned.steps) lower(step, planned.route, started_[queue].commands);
     }
   }
 
-  // Lists this rank's end of a hop, and returns the word that the relay has for it.
-  uint32_t* add_hop(const Hop& hop, bool sends) {
-    const Area& area = plan_->area(sends ? hop.from : hop.to);
-    manifest_->hops[manifest_->count] = {
+  // Lists this rank's end of a network copy, and returns the word that the relay has for it.
+  uint32_t* add_network_copy(const NetworkCopy& copy, bool sends) {
+    const Area& area = plan_->area(sends ? copy.from : copy.to);
+    manifest_->copies[manifest_->count] = {
         static_cast<uint64_t>(area.offset * plan_->element_bytes),
         static_cast<uint64_t>(area.rect.area() * plan_->element_bytes),
-        sends ? hop.to.rank : hop.from.rank, static_cast<uint16_t>(hop.to.area), sends};
+        sends ? copy.to.rank : copy.from.rank, static_cast<uint16_t>(copy.to.area), sends};
     return world_.relay->word(manifest_->count++);
   }
 
@@ -163,10 +163,11 @@ class Executor {
       commands.emplace_back(
           Wait{round_signal(world_.watch(), wait->index, part_.senders[wait->index])});
     } else if (const auto* send = std::get_if<SendStep>(&step)) {
-      commands.emplace_back(Signal{add_hop(send->hop, true), kRaised});
+      commands.emplace_back(Signal{add_network_copy(send->copy, true), kRaised});
     } else if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
-      commands.emplace_back(Wait{{add_hop(receive->hop, false), kRaised, FaultKind::kRoundTimeout,
-                                  receive->hop.from.rank, receive->chunk}});
+      commands.emplace_back(
+          Wait{{add_network_copy(receive->copy, false), kRaised, FaultKind::kRoundTimeout,
+                receive->copy.from.rank, receive->chunk}});
     } else {
       const auto& planned = std::get<CopyStep>(step);
       const Copy copy = addresses_.copy(planned);
@@ -259,9 +260,9 @@ class Executor {
     const Movers& movers = started_[start.first].movers;
     if (start.with_gemm) {
       beside_gemm_ = start;
-    } else if (start.driver == Driver::kKernel) {
+    } else if (start.issuer == Issuer::kKernel) {
       round_.add(kIssue).issued = movers;
-    } else if (start.driver == Driver::kUnits) {
+    } else if (start.issuer == Issuer::kWorkgroups) {
       round_.flush();
       const MoveArgs args{world_.watch(), movers};
       device_.launch(&args, movers.groups, stream_);
@@ -291,7 +292,7 @@ class Executor {
   void run(const JoinStep& join) {
     uint64_t peers = 0;
     for (int queue = join.first; queue < join.first + join.count; ++queue) {
-      if (started_[queue].driver != Driver::kKernel) continue;
+      if (started_[queue].issuer != Issuer::kKernel) continue;
       // Peers on one route share their kernel queue too.
       peers |= uint64_t{1} << peer_of_queue(world_.roster.rank, part_.queues[queue].route,
                                             world_.roster.ranks());
@@ -368,7 +369,7 @@ class Executor {
     std::vector<Submission> gated;
     if (beside_gemm_) {
       args.movers = started_[beside_gemm_->first].movers;
-      args.send = beside_gemm_->driver == Driver::kKernel ? Send::kByPorts : Send::kByGate;
+      args.send = beside_gemm_->issuer == Issuer::kKernel ? Send::kByPorts : Send::kByGate;
       gated = submissions(beside_gemm_->first, beside_gemm_->count);
     }
     args.delivered = bindings_.phases == FERRY_PHASES_GEMM_ONLY;
@@ -477,7 +478,7 @@ ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bi
           .form = plan.form,
           .direction = plan.direction,
           .route = plan.route,
-          .chunks = part.schedule.chunk_count + part.schedule.departure_count + part.blocks_sent,
+          .chunks = part.schedule.chunk_count + part.schedule.output_chunk_count + part.blocks_sent,
           .tile_m = plan.kernel.tile_m,
           .tile_n = plan.kernel.tile_n,
           .compute_units = plan.workers * plan.kernel.units,

@@ -6,12 +6,12 @@ Movers MoveTableWriter::add(const StartStep& start) {
   if (table_ == nullptr) table_ = std::make_unique<MoveTable>();
   const RankPlan& part = plan_.ranks.front();
   const auto queues = std::span(part.queues).subspan(start.first, start.count);
-  const bool by_departure = start.driver == Driver::kKernel && start.with_gemm;
+  const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_gemm;
   const Movers movers{world_.heap.moves(), lists_,
-                      by_departure ? part.schedule.departure_count : start.count,
-                      start.driver == Driver::kUnits ? plan_.mover_units : 0};
+                      by_output_chunk ? part.schedule.output_chunk_count : start.count,
+                      start.issuer == Issuer::kWorkgroups ? plan_.mover_units : 0};
   for (int list = 0; list < movers.lists; ++list) {
-    if (by_departure) {
+    if (by_output_chunk) {
       for (const QueuePlan& queue : queues) add_moves(queue, gate_signal(list));
     } else {
       add_moves(queues[list], std::nullopt);

@@ -78,7 +78,7 @@ std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard) {
   return cut;
 }
 
-Couriers::Couriers(Plan& plan, const Rates& rates)
+NodeTransfers::NodeTransfers(Plan& plan, const Rates& rates)
     : plan_(plan),
       rates_(rates),
       ranks_(static_cast<int>(plan.ranks.size())),
@@ -89,7 +89,7 @@ Couriers::Couriers(Plan& plan, const Rates& rates)
   }
 }
 
-void Couriers::deliver(const Place& to, const Place& from, const Rect& rect, int signal) {
+void NodeTransfers::deliver(const Place& to, const Place& from, const Rect& rect, int signal) {
   if (plan_.nodes.apart(to.rank, from.rank)) {
     cross(to, stage(from, rect), signal);
   } else {
@@ -97,10 +97,10 @@ void Couriers::deliver(const Place& to, const Place& from, const Rect& rect, int
   }
 }
 
-std::vector<std::vector<Chunk>> Couriers::spread(const std::vector<std::vector<Rect>>& cuts,
-                                                 int first_signal,
-                                                 const std::function<Place(int)>& source,
-                                                 const std::function<Place(int)>& landing) {
+std::vector<std::vector<Chunk>> NodeTransfers::spread(const std::vector<std::vector<Rect>>& cuts,
+                                                      int first_signal,
+                                                      const std::function<Place(int)>& source,
+                                                      const std::function<Place(int)>& landing) {
   const Nodes& nodes = plan_.nodes;
   std::vector<std::vector<Chunk>> chunks(ranks_);
   for (int rank = 0; rank < ranks_; ++rank) chunks[rank] = arrivals(cuts, rank);
@@ -134,7 +134,7 @@ std::vector<std::vector<Chunk>> Couriers::spread(const std::vector<std::vector<R
   return chunks;
 }
 
-JoinStep Couriers::start(int rank) {
+JoinStep NodeTransfers::start(int rank) {
   RankPlan& part = plan_.ranks[rank];
   std::map<int, std::vector<Step>> routes = std::exchange(steps_[rank], {});
   const JoinStep join{static_cast<int>(part.queues.size()), static_cast<int>(routes.size())};
@@ -148,20 +148,20 @@ JoinStep Couriers::start(int rank) {
 }
 
 // The ranks of a node take turns at receiving the shards of the ranks outside it.
-int Couriers::gateway(int owner, int node) const {
+int NodeTransfers::gateway(int owner, int node) const {
   const std::vector<int>& members = members_[node];
   const auto inside = std::ranges::lower_bound(members, owner) - members.begin();
   return members[(owner - inside) % members.size()];
 }
 
 // Counted round the ranks of its node.
-int Couriers::neighbour(int rank, int distance) const {
+int NodeTransfers::neighbour(int rank, int distance) const {
   const std::vector<int>& members = members_[plan_.nodes.of(rank)];
   return members[(plan_.nodes.local_index(rank) + std::ssize(members) + distance) % members.size()];
 }
 
-std::vector<Chunk> Couriers::arrivals(const std::vector<std::vector<Rect>>& cuts,
-                                      int receiver) const {
+std::vector<Chunk> NodeTransfers::arrivals(const std::vector<std::vector<Rect>>& cuts,
+                                           int receiver) const {
   const auto seconds = [&](const Rect& rect, double bytes_per_second) {
     return rates_.chunk_seconds +
            static_cast<double>(rect.area() * plan_.element_bytes) / bytes_per_second;
@@ -188,7 +188,7 @@ std::vector<Chunk> Couriers::arrivals(const std::vector<std::vector<Rect>>& cuts
   return chunks;
 }
 
-std::vector<Step>& Couriers::lane(int rank, int peer) {
+std::vector<Step>& NodeTransfers::lane(int rank, int peer) {
   const Nodes& nodes = plan_.nodes;
   return steps_[rank]
                [queue_of_peer(nodes.local_index(rank), nodes.local_index(peer),
@@ -196,22 +196,22 @@ std::vector<Step>& Couriers::lane(int rank, int peer) {
 }
 
 // Large areas are aligned for the engines. Small ones are packed, as padding could outgrow them.
-Place Couriers::add_staging(int rank, const Area& like, const Rect& rect) {
+Place NodeTransfers::add_staging(int rank, const Area& like, const Rect& rect) {
   const bool large = rect.area() * plan_.element_bytes >= 64 << 10;
   const int64_t offset = round_up(staging_used_[rank], large ? 128 / plan_.element_bytes : 1);
   staging_used_[rank] = offset + rect.area();
   return plan_.add_area(rank, {Home::kStaging, rect, offset, rect.columns, like.addend});
 }
 
-Place Couriers::stage(const Place& from, const Rect& rect) {
+Place NodeTransfers::stage(const Place& from, const Rect& rect) {
   const Place staged = add_staging(from.rank, plan_.area(from), rect);
   steps_[from.rank][kOutboundRoute].emplace_back(CopyStep{staged, from, rect});
   return staged;
 }
 
-void Couriers::cross(const Place& to, const Place& staged, int signal) {
+void NodeTransfers::cross(const Place& to, const Place& staged, int signal) {
   const Area area = plan_.area(staged);
-  const Hop hop{add_staging(to.rank, area, area.rect), staged};
+  const NetworkCopy hop{add_staging(to.rank, area, area.rect), staged};
   steps_[staged.rank][kOutboundRoute].emplace_back(SendStep{hop});
   std::vector<Step>& inbound = steps_[to.rank][kInboundRoute];
   inbound.emplace_back(ReceiveStep{hop, signal});
@@ -219,7 +219,7 @@ void Couriers::cross(const Place& to, const Place& staged, int signal) {
   inbound.emplace_back(SignalStep{to.rank, signal});
 }
 
-void Couriers::push(const Place& to, const Place& from, const Rect& rect, int signal) {
+void NodeTransfers::push(const Place& to, const Place& from, const Rect& rect, int signal) {
   std::vector<Step>& steps = lane(from.rank, to.rank);
   steps.emplace_back(CopyStep{to, from, rect, signal});
   steps.emplace_back(SignalStep{to.rank, signal});

@@ -22,10 +22,10 @@ int64_t units_per_chunk(int64_t units, int64_t unit_bytes, const Tuning& tuning,
 // The chunks of a shard of an AG-GEMM, which are the same for every receiver.
 std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard);
 
-class Couriers {
+class NodeTransfers {
  public:
   // The plan has its nodes, its ranks and its element size.
-  Couriers(Plan& plan, const Rates& rates);
+  NodeTransfers(Plan& plan, const Rates& rates);
 
   // Takes a rectangle to any other rank, and then raises `signal` there.
   void deliver(const Place& to, const Place& from, const Rect& rect, int signal);

@@ -21,7 +21,7 @@ void name_senders(Plan& plan) {
   for (int rank = 0; rank < ranks; ++rank) {
     RankPlan& part = plan.ranks[rank];
     const auto sender = static_cast<uint8_t>(rank);
-    for (int gate = 0; gate < part.schedule.departure_count; ++gate) {
+    for (int gate = 0; gate < part.schedule.output_chunk_count; ++gate) {
       part.senders[gate_signal(gate)] = sender;
     }
     for (const QueuePlan& queue : part.queues) {
@@ -31,7 +31,7 @@ void name_senders(Plan& plan) {
         if (copy != nullptr && plan.area(copy->from).home != Home::kStaging)
           source = static_cast<uint8_t>(copy->from.rank);
         if (const auto* receive = std::get_if<ReceiveStep>(&step))
-          source = static_cast<uint8_t>(receive->hop.from.rank);
+          source = static_cast<uint8_t>(receive->copy.from.rank);
         const auto* signal = std::get_if<SignalStep>(&step);
         if (signal == nullptr) continue;
         plan.ranks[signal->rank].senders[signal->index] = signal->rank == rank ? source : sender;

@@ -99,21 +99,22 @@ struct WaitStep {
 };
 
 // The network carries a whole area of the staging to one on another node.
-struct Hop {
+struct NetworkCopy {
   Place to, from;
 
-  bool operator==(const Hop&) const = default;
+  bool operator==(const NetworkCopy&) const = default;
 };
 
-inline constexpr int kMaxHops = 2 * kMaxChunks;  // that one rank sends and receives in a round
+inline constexpr int kMaxNetworkCopies =
+    2 * kMaxChunks;  // that one rank sends and receives in a round
 
 // Both are for queues that the host drives. The first sets a hop off, as a signal would; the
 // second awaits it, as a wait would.
 struct SendStep {
-  Hop hop;
+  NetworkCopy copy;
 };
 struct ReceiveStep {
-  Hop hop;
+  NetworkCopy copy;
   int chunk;  // for faults: the signal that the receiver raises for it
 };
 
@@ -132,17 +133,17 @@ struct QueuePlan {
 // The handshake. It comes once, and only local copies may come before it.
 struct MeetStep {};
 
-enum class Driver {
+enum class Issuer {
   kHost,    // engines, with commands from the host. A signal proves all earlier copies of its queue
   kKernel,  // engines, through the kernel queues. It awaits gates only, each releasing what follows
-  kUnits,   // workgroups. The stream joins them at once, or right after their GEMM
+  kWorkgroups,  // workgroups. The stream joins them at once, or right after their GEMM
 };
 
-// Sets off RankPlan::queues[first] and the next, `count` in all. But for Driver::kHost, a signal
+// Sets off RankPlan::queues[first] and the next, `count` in all. But for Issuer::kHost, a signal
 // proves only the copy right before it.
 struct StartStep {
   int first, count;
-  Driver driver = Driver::kHost;
+  Issuer issuer = Issuer::kHost;
   bool with_gemm = false;  // the next step is the GEMM, which opens their gates or runs them
 };
 

@@ -5,15 +5,15 @@
 
 namespace ferry {
 
-inline Driver driver_of(const Plan& plan) {
-  if (plan.mover != FERRY_MOVER_ENGINE) return Driver::kUnits;
-  return plan.issuer == FERRY_ISSUER_KERNEL ? Driver::kKernel : Driver::kHost;
+inline Issuer issuer_of(const Plan& plan) {
+  if (plan.mover != FERRY_MOVER_ENGINE) return Issuer::kWorkgroups;
+  return plan.issuer == FERRY_ISSUER_KERNEL ? Issuer::kKernel : Issuer::kHost;
 }
 
 // The steps that a rank gives to each of its routes.
-class Lanes {
+class QueueBuilder {
  public:
-  Lanes(int rank, int ranks, int routes) : rank_(rank), ranks_(ranks), steps_(routes) {}
+  QueueBuilder(int rank, int ranks, int routes) : rank_(rank), ranks_(ranks), steps_(routes) {}
 
   std::vector<Step>& to(int peer) {
     const auto routes = static_cast<int>(steps_.size());
@@ -25,7 +25,7 @@ class Lanes {
 
   // Adds those that have steps to the rank's queues, and starts them. Returns the step that joins
   // them, whose count may be 0.
-  JoinStep start(RankPlan& part, Driver driver, bool with_gemm = false) && {
+  JoinStep start(RankPlan& part, Issuer issuer, bool with_gemm = false) && {
     JoinStep join{static_cast<int>(part.queues.size()), 0};
     for (int route = 0; route < std::ssize(steps_); ++route) {
       if (steps_[route].empty()) continue;
@@ -33,7 +33,7 @@ class Lanes {
       ++join.count;
     }
     if (join.count > 0)
-      part.stream.emplace_back(StartStep{join.first, join.count, driver, with_gemm});
+      part.stream.emplace_back(StartStep{join.first, join.count, issuer, with_gemm});
     return join;
   }
 

@@ -95,11 +95,11 @@ class Walker {
   }
 
   bool run_step(int /*rank*/, const SendStep& send) {
-    sent_.emplace(send.hop.to.rank, send.hop.to.area);
+    sent_.emplace(send.copy.to.rank, send.copy.to.area);
     return true;
   }
   bool run_step(int rank, const ReceiveStep& receive) const {
-    return sent_.contains({rank, receive.hop.to.area});
+    return sent_.contains({rank, receive.copy.to.area});
   }
 
   bool run_step(int /*rank*/, const TellStep& tell) {
@@ -113,7 +113,7 @@ class Walker {
   }
 
   bool run_step(int rank, const StartStep& start) {
-    const int each = start.driver == Driver::kUnits ? start.count : 1;
+    const int each = start.issuer == Issuer::kWorkgroups ? start.count : 1;
     for (int queue = start.first; queue < start.first + start.count; queue += each) {
       running_.push_back({{rank, queue, 0}, queue + each - 1});
     }
@@ -128,7 +128,7 @@ class Walker {
   bool run_step(int rank, const GemmStep& /*gemm*/) {
     const Schedule& schedule = plan_.ranks[rank].schedule;
     if (!has_all(rank, chunk_signals(schedule))) return false;
-    for (int gate = 0; gate < schedule.departure_count; ++gate)
+    for (int gate = 0; gate < schedule.output_chunk_count; ++gate)
       ranks_[rank].raised.set(gate_signal(gate));
     return true;
   }

@@ -79,8 +79,8 @@ Proxy::Activity Relay::pump() noexcept {
   }
 }
 
-std::span<std::byte> Relay::block(const Manifest::Hop& hop) const {
-  return {reinterpret_cast<std::byte*>(on_host_ + 1) + hop.offset, hop.bytes};
+std::span<std::byte> Relay::block(const Manifest::NetworkCopy& copy) const {
+  return {reinterpret_cast<std::byte*>(on_host_ + 1) + copy.offset, copy.bytes};
 }
 
 bool Relay::begin_round() {
@@ -92,12 +92,12 @@ bool Relay::begin_round() {
   if (poisoned()) return false;  // two calls at once may have mixed their manifests
   round_ = next;
   for (int i = 0; i < current_.count; ++i) {
-    const Manifest::Hop& hop = current_.hops[i];
+    const Manifest::NetworkCopy& copy = current_.copies[i];
     store_relaxed(&on_host_->words[i], 0U);
-    if (hop.sends != 0) {
+    if (copy.sends != 0) {
       unsent_.push_back(i);
     } else {
-      network_->receive(hop.peer, hop.tag, block(hop));
+      network_->receive(copy.peer, copy.tag, block(copy));
     }
   }
   const Hello hello{current_.call, greeting};
@@ -137,16 +137,16 @@ bool Relay::pass_hellos() {
 bool Relay::pass_blocks() {
   size_t passed = std::erase_if(unsent_, [&](int i) {
     if (load_relaxed(&on_host_->words[i]) != kRaised || poisoned()) return false;
-    const Manifest::Hop& hop = current_.hops[i];
-    network_->send(hop.peer, hop.tag, block(hop));
-    bytes_sent_ += hop.bytes;
+    const Manifest::NetworkCopy& copy = current_.copies[i];
+    network_->send(copy.peer, copy.tag, block(copy));
+    bytes_sent_ += copy.bytes;
     ++chunks_sent_;
     return true;
   });
   for (std::optional<int> tag; (tag = network_->take_landed()); ++passed) {
     for (int i = 0; i < current_.count; ++i) {
-      const Manifest::Hop& hop = current_.hops[i];
-      if (hop.sends == 0 && hop.tag == *tag) store_relaxed(&on_host_->words[i], kRaised);
+      const Manifest::NetworkCopy& copy = current_.copies[i];
+      if (copy.sends == 0 && copy.tag == *tag) store_relaxed(&on_host_->words[i], kRaised);
     }
   }
   return passed > 0;

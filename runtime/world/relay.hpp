@@ -27,7 +27,7 @@ namespace ferry {
 
 // What the network does for one rank in one round.
 struct Manifest {
-  struct Hop {
+  struct NetworkCopy {
     uint64_t offset, bytes;  // in the staging
     int32_t peer;
     uint16_t tag;  // unique among the receiver's
@@ -36,10 +36,11 @@ struct Manifest {
 
   Call call;
   int64_t count = 0;
-  Hop hops[kMaxHops];  // word i is the departure or the arrival of hop i
+  NetworkCopy copies[kMaxNetworkCopies];  // word i is raised to send, or on the arrival of, copy i
 
   std::span<const std::byte> used() const {
-    return std::as_bytes(std::span(this, 1)).first(offsetof(Manifest, hops) + count * sizeof(Hop));
+    return std::as_bytes(std::span(this, 1))
+        .first(offsetof(Manifest, copies) + count * sizeof(NetworkCopy));
   }
 };
 
@@ -52,7 +53,7 @@ class Relay final : Proxy::Client {
 
   // These give the device's addresses.
   Manifest* manifest() const { return &on_device_->manifest; }
-  uint32_t* word(int64_t hop) const { return &on_device_->words[hop]; }
+  uint32_t* word(int64_t copy) const { return &on_device_->words[copy]; }
   std::byte* staging() const { return reinterpret_cast<std::byte*>(on_device_ + 1); }
 
   uint64_t remote_ranks() const { return remote_ranks_; }  // a bit for each
@@ -65,7 +66,7 @@ class Relay final : Proxy::Client {
  private:
   struct alignas(4096) Header {
     Manifest manifest;
-    uint32_t words[kMaxHops];
+    uint32_t words[kMaxNetworkCopies];
   };
   struct Peer {
     int rank;
@@ -83,7 +84,7 @@ class Relay final : Proxy::Client {
   void spread_fault();
 
   bool poisoned() const { return faults_.poisoned(); }
-  std::span<std::byte> block(const Manifest::Hop& hop) const;
+  std::span<std::byte> block(const Manifest::NetworkCopy& copy) const;
 
   std::shared_ptr<Network> network_;
   Faults& faults_;
@@ -96,7 +97,7 @@ class Relay final : Proxy::Client {
 
   uint32_t round_;
   Manifest current_{};
-  std::vector<int> unsent_;      // hops
+  std::vector<int> unsent_;      // copies
   bool fault_is_known_ = false;  // to the other nodes
   std::atomic<uint64_t> bytes_sent_ = 0, chunks_sent_ = 0;
   Proxy thread_;

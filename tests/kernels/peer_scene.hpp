@@ -134,9 +134,9 @@ class PeerScene {
   // Each of the first strips becomes a departure.
   void depart_strips(int count) {
     Schedule& schedule = args.schedule;
-    schedule.departure_count = count;
+    schedule.output_chunk_count = count;
     for (int d = 0, tiles = 0; d < count; ++d) {
-      schedule.departure_ends[d] = tiles += tiles_in(schedule, schedule.strips[d]);
+      schedule.output_chunk_ends[d] = tiles += tiles_in(schedule, schedule.strips[d]);
     }
   }
 

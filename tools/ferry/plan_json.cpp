@@ -37,10 +37,10 @@ struct StepJson {
                      copy.rect);
   }
   Json operator()(const SendStep& send) const {
-    return with_rect({{"do", "send"}, {"to", send.hop.to.rank}}, plan.area(send.hop.to).rect);
+    return with_rect({{"do", "send"}, {"to", send.copy.to.rank}}, plan.area(send.copy.to).rect);
   }
   Json operator()(const ReceiveStep& receive) const {
-    const Place& from = receive.hop.from;
+    const Place& from = receive.copy.from;
     return with_rect({{"do", "receive"}, {"from", from.rank}}, plan.area(from).rect);
   }
   Json operator()(const MeetStep& /*meet*/) const { return {{"do", "meet"}}; }
@@ -98,7 +98,7 @@ Json rank_json(const PlanReport& report, int rank) {
     if (part.queues[queue].steps.empty()) continue;
     const QueueUse use = use_of_queue(report, rank, queue);
     queues.push_back({{"queue", queue},
-                      {"driver", name_of(use.driver)},
+                      {"driver", name_of(use.issuer)},
                       {"engine", or_null(use.engine)},
                       {"steps", steps.list(part.queues[queue].steps)}});
   }

@@ -23,7 +23,7 @@ const char* name_of(Home home) {
   return std::array{"input", "output", "workspace", "staging"}.at(static_cast<size_t>(home));
 }
 
-const char* name_of(Driver driver) {
+const char* name_of(Issuer issuer) {
   return std::array{"host", "kernel", "workgroups"}.at(static_cast<size_t>(driver));
 }
 
@@ -38,10 +38,10 @@ QueueUse use_of_queue(const PlanReport& report, int rank, int queue) {
   for (const StreamStep& step : part.stream) {
     const auto* start = std::get_if<StartStep>(&step);
     if (start == nullptr || queue < start->first || queue >= start->first + start->count) continue;
-    if (start->driver != Driver::kHost) return {start->driver};
+    if (start->issuer != Issuer::kHost) return {start->issuer};
   }
   const int peer = peer_of_queue(rank, part.queues[queue].route, report.shape.ranks);
-  return {Driver::kHost, report.machine.placements[rank][peer].engine};
+  return {Issuer::kHost, report.machine.placements[rank][peer].engine};
 }
 
 std::vector<Tiles> strips_of(const RankPlan& part) {
@@ -61,10 +61,11 @@ std::vector<Tiles> strips_of(const RankPlan& part) {
 
 std::vector<Tiles> departures_of(const RankPlan& part) {
   const Schedule& schedule = part.schedule;
-  std::vector<Tiles> departures(schedule.departure_count);
-  for (int d = 0; d < schedule.departure_count; ++d) {
-    departures[d] = {departure_rect(part, d),
-                     schedule.departure_ends[d] - (d > 0 ? schedule.departure_ends[d - 1] : 0)};
+  std::vector<Tiles> departures(schedule.output_chunk_count);
+  for (int d = 0; d < schedule.output_chunk_count; ++d) {
+    departures[d] = {
+        output_chunk_rect(part, d),
+        schedule.output_chunk_ends[d] - (d > 0 ? schedule.output_chunk_ends[d - 1] : 0)};
   }
   return departures;
 }

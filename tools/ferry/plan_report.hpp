@@ -29,11 +29,11 @@ std::string plan_json(const PlanReport& report);
 ferry_plan_info choices_of(const Plan& plan);
 
 const char* name_of(Home home);
-const char* name_of(Driver driver);
+const char* name_of(Issuer issuer);
 const char* name_of(Reach reach);
 
 struct QueueUse {
-  Driver driver = Driver::kHost;
+  Issuer issuer = Issuer::kHost;
   std::optional<int> engine;
 };
 QueueUse use_of_queue(const PlanReport& report, int rank, int queue);

@@ -55,9 +55,9 @@ class RankText {
   std::string operator()(const CopyStep& copy) const {
     return fmt::format("copy    {}, {} to {}", rect(copy.rect), place(copy.from), place(copy.to));
   }
-  std::string operator()(const SendStep& send) const { return "send    " + text(send.hop); }
+  std::string operator()(const SendStep& send) const { return "send    " + text(send.copy); }
   std::string operator()(const ReceiveStep& receive) const {
-    return "receive " + text(receive.hop);
+    return "receive " + text(receive.copy);
   }
   std::string operator()(const MeetStep& /*meet*/) const { return "meet    every rank"; }
   std::string operator()(const StartStep& start) const {
@@ -100,9 +100,9 @@ class RankText {
                        report_.shape.gathers_a() ? "k" : "columns", columns, size);
   }
 
-  std::string text(const Hop& hop) const {
-    return fmt::format("{}, {} to {}", rect(report_.plan.area(hop.to).rect), place(hop.from),
-                       place(hop.to));
+  std::string text(const NetworkCopy& copy) const {
+    return fmt::format("{}, {} to {}", rect(report_.plan.area(copy.to).rect), place(copy.from),
+                       place(copy.to));
   }
 
   std::string place(const Place& place) const {
@@ -125,8 +125,8 @@ class RankText {
       const QueueUse use = use_of_queue(report_, report_.rank, queue);
       std::string title = fmt::format("queue {}", queue);
       if (use.engine) title += fmt::format(" on engine {}", *use.engine);
-      if (use.driver == Driver::kKernel) title += ", issued by a kernel";
-      if (use.driver == Driver::kUnits) title += ", run by workgroups";
+      if (use.issuer == Issuer::kKernel) title += ", issued by a kernel";
+      if (use.issuer == Issuer::kWorkgroups) title += ", run by workgroups";
       text += section(title, part_.queues[queue].steps);
     }
     return text;

@@ -31,7 +31,7 @@ inline constexpr uint32_t kRaised = 1;
 FERRY_HD constexpr int done_signal(int peer) { return kMaxChunks + peer; }
 FERRY_HD constexpr int gate_signal(int gate) { return kMaxChunks + kMaxRanks + gate; }
 
-inline constexpr int kMaxDepartures = 64;  // rectangles of C that one GEMM publishes
+inline constexpr int kMaxOutputChunks = 64;  // rectangles of C that one GEMM publishes
 
 enum class Operation : uint32_t {
   kNone,
@@ -94,10 +94,10 @@ struct Control {
   // From each peer: two slots of round << 32 | digest + skips, and two of round << 32 | the mark of
   // a captured call. Slots alternate, as a peer can be one round ahead.
   uint64_t hello[kMaxRanks][4];
-  uint32_t skips;                   // collective calls that the rank has given up
-  uint32_t lingered[2];             // by Linger: the wait for such an engine has run out once
-  uint32_t traced;                  // events recorded in this round
-  uint32_t stored[kMaxDepartures];  // tiles of each departure that are in memory
+  uint32_t skips;                     // collective calls that the rank has given up
+  uint32_t lingered[2];               // by Linger: the wait for such an engine has run out once
+  uint32_t traced;                    // events recorded in this round
+  uint32_t stored[kMaxOutputChunks];  // tiles of each departure that are in memory
   // The running GEMM's workgroups that have taken a role, and its workers that await no more
   // chunks. The last to be counted sets each back to 0.
   uint32_t started, finished;

@@ -186,9 +186,9 @@ class Checker {
         } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
           gate = wait->index - gate_signal(0);
         } else if (const auto* send = std::get_if<SendStep>(&step)) {
-          read(send->hop.from, {plan_.area(send->hop.from).rect, at});
+          read(send->copy.from, {plan_.area(send->copy.from).rect, at});
         } else if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
-          write(receive->hop.to, {plan_.area(receive->hop.to).rect, at});
+          write(receive->copy.to, {plan_.area(receive->copy.to).rect, at});
         }
         ++at.step;
       }
@@ -277,7 +277,7 @@ class Checker {
 
   bool has_departed(const Access& write, const Access& read) const {
     return write.by_gemm && write.at.rank == read.at.rank && read.gate >= 0 &&
-           departure_rect(plan_.ranks[read.at.rank], read.gate).contains(read.rect);
+           output_chunk_rect(plan_.ranks[read.at.rank], read.gate).contains(read.rect);
   }
 
   // In a pause, the caller's kernels read each chunk of the output once its signal has risen.

@@ -63,8 +63,8 @@ Rect rect_of_tiles(const Schedule& schedule, int32_t begin, int32_t end) {
           last.column + last.columns - first.column};
 }
 
-Rect departure_rect(const RankPlan& part, int departure) {
-  const int32_t* ends = part.schedule.departure_ends;
+Rect output_chunk_rect(const RankPlan& part, int departure) {
+  const int32_t* ends = part.schedule.output_chunk_ends;
   Rect rect =
       rect_of_tiles(part.schedule, departure > 0 ? ends[departure - 1] : 0, ends[departure]);
   rect.row += part.product.first_row;

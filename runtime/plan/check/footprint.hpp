@@ -18,6 +18,6 @@ std::vector<Piece> gemm_writes(const RankPlan& part);
 Rect rect_of_tiles(const Schedule& schedule, int32_t begin, int32_t end);
 
 // The part of C that is stored when the gate of this departure opens.
-Rect departure_rect(const RankPlan& part, int departure);
+Rect output_chunk_rect(const RankPlan& part, int departure);
 
 }  // namespace ferry

@@ -19,7 +19,7 @@ const Area& staging_at(const Plan& plan, const Place& place) {
   return area;
 }
 
-void check_ends(const Plan& plan, const Hop& hop) {
+void check_ends(const Plan& plan, const NetworkCopy& hop) {
   const Area &to = staging_at(plan, hop.to), &from = staging_at(plan, hop.from);
   require(plan.nodes.apart(hop.to.rank, hop.from.rank), "a hop of rank {} stays on its node",
           hop.from.rank);
@@ -29,22 +29,25 @@ void check_ends(const Plan& plan, const Hop& hop) {
 
 }  // namespace
 
-void require_sound_hops(const Plan& plan) {
+void require_sound_network_copies(const Plan& plan) {
   const size_t ranks = plan.ranks.size();
-  std::vector<std::vector<Hop>> sent(ranks), received(ranks);  // by receiver
+  std::vector<std::vector<NetworkCopy>> sent(ranks), received(ranks);  // by receiver
   for (int rank = 0; rank < std::ssize(plan.ranks); ++rank) {
     int hops = 0;
-    const auto note = [&](const Hop& hop, const Place& own, std::vector<std::vector<Hop>>& lists) {
+    const auto note = [&](const NetworkCopy& hop, const Place& own,
+                          std::vector<std::vector<NetworkCopy>>& lists) {
       check_ends(plan, hop);
       require(own.rank == rank, "rank {} has an end of another rank's hop", rank);
-      require(++hops <= kMaxHops, "rank {} has more than {} hops", rank, kMaxHops);
+      require(++hops <= kMaxNetworkCopies, "rank {} has more than {} hops", rank,
+              kMaxNetworkCopies);
       lists[hop.to.rank].push_back(hop);
     };
     for (const QueuePlan& queue : plan.ranks[rank].queues) {
       for (const Step& step : queue.steps) {
-        if (const auto* send = std::get_if<SendStep>(&step)) note(send->hop, send->hop.from, sent);
+        if (const auto* send = std::get_if<SendStep>(&step))
+          note(send->copy, send->copy.from, sent);
         if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
-          note(receive->hop, receive->hop.to, received);
+          note(receive->copy, receive->copy.to, received);
         }
       }
     }
@@ -55,7 +58,7 @@ void require_sound_hops(const Plan& plan) {
     require(std::ranges::is_permutation(sent[rank], received[rank]),
             "rank {} does not receive the very hops that are sent to it", rank);
     std::vector<const Area*>& earlier = brought[plan.nodes.of(rank)];
-    for (const Hop& hop : sent[rank]) {
+    for (const NetworkCopy& hop : sent[rank]) {
       const Area& area = plan.area(hop.to);
       const auto repeats = [&](const Area* other) {
         return other->addend == area.addend && other->rect.overlap(area.rect) > 0;

@@ -7,6 +7,6 @@ namespace ferry {
 
 // Throws a Flaw unless every hop joins like areas of the staging on two nodes, is sent once by the
 // one rank and received once by the other, and brings its node nothing that another hop does.
-void require_sound_hops(const Plan& plan);
+void require_sound_network_copies(const Plan& plan);
 
 }  // namespace ferry

@@ -99,7 +99,7 @@ void Ordering::note_stream_step(const Position& at) {
     for (int queue = step.first; queue < step.first + step.count; ++queue) {
       Sequence& started = sequences_[here.sequence + 1 + queue];
       started.known[0] = {inherited, 0};
-      started.loose = step.driver != Driver::kHost;
+      started.loose = step.issuer != Issuer::kHost;
     }
   };
   const auto join = [&](const JoinStep& step) {
@@ -145,10 +145,10 @@ void Ordering::note_queue_steps(const Run& run) {
       now.clock = copy_of(now.clock);
       note_wait(now.clock, rank, wait->index, at);
     } else if (const auto* send = std::get_if<SendStep>(&step)) {
-      sends_[{send->hop.to.rank, send->hop.to.area}] = at;
+      sends_[{send->copy.to.rank, send->copy.to.area}] = at;
     } else {
       now.clock = copy_of(now.clock);
-      learn(now.clock, sends_.at({rank, std::get<ReceiveStep>(step).hop.to.area}));
+      learn(now.clock, sends_.at({rank, std::get<ReceiveStep>(step).copy.to.area}));
     }
   }
 }

@@ -72,7 +72,7 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
   require(row == schedule.m, "row {} of rank {} is not in exactly one tile", row, rank);
 
   int32_t departed = 0;
-  for (const int32_t end : std::span(schedule.departure_ends, schedule.departure_count)) {
+  for (const int32_t end : std::span(schedule.output_chunk_ends, schedule.output_chunk_count)) {
     require(end > departed && end <= tile_count(schedule), "a departure of rank {} has no tiles",
             rank);
     departed = end;
@@ -121,7 +121,7 @@ class FormChecker {
                 "signal {} of rank {} could land in its next round", index, rank);
       }
     }
-    if (has_hops_) require_sound_hops(plan_);
+    if (has_hops_) require_sound_network_copies(plan_);
   }
 
  private:
@@ -153,9 +153,9 @@ class FormChecker {
     const RankPlan& part = plan_.ranks[rank];
     const Schedule& schedule = part.schedule;
     require(schedule.chunk_count >= 0 && schedule.chunk_count <= kMaxChunks &&
-                schedule.departure_count >= 0 && schedule.departure_count <= kMaxDepartures,
+                schedule.output_chunk_count >= 0 && schedule.output_chunk_count <= kMaxOutputChunks,
             "rank {} has {} chunks and {} departures", rank, schedule.chunk_count,
-            schedule.departure_count);
+            schedule.output_chunk_count);
     Progress at{rank};
     queues_.assign(part.queues.size(), {});
     for (; at.step < std::ssize(part.stream); ++at.step) {
@@ -219,7 +219,7 @@ class FormChecker {
     require_queues(at, start.first, start.count);
     require(!start.with_gemm || is_at<GemmStep>(part, at.step + 1),
             "no GEMM follows the queues of rank {} that need one", at.rank);
-    if (start.driver == Driver::kUnits) {
+    if (start.issuer == Issuer::kWorkgroups) {
       const int next = at.step + (start.with_gemm ? 2 : 1);
       const auto* join =
           is_at<JoinStep>(part, next) ? &std::get<JoinStep>(part.stream[next]) : nullptr;
@@ -227,9 +227,9 @@ class FormChecker {
                   plan_.mover_units > 0,
               "rank {} does not wait for its workgroups, or has none", at.rank);
     }
-    const bool by_departure = start.driver == Driver::kKernel && start.with_gemm;
-    if (start.driver != Driver::kHost)
-      at.lists += by_departure ? part.schedule.departure_count : start.count;
+    const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_gemm;
+    if (start.issuer != Issuer::kHost)
+      at.lists += by_output_chunk ? part.schedule.output_chunk_count : start.count;
     for (int queue = start.first; queue < start.first + start.count; ++queue) {
       require(!queues_[queue].started, "rank {} starts queue {} twice", at.rank, queue);
       queues_[queue].started = true;
@@ -242,10 +242,10 @@ class FormChecker {
     const std::vector<Step>& steps = part.queues[queue].steps;
     require(!steps.empty() && steps.size() < UINT16_MAX, "queue {} of rank {} has {} steps", queue,
             at.rank, steps.size());
-    require(start.driver != Driver::kKernel || !start.with_gemm ||
+    require(start.issuer != Issuer::kKernel || !start.with_gemm ||
                 std::holds_alternative<WaitStep>(steps.front()),
             "no departure sets off queue {} of rank {}", queue, at.rank);
-    const bool by_host = start.driver == Driver::kHost;
+    const bool by_host = start.issuer == Issuer::kHost;
     size_t previous = std::variant_size_v<Step>;
     for (const Step& step : steps) {
       // A move is a wait, a copy and a signal, in the order of their types in Step.
@@ -266,9 +266,9 @@ class FormChecker {
   void check_wait(int rank, const StartStep& start, int queue, int index) {
     require(is_signal(index), "rank {} awaits signal {}, which does not exist", rank, index);
     const bool gate = index >= gate_signal(0);
-    require(gate ? start.with_gemm : start.driver != Driver::kKernel,
+    require(gate ? start.with_gemm : start.issuer != Issuer::kKernel,
             "queue {} of rank {} cannot await signal {}", queue, rank, index);
-    if (!gate && start.driver == Driver::kHost) queues_[queue].held_by.set(index);
+    if (!gate && start.issuer == Issuer::kHost) queues_[queue].held_by.set(index);
   }
 
   const Plan& plan_;

@@ -5,7 +5,7 @@
 
 namespace ferry {
 
-// Throws a Flaw unless numbers are in range, areas apart, steps where their drivers can run them,
+// Throws a Flaw unless numbers are in range, areas apart, steps where their issuers can run them,
 // tiles a partition of C, hops sound, and each signal raised once and awaited by its rank's stream.
 void require_well_formed(const Plan& plan);
 

@@ -97,9 +97,9 @@ class Timeline {
       wait_until(at, start + link_seconds(at.rank, place.rank, rect));
     }
     const double wave = multiplies_ ? tile_seconds(plan_.kernel, schedule.k) : 0;
-    for (int gate = 0; gate < schedule.departure_count; ++gate) {
+    for (int gate = 0; gate < schedule.output_chunk_count; ++gate) {
       raised_[at.rank][gate_signal(gate)] =
-          start + wave * ceil_div(schedule.departure_ends[gate], plan_.workers);
+          start + wave * ceil_div(schedule.output_chunk_ends[gate], plan_.workers);
     }
     if (!multiplies_) return;
     std::vector<double> arrivals(schedule.chunk_count);

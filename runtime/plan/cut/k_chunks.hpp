@@ -10,7 +10,7 @@ namespace ferry {
 struct Delivery {
   int lanes;
   // It fetches them in the order in which its tiles need them. Else the slab of rank + d comes on
-  // lane (d - 1) % lanes, as in a Carriage.
+  // lane (d - 1) % lanes, as in a RowDelivery.
   bool pulled;
   bool in_order;  // a signal proves all earlier copies of its lane
 };

@@ -44,7 +44,7 @@ class DepartureCutter {
         lanes_(rates.queues) {}
 
   double run() {
-    schedule_.departure_count = 0;
+    schedule_.output_chunk_count = 0;
     for (const Strip& strip : std::span(schedule_.strips, schedule_.strip_count)) {
       cut(strip);
       before_ += tiles_in(schedule_, strip);
@@ -67,9 +67,9 @@ class DepartureCutter {
     if (served.empty()) return;
     const int64_t count = tiles_in(schedule_, strip);
     const int64_t per_group = std::min<int64_t>(schedule_.group_m, count / columns_) * columns_;
-    int budget = std::max(
-        std::min(kMaxDepartures, kCopies / static_cast<int>(served.size())) / schedule_.strip_count,
-        1);
+    int budget = std::max(std::min(kMaxOutputChunks, kCopies / static_cast<int>(served.size())) /
+                              schedule_.strip_count,
+                          1);
     for (int64_t at = 0; at < count; --budget) {
       const int64_t group_begin = at / per_group * per_group;
       const int64_t group_end = std::min(group_begin + per_group, count);
@@ -102,7 +102,7 @@ class DepartureCutter {
   }
 
   void depart(int64_t begin, int64_t end, std::span<const Receiver> served) {
-    schedule_.departure_ends[schedule_.departure_count++] = static_cast<int32_t>(end);
+    schedule_.output_chunk_ends[schedule_.output_chunk_count++] = static_cast<int32_t>(end);
     const Rect rect =
         rect_of_tiles(schedule_, static_cast<int32_t>(begin), static_cast<int32_t>(end));
     const double row_bytes = static_cast<double>(rect.columns * kElementBytes) +
@@ -132,7 +132,7 @@ class DepartureCutter {
 
 // Strips end at whole tiles, a little past their owner's rows, so that no tile is wasted.
 void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int lanes) {
-  const int32_t most = (kMaxDepartures - 1) / (ranks - 1);
+  const int32_t most = (kMaxOutputChunks - 1) / (ranks - 1);
   const int32_t turns = lanes > 1 ? std::clamp(schedule.m / ranks / kShortestTurn, 1, most) : 1;
   schedule.strip_count = 0;
   const auto add = [&](int owner, int32_t turn, int32_t of) {
@@ -152,8 +152,9 @@ void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int lanes) {
 }
 
 // Groups as wide as C depart in contiguous copies, but taller ones reuse B better.
-double lay_departures(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
-                      const Rates& rates, const GemmKernel& kernel, int workers) {
+double lay_output_chunks(Schedule& schedule, std::span<const Receiver> receivers,
+                         const Tuning& tuning, const Rates& rates, const GemmKernel& kernel,
+                         int workers) {
   const auto cost = [&](int32_t group_m) {
     schedule.group_m = group_m;
     return DepartureCutter(schedule, receivers, tuning, rates, kernel, workers).run();

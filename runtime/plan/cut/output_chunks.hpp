@@ -22,7 +22,8 @@ void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int lanes);
 
 // Fills group_m and the departures of a schedule that has its tile and strips. Returns a cost in
 // seconds, by which kernels can be compared.
-double lay_departures(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
-                      const Rates& rates, const GemmKernel& kernel, int workers);
+double lay_output_chunks(Schedule& schedule, std::span<const Receiver> receivers,
+                         const Tuning& tuning, const Rates& rates, const GemmKernel& kernel,
+                         int workers);
 
 }  // namespace ferry

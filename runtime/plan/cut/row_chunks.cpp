@@ -69,10 +69,10 @@ class Lane {
 class LaneCutter {
  public:
   LaneCutter(const GemmProblem& problem, const Rates& rates, const Lane& lane, int receiver,
-             const Carriage& carriage)
+             const RowDelivery& delivery)
       : tuning_(problem.tuning),
         lane_(lane),
-        carriage_(carriage),
+        delivery_(delivery),
         k_(problem.k.size),
         slices_(!rates.row_by_row && tuning_.k_slices == 0 && k_ >= 2 * kNarrowestSlice),
         budget_(kMaxChunks / (problem.ranks - 1) * static_cast<int>(lane.shards().size())),
@@ -164,7 +164,7 @@ class LaneCutter {
         if (rows <= 0) continue;
         const Rect rect{shard.row + begin - shard.begin, rows, block.k_begin,
                         block.k_end - block.k_begin};
-        if (chunks.size() > first && carriage_.shares_signals) {
+        if (chunks.size() > first && delivery_.shares_signals) {
           chunks.back().shares_next_signal = chunks.back().rect.row_end() == rect.row;
         }
         clock += chunk_ + row_copy_ * static_cast<double>(rect.area()) / k_;
@@ -210,7 +210,7 @@ class LaneCutter {
       const int32_t begin = on_granule(left_ - std::min(even - done(), most));
       if (begin < left_) return take(begin);
     }
-    slices_ ? slice(block_begin(carriage_.interleaves)) : take(block_begin(false));
+    slices_ ? slice(block_begin(delivery_.interleaves)) : take(block_begin(false));
   }
 
   // The first row of as many shards as have at most `rows`.
@@ -321,7 +321,7 @@ class LaneCutter {
 
   const Tuning& tuning_;
   const Lane& lane_;
-  const Carriage& carriage_;
+  const RowDelivery& delivery_;
   int32_t k_;
   bool slices_;
   int budget_;                                 // copies
@@ -343,15 +343,15 @@ class LaneCutter {
 }  // namespace
 
 RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<const Rect> shards,
-                     const Carriage& carriage)
-    : problem_(problem), rates_(rates), shards_(shards), carriage_(carriage) {
+                     const RowDelivery& delivery)
+    : problem_(problem), rates_(rates), shards_(shards), delivery_(delivery) {
   // The rank with the most columns decides for all.
   const std::vector<int32_t>& widths = problem.n.counts;
   const auto receiver = static_cast<int>(std::ranges::max_element(widths) - widths.begin());
-  for (int index = 0; index < carriage.lanes; ++index) {
-    const Lane lane(shards, receiver, index, carriage.lanes);
+  for (int index = 0; index < delivery.lanes; ++index) {
+    const Lane lane(shards, receiver, index, delivery.lanes);
     if (lane.rows() == 0) continue;
-    recipe_ = LaneCutter(problem, rates, lane, receiver, carriage).search();
+    recipe_ = LaneCutter(problem, rates, lane, receiver, delivery).search();
     break;
   }
 }
@@ -359,14 +359,14 @@ RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<c
 std::vector<Chunk> RowCutter::cut(int receiver) const {
   std::vector<Chunk> chunks;
   chunks.reserve(kMaxChunks / 4);
-  for (int index = 0; index < carriage_.lanes; ++index) {
-    const Lane lane(shards_, receiver, index, carriage_.lanes);
+  for (int index = 0; index < delivery_.lanes; ++index) {
+    const Lane lane(shards_, receiver, index, delivery_.lanes);
     if (lane.rows() == 0) continue;
-    LaneCutter cutter(problem_, rates_, lane, receiver, carriage_);
+    LaneCutter cutter(problem_, rates_, lane, receiver, delivery_);
     cutter.cut(recipe_);
     cutter.append_to(chunks);
   }
-  if (carriage_.lanes > 1) std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
+  if (delivery_.lanes > 1) std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
   return chunks;
 }
 

@@ -21,7 +21,7 @@ struct Chunk {
 };
 
 // How the shards travel.
-struct Carriage {
+struct RowDelivery {
   int lanes;            // they run side by side; that of rank + d, for d from 1, is (d - 1) % lanes
   bool interleaves;     // a lane may go back and forth between shards
   bool shares_signals;  // one signal can prove chunks of several shards
@@ -39,7 +39,7 @@ class RowCutter {
  public:
   // The arguments must outlive it.
   RowCutter(const GemmProblem& problem, const Rates& rates, std::span<const Rect> shards,
-            const Carriage& carriage);
+            const RowDelivery& delivery);
 
   // In order of arrival, and at most kMaxChunks.
   std::vector<Chunk> cut(int receiver) const;
@@ -48,7 +48,7 @@ class RowCutter {
   const GemmProblem& problem_;
   const Rates& rates_;
   std::span<const Rect> shards_;
-  Carriage carriage_;
+  RowDelivery delivery_;
   Recipe recipe_;
 };
 

@@ -205,10 +205,10 @@ std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& 
   std::vector<Rect> calls;
   if (parts.front() == parts.back()) {
     cutter.add_moving(parts[rank], 0, ceil_div(peers, rates.queues), parts[rank].columns, 1,
-                      kMaxDepartures / peers);
+                      kMaxOutputChunks / peers);
     calls = std::move(cutter).calls();
   } else {
-    calls = calls_on_parts(std::move(cutter), parts, rank, rates.queues, kMaxDepartures);
+    calls = calls_on_parts(std::move(cutter), parts, rank, rates.queues, kMaxOutputChunks);
   }
   std::ranges::reverse(calls);
   return calls;

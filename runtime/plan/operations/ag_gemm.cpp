@@ -4,11 +4,11 @@
 #include <numeric>
 #include <optional>
 
-#include "runtime/plan/node_transfers.hpp"
-#include "runtime/plan/gemm_parts.hpp"
 #include "runtime/plan/cut/k_chunks.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"
+#include "runtime/plan/gemm_parts.hpp"
+#include "runtime/plan/node_transfers.hpp"
 #include "runtime/plan/walk.hpp"
 
 namespace ferry {
@@ -36,9 +36,9 @@ class Planner {
   void run() {
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
     if (plan_.nodes.several()) spread_across_nodes();
-    if (!couriers_ && !by_columns() && !loads() && !plan_.by_vendor()) {
-      const bool one_queue = pulls() && driver_of(plan_) == Driver::kHost && lanes() == 1;
-      cutter_.emplace(problem_, hardware_.rates, shards_, Carriage{lanes(), !ring(), one_queue});
+    if (!transfers_ && !by_columns() && !loads() && !plan_.by_vendor()) {
+      const bool one_queue = pulls() && issuer_of(plan_) == Issuer::kHost && lanes() == 1;
+      cutter_.emplace(problem_, hardware_.rates, shards_, RowDelivery{lanes(), !ring(), one_queue});
     }
     for (int rank = 0; rank < ranks_; ++rank) receive(rank);
     if (plan_.by_vendor()) {
@@ -108,8 +108,8 @@ class Planner {
     std::vector<std::vector<Rect>> cuts;
     cuts.reserve(ranks_);
     for (const Rect& shard : shards_) cuts.push_back(cut_for_nodes(problem_, shard));
-    couriers_.emplace(plan_, hardware_.rates);
-    std::vector<std::vector<Chunk>> chunks = couriers_->spread(
+    transfers_.emplace(plan_, hardware_.rates);
+    std::vector<std::vector<Chunk>> chunks = transfers_->spread(
         cuts, 0, [&](int owner) { return members_[owner].input; },
         [&](int rank) { return members_[rank].gathered; });
     for (int rank = 0; rank < ranks_; ++rank) members_[rank].chunks = std::move(chunks[rank]);
@@ -118,24 +118,24 @@ class Planner {
   // The vendor's GEMM cannot share a launch with workgroups that copy, so it follows them.
   bool calls_overlap() const {
     return problem_.tuning.phases == FERRY_PHASES_OVERLAPPED && ranks_ > 1 &&
-           driver_of(plan_) != Driver::kUnits;
+           issuer_of(plan_) != Issuer::kWorkgroups;
   }
 
   std::vector<Rect> cut_calls(int rank) const {
     if (!calls_overlap()) return {whole_};
     const Rates& rates = hardware_.rates;
-    return couriers_ ? calls_on_chunks(problem_, rates, shards_[rank], members_[rank].chunks, rank)
-                     : calls_on_arrival(problem_, rates, shards_, rank, lanes());
+    return transfers_ ? calls_on_chunks(problem_, rates, shards_[rank], members_[rank].chunks, rank)
+                      : calls_on_arrival(problem_, rates, shards_, rank, lanes());
   }
 
   std::vector<Chunk> cut_on_one_node(int rank) const {
     if (plan_.by_vendor()) {
       return chunks_of_calls(members_[rank].calls, shards_, rank,
-                             pulls() && driver_of(plan_) == Driver::kHost && lanes() == 1);
+                             pulls() && issuer_of(plan_) == Issuer::kHost && lanes() == 1);
     }
     if (cutter_) return cutter_->cut(rank);
     return cut_slabs(problem_, hardware_.rates, shards_, rank,
-                     {lanes(), pulls(), driver_of(plan_) == Driver::kHost});
+                     {lanes(), pulls(), issuer_of(plan_) == Issuer::kHost});
   }
 
   void receive(int rank) {
@@ -152,7 +152,7 @@ class Planner {
     if (loads()) return borrow(part);
 
     if (plan_.by_vendor()) member.calls = cut_calls(rank);
-    if (!couriers_) member.chunks = cut_on_one_node(rank);
+    if (!transfers_) member.chunks = cut_on_one_node(rank);
     member.signals.reserve(member.chunks.size());
     member.arrivals.reserve(member.chunks.size());
     int64_t row = whole_.rows, column = whole_.columns;  // the first, of chunks that share a signal
@@ -220,8 +220,8 @@ class Planner {
   }
 
   // A rank serves its nearest peer first, so that every rank receives from a different one.
-  Lanes plan_transfers(int rank) const {
-    Lanes lanes(rank, ranks_, hardware_.rates.queues);
+  QueueBuilder plan_transfers(int rank) const {
+    QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
     if (pulls()) {
       fetch(rank, lanes);
       return lanes;
@@ -267,7 +267,7 @@ class Planner {
     return lanes;
   }
 
-  void fetch(int rank, Lanes& lanes) const {
+  void fetch(int rank, QueueBuilder& lanes) const {
     const Member& self = members_[rank];
     std::vector<int64_t> missing(ranks_);
     std::ranges::transform(shards_, missing.begin(), &Rect::area);
@@ -278,7 +278,7 @@ class Planner {
       std::vector<Step>& steps = lanes.to(chunk.owner);
       steps.emplace_back(CopyStep{self.gathered, lent(chunk.owner), chunk.rect, self.signals[c]});
       missing[chunk.owner] -= chunk.rect.area();
-      if (missing[chunk.owner] == 0 && driver_of(plan_) == Driver::kHost &&
+      if (missing[chunk.owner] == 0 && issuer_of(plan_) == Issuer::kHost &&
           !problem_.passive_peers) {
         untold.push_back(chunk.owner);
       }
@@ -290,8 +290,8 @@ class Planner {
   }
 
   // The blocks of columns that several ranks share, which a GEMM cannot read at their owners.
-  Lanes plan_seams(int rank) const {
-    Lanes lanes(rank, ranks_, 1);
+  QueueBuilder plan_seams(int rank) const {
+    QueueBuilder lanes(rank, ranks_, 1);
     int64_t done = 0;
     for (const Rect& first : shards_) {
       const int64_t edge = first.column_end();
@@ -330,14 +330,14 @@ class Planner {
       if (shards_[peer].area() > 0) tell.ranks |= uint64_t{1} << peer;
       if (shards_[rank].area() > 0) awaited.set(done_signal(peer));
     }
-    if (driver_of(plan_) != Driver::kHost) append(part, tell);
+    if (issuer_of(plan_) != Issuer::kHost) append(part, tell);
     append(part, AwaitStep{awaited});
   }
 
   void write_stream(int rank) {
     const Member& self = members_[rank];
     RankPlan& part = plan_.ranks[rank];
-    const Driver driver = driver_of(plan_);
+    const Issuer issuer = issuer_of(plan_);
     const bool multiplies = part.schedule.m > 0 && part.schedule.n > 0;
     const bool overlaps = multiplies && problem_.tuning.phases == FERRY_PHASES_OVERLAPPED;
     const auto stage = [&](Staging when) {
@@ -351,23 +351,23 @@ class Planner {
     part.stream.emplace_back(MeetStep{});
 
     if (loads()) {
-      if (by_columns() && multiplies) append(part, plan_seams(rank).start(part, driver));
+      if (by_columns() && multiplies) append(part, plan_seams(rank).start(part, issuer));
       multiply(multiplies);
       hand_over(rank);
       return close(rank);
     }
-    const bool by_units = driver == Driver::kUnits;
+    const bool by_units = issuer == Issuer::kWorkgroups;
     if (by_units) stage(Staging::kAfterHandshake);
-    const JoinStep join = couriers_
-                              ? couriers_->start(rank)
-                              : plan_transfers(rank).start(part, driver, by_units && overlaps);
+    const JoinStep join = transfers_
+                              ? transfers_->start(rank)
+                              : plan_transfers(rank).start(part, issuer, by_units && overlaps);
     if (!by_units) stage(Staging::kAfterHandshake);
     multiply(overlaps);
     // After a fault it is the closing step that releases the host's queues.
-    if (driver != Driver::kHost) append(part, join);
+    if (issuer != Issuer::kHost) append(part, join);
     close(rank);
     hand_over(rank);
-    if (driver == Driver::kHost) append(part, join);
+    if (issuer == Issuer::kHost) append(part, join);
     multiply(multiplies && !overlaps);
   }
 
@@ -401,22 +401,22 @@ class Planner {
     const Member& self = members_[rank];
     RankPlan& part = plan_.ranks[rank];
     if (part.passive) return;
-    const Driver driver = driver_of(plan_);
+    const Issuer issuer = issuer_of(plan_);
     const Staging staging = choose_vendor_staging(rank);
     const CopyStep stage{self.gathered, self.input, shards_[rank]};
-    const Staging early = driver == Driver::kUnits ? staging : Staging::kBeforeHandshake;
+    const Staging early = issuer == Issuer::kWorkgroups ? staging : Staging::kBeforeHandshake;
     part.staged = staging != Staging::kNone;
     // Nothing runs beside workgroups, so there the copy may as well precede the wait for peers.
     if (part.staged && staging == early) append(part, stage);
     part.stream.emplace_back(MeetStep{});
     const JoinStep join =
-        couriers_ ? couriers_->start(rank) : plan_transfers(rank).start(part, driver);
+        transfers_ ? transfers_->start(rank) : plan_transfers(rank).start(part, issuer);
     if (part.staged && staging != early) append(part, stage);
     if (calls_overlap()) append_calls(rank, staging);
-    if (driver != Driver::kHost) append(part, join);
+    if (issuer != Issuer::kHost) append(part, join);
     close(rank);
     hand_over(rank);
-    if (driver == Driver::kHost) append(part, join);
+    if (issuer == Issuer::kHost) append(part, join);
     if (!calls_overlap()) append_calls(rank, staging);
   }
 
@@ -428,7 +428,7 @@ class Planner {
   std::vector<Rect> shards_;
   std::vector<Member> members_;
   std::optional<RowCutter> cutter_;
-  std::optional<Couriers> couriers_;  // across nodes
+  std::optional<NodeTransfers> transfers_;  // across nodes
 };
 
 }  // namespace

@@ -70,7 +70,7 @@ struct Block {
 
 // One rank's share of the delivery in hand.
 struct Due {
-  Lanes lanes;
+  QueueBuilder lanes;
   std::vector<CopyStep> on_stream;
   AwaitStep await;
 };
@@ -310,7 +310,7 @@ class Planner {
         own.stream.insert(own.stream.end(), due.on_stream.begin(), due.on_stream.end());
       };
       if (copies_first) copy();
-      const JoinStep join = std::move(due.lanes).start(own, driver_of(plan_));
+      const JoinStep join = std::move(due.lanes).start(own, issuer_of(plan_));
       if (!copies_first) copy();
       if (problem_.open) add(rank, PauseStep{});
       append(own, join);
@@ -318,7 +318,7 @@ class Planner {
     }
   }
 
-  Due nothing_due(int rank) const { return {Lanes(rank, ranks_, rates_.queues)}; }
+  Due nothing_due(int rank) const { return {QueueBuilder(rank, ranks_, rates_.queues)}; }
 
   // ---- Memory ----
 

@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "kernels/common/reduce.hpp"
 #include "runtime/plan/choose/collective_method.hpp"
-#include "runtime/plan/node_transfers.hpp"
 #include "runtime/plan/gemm_parts.hpp"
+#include "runtime/plan/node_transfers.hpp"
 
 namespace ferry {
 namespace {
@@ -20,7 +20,7 @@ class Planner {
         plan_(plan),
         ranks_(problem.ranks),
         whole_{0, 1, 0, problem.count},
-        couriers_(plan, hardware.rates),
+        transfers_(plan, hardware.rates),
         members_(ranks_) {}
 
   void run() {
@@ -78,13 +78,13 @@ class Planner {
         const int from = (to + distance) % ranks_;
         if (part(to).area() == 0) continue;
         sums[to].from[from] = add_workspace(to, part(to), from);
-        couriers_.deliver(sums[to].from[from], members_[from].input, part(to), from);
+        transfers_.deliver(sums[to].from[from], members_[from].input, part(to), from);
         awaited[to].set(from);
       }
     }
     for (int rank = 0; rank < ranks_; ++rank) {
       RankPlan& own = plan_.ranks[rank];
-      const JoinStep join = couriers_.start(rank);
+      const JoinStep join = transfers_.start(rank);
       append(own, AwaitStep{awaited[rank]});
       append(own, join);
       if (awaited[rank].any()) own.stream.emplace_back(std::move(sums[rank]));
@@ -109,7 +109,7 @@ class Planner {
     for (int owner = 0; owner < ranks_; ++owner) {
       cuts[owner] = cut(owner, (kMaxChunks - first_signal) / (ranks_ - 1));
     }
-    const std::vector<std::vector<Chunk>> chunks = couriers_.spread(
+    const std::vector<std::vector<Chunk>> chunks = transfers_.spread(
         cuts, first_signal,
         [&](int owner) { return problem_.sums() ? members_[owner].output : members_[owner].input; },
         [&](int rank) { return members_[rank].landing; });
@@ -122,7 +122,7 @@ class Planner {
         await.signals.set(signal++);
         if (problem_.open) own.landings.push_back(chunk.rect);
       }
-      const JoinStep join = couriers_.start(rank);
+      const JoinStep join = transfers_.start(rank);
       if (!problem_.sums()) append(own, CopyStep{self.output, self.input, part(rank)});
       if (problem_.open) own.stream.emplace_back(PauseStep{});
       append(own, await);
@@ -138,7 +138,7 @@ class Planner {
   Plan& plan_;
   int ranks_;
   Rect whole_;
-  Couriers couriers_;
+  NodeTransfers transfers_;
   std::vector<Member> members_;
 };
 

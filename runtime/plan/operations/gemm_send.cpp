@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/plan/cut/output_chunks.hpp"
 #include "runtime/plan/check/footprint.hpp"
-#include "runtime/plan/gemm_parts.hpp"
+#include "runtime/plan/cut/output_chunks.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"
+#include "runtime/plan/gemm_parts.hpp"
 
 namespace ferry {
 namespace {
@@ -153,20 +153,20 @@ class Planner {
     const std::vector<Receiver> receivers =
         overlaps() ? receivers_of(rank) : std::vector<Receiver>();
     const double cost =
-        lay_departures(schedule, receivers, problem_.tuning, hardware_.rates, kernel, workers);
+        lay_output_chunks(schedule, receivers, problem_.tuning, hardware_.rates, kernel, workers);
     if (!stores_to_peers()) return cost;
-    schedule.departure_count = 0;
+    schedule.output_chunk_count = 0;
     // Stores that straddle cache lines cross a link at little more than half its rate.
     return kernel.tile_n * kElementBytes % kLineBytes == 0 ? cost : 2 * cost;
   }
 
-  Lanes plan_sends(int rank) const {
+  QueueBuilder plan_sends(int rank) const {
     const RankPlan& part = plan_.ranks[rank];
     const std::vector<Receiver> receivers = receivers_of(rank);
-    Lanes lanes(rank, ranks_, hardware_.rates.queues);
+    QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
     std::vector<int> awaited(hardware_.rates.queues, -1);  // the latest gate of each lane
-    for (int gate = 0; gate < (overlaps() ? part.schedule.departure_count : 1); ++gate) {
-      const Rect finished = overlaps() ? departure_rect(part, gate) : whole_;
+    for (int gate = 0; gate < (overlaps() ? part.schedule.output_chunk_count : 1); ++gate) {
+      const Rect finished = overlaps() ? output_chunk_rect(part, gate) : whole_;
       for (const Receiver& receiver : receivers) {
         const Rect rect = finished.intersection(sent(rank, receiver.rank));
         if (rect.area() == 0) continue;
@@ -178,7 +178,7 @@ class Planner {
       }
     }
     for (const Receiver& receiver : receivers) {
-      if (driver_of(plan_) != Driver::kHost || problem_.passive_peers) break;
+      if (issuer_of(plan_) != Issuer::kHost || problem_.passive_peers) break;
       lanes.to(receiver.rank).emplace_back(SignalStep{receiver.rank, done_signal(rank)});
     }
     return lanes;
@@ -188,23 +188,23 @@ class Planner {
   // cannot run beside it, so they follow a single call.
   JoinStep call_and_send(int rank) {
     RankPlan& part = plan_.ranks[rank];
-    const Driver driver = driver_of(plan_);
+    const Issuer issuer = issuer_of(plan_);
     std::vector<Rect> parts(ranks_), calls{product_of(rank)};
     for (int peer = 0; peer < ranks_; ++peer) parts[peer] = sent(rank, peer);
-    if (overlaps() && ranks_ > 1 && driver != Driver::kUnits) {
+    if (overlaps() && ranks_ > 1 && issuer != Issuer::kWorkgroups) {
       calls = calls_before_sending(problem_, hardware_.rates, parts, rank);
     }
     JoinStep join{};
     for (const Rect& call : calls) {
       part.stream.emplace_back(multiply_step(problem_, hardware_.rates, part.product.c, call));
-      Lanes lanes(rank, ranks_, hardware_.rates.queues);
+      QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
       for (int d = 1; d < ranks_; ++d) {
         const int peer = after(rank, -d);
         const CopyStep copy{target(rank, peer), part.product.c, call.intersection(parts[peer]),
                             part.blocks_sent};
         if (copy.rect.area() > 0) lanes.to(peer).emplace_back(copy);
       }
-      const int started = std::move(lanes).start(part, driver).count;
+      const int started = std::move(lanes).start(part, issuer).count;
       join.count += started;
       part.blocks_sent += started > 0 ? 1 : 0;
     }
@@ -214,14 +214,14 @@ class Planner {
   // The GEMM, and the exchange of its product. Returns what is left to join.
   JoinStep multiply_and_send(int rank) {
     RankPlan& part = plan_.ranks[rank];
-    const Driver driver = driver_of(plan_);
+    const Issuer issuer = issuer_of(plan_);
     JoinStep join{};
     if (part.schedule.m > 0 && plan_.by_vendor()) {
       join = call_and_send(rank);
     } else if (part.schedule.m > 0) {
-      if (overlaps() && !stores_to_peers()) join = plan_sends(rank).start(part, driver, true);
+      if (overlaps() && !stores_to_peers()) join = plan_sends(rank).start(part, issuer, true);
       part.stream.emplace_back(GemmStep{});
-      if (!overlaps()) join = plan_sends(rank).start(part, driver);
+      if (!overlaps()) join = plan_sends(rank).start(part, issuer);
     }
     TellStep tell{0, done_signal(rank)};
     Signals awaited;
@@ -230,7 +230,7 @@ class Planner {
       if (sent(rank, peer).area() > 0) tell.ranks |= uint64_t{1} << peer;
       if (sent(peer, rank).area() > 0) awaited.set(done_signal(peer));
     }
-    if (driver != Driver::kHost || plan_.by_vendor()) {
+    if (issuer != Issuer::kHost || plan_.by_vendor()) {
       append(part, std::exchange(join, {}));
       append(part, tell);
     }
@@ -241,7 +241,7 @@ class Planner {
   // The second stage of an all-reduce. A rank's sums are the chunk of its own number.
   JoinStep gather_sums(int rank) {
     RankPlan& part = plan_.ranks[rank];
-    Lanes lanes(rank, ranks_, hardware_.rates.queues);
+    QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
     Signals awaited;
     for (int d = 1; d < ranks_; ++d) {
       const int peer = after(rank, -d);
@@ -251,8 +251,8 @@ class Planner {
           CopyStep{members_[peer].landing, members_[rank].output, rows_of(rank), rank});
       lanes.to(peer).emplace_back(SignalStep{peer, rank});
     }
-    JoinStep join = std::move(lanes).start(part, driver_of(plan_));
-    if (driver_of(plan_) != Driver::kHost) append(part, std::exchange(join, {}));
+    JoinStep join = std::move(lanes).start(part, issuer_of(plan_));
+    if (issuer_of(plan_) != Issuer::kHost) append(part, std::exchange(join, {}));
     append(part, AwaitStep{awaited});
     return join;
   }

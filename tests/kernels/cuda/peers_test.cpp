@@ -47,9 +47,9 @@ std::deque<Matrix> add_remotes(GemmArgs& args, int rows, int columns, Placement 
 // Each of the first `count` strips is a departure.
 void set_departures(Rig& gemm, int count) {
   Schedule& s = gemm.args().schedule;
-  s.departure_count = count;
+  s.output_chunk_count = count;
   for (int d = 0, tiles = 0; d < count; ++d) {
-    s.departure_ends[d] = tiles += static_cast<int>(tiles_in(s, s.strips[d]));
+    s.output_chunk_ends[d] = tiles += static_cast<int>(tiles_in(s, s.strips[d]));
   }
 }
 

@@ -273,9 +273,9 @@ class Mutator {
       make({"tile wait too late in K", place},
            [&](Plan&, RankPlan& part) { part.schedule.chunks[c].k_begin += kSliceAlignment; });
     }
-    for (int d = 0; d < schedule.departure_count; ++d) {
+    for (int d = 0; d < schedule.output_chunk_count; ++d) {
       make({"gate opens a tile early", fmt::format("departure {} of rank {}", d, rank_)},
-           [&](Plan&, RankPlan& part) { --part.schedule.departure_ends[d]; });
+           [&](Plan&, RankPlan& part) { --part.schedule.output_chunk_ends[d]; });
     }
   }
 

@@ -49,7 +49,7 @@ int64_t elements_sent(const Plan& plan, int rank) {
   for (const QueuePlan& queue : plan.ranks[rank].queues) {
     for (const Step& step : queue.steps) {
       const auto* send = std::get_if<SendStep>(&step);
-      if (send != nullptr) elements += plan.area(send->hop.from).rect.area();
+      if (send != nullptr) elements += plan.area(send->copy.from).rect.area();
     }
   }
   return elements;
@@ -123,7 +123,7 @@ TEST(AcrossNodes, HopsDoNotDependOnGatheredA) {
     GemmProblem problem = even_problem(4, 8, 8, 64);
     problem.hands_over_a = hands_over_a;
     const Plan plan = plan_gemm(problem, hardware_on({0, 0, 1, 1}));
-    return std::get<SendStep>(plan.ranks[0].queues[0].steps[1]).hop;
+    return std::get<SendStep>(plan.ranks[0].queues[0].steps[1]).copy;
   };
   EXPECT_EQ(first_hop(true), first_hop(false));
 }
@@ -131,7 +131,7 @@ TEST(AcrossNodes, HopsDoNotDependOnGatheredA) {
 TEST(AcrossNodes, EqualNodesShareTheReceiving) {
   const Plan plan = plan_gemm(even_problem(6, 6, 6, 64), hardware_on({7, 7, 7, 3, 3, 3}));
   for (int rank = 0; rank < 6; ++rank) {
-    EXPECT_EQ(std::get<SendStep>(plan.ranks[rank].queues[0].steps[1]).hop.to.rank, (rank + 3) % 6);
+    EXPECT_EQ(std::get<SendStep>(plan.ranks[rank].queues[0].steps[1]).copy.to.rank, (rank + 3) % 6);
   }
 }
 
@@ -177,7 +177,7 @@ TEST_F(BrokenHop, InACycle) {
 }
 
 TEST_F(BrokenHop, CrossesTwice) {
-  Hop hop = std::get<SendStep>(steps(0, 0)[1]).hop;
+  NetworkCopy hop = std::get<SendStep>(steps(0, 0)[1]).copy;
   Area area = plan_.area(hop.to);
   area.offset += 1024;
   hop.to = plan_.add_area(3, area);

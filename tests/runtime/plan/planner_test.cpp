@@ -92,10 +92,10 @@ void expect_waits_cover_reads(const Plan& plan, int rank) {
 // The tiles that count towards a departure are exactly those of its rectangle.
 void expect_departures_are_rectangles(const RankPlan& part) {
   const std::vector<Tile> tiles = tiles_of(part.schedule);
-  for (int departure = 0, index = 0; departure < part.schedule.departure_count; ++departure) {
-    const Rect rect = departure_rect(part, departure);
+  for (int departure = 0, index = 0; departure < part.schedule.output_chunk_count; ++departure) {
+    const Rect rect = output_chunk_rect(part, departure);
     int64_t area = 0;
-    for (; index < part.schedule.departure_ends[departure]; ++index) {
+    for (; index < part.schedule.output_chunk_ends[departure]; ++index) {
       const Tile& tile = tiles[index];
       const Rect stored{part.product.first_row + tile.row, tile.rows, tile.column, tile.columns};
       ASSERT_TRUE(rect.contains(stored));
@@ -307,23 +307,23 @@ TEST(Planner, DeparturesHaveTheSizeThatTheTuningAsksFor) {
   const Tuning one_tile{.chunk_bytes = int64_t{128} * 256 * kElementBytes};
   const Plan plan =
       plan_gemm(even_problem(2, 2 * 640, 256, 64, one_tile, FERRY_GEMM_AG), hopper_like());
-  EXPECT_EQ(plan.ranks[0].schedule.departure_count, 5);
+  EXPECT_EQ(plan.ranks[0].schedule.output_chunk_count, 5);
 }
 
 TEST(Planner, DeparturesGrowWhereTheLinkIsTheSlower) {
   const Plan plan =
       plan_gemm(even_problem(8, 8 * 16384, 3584, 8192, {}, FERRY_GEMM_AG), hopper_like());
   const Schedule& schedule = plan.ranks[0].schedule;
-  EXPECT_LE(schedule.departure_ends[0], plan.workers);
-  EXPECT_EQ(schedule.departure_count, 3);
+  EXPECT_LE(schedule.output_chunk_ends[0], plan.workers);
+  EXPECT_EQ(schedule.output_chunk_count, 3);
 }
 
 TEST(Planner, EachWaveDepartsWhereTheGemmIsTheSlower) {
   const Plan plan =
       plan_gemm(even_problem(2, 2 * 4224, 4096, 32768, {}, FERRY_GEMM_AG), hopper_like());
   const Schedule& schedule = plan.ranks[0].schedule;
-  ASSERT_GE(schedule.departure_count, 4);
-  const int32_t* last = schedule.departure_ends + schedule.departure_count - 1;
+  ASSERT_GE(schedule.output_chunk_count, 4);
+  const int32_t* last = schedule.output_chunk_ends + schedule.output_chunk_count - 1;
   EXPECT_LE(last[0] - last[-1], plan.workers + 16);
 }
 
