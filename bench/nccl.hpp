@@ -1,9 +1,9 @@
 // NCCL or RCCL, whichever serves the back end, if the loader finds it.
 #pragma once
 
+#include "base/shared_library.hpp"
 #include "bench/collective_data.hpp"
 #include "bench/thread_ranks.hpp"
-#include "base/shared_library.hpp"
 
 namespace ferry::bench {
 

@@ -17,11 +17,11 @@
 #include <string>
 #include <vector>
 
-#include "engines/build_id.hpp"
-#include "engines/command.hpp"
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "base/shared_memory.hpp"
+#include "engines/build_id.hpp"
+#include "engines/command.hpp"
 #include "engines/vendor_gemm.hpp"
 #include "kernels/common/gemm.hpp"
 #include "kernels/common/task.hpp"

@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "engines/build_id.hpp"
 #include "base/error.hpp"
+#include "engines/build_id.hpp"
 
 namespace ferry {
 

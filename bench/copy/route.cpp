@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "bench/names.hpp"
 #include "base/shared_library.hpp"
+#include "bench/names.hpp"
 
 namespace ferry::bench {
 namespace {

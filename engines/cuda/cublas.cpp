@@ -18,8 +18,8 @@
 #include <optional>
 #include <tuple>
 
-#include "engines/cuda/handles.hpp"
 #include "base/shared_library.hpp"
+#include "engines/cuda/handles.hpp"
 
 namespace ferry::cuda {
 namespace {

@@ -1,5 +1,5 @@
-#include "engines/cuda/cublas.hpp"
 #include "base/error.hpp"
+#include "engines/cuda/cublas.hpp"
 
 namespace ferry::cuda {
 

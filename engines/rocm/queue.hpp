@@ -10,8 +10,8 @@
 #include <optional>
 #include <span>
 
-#include "engines/backend.hpp"
 #include "base/deadline.hpp"
+#include "engines/backend.hpp"
 #include "engines/rocm/launcher.hpp"
 #include "engines/rocm/memory.hpp"
 #include "engines/rocm/streams.hpp"

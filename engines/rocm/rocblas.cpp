@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/shared_library.hpp"
 #include "engines/rocm/memory.hpp"
 #include "engines/rocm/rocblas_abi.hpp"
-#include "base/shared_library.hpp"
 
 namespace ferry::rocm {
 namespace {

@@ -398,6 +398,32 @@ typedef enum ferry_gemm_operation {
   FERRY_GEMM_AR = 4    /* a [m, own k]  b [n, own k]  c [m, n], summed over the ranks */
 } ferry_gemm_operation;
 
+typedef enum ferry_dimension {
+  FERRY_DIMENSION_NONE = 0,
+  FERRY_DIMENSION_M = 1,
+  FERRY_DIMENSION_N = 2,
+  FERRY_DIMENSION_K = 3
+} ferry_dimension;
+
+typedef struct ferry_gemm_operation_info {
+  size_t size;
+  const char* name;    /* as in tuning tables and benchmark results, such as "gemm-rs" */
+  const char* summary; /* one sentence */
+  /* ferry_dimension: the one along which the ranks split each matrix. With FERRY_DIMENSION_NONE,
+   * every rank has all of it. */
+  int32_t a_split;
+  int32_t b_split;
+  int32_t c_split;
+  int32_t sums;      /* non-zero: the ranks' products are summed */
+  int32_t moves_a;   /* non-zero: A moves, before it is multiplied; else C does, afterwards */
+  int32_t gathers_a; /* non-zero: every rank receives all of A, and may ask for `gathered_a` */
+} ferry_gemm_operation_info;
+
+/* The operations of this library are those from 0 up to this number. */
+FERRY_API int32_t ferry_gemm_operation_count(void);
+FERRY_API ferry_status ferry_gemm_operation_get_info(int64_t operation,
+                                                     ferry_gemm_operation_info* info);
+
 typedef enum ferry_layout { FERRY_LAYOUT_NK = 0, FERRY_LAYOUT_KN = 1 } ferry_layout;
 
 /* C = A x B^T + bias, accumulated in fp32. Where ranks' products are summed, each is first rounded
@@ -425,7 +451,7 @@ typedef struct ferry_gemm_args {
   int64_t lda;
   const void* b;
   int64_t ldb;
-  const void* bias; /* optional: one value for each column of `c` */
+  const void* bias; /* optional: one value for each of the n of this rank's `b` */
   void* c;
   int64_t ldc;
   void* gathered_a; /* [m, k], optional for the two AG-GEMMs: receives all of A */
@@ -435,6 +461,28 @@ typedef struct ferry_gemm_args {
   /* Non-zero, where products are summed: their mean instead, which is in range if it fits. */
   int64_t average;
 } ferry_gemm_args;
+
+/* A rectangle of a whole matrix. */
+typedef struct ferry_block {
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+} ferry_block;
+
+/* The parts of the whole matrices that one rank passes. */
+typedef struct ferry_gemm_blocks {
+  size_t size;
+  ferry_block a;       /* of A [m, k] */
+  ferry_block b;       /* of B [n, k], whatever its layout */
+  ferry_block c;       /* of C [m, n] */
+  ferry_block product; /* of C: what the rank's own GEMM computes */
+  int64_t product_k;   /* the length of that GEMM's sums */
+} ferry_gemm_blocks;
+
+/* Only the operation, the dimensions and the counts matter. It needs no world. */
+FERRY_API ferry_status ferry_gemm_get_blocks(const ferry_gemm_args* args, int32_t ranks,
+                                             int32_t rank, ferry_gemm_blocks* blocks);
 
 /* The workspace that serves this call; and with the default split, any call of the operation that
  * is no larger. Only the operation, the dimensions, the counts and the tuning's form matter. */

@@ -26,7 +26,8 @@ struct Arrival {
 struct Schedule {
   int32_t m, n, k;  // of this rank's own product
   int32_t tile_m, tile_n;
-  int32_t group_m;  // rows of tiles walked together, a column at a time, to reuse B
+  int32_t group_m;       // rows of tiles walked together, a column at a time, to reuse B
+  int32_t first_column;  // of tiles: each group starts there, and wraps round to column 0
   // These rows are read from the rank's own input, and all others from the gathered copy.
   // No tile crosses either bound, unless `mixes_rows` is set.
   int32_t input_begin, input_end;
@@ -82,14 +83,16 @@ class TileOrder {
     const Strip strip = s.strips[strip_];
     const int32_t tile_rows = ceil_div(strip.end - strip.begin, s.tile_m);
     const int32_t full_height = lesser(s.group_m, tile_rows);
-    const int32_t per_group = full_height * ceil_div(s.n, s.tile_n);
+    const int32_t columns = ceil_div(s.n, s.tile_n);
+    const int32_t per_group = full_height * columns;
     const int32_t top = (index - first_) / per_group * full_height;
     const int32_t within = (index - first_) % per_group;
     const int32_t height = lesser(full_height, tile_rows - top);  // the last group may be short
 
     tile.row = strip.begin + (top + within % height) * s.tile_m;
     tile.rows = lesser(s.tile_m, strip.end - tile.row);
-    tile.column = within / height * s.tile_n;
+    const int32_t column = within / height + s.first_column;
+    tile.column = (column < columns ? column : column - columns) * s.tile_n;
     tile.columns = lesser(s.tile_n, s.n - tile.column);
     tile.from_input = tile.row >= s.input_begin && tile.row < s.input_end;
     return true;

@@ -1,6 +1,6 @@
 // The C entry points of <ferry/collective.h>.
-#include "runtime/api/access.hpp"
 #include "base/in_range.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/execute/collective.hpp"
 #include "runtime/plan/operations/collective.hpp"
 

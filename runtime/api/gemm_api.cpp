@@ -1,4 +1,5 @@
 // The C entry points for the fused GEMMs and their trace.
+#include "base/in_range.hpp"
 #include "runtime/api/access.hpp"
 #include "runtime/execute/gemm.hpp"
 #include "runtime/plan/gemm.hpp"
@@ -24,6 +25,34 @@ int64_t ferry_split(int64_t total, int32_t ranks, int32_t rank, int64_t* first) 
   return even_share(total, ranks, rank);
 }
 
+int32_t ferry_gemm_operation_count() { return static_cast<int32_t>(gemm_operations().size()); }
+
+ferry_status ferry_gemm_operation_get_info(int64_t operation, ferry_gemm_operation_info* info) {
+  return guard([&] {
+    const GemmOperation& row = gemm_operations()[checked_operation(operation)];
+    write_struct(
+        info,
+        {0, row.name, row.summary, row.a, row.b, row.c, row.sums(), row.moves_a(), row.gathers_a()},
+        "info");
+  });
+}
+
+ferry_status ferry_gemm_get_blocks(const ferry_gemm_args* args, int32_t ranks, int32_t rank,
+                                   ferry_gemm_blocks* blocks) {
+  return guard([&] {
+    const GemmProblem problem = read_shape(read_struct(args, "args"), ranks);
+    in_range<int>(rank, 0, ranks - 1, "rank");
+    const auto block = [](const Rect& rect) {
+      return ferry_block{rect.row, rect.rows, rect.column, rect.columns};
+    };
+    write_struct(
+        blocks,
+        {0, block(problem.a_of(rank)), block(problem.b_of(rank)), block(problem.c_of(rank)),
+         block(problem.product_of(rank)), problem.factor_of(rank).columns},
+        "blocks");
+  });
+}
+
 ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks, size_t* bytes) {
   return guard([&] {
     const ferry_gemm_args call = read_struct(args, "args");
@@ -35,7 +64,7 @@ ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks, si
 
 ferry_status ferry_gemm(ferry_world* world, const ferry_gemm_args* args, ferry_stream stream) {
   return guard([&] {
-    const Range range(name_of(read_operation(read_struct(args, "args"))));
+    const Range range(name_of(checked_operation(read_struct(args, "args").operation)));
     const CollectiveLock lock(world);
     call_of(*world, args).enqueue(stream);
   });

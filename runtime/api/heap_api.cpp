@@ -1,6 +1,6 @@
 // The C entry points for what is allocated symmetrically: heap blocks, signals, the workspace.
-#include "runtime/api/access.hpp"
 #include "base/in_range.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/execute/round.hpp"
 #include "runtime/execute/transfer.hpp"
 #include "runtime/plan/problem.hpp"

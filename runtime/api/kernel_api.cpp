@@ -1,6 +1,6 @@
 // The C entry points for users' kernels: handles and triggered plans.
-#include "runtime/api/access.hpp"
 #include "base/in_range.hpp"
+#include "runtime/api/access.hpp"
 #include "runtime/execute/triggered.hpp"
 
 using namespace ferry;

@@ -124,7 +124,7 @@ void Collective::bind_buffers(const ferry_collective_args& args) {
 Call Collective::describe(uint64_t tag) const {
   const auto count = static_cast<uint64_t>(problem_.count);
   Call call{
-      static_cast<Operation>(static_cast<uint32_t>(Operation::kAllGather) + problem_.operation),
+      static_cast<Operation>(static_cast<uint32_t>(Operation::kCollective) + problem_.operation),
       problem_.dtype, static_cast<uint32_t>(count), static_cast<uint32_t>(count >> 32)};
   const bool lends_output = problem_.operation == FERRY_ALL_GATHER && problem_.in_place &&
                             plan_->direction == FERRY_DIRECTION_PULL && lends_buffers(*plan_);

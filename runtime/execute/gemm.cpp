@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "ferry/detail/footprint.hpp"
 #include "base/in_range.hpp"
+#include "ferry/detail/footprint.hpp"
 #include "runtime/execute/round.hpp"
 #include "runtime/plan/gemm.hpp"
 #include "runtime/world/choices.hpp"
@@ -57,7 +57,7 @@ InPlace in_place_policy(const Matrix& a, const std::optional<Location>& location
 // All that must be equal on every rank for their plans to fit together, but for operands' places.
 Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, ferry_dtype dtype,
              const CachedPlan& plan) {
-  Call call{static_cast<Operation>(static_cast<uint32_t>(Operation::kAgGemm) + problem.operation),
+  Call call{static_cast<Operation>(static_cast<uint32_t>(Operation::kGemm) + problem.operation),
             dtype, static_cast<uint32_t>(problem.m.size), static_cast<uint32_t>(problem.n.size),
             static_cast<uint32_t>(problem.k.size)};
   const Tuning& tuning = plan.choice.tuning;

@@ -1,7 +1,7 @@
 #include "runtime/plan/collective_problem.hpp"
 
-#include "kernels/common/reduce.hpp"
 #include "base/in_range.hpp"
+#include "kernels/common/reduce.hpp"
 
 namespace ferry {
 namespace {
@@ -87,11 +87,6 @@ CollectiveProblem read_collective(const ferry_collective_args& args, int ranks) 
   require_whole_rows(problem.count, problem.row_length, "count");
   problem.counts = parts_of(problem, args.counts);
   return problem;
-}
-
-const char* name_of(ferry_collective_operation operation) {
-  constexpr std::array kNames{"all-gather", "all-to-all", "all-reduce", "reduce-scatter"};
-  return kNames[operation];
 }
 
 }  // namespace ferry

@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "runtime/plan/names.hpp"
 #include "runtime/plan/problem.hpp"
 
 namespace ferry {
@@ -42,6 +43,8 @@ struct CollectiveProblem {
 // Reads the operation, the type and the counts, and refuses bad ones by name.
 CollectiveProblem read_collective(const ferry_collective_args& args, int ranks);
 
-const char* name_of(ferry_collective_operation operation);
+inline const char* name_of(ferry_collective_operation operation) {
+  return kCollectiveNames[operation];
+}
 
 }  // namespace ferry

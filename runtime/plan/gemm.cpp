@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/error.hpp"
-#include "runtime/plan/node_transfers.hpp"
-#include "runtime/plan/gemm_parts.hpp"
 #include "runtime/plan/cut/tiling.hpp"
+#include "runtime/plan/gemm_parts.hpp"
+#include "runtime/plan/node_transfers.hpp"
 
 namespace ferry {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "runtime/plan/queue_builder.hpp"
 #include "runtime/plan/problem.hpp"
+#include "runtime/plan/queue_builder.hpp"
 
 namespace ferry {
 

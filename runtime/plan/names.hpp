@@ -5,6 +5,8 @@
 
 namespace ferry {
 
+inline constexpr std::array kCollectiveNames = {"all-gather", "all-to-all", "all-reduce",
+                                                "reduce-scatter"};
 inline constexpr std::array kMoverNames = {"auto", "engine", "cu", "load"};
 inline constexpr std::array kIssuerNames = {"auto", "host", "kernel"};
 inline constexpr std::array kFormNames = {"auto", "one-stage", "two-stage", "write", "engine"};

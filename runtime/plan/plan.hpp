@@ -15,25 +15,9 @@
 #include "kernels/common/gemm.hpp"
 #include "kernels/common/round.hpp"
 #include "runtime/nodes.hpp"
+#include "runtime/plan/rect.hpp"
 
 namespace ferry {
-
-struct Rect {
-  int64_t row = 0, rows = 0;
-  int64_t column = 0, columns = 0;
-
-  int64_t row_end() const { return row + rows; }
-  int64_t column_end() const { return column + columns; }
-  int64_t area() const { return rows * columns; }
-  bool contains(const Rect& other) const { return overlap(other) == other.area(); }
-  int64_t overlap(const Rect& other) const { return intersection(other).area(); }
-  Rect intersection(const Rect& other) const {
-    const int64_t top = greater(row, other.row), left = greater(column, other.column);
-    return {top, greater<int64_t>(lesser(row_end(), other.row_end()) - top, 0), left,
-            greater<int64_t>(lesser(column_end(), other.column_end()) - left, 0)};
-  }
-  bool operator==(const Rect&) const = default;
-};
 
 // ---- Memory ----
 

@@ -5,6 +5,16 @@
 #include "base/in_range.hpp"
 
 namespace ferry {
+namespace {
+
+Rect block_of(const Dimension& rows, bool own_rows, const Dimension& columns, bool own_columns,
+              int rank) {
+  return {own_rows ? rows.first(rank) : 0, own_rows ? rows.count(rank) : rows.size,
+          own_columns ? columns.first(rank) : 0, own_columns ? columns.count(rank) : columns.size};
+}
+
+}  // namespace
+
 Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
                  const std::vector<GemmKernel>& kernels, int units) {
   const GemmKernel& best = *std::ranges::max_element(
@@ -17,9 +27,30 @@ Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
           units};
 }
 
+Rect GemmProblem::a_of(int who) const {
+  return block_of(m, op().a == FERRY_DIMENSION_M, k, op().a == FERRY_DIMENSION_K, who);
+}
+
+Rect GemmProblem::b_of(int who) const {
+  return block_of(n, op().b == FERRY_DIMENSION_N, k, op().b == FERRY_DIMENSION_K, who);
+}
+
+Rect GemmProblem::c_of(int who) const {
+  return block_of(m, op().c == FERRY_DIMENSION_M, n, op().c == FERRY_DIMENSION_N, who);
+}
+
+Rect GemmProblem::product_of(int who) const {
+  const Rect a = factor_of(who), b = b_of(who);
+  return {a.row, a.rows, b.row, b.rows};
+}
+
+Rect GemmProblem::factor_of(int who) const {
+  return op().moves_a() ? block_of(m, op().c == FERRY_DIMENSION_M, k, false, who) : a_of(who);
+}
+
 bool GemmProblem::has_thin_b() const {
   for (int each = 0; each < ranks; ++each) {
-    if (n.count(each) <= 1 || (sums() ? k.count(each) : k.size) <= 1) return true;
+    if (const Rect b = b_of(each); b.rows <= 1 || b.columns <= 1) return true;
   }
   return false;
 }
@@ -73,32 +104,22 @@ std::vector<int32_t> split_counts(int64_t total, int ranks, const int64_t* given
   return counts;
 }
 
-const char* name_of(ferry_gemm_operation operation) {
-  constexpr std::array kNames{"ag-gemm", "ag-gemm sharded along k", "gemm-ag", "gemm-rs",
-                              "gemm-ar"};
-  return kNames[operation];
-}
-
-ferry_gemm_operation read_operation(const ferry_gemm_args& args) {
-  return in_range<ferry_gemm_operation>(args.operation, 0, FERRY_GEMM_AR, "operation");
-}
-
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks) {
-  GemmProblem problem{read_operation(args), in_range<int>(ranks, 1, kMaxRanks, "ranks")};
-  const ferry_gemm_operation operation = problem.operation;
-  const auto read = [&](int64_t size, const int64_t* counts, bool split, const char* name) {
-    if (split)
+  GemmProblem problem{checked_operation(args.operation),
+                      in_range<int>(ranks, 1, kMaxRanks, "ranks")};
+  const auto read = [&](int64_t size, const int64_t* counts, ferry_dimension dimension,
+                        const char* name) {
+    if (problem.op().splits(dimension))
       return Dimension{checked_dimension(size, name), split_counts(size, ranks, counts, name)};
     if (counts != nullptr) {
       fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts is given, but {1} does not split {0}", name,
-           name_of(operation));
+           problem.op().name);
     }
     return Dimension{checked_dimension(size, name)};
   };
-  problem.m =
-      read(args.m, args.m_counts, operation != FERRY_AG_GEMM_K && operation != FERRY_GEMM_AR, "m");
-  problem.n = read(args.n, args.n_counts, operation == FERRY_AG_GEMM, "n");
-  problem.k = read(args.k, args.k_counts, operation == FERRY_AG_GEMM_K || problem.sums(), "k");
+  problem.m = read(args.m, args.m_counts, FERRY_DIMENSION_M, "m");
+  problem.n = read(args.n, args.n_counts, FERRY_DIMENSION_N, "n");
+  problem.k = read(args.k, args.k_counts, FERRY_DIMENSION_K, "k");
   return problem;
 }
 

@@ -10,6 +10,8 @@
 
 #include "kernels/common/gemm.hpp"
 #include "runtime/nodes.hpp"
+#include "runtime/plan/operations.hpp"
+#include "runtime/plan/rect.hpp"
 
 namespace ferry {
 
@@ -114,19 +116,25 @@ struct GemmProblem {
   bool lda_differs = false;   // as the ranks' shards of A are dense, and of different widths
 
   auto operator<=>(const GemmProblem&) const = default;
-  bool gathers_a() const { return operation == FERRY_AG_GEMM || operation == FERRY_AG_GEMM_K; }
-  bool sums() const { return operation == FERRY_GEMM_RS || operation == FERRY_GEMM_AR; }
+  const GemmOperation& op() const { return gemm_operations()[operation]; }
+  bool gathers_a() const { return op().gathers_a(); }
+  bool sums() const { return op().sums(); }
+
+  // A rank's blocks of A [m, k], B [n, k] and C [m, n].
+  Rect a_of(int who) const;
+  Rect b_of(int who) const;
+  Rect c_of(int who) const;
+  // What its own GEMM computes of C, and the part of A that this takes.
+  Rect product_of(int who) const;
+  Rect factor_of(int who) const;
+
   // Whether some rank's B has at most one row or column. It is then in both layouts at once, so
   // `b_layout` may differ between ranks, and must decide nothing that they share.
   bool has_thin_b() const;
 };
 
-ferry_gemm_operation read_operation(const ferry_gemm_args& args);
-
 // Reads the operation, the dimensions and the counts, and refuses bad ones by name.
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks);
-
-const char* name_of(ferry_gemm_operation operation);
 
 // Refuses a negative dimension, or one past the limit.
 int32_t checked_dimension(int64_t value, const char* name);

@@ -19,7 +19,6 @@ using Words = std::span<const char* const>;
 
 constexpr int kVersion = 1;
 constexpr std::array kFormat = {"ferry-tuning-table"};
-constexpr std::array kOperations = {"ag-gemm", "ag-gemm-k", "gemm-ag", "gemm-rs", "gemm-ar"};
 constexpr std::array kDtypes = {"bf16", "f16"};
 constexpr std::array kLayouts = {"nk", "kn"};
 
@@ -76,15 +75,16 @@ TableEntry read_entry(const JsonFields& fields) {
   const auto size = [&](const char* name, int32_t most) {
     return static_cast<int32_t>(fields.whole_number(name, 1, most));
   };
-  TableEntry entry{{{fields.identifier("architecture"), size("ranks", kMaxRanks),
-                     static_cast<Peers>(fields.word("peers", kPeersNames))},
-                    static_cast<ferry_gemm_operation>(fields.word("operation", kOperations)),
-                    static_cast<ferry_dtype>(fields.word("dtype", kDtypes)),
-                    static_cast<ferry_layout>(fields.word("b_layout", kLayouts)),
-                    size("n", FERRY_MAX_DIMENSION),
-                    size("k", FERRY_MAX_DIMENSION),
-                    size("m", FERRY_MAX_DIMENSION)},
-                   read_choices(fields.object("tuning"))};
+  TableEntry entry{
+      {{fields.identifier("architecture"), size("ranks", kMaxRanks),
+        static_cast<Peers>(fields.word("peers", kPeersNames))},
+       static_cast<ferry_gemm_operation>(fields.word("operation", gemm_operation_names())),
+       static_cast<ferry_dtype>(fields.word("dtype", kDtypes)),
+       static_cast<ferry_layout>(fields.word("b_layout", kLayouts)),
+       size("n", FERRY_MAX_DIMENSION),
+       size("k", FERRY_MAX_DIMENSION),
+       size("m", FERRY_MAX_DIMENSION)},
+      read_choices(fields.object("tuning"))};
   if (fields.has("measured")) {
     const JsonFields measured = fields.object("measured");
     measured.allow_only(std::array{"device", "default_us", "tuned_us", "complete"});
@@ -102,9 +102,8 @@ std::string format_entry(const TableEntry& entry) {
      "operation": "{}", "dtype": "{}", "b_layout": "{}", "m": {}, "n": {}, "k": {},
      "tuning": {{{}}})",
       json_quoted(key.setup.architecture), key.setup.ranks,
-      kPeersNames[static_cast<size_t>(key.setup.peers)], kOperations[key.operation],
-      kDtypes[key.dtype], kLayouts[key.b_layout], key.m, key.n, key.k,
-      list_choices(entry.tuning, true));
+      kPeersNames[static_cast<size_t>(key.setup.peers)], name_of(key.operation), kDtypes[key.dtype],
+      kLayouts[key.b_layout], key.m, key.n, key.k, list_choices(entry.tuning, true));
   if (const auto& measured = entry.measured) {
     text += fmt::format(R"(,
      "measured": {{"device": {}, "default_us": {}, "tuned_us": {}, "complete": {}}})",

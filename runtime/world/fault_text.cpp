@@ -2,6 +2,9 @@
 
 #include <initializer_list>
 
+#include "runtime/plan/names.hpp"
+#include "runtime/plan/operations.hpp"
+
 namespace ferry {
 namespace {
 
@@ -12,9 +15,19 @@ const char* name_of(Value value, std::initializer_list<const char*> names) {
   return index < names.size() ? names.begin()[index] : "unknown";
 }
 
-bool is_collective(Operation operation) { return operation >= Operation::kAllGather; }
-bool is_gemm(Operation operation) {
-  return operation >= Operation::kAgGemm && !is_collective(operation);
+bool is_gemm(Operation operation) { return operation >= Operation::kGemm; }
+bool is_collective(Operation operation) {
+  return operation >= Operation::kCollective && !is_gemm(operation);
+}
+
+const char* name_of(Operation operation) {
+  const auto among = [&](Operation first, std::span<const char* const> names) {
+    const size_t index = static_cast<size_t>(operation) - static_cast<size_t>(first);
+    return index < names.size() ? names[index] : "unknown";
+  };
+  if (is_gemm(operation)) return among(Operation::kGemm, gemm_operation_names());
+  if (is_collective(operation)) return among(Operation::kCollective, kCollectiveNames);
+  return name_of(operation, {"nothing", "barrier", "a triggered plan"});
 }
 
 std::string describe_mismatch(int rank, const Fault& fault) {
@@ -120,10 +133,7 @@ std::string describe_refusal(int rank, const Refusal& refusal) {
 }  // namespace
 
 std::string describe(const Call& call) {
-  const char* name =
-      name_of(call.operation, {"nothing", "barrier", "a triggered plan", "ag-gemm",
-                               "ag-gemm sharded along k", "gemm-ag", "gemm-rs", "gemm-ar",
-                               "all-gather", "all-to-all", "all-reduce", "reduce-scatter"});
+  const char* name = name_of(call.operation);
   const char* dtype = name_of(call.dtype, {"bf16", "f16", "f32", "byte"});
   if (is_gemm(call.operation)) {
     return fmt::format("{} (m={}, n={}, k={}, {})", name, call.m, call.n, call.k, dtype);

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <tuple>
 
-#include "base/error.hpp"
 #include "base/digest.hpp"
+#include "base/error.hpp"
 #include "runtime/world/launcher_claims.hpp"
 
 namespace ferry {

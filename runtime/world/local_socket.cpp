@@ -7,8 +7,8 @@
 
 #include <cstring>
 
-#include "base/error.hpp"
 #include "base/digest.hpp"
+#include "base/error.hpp"
 
 namespace ferry {
 namespace {

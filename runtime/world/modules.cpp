@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "engines/build_id.hpp"
 #include "base/error.hpp"
+#include "engines/build_id.hpp"
 
 namespace ferry {
 namespace {

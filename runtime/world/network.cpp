@@ -5,8 +5,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "base/settings.hpp"
 #include "base/digest.hpp"
+#include "base/settings.hpp"
 #include "runtime/world/cards.hpp"
 #include "runtime/world/modules.hpp"
 

@@ -115,7 +115,7 @@ FERRY_SCENARIO(Nodes, ShareNothingAndRefuseTheRest, .nodes = {"abab"}) {
            {{FERRY_ALL_REDUCE, {.form = FERRY_FORM_ONE_STAGE}}, "form one-stage"}}) {
     refused(Collective(world, {variant, 64}).call(world.stream()), what);
   }
-  for (const auto& [operation, what] : {std::pair{FERRY_AG_GEMM_K, "ag-gemm sharded along k"},
+  for (const auto& [operation, what] : {std::pair{FERRY_AG_GEMM_K, "ag-gemm-k"},
                                         {FERRY_GEMM_AG, "gemm-ag"},
                                         {FERRY_GEMM_RS, "gemm-rs"},
                                         {FERRY_GEMM_AR, "gemm-ar"}}) {

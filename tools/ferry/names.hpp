@@ -9,8 +9,6 @@
 namespace ferry {
 
 inline constexpr std::array kGemmNames = {"ag-gemm", "ag-gemm", "gemm-ag", "gemm-rs", "gemm-ar"};
-inline constexpr std::array kCollectiveNames = {"all-gather", "all-to-all", "all-reduce",
-                                                "reduce-scatter"};
 inline constexpr std::array kDtypeNames = {"bf16", "f16", "f32"};
 inline constexpr std::array kLayoutNames = {"nk", "kn"};
 

@@ -24,7 +24,7 @@ const char* name_of(Home home) {
 }
 
 const char* name_of(Issuer issuer) {
-  return std::array{"host", "kernel", "workgroups"}.at(static_cast<size_t>(driver));
+  return std::array{"host", "kernel", "workgroups"}.at(static_cast<size_t>(issuer));
 }
 
 const char* name_of(Reach reach) {

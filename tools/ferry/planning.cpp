@@ -1,9 +1,9 @@
 #include "tools/ferry/planning.hpp"
 
-#include "runtime/plan/operations/collective.hpp"
 #include "runtime/plan/cost/cost_model.hpp"
-#include "runtime/plan/gemm.hpp"
 #include "runtime/plan/cost/gpu_figures.hpp"
+#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/operations/collective.hpp"
 
 namespace ferry::cli {
 

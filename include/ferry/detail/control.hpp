@@ -37,17 +37,9 @@ enum class Operation : uint32_t {
   kNone,
   kBarrier,
   kTriggered,
-  // In the order of ferry_gemm_operation.
-  kAgGemm,
-  kAgGemmK,
-  kGemmAg,
-  kGemmRs,
-  kGemmAr,
-  // In the order of ferry_collective_operation.
-  kAllGather,
-  kAllToAll,
-  kAllReduce,
-  kReduceScatter,
+  kCollective = 8,  // plus its ferry_collective_operation
+  kAllGather = kCollective,
+  kGemm = 64,  // plus its ferry_gemm_operation
 };
 
 // What a rank was asked to do. Ranks compare `digest`; the rest is for the message if they differ.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/in_range.hpp"
 #include "kernels/common/mailbox.hpp"
 #include "kernels/common/reduce.hpp"
-#include "base/in_range.hpp"
 
 namespace ferry {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "runtime/plan/problem.hpp"
 #include "runtime/plan/cut/waves.hpp"
+#include "runtime/plan/problem.hpp"
 
 namespace ferry {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "runtime/plan/gemm.hpp"
 #include "runtime/plan/cost/gpu_figures.hpp"
+#include "runtime/plan/gemm.hpp"
 
 namespace ferry {
 
