@@ -41,12 +41,19 @@ target_compile_options(ferry_options INTERFACE
 
 include(FerryPrecompile)
 
+# Most of a source's time goes to the headers that all share, so each target is compiled as one
+# unit. Names in anonymous namespaces must therefore differ within a target.
+function(ferry_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # ferry_add_library(<name> SOURCES ... [LINK ...]): an internal static library.
 function(ferry_add_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC ferry_options ${arg_LINK})
   ferry_precompile(${name} library)
+  ferry_unite(${name})
 endfunction()
 
 # ferry_install_module(<target>): installs a module beside libferry, which looks for it there.

@@ -26,3 +26,4 @@ if(NOT SKBUILD) # a wheel holds no symbolic links
 endif()
 add_dependencies(ferry ferry_backends)
 ferry_precompile(ferry library)
+ferry_unite(ferry)

@@ -9,16 +9,16 @@ using namespace ferry;
 
 namespace {
 
-struct Claim {
+struct HeapClaim {
   static constexpr size_t kNoRoom = SIZE_MAX;
   size_t size, offset, memory;
   size_t skips = 0;
 };
 
 // Collective. Ranks that disagree, or lack room, all get the same error and keep their world.
-void require_agreement(World& world, HubStep step, Claim mine, const char* function) {
+void require_agreement(World& world, HubStep step, HeapClaim mine, const char* function) {
   mine.skips = world.skips;
-  std::vector<Claim> all;
+  std::vector<HeapClaim> all;
   require_no_open_call(world);
   world.commit([&] { all = world.hub.all_gather(step, mine); });
   for (size_t rank = 1; rank < all.size(); ++rank) {
@@ -79,9 +79,9 @@ ferry_status ferry_alloc(ferry_world* world, ferry_memory memory, size_t bytes, 
            static_cast<int>(memory));
     }
     Allocator& allocator = world->heap.allocator(memory);
-    const size_t offset = allocator.find_room(bytes).value_or(Claim::kNoRoom);
+    const size_t offset = allocator.find_room(bytes).value_or(HeapClaim::kNoRoom);
     require_agreement(*world, HubStep::kAllocate, {bytes, offset, memory}, "ferry_alloc");
-    if (offset == Claim::kNoRoom) {
+    if (offset == HeapClaim::kNoRoom) {
       fail(FERRY_ERROR_OUT_OF_MEMORY,
            "the heap has no room for {} bytes: {}_heap_bytes is {}, and the largest gap is {}",
            bytes, memory == FERRY_MEMORY_HOST ? "host" : "device", allocator.capacity(),
@@ -148,9 +148,9 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
     const CollectiveLock lock(world);
     required(signals, "signals") = nullptr;
     const auto words = in_range<size_t>(count, 1, FERRY_MAX_SIGNALS, "count");
-    const size_t first = world->signal_words.find_room(words).value_or(Claim::kNoRoom);
+    const size_t first = world->signal_words.find_room(words).value_or(HeapClaim::kNoRoom);
     require_agreement(*world, HubStep::kCreateSignals, {words, first, 0}, "ferry_signals_create");
-    if (first == Claim::kNoRoom) {
+    if (first == HeapClaim::kNoRoom) {
       fail(FERRY_ERROR_OUT_OF_MEMORY, "no room for {} more signals; a world has {}", count,
            FERRY_MAX_SIGNALS);
     }

@@ -7,7 +7,7 @@
 namespace ferry {
 namespace {
 
-constexpr int64_t kSliceAlignment = 256;
+constexpr int64_t kSliceGranule = 256;
 
 using Kind = ExchangeArgs::Kind;
 
@@ -27,12 +27,12 @@ class Lowering {
     }
     const int64_t groups = plan_.mover_units;
     const int64_t room = args_.slots > 0 ? Mailbox::kHalfBytes / groups / args_.slots : INT32_MAX;
-    const int64_t share = round_up(ceil_div(longest, groups), kSliceAlignment);
+    const int64_t share = round_up(ceil_div(longest, groups), kSliceGranule);
     // A workgroup with more than one slice needs two buffers.
     const int64_t bytes = share <= lesser(room, most_bytes)
                               ? share
-                              : lesser(round_up(lesser(most_bytes, share), kSliceAlignment),
-                                       room / 2 / kSliceAlignment * kSliceAlignment);
+                              : lesser(round_up(lesser(most_bytes, share), kSliceGranule),
+                                       room / 2 / kSliceGranule * kSliceGranule);
     args_.slice_bytes = static_cast<int32_t>(bytes);
     args_.slices = ceil_div(longest, bytes);
   }

@@ -13,19 +13,19 @@
 namespace ferry {
 namespace {
 
-using nlohmann::json;
+using Json = nlohmann::json;
 
 std::string excerpt(std::string_view text, size_t most) {
   return printable(text.substr(0, most)) + (text.size() > most ? "..." : "");
 }
 
-std::string shown(const json& value) {
+std::string shown(const Json& value) {
   if (value.is_structured()) return value.is_array() ? "a list" : "an object";
   return excerpt(value.dump(), 40);
 }
 
 // The parser keeps only the last of two equal names, so a careless merge would lose entries.
-class RepeatFinder final : public json::json_sax_t {
+class RepeatFinder final : public Json::json_sax_t {
  public:
   bool start_object(size_t /*size*/) override {
     names_.emplace_back();
@@ -50,7 +50,7 @@ class RepeatFinder final : public json::json_sax_t {
   bool start_array(size_t /*size*/) override { return true; }
   bool end_array() override { return true; }
   bool parse_error(size_t /*at*/, const std::string& /*token*/,
-                   const json::exception& /*error*/) override {
+                   const Json::exception& /*error*/) override {
     return false;
   }
 
@@ -58,16 +58,16 @@ class RepeatFinder final : public json::json_sax_t {
   std::vector<std::set<std::string>> names_;  // of each open object
 };
 
-std::shared_ptr<const json> parse(std::string_view text) {
+std::shared_ptr<const Json> parse(std::string_view text) {
   // The parser would take it for the end, and drop what follows.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: byte {} is zero", zero);
   }
   try {
     RepeatFinder finder;
-    json::sax_parse(text, &finder);  // any other flaw is reported below
-    return std::make_shared<const json>(json::parse(text));
-  } catch (const json::exception& error) {
+    Json::sax_parse(text, &finder);  // any other flaw is reported below
+    return std::make_shared<const Json>(Json::parse(text));
+  } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // it starts with the exception's id
     fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: {}",
          excerpt(message.substr(message.find(' ') + 1), 200));
@@ -78,7 +78,7 @@ std::shared_ptr<const json> parse(std::string_view text) {
 
 JsonFields::JsonFields(std::string_view text) : JsonFields(parse(text), "") {}
 
-JsonFields::JsonFields(std::shared_ptr<const json> object, std::string place)
+JsonFields::JsonFields(std::shared_ptr<const Json> object, std::string place)
     : object_(std::move(object)), place_(std::move(place)) {
   if (object_->is_object()) return;
   fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; it must be an object",
@@ -88,7 +88,7 @@ JsonFields::JsonFields(std::shared_ptr<const json> object, std::string place)
 bool JsonFields::has(const char* name) const { return object_->contains(name); }
 
 int64_t JsonFields::whole_number(const char* name, int64_t least, int64_t most) const {
-  const json& value = at(name);
+  const Json& value = at(name);
   const long double number = value.is_number() ? value.get<long double>() : 0.5L;
   if (number != std::floor(number) || number < least || number > most) {
     refuse(name, fmt::format("a whole number from {} to {}", least, most));
@@ -97,19 +97,19 @@ int64_t JsonFields::whole_number(const char* name, int64_t least, int64_t most) 
 }
 
 double JsonFields::positive_number(const char* name) const {
-  const json& value = at(name);
+  const Json& value = at(name);
   if (!value.is_number() || value.get<double>() <= 0) refuse(name, "a number above 0");
   return value.get<double>();
 }
 
 bool JsonFields::flag(const char* name) const {
-  const json& value = at(name);
+  const Json& value = at(name);
   if (!value.is_boolean()) refuse(name, "true or false");
   return value.get<bool>();
 }
 
 std::string JsonFields::text(const char* name) const {
-  const json& value = at(name);
+  const Json& value = at(name);
   if (!value.is_string()) refuse(name, "a string");
   return value.get<std::string>();
 }
@@ -124,7 +124,7 @@ std::string JsonFields::identifier(const char* name) const {
 }
 
 int JsonFields::word(const char* name, std::span<const char* const> words) const {
-  const json& value = at(name);
+  const Json& value = at(name);
   const auto found = value.is_string()
                          ? std::ranges::find(words, value.get_ref<const std::string&>())
                          : words.end();
@@ -137,10 +137,10 @@ JsonFields JsonFields::object(const char* name) const {
 }
 
 std::vector<JsonFields> JsonFields::objects(const char* name) const {
-  const json& list = at(name);
+  const Json& list = at(name);
   if (!list.is_array()) refuse(name, "a list");
   std::vector<JsonFields> all;
-  for (const json& item : list) {
+  for (const Json& item : list) {
     all.push_back({{object_, &item}, fmt::format("{}[{}]", place_of(name), all.size())});
   }
   return all;
@@ -154,7 +154,7 @@ void JsonFields::allow_only(std::span<const char* const> names) const {
   }
 }
 
-const json& JsonFields::at(const char* name) const {
+const Json& JsonFields::at(const char* name) const {
   const auto found = object_->find(name);
   if (found == object_->end()) fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is missing", place_of(name));
   return *found;
@@ -170,7 +170,7 @@ void JsonFields::refuse(const char* name, std::string_view wanted) const {
 }
 
 std::string json_quoted(std::string_view text) {
-  return json(text).dump(-1, ' ', false, json::error_handler_t::replace);
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace ferry

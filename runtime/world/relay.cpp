@@ -12,7 +12,7 @@ constexpr auto kSpinTime = 2ms;
 // After a fault only its message matters, and blocks ahead of it may never be taken.
 constexpr auto kLastWords = 200ms;
 
-struct Hello {
+struct RemoteHello {
   Call call;
   uint64_t greeting;
 };
@@ -100,7 +100,7 @@ bool Relay::begin_round() {
       network_->receive(copy.peer, copy.tag, block(copy));
     }
   }
-  const Hello hello{current_.call, greeting};
+  const RemoteHello hello{current_.call, greeting};
   for (Peer& peer : peers_) {
     network_->post(peer.rank, Channel::kHello, std::as_bytes(std::span(&hello, 1)));
     peer.met = false;
@@ -125,7 +125,7 @@ bool Relay::pass_hellos() {
     const auto note = network_->take(peer.rank, Channel::kHello);
     if (!note && left) report_left(peer.rank);
     if (!note) continue;
-    Hello hello{};
+    RemoteHello hello{};
     std::memcpy(&hello, note->data(), std::min(sizeof hello, note->size()));
     peer.stand_in->call = hello.call;
     store_relaxed(&peer.stand_in->hello[peer.rank][round_ % 2], hello.greeting);

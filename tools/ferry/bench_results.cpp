@@ -47,9 +47,9 @@ json parse(const std::string& path) {
 }
 
 // One element of "benchmarks".
-class Run {
+class BenchRun {
  public:
-  Run(const json& object, std::string place) : object_(object), place_(std::move(place)) {
+  BenchRun(const json& object, std::string place) : object_(object), place_(std::move(place)) {
     if (!object.is_object()) fail_usage("{} is not an object", place_);
   }
 
@@ -148,7 +148,7 @@ BenchResults read_bench_results(const std::string& path) {
   std::vector<std::string> names;
   std::map<std::string, std::vector<BenchRow>> runs;
   for (size_t index = 0; index < list->size(); ++index) {
-    const Run run((*list)[index], fmt::format("{}: benchmarks[{}]", path, index));
+    const BenchRun run((*list)[index], fmt::format("{}: benchmarks[{}]", path, index));
     if (run.is_aggregate() && !run.is_median()) continue;
     BenchRow row = run.row();
     std::vector<BenchRow>& same = runs[row.name];

@@ -23,11 +23,11 @@ constexpr std::array kSoftware{"ferry", "backend", "tuning_table", "cuda", "cubl
                                "hip",   "nccl",    "torch",        "mpi"};
 
 // In the order of the table. The first two fail the comparison.
-enum Verdict { kWrong, kSlower, kStillWrong, kMended, kFaster };
+enum ChangeKind { kWrong, kSlower, kStillWrong, kMended, kFaster };
 constexpr std::array kVerdicts{"wrong", "slower", "still wrong", "mended", "faster"};
 
 struct Change {
-  Verdict verdict;
+  ChangeKind verdict;
   std::string name;
   std::string error;             // of a row that is wrong
   double before = 0, after = 0;  // microseconds, of one that is slower or faster
@@ -49,7 +49,7 @@ struct Comparison {
   std::vector<std::string> missing, added;
   int compared = 0, unchanged = 0;
 
-  int count(Verdict verdict) const {
+  int count(ChangeKind verdict) const {
     return static_cast<int>(std::ranges::count(changes, verdict, &Change::verdict));
   }
   bool ok() const { return count(kWrong) + count(kSlower) == 0; }
@@ -89,7 +89,7 @@ void compare_rows(const BenchRow& before, const BenchRow& after, double threshol
   } else {
     const double noise = std::max(threshold, std::hypot(before.spread, after.spread));
     const auto [less, more] = std::minmax(before.microseconds, after.microseconds);
-    const Verdict verdict = after.microseconds > before.microseconds ? kSlower : kFaster;
+    const ChangeKind verdict = after.microseconds > before.microseconds ? kSlower : kFaster;
     if (more > less * (1 + noise)) {
       change = {verdict, after.name, "", before.microseconds, after.microseconds, noise};
     }
@@ -165,7 +165,7 @@ void print_text(const Comparison& result) {
   print_names(result.missing, "missing or skipped now");
   print_names(result.added, "new");
   fmt::print("{} compared: ", result.compared);
-  for (const Verdict verdict : {kWrong, kSlower, kStillWrong, kMended, kFaster}) {
+  for (const ChangeKind verdict : {kWrong, kSlower, kStillWrong, kMended, kFaster}) {
     if (result.count(verdict) != 0)
       fmt::print("{} {}, ", result.count(verdict), kVerdicts[verdict]);
   }

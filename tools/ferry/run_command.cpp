@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kMostRepeats = 100'000;
+constexpr int64_t kMostIterations = 100'000;
 
 bool is_same_file(const std::string& one, const std::string& other) {
   std::error_code error;
@@ -74,7 +74,7 @@ void run_rank(const RunOptions& options, const Problem& problem, const std::stri
 
   if (!events.empty()) write_file(options.trace, format_timeline(std::move(events), leaders));
   if (c.rows > 0) save_matrix(options.out, "c", c);
-  emit(options.json ? format_json(problem, report) : format_table(problem, report));
+  emit(options.json ? format_json(problem, report) : format_report(problem, report));
   if (!report.verdict.ok()) fail_run("{}", report.verdict.mismatch);
 }
 
@@ -82,8 +82,8 @@ void run_rank(const RunOptions& options, const Problem& problem, const std::stri
 
 int run_operation(const RunOptions& options) {
   validate(options.launch);
-  if (options.repeats && (*options.repeats < 0 || *options.repeats > kMostRepeats)) {
-    fail_usage("--repeats is {}; it must be from 0 to {}", *options.repeats, kMostRepeats);
+  if (options.repeats && (*options.repeats < 0 || *options.repeats > kMostIterations)) {
+    fail_usage("--repeats is {}; it must be from 0 to {}", *options.repeats, kMostIterations);
   }
   const std::optional<Launcher> launcher =
       launcher_to_join(options.shape.ranks, options.launch.threads);

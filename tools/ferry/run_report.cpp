@@ -133,7 +133,7 @@ void add_collective(const Shape& shape, const RunReport& report, Json& object) {
 
 }  // namespace
 
-std::string format_table(const Problem& problem, const RunReport& report) {
+std::string format_report(const Problem& problem, const RunReport& report) {
   const Shape& shape = problem.shape;
   std::string text = fmt::format("{}, {}, {} rank{} ({}) on {}: {}\n\n", shape.title(),
                                  dtype_name(shape.dtype), shape.ranks, shape.ranks > 1 ? "s" : "",

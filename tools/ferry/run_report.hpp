@@ -19,7 +19,7 @@ struct RunReport {
   std::string reason;  // for the plan of a GEMM
 };
 
-std::string format_table(const Problem& problem, const RunReport& report);
+std::string format_report(const Problem& problem, const RunReport& report);
 std::string format_json(const Problem& problem, const RunReport& report);
 
 // For a run that ended before it had a result.

@@ -30,7 +30,8 @@ Sample take_sample(Rank& rank, Operation& operation, int calls) {
   return slowest;
 }
 
-std::optional<double> hidden_share(const std::vector<Sample>& samples, const Timing& timing) {
+std::optional<double> measured_hidden_share(const std::vector<Sample>& samples,
+                                            const Timing& timing) {
   if (samples.size() < 3) return std::nullopt;
   const double gain = timing.serial - timing.overlapped;
   std::vector<double> deviations(samples.size());
@@ -69,7 +70,7 @@ Timing measure(Rank& rank, Operation& operation, std::optional<int64_t> repeats)
   Timing timing{static_cast<int>(samples.size()), median_of(0), median_of(1), median_of(2),
                 median_of(3)};
   if (rank.ranks() > 1 && !operation.shape().collective) {
-    timing.hidden = hidden_share(samples, timing);
+    timing.hidden = measured_hidden_share(samples, timing);
   }
   return timing;
 }

@@ -44,7 +44,7 @@ std::vector<std::string> gpu_row(const Gpu& gpu, size_t index) {
           gpu.hive_id ? fmt::format("{:x}", *gpu.hive_id) : ""};
 }
 
-std::string format_table(const Table& table) {
+std::string format_columns(const Table& table) {
   const std::vector<size_t> widths = column_widths(table);
   std::string text;
   for (const auto& row : table) {
@@ -77,7 +77,7 @@ class Legend {
   std::string text() const {
     Table table;
     for (const Entry& entry : entries_) table.push_back({"", entry.key, entry.meaning});
-    return format_table(table);
+    return format_columns(table);
   }
 
  private:
@@ -118,9 +118,9 @@ std::string matrices(const Topology& topology) {
           placement.queue, reasons.key("", placement.reason), placement.ring ? " ring" : "");
     }
   }
-  std::string text = "\nLinks, from row to column\n" + format_table(links) + link_legend.text();
+  std::string text = "\nLinks, from row to column\n" + format_columns(links) + link_legend.text();
   if (!any_engine) return text + "\nEngines: a queue for each peer, and\n" + reasons.text();
-  return text + "\nEngine.queue, from row to column\n" + format_table(engines) + reasons.text();
+  return text + "\nEngine.queue, from row to column\n" + format_columns(engines) + reasons.text();
 }
 
 }  // namespace
@@ -173,7 +173,7 @@ std::vector<size_t> column_widths(const Table& table) {
 std::string topology_text(const Topology& topology) {
   std::string text = describe_machine(topology) + '\n';
   for (const std::string& note : topology.notes) text += "Note: " + note + '\n';
-  if (!topology.gpus.empty()) text += '\n' + format_table(gpu_table(topology));
+  if (!topology.gpus.empty()) text += '\n' + format_columns(gpu_table(topology));
   if (topology.gpus.size() > 1) text += matrices(topology);
   return text;
 }

@@ -12,7 +12,7 @@
 namespace ferry::cli {
 namespace {
 
-constexpr size_t kLargestFile = 1 << 20;
+constexpr size_t kLargestCasesFile = 1 << 20;
 
 Shape tunable(const ShapeOptions& given, bool passive) {
   ShapeOptions options = given;
@@ -70,7 +70,7 @@ std::vector<Case> from_object(const JsonFields& fields, TuneOptions options, Sha
 
 std::vector<Case> from_file(const TuneOptions& options, const ShapeOptions& shape) {
   try {
-    const std::optional<std::string> text = read_text_file(options.cases, kLargestFile);
+    const std::optional<std::string> text = read_text_file(options.cases, kLargestCasesFile);
     if (!text) fail_usage("{}", std::generic_category().message(errno));
     std::vector<Case> cases;
     for (const JsonFields& fields : JsonFields(*text).objects("cases")) {

@@ -21,7 +21,7 @@ namespace {
 
 constexpr double kDefaultSeconds = 120;
 
-struct Outcome {
+struct Tuned {
   TableEntry entry;
   int candidates = 0;
   bool resumed = false;    // the table had it already
@@ -46,7 +46,7 @@ TableKey key_of(const Setup& setup, const Shape& shape) {
 
 double microseconds(double seconds) { return std::max(std::round(seconds * 1e8), 1.0) / 100; }
 
-std::string describe(const Outcome& outcome) {
+std::string describe(const Tuned& outcome) {
   const TableEntry& entry = outcome.entry;
   if (outcome.resumed) {
     return fmt::format("in the table already: {}{}", describe(entry.tuning),
@@ -106,7 +106,7 @@ class Tune {
 
   void tune_all() {
     for (size_t index = 0; index < cases_.chosen.size(); ++index) {
-      std::optional<Outcome> outcome = settle(index);
+      std::optional<Tuned> outcome = settle(index);
       if (!outcome) continue;
       try {
         outcome->discarded = !outcome->resumed && !add_to_table(path_, outcome->entry);
@@ -153,7 +153,7 @@ class Tune {
   }
 
   // Empty, but where rank 0 is.
-  std::optional<Outcome> settle(size_t index) {
+  std::optional<Tuned> settle(size_t index) {
     const Shape& shape = cases_.chosen[index].shape;
     if (leads()) draw_progress(share(index, 0), shape.title());
     if (!options_.again && (launcher_ || !before_.empty())) {
@@ -161,7 +161,7 @@ class Tune {
       if (const int64_t known = known_[shape.ranks][index]; known >= 0) {
         if (!leads()) return std::nullopt;
         clear_progress();
-        return Outcome{.entry = before_[known], .resumed = true};
+        return Tuned{.entry = before_[known], .resumed = true};
       }
     }
     Problem problem{shape};
@@ -170,7 +170,7 @@ class Tune {
         job_for(shape), [&](Rank& rank, const Emit& emit) { tune(rank, problem, index, emit); });
     if (!leads()) return std::nullopt;
     const Json message = Json::parse(found);
-    return Outcome{parse_table(message["table"].get<std::string>()).at(0), message["candidates"]};
+    return Tuned{parse_table(message["table"].get<std::string>()).at(0), message["candidates"]};
   }
 
   void tune(Rank& rank, const Problem& problem, size_t index, const Emit& emit) const {
@@ -193,7 +193,7 @@ class Tune {
     return (static_cast<double>(index) + done) / static_cast<double>(cases_.chosen.size());
   }
 
-  void print(size_t index, const Outcome& outcome) const {
+  void print(size_t index, const Tuned& outcome) const {
     if (options_.json) return;
     const auto& [name, shape] = cases_.chosen[index];
     const Setup& setup = outcome.entry.key.setup;
@@ -207,7 +207,7 @@ class Tune {
     std::fflush(stdout);
   }
 
-  Json to_json(size_t index, const Outcome& outcome) const {
+  Json to_json(size_t index, const Tuned& outcome) const {
     Json entry = Json::parse(format_table({&outcome.entry, 1}))["entries"][0];
     entry["name"] = cases_.chosen[index].name;
     entry["resumed"] = outcome.resumed;

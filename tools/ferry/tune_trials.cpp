@@ -8,8 +8,8 @@ namespace ferry::cli {
 namespace {
 
 // Calls are timed back to back, so that the wait for the stream does not count as theirs.
-constexpr double kBatchSeconds = 4e-3;
-constexpr double kLongestBatch = 50;
+constexpr double kTrialSeconds = 4e-3;
+constexpr double kLongestTrial = 50;
 
 // One stage takes a C for each rank, and has no chance with a large one.
 constexpr int64_t kLargestOneStage = 8 << 20;  // elements
@@ -54,7 +54,7 @@ double RankTrials::seconds(const ferry_tuning& tuning) {
   operation_->retune(tuning);
   if (batch_ == 0) {
     const double one = slowest(operation_->repeat(FERRY_PHASES_OVERLAPPED, 2));
-    batch_ = static_cast<int>(std::clamp(kBatchSeconds / one, 1.0, kLongestBatch));
+    batch_ = static_cast<int>(std::clamp(kTrialSeconds / one, 1.0, kLongestTrial));
   }
   return slowest(operation_->repeat(FERRY_PHASES_OVERLAPPED, batch_));
 }

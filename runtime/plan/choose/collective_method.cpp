@@ -12,7 +12,7 @@ namespace {
 // What the launches round an engine's copies cost beyond one kernel.
 constexpr double kLaunchSeconds = 10e-6;
 // Up to this much read by each rank, a second stage's wait costs more than its traffic saves.
-constexpr int64_t kOneStageBytes = 640 << 10;
+constexpr int64_t kOneStageSumBytes = 640 << 10;
 // From this size, writes, which need no answer, make better use of a mesh of eight than reads.
 constexpr int64_t kWriteBytes = 4 << 20;
 // From this size of a shard, staging it costs more than a wait for the peers' last read.
@@ -98,7 +98,7 @@ bool engines_pay(const CollectiveProblem& problem, const Rates& rates) {
 ferry_form form_for_units(const CollectiveProblem& problem, const Hardware& hardware) {
   if (problem.tuning.form != FERRY_FORM_AUTO) return problem.tuning.form;
   const int64_t bytes = problem.count * element_bytes(problem.dtype);
-  if (problem.ranks <= 2 || bytes * problem.ranks <= kOneStageBytes) return FERRY_FORM_ONE_STAGE;
+  if (problem.ranks <= 2 || bytes * problem.ranks <= kOneStageSumBytes) return FERRY_FORM_ONE_STAGE;
   // Where some links are indirect, a read's round trip is longer still.
   const bool writes = hardware.prefer_ring || (problem.ranks >= 8 && bytes > kWriteBytes);
   return writes && !problem.on_cpu ? FERRY_FORM_WRITE : FERRY_FORM_TWO_STAGE;

@@ -32,7 +32,7 @@ void climb(double slack, const auto& wanted, const auto& visit) {
 }
 
 // Rows of the lane, which are counted through its shards in their order, and columns of them.
-struct Block {
+struct RowBlock {
   int32_t begin, end;
   int32_t k_begin, k_end;
 };
@@ -156,7 +156,7 @@ class LaneCutter {
   void append_to(std::vector<Chunk>& chunks) const {
     double clock = 0;
     for (size_t i = count_; i-- > 0;) {
-      const Block& block = blocks_[i];
+      const RowBlock& block = blocks_[i];
       const size_t first = chunks.size();
       for (const Lane::Shard& shard : lane_.shards()) {
         const int32_t begin = std::max(block.begin, shard.begin);
@@ -307,7 +307,7 @@ class LaneCutter {
     while (shard_ > 0 && shard().begin >= left_) --shard_;
   }
 
-  void add(const Block& block) {
+  void add(const RowBlock& block) {
     const int copies = shards_from(block.begin);
     const double work = need(lane_.rows() - block.begin) - tile_ * block.k_begin / k_;
     const double rows = 1.0 * (block.end - block.begin) * (block.k_end - block.k_begin) / k_;
@@ -332,7 +332,7 @@ class LaneCutter {
 
   int32_t lone_waves_ = 0;
   std::array<Link, kLinkSlowness.size()> links_{};
-  std::array<Block, kMaxChunks> blocks_;  // last first
+  std::array<RowBlock, kMaxChunks> blocks_;  // last first
   size_t count_ = 0;
   int copies_ = 0;
   double effort_ = 0;  // that short strips add

@@ -21,22 +21,22 @@ constexpr double kChunkCosts = 8;
 
 Rect run_of(int64_t first, int64_t length) { return {0, 1, first, length}; }
 
-struct Piece {
+struct GatherChunk {
   int owner;
   Rect rect;
   int64_t arrival;  // elements that its queue has carried by its end
 };
 
 // The chunks of an open all-gather that `receiver` gets, in order of arrival.
-std::vector<Piece> cut_pieces(const CollectiveProblem& problem, const Rates& rates,
-                              ferry_direction direction, int receiver) {
+std::vector<GatherChunk> cut_chunks(const CollectiveProblem& problem, const Rates& rates,
+                                    ferry_direction direction, int receiver) {
   const int ranks = problem.ranks;
   const int64_t wanted =
       problem.tuning.chunk_bytes != 0
           ? problem.tuning.chunk_bytes
           : static_cast<int64_t>(kChunkCosts * rates.chunk_seconds * rates.link_bytes_per_second);
   const int64_t row_bytes = problem.row_length * element_bytes(problem.dtype);
-  std::vector<Piece> pieces;
+  std::vector<GatherChunk> pieces;
   std::vector<int64_t> carried(rates.queues);
   for (int step = 1; step < ranks; ++step) {
     const int owner =
@@ -53,7 +53,7 @@ std::vector<Piece> cut_pieces(const CollectiveProblem& problem, const Rates& rat
     }
   }
   std::ranges::sort(pieces, {},
-                    [](const Piece& piece) { return std::pair(piece.arrival, piece.owner); });
+                    [](const GatherChunk& piece) { return std::pair(piece.arrival, piece.owner); });
   return pieces;
 }
 
@@ -75,9 +75,9 @@ struct Due {
   AwaitStep await;
 };
 
-class Planner {
+class CollectivePlanner {
  public:
-  Planner(const CollectiveProblem& problem, const Rates& rates, const Method& method)
+  CollectivePlanner(const CollectiveProblem& problem, const Rates& rates, const Method& method)
       : problem_(problem),
         rates_(rates),
         ranks_(problem.ranks),
@@ -207,7 +207,7 @@ class Planner {
       }
       if (!problem_.open) continue;
       int chunk = 0;
-      for (const Piece& piece : cut_pieces(problem_, rates_, plan_.direction, to)) {
+      for (const GatherChunk& piece : cut_chunks(problem_, rates_, plan_.direction, to)) {
         blocks.push_back({parts[piece.owner], to, outputs_[to][piece.owner], piece.rect, chunk++});
       }
     }
@@ -421,7 +421,7 @@ Plan plan_collective(const CollectiveProblem& problem, const Hardware& hardware)
   if (hardware.nodes.several()) return plan_across_nodes(problem, hardware);
   Plan plan;
   for (const Method& method : choose_methods(problem, hardware)) {
-    plan = Planner(problem, hardware.rates, method).plan();
+    plan = CollectivePlanner(problem, hardware.rates, method).plan();
     if (plan.workspace_bytes() <= problem.workspace_bytes) break;
   }
   return plan;
@@ -434,7 +434,7 @@ bool lends_buffers(const Plan& plan) {
 Landings plan_landings(const CollectiveProblem& problem, const Rates& rates,
                        ferry_direction direction) {
   Landings landings{};
-  for (const Piece& piece : cut_pieces(problem, rates, direction, problem.rank)) {
+  for (const GatherChunk& piece : cut_chunks(problem, rates, direction, problem.rank)) {
     landings.chunks[landings.count++] = {piece.rect.column / problem.row_length,
                                          piece.rect.column_end() / problem.row_length};
   }
@@ -456,7 +456,7 @@ int64_t collective_workspace(const CollectiveProblem& problem) {
     const Method method{
         FERRY_MOVER_ENGINE, direction,
         problem.operation == FERRY_ALL_REDUCE ? FERRY_FORM_ENGINE : FERRY_FORM_AUTO};
-    bytes = greater(bytes, Planner(worst, rates, method).plan().workspace_bytes());
+    bytes = greater(bytes, CollectivePlanner(worst, rates, method).plan().workspace_bytes());
   }
   return round_up(bytes, kStagingAlignment);
 }

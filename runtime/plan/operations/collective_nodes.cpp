@@ -13,9 +13,9 @@ namespace {
 
 constexpr int64_t kAlignment = 256;
 
-class Planner {
+class NodesPlanner {
  public:
-  Planner(const CollectiveProblem& problem, const Hardware& hardware, Plan& plan)
+  NodesPlanner(const CollectiveProblem& problem, const Hardware& hardware, Plan& plan)
       : problem_(problem),
         plan_(plan),
         ranks_(problem.ranks),
@@ -161,7 +161,7 @@ Plan plan_across_nodes(const CollectiveProblem& problem, const Hardware& hardwar
   plan.nodes = hardware.nodes;
   plan.areas.resize(problem.ranks);
   plan.ranks.resize(problem.ranks);
-  Planner(problem, hardware, plan).run();
+  NodesPlanner(problem, hardware, plan).run();
   name_senders(plan);
   return plan;
 }

@@ -17,9 +17,9 @@ namespace {
 
 constexpr int64_t kLineBytes = 128;
 
-class Planner {
+class SendPlanner {
  public:
-  Planner(const GemmProblem& problem, const Hardware& hardware, Plan& plan)
+  SendPlanner(const GemmProblem& problem, const Hardware& hardware, Plan& plan)
       : problem_(problem),
         hardware_(hardware),
         plan_(plan),
@@ -290,7 +290,7 @@ class Planner {
 }  // namespace
 
 void plan_gemm_send(const GemmProblem& problem, const Hardware& hardware, Plan& plan) {
-  Planner(problem, hardware, plan).run();
+  SendPlanner(problem, hardware, plan).run();
 }
 
 }  // namespace ferry
