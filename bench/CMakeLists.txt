@@ -2,18 +2,20 @@ find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 
 ferry_add_library(ferry_bench_common
-  SOURCES collective_data.cpp results_file.cpp row.cpp world.cpp
+  SOURCES harness/collective_data.cpp harness/results_file.cpp harness/row.cpp harness/world.cpp
   LINK ferry ferry_files ferry_tools_common benchmark::benchmark)
 
 add_executable(ferry-bench
-  cases.cpp collectives.cpp copy/beside.cpp copy/route.cpp copy/rows.cpp fused.cpp gemm.cpp main.cpp
-  nccl.cpp options.cpp passive_gemm.cpp summary.cpp thread_ranks.cpp)
+  main.cpp options.cpp
+  harness/case.cpp harness/nccl.cpp harness/passive_gemm.cpp harness/summary.cpp harness/thread_ranks.cpp
+  rows/collectives.cpp rows/fused.cpp rows/small_gemm.cpp
+  rows/copy/beside.cpp rows/copy/route.cpp rows/copy/rows.cpp)
 target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11 ${CMAKE_DL_LIBS})
 add_dependencies(ferry-bench ferry_backends)
 
 function(add_platform backend source)
   if(backend IN_LIST FERRY_BACKENDS)
-    add_library(ferry-bench-${backend} MODULE copy/${backend}/${source})
+    add_library(ferry-bench-${backend} MODULE ${backend}/${source})
     target_link_libraries(ferry-bench-${backend} PRIVATE ferry_options ${ARGN})
     target_link_options(ferry-bench-${backend} PRIVATE LINKER:--exclude-libs,ALL)
     add_dependencies(ferry-bench ferry-bench-${backend})
@@ -33,7 +35,7 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     cuda/torch_peer.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
 else()
-  target_sources(ferry-bench PRIVATE no_cuda.cpp)
+  target_sources(ferry-bench PRIVATE rows/no_cuda.cpp)
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "bench/benchmarks.hpp"
-#include "bench/copy/route.hpp"
-#include "bench/nccl.hpp"
+#include "bench/harness/nccl.hpp"
+#include "bench/rows/copy/route.hpp"
+#include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <charconv>
 
-#include "bench/command_line.hpp"
-#include "bench/names.hpp"
+#include "bench/harness/command_line.hpp"
+#include "bench/harness/names.hpp"
 
 namespace ferry::bench {
 namespace {

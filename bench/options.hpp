@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "bench/case.hpp"
-#include "bench/row.hpp"
+#include "bench/harness/case.hpp"
+#include "bench/harness/row.hpp"
 
 namespace ferry::bench {
 

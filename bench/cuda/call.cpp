@@ -10,7 +10,7 @@
 
 #include "bench/cuda/product.hpp"
 #include "bench/cuda/rows.hpp"
-#include "bench/thread_ranks.hpp"
+#include "bench/harness/thread_ranks.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -7,12 +7,12 @@
 #include <stdexcept>
 #include <thread>
 
-#include "bench/collective_data.hpp"
 #include "bench/cuda/cublas.hpp"
 #include "bench/cuda/data.hpp"
 #include "bench/cuda/rows.hpp"
 #include "bench/cuda/timing.hpp"
-#include "bench/world.hpp"
+#include "bench/harness/collective_data.hpp"
+#include "bench/harness/world.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -7,8 +7,8 @@
 #include "bench/cuda/link_case.hpp"
 #include "bench/cuda/rows.hpp"
 #include "bench/cuda/torch_peer.hpp"
-#include "bench/names.hpp"
-#include "bench/summary.hpp"
+#include "bench/harness/names.hpp"
+#include "bench/harness/summary.hpp"
 
 namespace ferry::bench {
 namespace {

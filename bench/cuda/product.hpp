@@ -2,10 +2,10 @@
 // A.
 #pragma once
 
-#include "bench/case.hpp"
 #include "bench/cuda/cublas.hpp"
 #include "bench/cuda/data.hpp"
-#include "bench/passive_gemm.hpp"
+#include "bench/harness/case.hpp"
+#include "bench/harness/passive_gemm.hpp"
 
 namespace ferry::bench {
 

@@ -10,7 +10,7 @@
 #include "bench/cuda/rows.hpp"
 #include "bench/cuda/timing.hpp"
 #include "bench/cuda/trips.hpp"
-#include "bench/world.hpp"
+#include "bench/harness/world.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <cublas_v2.h>
 #include <fmt/core.h>
 
-#include "bench/benchmarks.hpp"
+#include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "bench/cuda/timing.hpp"
-#include "bench/thread_ranks.hpp"
+#include "bench/harness/thread_ranks.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "bench/case.hpp"
+#include "bench/harness/case.hpp"
 
 namespace ferry::bench {
 

@@ -8,10 +8,10 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "bench/collective_data.hpp"
-#include "bench/command_line.hpp"
-#include "bench/names.hpp"
-#include "bench/world.hpp"
+#include "bench/harness/collective_data.hpp"
+#include "bench/harness/command_line.hpp"
+#include "bench/harness/names.hpp"
+#include "bench/harness/world.hpp"
 
 namespace ferry::bench {
 namespace {

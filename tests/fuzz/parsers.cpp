@@ -14,7 +14,7 @@
 #include "runtime/tuning/table.hpp"
 #include "runtime/world/hub_message.hpp"
 #include "tools/ferry/failure.hpp"
-#include "tools/ferry/safetensors.hpp"
+#include "tools/ferry/io/safetensors.hpp"
 
 namespace ferry::fuzz {
 namespace {

@@ -6,10 +6,10 @@
 #include <fstream>
 
 #include "tests/scratch_folder.hpp"
-#include "tools/ferry/atomic_file.hpp"
 #include "tools/ferry/failure.hpp"
-#include "tools/ferry/text.hpp"
-#include "tools/ferry/timeline.hpp"
+#include "tools/ferry/io/atomic_file.hpp"
+#include "tools/ferry/io/text.hpp"
+#include "tools/ferry/run/timeline.hpp"
 
 namespace ferry::cli {
 namespace {

@@ -1,5 +1,5 @@
 // The search, on times that the tests make up.
-#include "tools/ferry/tune_search.hpp"
+#include "tools/ferry/tune/search.hpp"
 
 #include <gtest/gtest.h>
 

@@ -5,14 +5,14 @@
 #include <cstdio>
 #include <string_view>
 
-#include "tools/ferry/compare_command.hpp"
-#include "tools/ferry/doctor_command.hpp"
+#include "tools/ferry/compare/command.hpp"
+#include "tools/ferry/doctor/command.hpp"
 #include "tools/ferry/failure.hpp"
-#include "tools/ferry/plan_command.hpp"
-#include "tools/ferry/run_command.hpp"
-#include "tools/ferry/text.hpp"
-#include "tools/ferry/topo_command.hpp"
-#include "tools/ferry/tune_command.hpp"
+#include "tools/ferry/io/text.hpp"
+#include "tools/ferry/plan/command.hpp"
+#include "tools/ferry/run/command.hpp"
+#include "tools/ferry/topo/command.hpp"
+#include "tools/ferry/tune/command.hpp"
 
 namespace ferry::cli {
 namespace {

@@ -1,0 +1,130 @@
+#include "bench/harness/row.hpp"
+
+#include <ferry/ferry.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
+#include "bench/harness/results_file.hpp"
+
+namespace ferry::bench {
+namespace {
+
+bool failed = false;
+ResultsFile results;
+
+void enter_group(const std::string& group) {
+  static std::string current;
+  if (std::exchange(current, group) != group) kept_set_up().reset();
+}
+
+}  // namespace
+
+void Samples::add(double microseconds) {
+  sorted_.insert(std::ranges::upper_bound(sorted_, microseconds), microseconds);
+}
+
+double Samples::quantile(double share) const {
+  const double place = share * static_cast<double>(sorted_.size() - 1);
+  const double below = std::floor(place);
+  return std::lerp(sorted_.at(static_cast<size_t>(below)),
+                   sorted_.at(static_cast<size_t>(std::ceil(place))), place - below);
+}
+
+double time_on_host(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void repeat(const Effort& effort, int least, const std::function<void()>& turn) {
+  double seconds = 0;
+  for (int done = 0; done < effort.samples && (done < least || seconds < effort.seconds); ++done) {
+    seconds += 1e-6 * time_on_host(turn);
+  }
+}
+
+// The turns are the rows of a balanced Latin square, which are then walked backwards.
+Standings compete(const Effort& effort, const std::vector<Entrant>& entrants) {
+  const size_t count = entrants.size();
+  size_t turn = 0;
+  return take_turns<Standings>(effort, [&](Standings& into) {
+    for (size_t step = 0; step < count; ++step) {
+      const size_t place = turn / count % 2 == 0 ? step : count - 1 - step;
+      const size_t shift = place % 2 == 1 ? (place + 1) / 2 : count - place / 2;
+      const Entrant& entrant = entrants[(turn + shift) % count];
+      into[entrant.name].add(entrant.time());
+    }
+    ++turn;
+  });
+}
+
+double report(benchmark::State& state, const Standings& standings, const std::string& own) {
+  for (const auto& [name, samples] : standings) {
+    if (name == own) continue;
+    state.counters[name + "_us"] = samples.median();
+    state.counters[name + "_spread_pct"] = samples.spread();
+  }
+  const Samples& samples = standings.at(own);
+  state.counters["spread_pct"] = samples.spread();
+  state.counters["samples"] = static_cast<double>(samples.size());
+  return samples.median();
+}
+
+void add_row(const std::string& name, std::function<double(benchmark::State&)> measure,
+             const std::string& group) {
+  const auto run = [measure = std::move(measure), group](benchmark::State& state) {
+    enter_group(group);
+    double microseconds = 0;
+    try {
+      microseconds = measure(state);
+    } catch (const Unsupported& reason) {
+      // Google Benchmark before 1.8 can skip a row only as an error.
+      state.SetLabel(std::string("skipped: ") + reason.what());
+    } catch (const std::exception& error) {
+      failed = true;
+      state.SkipWithError(error.what());
+      return;
+    }
+    while (state.KeepRunning()) state.SetIterationTime(microseconds * 1e-6);
+  };
+  benchmark::RegisterBenchmark(name.c_str(), run)
+      ->Iterations(1)
+      ->UseManualTime()
+      ->Unit(benchmark::kMicrosecond);
+}
+
+void add_skipped_row(const std::string& name, const std::string& reason) {
+  add_row(name, [reason](benchmark::State& /*state*/) -> double { throw Unsupported(reason); });
+}
+
+void start_benchmark(char* program, std::vector<std::string> flags) {
+  results.divert(flags);
+  std::vector<char*> words{program};
+  for (std::string& flag : flags) words.push_back(flag.data());
+  int count = static_cast<int>(words.size());
+  words.push_back(nullptr);
+  benchmark::Initialize(&count, words.data());
+  if (benchmark::ReportUnrecognizedArguments(count, words.data())) std::exit(2);
+  benchmark::AddCustomContext("ferry", ferry_version());
+  benchmark::AddCustomContext("ferry_format", "1");  // docs/benchmarks.md describes it
+}
+
+int run_rows(benchmark::BenchmarkReporter* display) {
+  const size_t rows = benchmark::RunSpecifiedBenchmarks(display);
+  kept_set_up().reset();
+  benchmark::Shutdown();
+  if (rows == 0) return 2;
+  results.save();
+  return failed ? 1 : 0;
+}
+
+std::shared_ptr<void>& kept_set_up() {
+  static std::shared_ptr<void> kept;
+  return kept;
+}
+
+}  // namespace ferry::bench

@@ -1,0 +1,302 @@
+// A file is the header's size in 8 little-endian bytes, the header in JSON, and the tensors' data.
+#include "tools/ferry/io/safetensors.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "tools/common/half.hpp"
+#include "tools/ferry/failure.hpp"
+#include "tools/ferry/io/atomic_file.hpp"
+
+namespace ferry::cli {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using namespace std::string_view_literals;
+
+constexpr uint64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
+constexpr int kMostHeaderDepth = 16;
+constexpr size_t kListedNames = 8;
+
+struct TypeTraits {
+  const char* name;
+  uint64_t bytes;
+};
+// In the order of StoredType, which starts as ferry_dtype does.
+constexpr std::array<TypeTraits, 4> kTypes = {{{"BF16", 2}, {"F16", 2}, {"F32", 4}, {"F64", 8}}};
+
+const TypeTraits& traits_of(StoredType type) { return kTypes.at(static_cast<size_t>(type)); }
+
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path) : path_(path) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (error) fail_usage("cannot read '{}': {}", path, error.message());
+    if (fs::is_directory(status)) fail_usage("'{}' is a folder; name a safetensors file", path);
+    if (!fs::is_regular_file(status)) fail_usage("'{}' is not a regular file", path);
+    stream_.open(path, std::ios::binary);
+    if (!stream_) fail_usage("cannot read '{}': {}", path, std::strerror(errno));
+    size_ = fs::file_size(path);
+  }
+
+  uint64_t size() const { return size_; }
+
+  std::string read(uint64_t offset, uint64_t count) {
+    std::string bytes(count, '\0');
+    if (!stream_.seekg(offset).read(bytes.data(), count)) {
+      fail_usage("cannot read {} bytes at offset {} of '{}'", count, offset, path_);
+    }
+    return bytes;
+  }
+
+ private:
+  std::string path_;
+  std::ifstream stream_;
+  uint64_t size_ = 0;
+};
+
+template <typename T>
+T value_at(std::string_view bytes, size_t index) {
+  T value;
+  std::memcpy(&value, bytes.data() + index * sizeof value, sizeof value);
+  return value;
+}
+
+// Names what people have in place of a safetensors file.
+void refuse_other_formats(const std::string& path, std::string_view start) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 14> kSignatures = {{
+      {"version https://git-lfs", "a Git LFS pointer; fetch the real file with git lfs pull"},
+      {"/annex/", "a git-annex pointer; fetch the real file with git annex get"},
+      {"PK\3\4", "a zip archive, such as a PyTorch pickle checkpoint or an .npz; convert it"},
+      {"\x80\2", "a Python pickle; convert it"},
+      {"\x80\3", "a Python pickle; convert it"},
+      {"\x80\4", "a Python pickle; convert it"},
+      {"\x80\5", "a Python pickle; convert it"},
+      {"\x93NUMPY", "a NumPy .npy file; convert it"},
+      {"GGUF", "a GGUF file; convert it"},
+      {"\x89HDF", "an HDF5 file; convert it"},
+      {"\x1f\x8b", "compressed with gzip; unpack it"},
+      {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it"},
+      {"<", "a web page; download the file itself"},
+      {"{", "JSON; if it is a checkpoint's index, name the shard that it gives for the tensor"},
+  }};
+  // A header's size may start with any of these bytes, but its upper half is zero.
+  const bool sized = start.size() > 8 && start.substr(4, 4) == "\0\0\0\0"sv &&
+                     "{ \t\r\n"sv.find(start[8]) != std::string_view::npos;
+  if (sized) return;
+  for (const auto& [signature, what] : kSignatures) {
+    if (start.starts_with(signature)) fail_usage("'{}' is not safetensors but {}", path, what);
+  }
+}
+
+// The parser would spend gigabytes on a header made of brackets.
+bool nests_too_deep(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size() && depth <= kMostHeaderDepth; ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+  }
+  return depth > kMostHeaderDepth;
+}
+
+bool is_list_of_counts(const json& entry, const char* key) {
+  const auto list = entry.find(key);
+  return list != entry.end() && list->is_array() &&
+         std::all_of(list->begin(), list->end(),
+                     [](const json& item) { return item.is_number_unsigned(); });
+}
+
+struct Header {
+  json tensors;  // each is well formed, and lies within the file
+  uint64_t data_offset;
+};
+
+Header read_header(const std::string& path) {
+  InputFile file(path);
+  if (file.size() == 0) fail_usage("'{}' is empty", path);
+  const std::string start = file.read(0, std::min<uint64_t>(file.size(), 32));
+  refuse_other_formats(path, start);
+  if (start.size() < 8) fail_usage("'{}' is cut short: it has only {} bytes", path, start.size());
+  const auto header_bytes = value_at<uint64_t>(start, 0);
+  if (header_bytes > kMostHeaderBytes) {
+    fail_usage(
+        "'{}' is damaged or not safetensors: its header claims {} bytes, and the limit is {}", path,
+        header_bytes, kMostHeaderBytes);
+  }
+  if (8 + header_bytes > file.size()) {
+    fail_usage("'{}' is cut short: its header claims {} bytes, and the whole file has {}", path,
+               header_bytes, file.size());
+  }
+
+  const std::string text = file.read(8, header_bytes);
+  Header header{nests_too_deep(text) ? json() : json::parse(text, nullptr, false),
+                8 + header_bytes};
+  if (!header.tensors.is_object()) {
+    fail_usage("'{}' is damaged or not safetensors: its header is not a JSON table of tensors",
+               path);
+  }
+  header.tensors.erase("__metadata__");
+
+  uint64_t data_bytes = 0;
+  for (const auto& [name, entry] : header.tensors.items()) {
+    if (!entry.contains("dtype") || !entry["dtype"].is_string() ||
+        !is_list_of_counts(entry, "shape") || !is_list_of_counts(entry, "data_offsets") ||
+        entry["data_offsets"].size() != 2 || entry["data_offsets"][0] > entry["data_offsets"][1]) {
+      fail_usage("'{}' is damaged: tensor '{}' has no valid dtype, shape and data_offsets", path,
+                 name);
+    }
+    data_bytes = std::max(data_bytes, entry["data_offsets"][1].get<uint64_t>());
+  }
+  if (data_bytes > file.size() - header.data_offset) {
+    fail_usage("'{}' is cut short: its tensors take {} bytes, and only {} follow the header", path,
+               data_bytes, file.size() - header.data_offset);
+  }
+  return header;
+}
+
+// Matrices come first, and among them those that share most of `wanted`, from either end.
+std::string list_tensors(const json& tensors, const std::string& wanted) {
+  if (tensors.empty()) return "it holds none";
+  std::vector<std::pair<int64_t, std::string>> ranked;
+  for (const auto& [name, entry] : tensors.items()) {
+    const auto front = std::ranges::mismatch(name, wanted).in1 - name.begin();
+    const auto back =
+        std::mismatch(name.rbegin(), name.rend(), wanted.rbegin(), wanted.rend()).first -
+        name.rbegin();
+    int64_t likeness = name.find(wanted) == std::string::npos ? front + back : wanted.size();
+    if (entry["shape"].size() != 2) likeness = -1;
+    ranked.emplace_back(-likeness, name);
+  }
+  std::ranges::sort(ranked);
+
+  std::vector<std::string> shown;
+  for (size_t i = 0; i < std::min(ranked.size(), kListedNames); ++i) {
+    const std::string& name = ranked[i].second;
+    shown.push_back(fmt::format("{:.200} {:.60}", name, tensors[name]["shape"].dump()));
+  }
+  const size_t rest = ranked.size() - shown.size();
+  return fmt::format("it holds {}{}", fmt::join(shown, ", "),
+                     rest > 0 ? fmt::format(" and {} more", rest) : "");
+}
+
+// The file is the longest start of `spec` that exists; failing that, all before the last colon.
+size_t path_length(const std::string& spec) {
+  std::error_code error;
+  for (size_t end = spec.size(); end != std::string::npos && end > 0;
+       end = spec.rfind(':', end - 1)) {
+    if (fs::is_regular_file(spec.substr(0, end), error)) return end;
+  }
+  return std::min(spec.rfind(':'), spec.size());
+}
+
+double stored_value(StoredType type, std::string_view bytes, size_t index) {
+  if (type == StoredType::kF64) return value_at<double>(bytes, index);
+  if (type == StoredType::kF32) return value_at<float>(bytes, index);
+  const ferry_dtype dtype = type == StoredType::kBf16 ? FERRY_BF16 : FERRY_F16;
+  return half_values(dtype)[value_at<uint16_t>(bytes, index)];
+}
+
+}  // namespace
+
+const char* StoredMatrix::type_name() const { return traits_of(type).name; }
+
+std::optional<ferry_dtype> StoredMatrix::dtype() const {
+  if (type == StoredType::kBf16) return FERRY_BF16;
+  if (type == StoredType::kF16) return FERRY_F16;
+  if (type == StoredType::kF32) return FERRY_F32;
+  return std::nullopt;
+}
+
+StoredMatrix find_matrix(const std::string& spec) {
+  const size_t length = path_length(spec);
+  const std::string path = spec.substr(0, length);
+  std::string name = spec.substr(std::min(length + 1, spec.size()));
+  const Header header = read_header(path);
+  const json& tensors = header.tensors;
+  if (name.empty() && tensors.size() == 1) name = tensors.begin().key();
+  if (!tensors.contains(name)) {
+    const std::string list = list_tensors(tensors, name);
+    if (name.empty()) fail_usage("name a tensor of '{}', as FILE:TENSOR; {}", path, list);
+    fail_usage("'{}' has no tensor '{}'; {}", path, name, list);
+  }
+
+  const json& entry = tensors[name];
+  const std::string what = fmt::format("tensor '{}' of '{}'", name, path);
+  const auto type_name = entry["dtype"].get<std::string>();
+  const auto* type = std::ranges::find(kTypes, type_name, &TypeTraits::name);
+  if (type == kTypes.end()) {
+    fail_usage("{} has type {}; it must be BF16, F16, F32 or F64", what, type_name);
+  }
+  const auto shape = entry["shape"].get<std::vector<uint64_t>>();
+  if (shape.size() != 2 || std::ranges::min(shape) == 0 ||
+      std::ranges::max(shape) > FERRY_MAX_DIMENSION) {
+    fail_usage("{} has shape [{}]; it must be a matrix, with two dimensions from 1 to {}", what,
+               fmt::join(shape, ", "), FERRY_MAX_DIMENSION);
+  }
+  const auto [begin, end] = entry["data_offsets"].get<std::array<uint64_t, 2>>();
+  const uint64_t bytes = shape[0] * shape[1] * type->bytes;
+  if (end - begin != bytes) {
+    fail_usage("{} is damaged: its shape and type take {} bytes, and its data_offsets give {}",
+               what, bytes, end - begin);
+  }
+  return {path,
+          name,
+          static_cast<StoredType>(type - kTypes.begin()),
+          static_cast<int64_t>(shape[0]),
+          static_cast<int64_t>(shape[1]),
+          header.data_offset + begin};
+}
+
+Matrix load_matrix(const StoredMatrix& matrix, ferry_dtype dtype) {
+  constexpr int64_t kBlock = 1 << 18;
+  InputFile file(matrix.path);
+  const uint64_t width = traits_of(matrix.type).bytes;
+  Elements values(dtype, matrix.rows * matrix.columns);
+  for (int64_t first = 0; first < values.size(); first += kBlock) {
+    const int64_t count = std::min(kBlock, values.size() - first);
+    const std::string bytes = file.read(matrix.offset + first * width, count * width);
+    if (matrix.dtype() == dtype) {
+      std::memcpy(values.at(first), bytes.data(), bytes.size());
+      continue;
+    }
+    for (int64_t i = first; i < first + count; ++i) {
+      const double value = stored_value(matrix.type, bytes, i - first);
+      values.set(i, value);
+      if (std::isinf(values.get(i)) && std::isfinite(value)) {
+        fail_usage("element [{}, {}] of tensor '{}' of '{}' is {:g}, too large for {}{}",
+                   i / matrix.columns, i % matrix.columns, matrix.name, matrix.path, value,
+                   dtype_name(dtype), dtype == FERRY_F16 ? "; try --dtype bf16" : "");
+      }
+    }
+  }
+  return {matrix.rows, matrix.columns, std::move(values)};
+}
+
+void save_matrix(const std::string& path, const std::string& name, const Matrix& matrix) {
+  const std::string_view data = matrix.values.bytes();
+  json tensors;
+  tensors[name] = {{"dtype", kTypes.at(matrix.values.dtype()).name},
+                   {"shape", {matrix.rows, matrix.columns}},
+                   {"data_offsets", {0, data.size()}}};
+  std::string header = tensors.dump();
+  header.resize((header.size() + 7) / 8 * 8, ' ');  // aligns the data
+  const auto size = std::bit_cast<std::array<char, 8>>(uint64_t{header.size()});
+  write_file(path, {std::string_view(size.data(), size.size()), header, data});
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,39 @@
+// Matrices in safetensors files. Input that cannot be used throws Failure, as bad usage.
+#pragma once
+
+#include <ferry/ferry.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tools/ferry/io/matrix.hpp"
+
+namespace ferry::cli {
+
+enum class StoredType { kBf16, kF16, kF32, kF64 };
+
+// A matrix that lies whole in its file.
+struct StoredMatrix {
+  std::string path;
+  std::string name;
+  StoredType type = StoredType::kBf16;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  uint64_t offset = 0;  // from the start of the file
+
+  const char* type_name() const;  // as the format spells it
+  std::optional<ferry_dtype> dtype() const;
+};
+
+// Takes FILE:TENSOR, either of which may hold colons; FILE alone if it has just one tensor.
+// It reads only the header.
+StoredMatrix find_matrix(const std::string& spec);
+
+// Rounds to nearest. A finite value that would become infinite is refused.
+Matrix load_matrix(const StoredMatrix& matrix, ferry_dtype dtype);
+
+// Writes the file atomically, with this one tensor.
+void save_matrix(const std::string& path, const std::string& name, const Matrix& matrix);
+
+}  // namespace ferry::cli

@@ -1,0 +1,264 @@
+// The supervisor and its children share one FirstFailure. Whoever sets `claimed` writes the rest,
+// then publishes it with `exit_status`. A failing rank records its cause before it aborts the
+// world, so the faults that the abort gives to the others never come first.
+#include "tools/ferry/job/job.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <random>
+#include <thread>
+
+#include "base/error.hpp"
+
+namespace ferry::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+// How long the other ranks get to end by themselves after a failure.
+constexpr auto kGrace = 1s;
+
+struct FirstFailure {
+  std::atomic<bool> claimed;
+  std::atomic<int> exit_status;
+  std::array<char, 8000> message;
+
+  void record(const Failure& failure) {
+    if (claimed.exchange(true)) return;
+    std::snprintf(message.data(), message.size(), "%s", failure.what());
+    exit_status = failure.exit_status();
+  }
+};
+
+void run_rank(const Job& job, int index, const std::string& rendezvous, const RankMain& main,
+              const Emit& emit, const std::function<void(const Failure&)>& record) {
+  std::optional<Rank> rank;
+  try {
+    const std::string settings = fmt::format("{}", fmt::join(job.launch.settings, ","));
+    ferry_world_options options = {sizeof options};
+    options.rank = index;
+    options.ranks = job.ranks;
+    options.backend = job.launch.backend == "auto" ? nullptr : job.launch.backend.c_str();
+    options.device = job.device;
+    options.timeout_ms = static_cast<uint32_t>(std::ceil(job.launch.timeout.value_or(0) * 1000));
+    options.rendezvous = rendezvous.c_str();
+    options.device_heap_bytes = job.heap_bytes;
+    options.workspace_bytes = job.workspace_bytes;
+    options.kernel_queues = job.kernel_queues;
+    options.settings = settings.c_str();
+    options.passive_peers = job.passive;
+    options.tuning_table = job.table ? job.table->c_str() : nullptr;
+    main(rank.emplace(options), emit);
+  } catch (const std::exception& exception) {
+    record(to_failure(exception));
+    if (rank) ferry_world_abort(rank->world());
+  }
+}
+
+class Supervisor {
+ public:
+  Supervisor(const Job& job, const RankMain& main)
+      : job_(job),
+        main_(main),
+        rendezvous_(fmt::format("job-{}-{:08x}", getpid(), std::random_device()())) {
+    void* page = mmap(nullptr, sizeof(FirstFailure), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) fail_errno("cannot start the ranks");
+    first_ = new (page) FirstFailure{};
+  }
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor() {
+    kill_children();
+    for (const int output : outputs_) close(output);
+    munmap(first_, sizeof(FirstFailure));
+  }
+
+  JobResult run() {
+    for (int rank = 0; rank < job_.ranks; ++rank) {
+      const int output = memfd_create("ferry-output", MFD_CLOEXEC);
+      if (output < 0) fail_errno("cannot start the ranks");
+      outputs_.push_back(output);
+    }
+    std::signal(SIGCHLD, SIG_DFL);
+    std::fflush(nullptr);
+    const int children = job_.launch.threads || job_.passive ? 1 : job_.ranks;
+    for (int rank = 0; rank < children; ++rank) start_child(rank);
+
+    JobResult result;
+    result.failure = await_children();
+    for (const int output : outputs_) {
+      std::string& text = result.output.emplace_back(lseek(output, 0, SEEK_END), '\0');
+      if (pread(output, text.data(), text.size(), 0) < 0) fail_errno("cannot read a rank's output");
+    }
+    return result;
+  }
+
+ private:
+  struct Child {
+    pid_t pid;
+    int rank;
+  };
+
+  void start_child(int rank) {
+    const pid_t parent = getpid();
+    const pid_t pid = fork();
+    if (pid < 0) fail_errno("cannot start the ranks");
+    if (pid > 0) {
+      children_.push_back({pid, rank});
+      return;
+    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(kExitFailed);
+    if (job_.launch.threads && !job_.passive) {
+      run_threads();
+    } else {
+      run_one(rank);
+    }
+    std::exit(0);
+  }
+
+  void run_threads() {
+    // Thread ranks share a CUDA context, whose streams must not wait in each other's channels.
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
+    std::vector<std::jthread> threads;
+    try {
+      for (int rank = 0; rank < job_.ranks; ++rank) {
+        threads.emplace_back([this, rank] { run_one(rank); });
+      }
+    } catch (const std::exception& exception) {
+      first_->record({kExitFailed, fmt::format("cannot start the ranks: {}", exception.what())});
+    }
+  }
+
+  void run_one(int rank) {
+    const auto emit = [&](std::string_view text) {
+      if (write(outputs_[rank], text.data(), text.size()) != std::ssize(text)) {
+        fail_errno("cannot pass on a rank's output");
+      }
+    };
+    run_rank(job_, rank, rendezvous_, main_, emit,
+             [this](const Failure& failure) { first_->record(failure); });
+  }
+
+  std::optional<Failure> await_children() {
+    std::optional<Failure> crash;
+    const auto start = Clock::now();
+    auto last_healthy = start;
+    while (!children_.empty() && Clock::now() < last_healthy + kGrace) {
+      std::this_thread::sleep_for(5ms);
+      std::erase_if(children_, [&](const Child& child) {
+        int status = 0;
+        if (waitpid(child.pid, &status, WNOHANG) != child.pid) return false;
+        if (status != 0 && !crash) crash = describe_crash(child, status);
+        return true;
+      });
+      if (job_.limit_seconds > 0 && Clock::now() - start > job_.limit_seconds * 1s) {
+        first_->record(
+            {kExitFailed, fmt::format("the ranks did not end within {:g} s", job_.limit_seconds)});
+      }
+      const auto now = Clock::now();
+      if (!crash && !first_->claimed) last_healthy = now;
+    }
+    kill_children();
+
+    if (crash) return crash;
+    if (!first_->claimed) return std::nullopt;
+    const int exit_status = first_->exit_status;
+    if (exit_status == 0) return Failure(kExitFailed, "a rank failed without naming the cause");
+    return Failure(exit_status, first_->message.data());
+  }
+
+  Failure describe_crash(const Child& child, int status) const {
+    const std::string who =
+        job_.launch.threads ? "the process of the ranks" : fmt::format("rank {}", child.rank);
+    if (!WIFSIGNALED(status)) {
+      return {kExitFailed, fmt::format("{} exited with status {}", who, WEXITSTATUS(status))};
+    }
+    const int signal = WTERMSIG(status);
+    return {kExitFailed, fmt::format("{} died of signal {} ({}){}", who, signal, strsignal(signal),
+                                     signal == SIGKILL ? ", perhaps for lack of memory" : "")};
+  }
+
+  // A child stuck in a driver may not die, so this does not wait for ever.
+  void kill_children() {
+    for (const Child& child : children_) kill(child.pid, SIGKILL);
+    const auto deadline = Clock::now() + 10s;
+    while (!children_.empty() && Clock::now() < deadline) {
+      std::this_thread::sleep_for(1ms);
+      std::erase_if(children_,
+                    [](const Child& child) { return waitpid(child.pid, nullptr, WNOHANG) != 0; });
+    }
+    children_.clear();
+  }
+
+  const Job& job_;
+  const RankMain& main_;
+  std::string rendezvous_;
+  FirstFailure* first_ = nullptr;
+  std::vector<int> outputs_;
+  std::vector<Child> children_;
+};
+
+}  // namespace
+
+void validate(const LaunchOptions& options) {
+  const std::string& backend = options.backend;
+  if (backend != "auto" && backend != "host" && backend != "cuda" && backend != "rocm") {
+    fail_usage("--backend '{}' is unknown; use auto, host, cuda or rocm", backend);
+  }
+  constexpr int kMostSeconds = UINT32_MAX / 1000;
+  const double timeout = options.timeout.value_or(1);
+  if (std::isnan(timeout) || timeout <= 0 || timeout > kMostSeconds) {
+    fail_usage("--timeout is {}; it must be more than 0 and at most {} seconds", timeout,
+               kMostSeconds);
+  }
+  for (const std::string& setting : options.settings) {
+    if (setting.find('=') == std::string::npos) {
+      fail_usage("--set is '{}'; it must be NAME=VALUE", setting);
+    }
+  }
+}
+
+JobResult start_job(const Job& job, const RankMain& main) { return Supervisor(job, main).run(); }
+
+std::optional<Launcher> find_launcher() {
+  ferry_world_options options = {sizeof options};
+  const char* name = nullptr;
+  check(ferry_launcher_options(&options, &name));
+  if (name == nullptr) return std::nullopt;
+  return Launcher{name, options.rank, options.ranks, options.rendezvous};
+}
+
+// A launcher's lone task may still start ranks of its own.
+std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads) {
+  std::optional<Launcher> launcher = find_launcher();
+  if (!launcher) return launcher;
+  const bool other_count = ranks.value_or(launcher->ranks) != launcher->ranks;
+  if (!other_count && !threads) return launcher;
+  if (launcher->ranks == 1) return std::nullopt;
+  fail_usage("{} has started {} ranks as processes; leave out {}", launcher->name, launcher->ranks,
+             other_count ? "--ranks" : "--threads");
+}
+
+JobResult join_job(const Job& job, const Launcher& launcher, const RankMain& main) {
+  JobResult result{std::vector<std::string>(job.ranks), std::nullopt};
+  run_rank(
+      job, launcher.rank, launcher.rendezvous, main,
+      [&](std::string_view text) { result.output[launcher.rank] += text; },
+      [&](const Failure& failure) { result.failure = failure; });
+  return result;
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,172 @@
+#include "tools/ferry/job/operation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <functional>
+
+#include "tools/ferry/job/collective_operation.hpp"
+#include "tools/ferry/job/gemm_operation.hpp"
+
+namespace ferry::cli {
+namespace {
+
+constexpr size_t kHeapAlignment = 256;
+constexpr size_t kMostBlocks = 3;
+
+// A Verdict in a form that can cross between ranks.
+struct PlainVerdict {
+  std::array<char, 200> mismatch;
+  bool projected;
+  int64_t non_finite;
+  double squared_error;
+  double squared_reference;
+};
+
+}  // namespace
+
+void Operation::reserve(const Shape& shape, Job& job) {
+  size_t workspace = 0;
+  if (shape.collective) {
+    const ferry_collective_args args = shape.collective_args();
+    check(ferry_collective_workspace(&args, shape.ranks, &workspace));
+  } else {
+    const ferry_gemm_args args = shape.gemm_args();
+    check(ferry_gemm_workspace(&args, shape.ranks, &workspace));
+  }
+  job.workspace_bytes = std::max(job.workspace_bytes, workspace);
+  job.heap_bytes += static_cast<size_t>(footprint_of(shape).heap) + kMostBlocks * kHeapAlignment;
+  job.kernel_queues |= shape.tuning.issuer == FERRY_ISSUER_KERNEL;
+  if (shape.tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
+    job.launch.settings.emplace(job.launch.settings.begin(),
+                                "vendor_gemm=1");  // --set overrides it
+  }
+}
+
+std::unique_ptr<Operation> Operation::create(Rank& rank, const Problem& problem) {
+  return problem.shape.collective ? create_collective(rank, problem) : create_gemm(rank, problem);
+}
+
+Operation::Operation(Rank& rank, const Problem& problem, int64_t input, int64_t output,
+                     int64_t own_output)
+    : rank_(rank),
+      problem_(problem),
+      tuning_(problem.shape.tuning),
+      input_(rank.allocate<char>(input * Elements::width_of(problem.shape.dtype))),
+      output_(rank.allocate<char>(output * Elements::width_of(problem.shape.dtype))),
+      result_(problem.shape.dtype, own_output) {}
+
+ferry_plan_info Operation::explain() const {
+  ferry_plan_info info = {sizeof info};
+  check(explain(tuning_, info));
+  return info;
+}
+
+std::optional<ferry_plan_info> Operation::explain_if_possible() const {
+  ferry_plan_info info = {sizeof info};
+  const ferry_status status = explain(tuning_, info);
+  if (status == FERRY_ERROR_INVALID_ARGUMENT || status == FERRY_ERROR_UNSUPPORTED ||
+      status == FERRY_ERROR_OUT_OF_MEMORY) {
+    return std::nullopt;
+  }
+  check(status);
+  return info;
+}
+
+void Operation::call_in(ferry_phases phases, bool trace) {
+  ferry_tuning tuning = tuning_;
+  tuning.phases = phases;
+  tuning.trace = trace;
+  call(tuning);
+}
+
+void Operation::clear_result() const {
+  const std::string nans(result_.bytes().size(), '\xff');
+  rank_.copy(output_, nans.data(), nans.size());
+}
+
+void Operation::write_input(bool negated) const {
+  for (int owner = 0; owner < rank_.ranks(); ++owner) {
+    if (owner != rank_.rank() && !rank_.passive()) continue;
+    Elements values = input_of(owner);
+    if (negated) values.negate();
+    void* place = input_;
+    if (owner != rank_.rank()) check(ferry_peer_pointer(rank_.world(), input_, owner, &place));
+    rank_.copy(place, values.at(0), values.bytes().size());
+  }
+}
+
+double Operation::run_fresh() {
+  write_input(true);
+  const bool copies_a = shape().gathers_a() && explain().mover == FERRY_MOVER_ENGINE;
+  for (int half = 0; half < 2; ++half) {  // of the workspace
+    call_in(copies_a ? FERRY_PHASES_TRANSFER_ONLY : FERRY_PHASES_OVERLAPPED);
+  }
+
+  write_input(false);
+  return time(FERRY_PHASES_OVERLAPPED, 1);
+}
+
+double Operation::time(ferry_phases phases, int calls) {
+  if (phases == FERRY_PHASES_OVERLAPPED) clear_result();
+  return repeat(phases, calls);
+}
+
+double Operation::repeat(ferry_phases phases, int calls) {
+  rank_.barrier();
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < calls; ++i) call_in(phases);
+  rank_.synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
+}
+
+void Operation::run_traced() {
+  clear_result();
+  rank_.barrier();
+  call_in(FERRY_PHASES_OVERLAPPED, /*trace=*/true);
+  rank_.synchronize();
+}
+
+Verdict Operation::combine(const Verdict& own, bool disjoint) {
+  PlainVerdict plain{{}, own.projected, own.non_finite, own.squared_error, own.squared_reference};
+  std::snprintf(plain.mismatch.data(), plain.mismatch.size(), "%s", own.mismatch.c_str());
+
+  Verdict all;
+  const std::vector<PlainVerdict> parts = rank_.all_gather(plain);
+  for (size_t rank = 0; rank < parts.size(); ++rank) {
+    const PlainVerdict& part = parts[rank];
+    if (all.ok() && part.mismatch[0] != '\0') {
+      all.mismatch = fmt::format("{} on rank {}: {}", kWrongResult, rank, part.mismatch.data());
+    }
+    all.projected |= part.projected;
+    if (disjoint || rank == 0) all.non_finite += part.non_finite;
+    all.squared_error += part.squared_error;
+    all.squared_reference += part.squared_reference;
+  }
+  return all;
+}
+
+Verdict Operation::verify() {
+  rank_.copy(result_.at(0), output_, result_.bytes().size());
+  std::vector<size_t> digests = rank_.all_gather(std::hash<std::string_view>()(result_.bytes()));
+  if (digests == digests_) return verdict_;
+  digests_ = std::move(digests);
+
+  if (!shape().replicated()) return verdict_ = combine(check_result(0, 1), true);
+
+  // Ranks that hold the same bits share the work of checking them.
+  const auto odd = std::ranges::adjacent_find(digests_, std::not_equal_to());
+  if (odd == digests_.end()) {
+    return verdict_ = combine(check_result(rank_.rank(), rank_.running()), true);
+  }
+  verdict_ = combine(check_result(0, 1), false);
+  // Ranks that each multiply all of A may sum along K in orders of their own.
+  if (verdict_.ok() && !shape().gathers_a()) {
+    verdict_.mismatch = fmt::format("{}: the bits on rank {} differ from those on rank 0",
+                                    kWrongResult, odd - digests_.begin() + 1);
+  }
+  return verdict_;
+}
+
+}  // namespace ferry::cli

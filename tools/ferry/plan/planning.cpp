@@ -1,0 +1,47 @@
+#include "tools/ferry/plan/planning.hpp"
+
+#include "runtime/plan/cost/cost_model.hpp"
+#include "runtime/plan/cost/gpu_figures.hpp"
+#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/operations/collective.hpp"
+
+namespace ferry::cli {
+
+Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passive_peers,
+              const Chooser& chooser, Choice& choice) {
+  const auto complete = [&](auto problem) {
+    problem.tuning = read_tuning(shape.tuning);
+    problem.rank = rank;
+    problem.passive_peers = passive_peers;
+    return problem;
+  };
+  if (shape.collective) {
+    CollectiveProblem problem = complete(read_collective(shape.collective_args(), shape.ranks));
+    problem.input_in_heap = problem.output_in_heap = true;
+    return plan_collective(problem, hardware);
+  }
+  GemmProblem problem = complete(read_shape(shape.gemm_args(), shape.ranks));
+  problem.in_heap = true;
+  problem.in_place = InPlace::kAlways;
+  problem.b_layout = shape.b_layout;
+  return chooser.plan(
+      problem, shape.dtype, gemm_workspace(problem), [&](const GemmProblem&) { return hardware; },
+      choice);
+}
+
+void require_sensible(Shape shape) {
+  // Sizes and tiles are for the real machine to judge.
+  shape.m = shape.n = shape.k = 1;
+  shape.tuning.tile_m = shape.tuning.tile_n = 0;
+  const GpuFigures figures = default_figures();
+  Hardware hardware;
+  hardware.kernels = figures.kernels;
+  hardware.units = figures.units;
+  hardware.rates =
+      make_rates(1, kHostLinkBytesPerSecond, figures.chunk_seconds, figures.kernels, figures.units);
+  hardware.most_queues = shape.ranks - 1;
+  Choice choice;
+  plan_for(shape, hardware, 0, false, Chooser(), choice);
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,78 @@
+#include "tools/ferry/run/timing.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ferry::cli {
+namespace {
+
+constexpr double kBudgetSeconds = 1;
+constexpr int kMostRepeats = 25;
+// Short calls are timed back to back, so that the wait for the stream does not count as theirs.
+constexpr double kBatchSeconds = 2e-3;
+constexpr double kLongestBatch = 20;
+
+// In turn within each repeat, so that drift touches all alike.
+constexpr std::array kPhases = {FERRY_PHASES_TRANSFER_ONLY, FERRY_PHASES_GEMM_ONLY,
+                                FERRY_PHASES_SERIAL, FERRY_PHASES_OVERLAPPED};
+using Sample = std::array<double, kPhases.size()>;
+
+Sample take_sample(Rank& rank, Operation& operation, int calls) {
+  Sample own{};
+  for (size_t i = operation.shape().collective ? own.size() - 1 : 0; i < own.size(); ++i) {
+    own[i] = operation.time(kPhases[i], calls);
+  }
+  Sample slowest{};
+  for (const Sample& other : rank.all_gather(own)) {
+    for (size_t i = 0; i < own.size(); ++i) slowest[i] = std::max(slowest[i], other[i]);
+  }
+  return slowest;
+}
+
+std::optional<double> measured_hidden_share(const std::vector<Sample>& samples,
+                                            const Timing& timing) {
+  if (samples.size() < 3) return std::nullopt;
+  const double gain = timing.serial - timing.overlapped;
+  std::vector<double> deviations(samples.size());
+  std::ranges::transform(samples, deviations.begin(),
+                         [&](const Sample& s) { return std::abs(s[2] - s[3] - gain); });
+  // The standard error of a median, from the median absolute deviation.
+  const double error = 1.86 * median(deviations) / std::sqrt(samples.size());
+  if (error > timing.transfer / 4) return std::nullopt;
+  return std::clamp(gain / timing.transfer, 0.0, 1.0);
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+Timing measure(Rank& rank, Operation& operation, std::optional<int64_t> repeats) {
+  // Every rank decides from the same gathered samples, so they all make the same calls.
+  std::vector<Sample> samples = {take_sample(rank, operation, 1)};
+  const int calls = static_cast<int>(std::clamp(kBatchSeconds / samples[0][3], 1.0, kLongestBatch));
+  if (calls > 1) samples[0] = take_sample(rank, operation, calls);
+  double spent = 0;
+  while (std::ssize(samples) < repeats.value_or(kMostRepeats)) {
+    for (const double seconds : samples.back()) spent += seconds * calls;
+    if (!repeats && spent > kBudgetSeconds * (samples.size() < 3 ? 3 : 1)) break;
+    samples.push_back(take_sample(rank, operation, calls));
+  }
+
+  const auto median_of = [&](size_t phase) {
+    std::vector<double> values(samples.size());
+    std::ranges::transform(samples, values.begin(), [&](const Sample& s) { return s[phase]; });
+    return median(values);
+  };
+  Timing timing{static_cast<int>(samples.size()), median_of(0), median_of(1), median_of(2),
+                median_of(3)};
+  if (rank.ranks() > 1 && !operation.shape().collective) {
+    timing.hidden = measured_hidden_share(samples, timing);
+  }
+  return timing;
+}
+
+}  // namespace ferry::cli
