@@ -68,16 +68,23 @@ function(ferry_add_backend name)
   add_library(ferry-${name} MODULE ${arg_SOURCES})
   target_link_libraries(ferry-${name} PRIVATE ferry_base ${arg_LINK})
   target_link_options(ferry-${name} PRIVATE LINKER:--exclude-libs,ALL)
+  ferry_unite(ferry-${name})
   add_dependencies(ferry_backends ferry-${name})
   ferry_install_module(ferry-${name})
 endfunction()
 
-# ferry_add_test(<name> SOURCES ... [LINK ...]): a GoogleTest program, each case a CTest test.
-function(ferry_add_test name)
+# ferry_add_test_program(<name> SOURCES ... [LINK ...]): tests/bin/<name>, with GoogleTest.
+function(ferry_add_test_program name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ferry_options GTest::gtest_main ${arg_LINK})
+  target_link_libraries(${name} PRIVATE ferry_options ${arg_LINK} GTest::gtest_main)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   ferry_precompile(${name} tests)
+  ferry_unite(${name})
+endfunction()
+
+# ferry_add_test(<name> SOURCES ... [LINK ...]): such a program, each of its cases a CTest test.
+function(ferry_add_test name)
+  ferry_add_test_program(${ARGV})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()

@@ -162,8 +162,8 @@ FERRY_SCENARIO(Nodes, ShareNothingAndRefuseTheRest, .nodes = {"abab"}) {
                FERRY_ERROR_INVALID_ARGUMENT, "put: it does not work across nodes");
 }
 
-void expect_refusal(const ferry_world_options& options, const std::string& cause,
-                    Line at = here()) {
+void expect_no_world(const ferry_world_options& options, const std::string& cause,
+                     Line at = here()) {
   ferry_world* world = nullptr;
   expect_error(ferry_world_create(&options, &world), FERRY_ERROR_UNSUPPORTED, cause, at);
   EXPECT_EQ(world, nullptr);
@@ -172,7 +172,7 @@ void expect_refusal(const ferry_world_options& options, const std::string& cause
 FERRY_SCENARIO(Nodes, NeedACommunicator, .threads = {3}, .small_threads = {2}) {
   for (const bool callback : {false, true}) {
     const std::string node = fmt::format("node={}", rank.index() % 2);
-    expect_refusal(Options(rank, {.settings = node, .callback = callback}), "MPI communicator");
+    expect_no_world(Options(rank, {.settings = node, .callback = callback}), "MPI communicator");
   }
   const World one_node(rank, {.settings = "node=a", .callback = true});
   EXPECT_EQ(one_node.info().nodes, 1);
@@ -181,7 +181,7 @@ FERRY_SCENARIO(Nodes, NeedACommunicator, .threads = {3}, .small_threads = {2}) {
 // On one device, since a rank's place on its node differs between the two worlds.
 FERRY_SCENARIO(Nodes, NeedThreadsOfMpi, .environment = {{kUnthreadedVariable, "1"}},
                .one_device = true, .nodes = {"ab"}) {
-  expect_refusal(Options(rank, {}), "MPI_THREAD_MULTIPLE");
+  expect_no_world(Options(rank, {}), "MPI_THREAD_MULTIPLE");
   World one_node(rank, {.settings = "node=a"});
   check_all(one_node, {{8, 8, 8}});
 }
@@ -207,13 +207,13 @@ FERRY_SCENARIO(Nodes, SetUpFailsEverywhere, .nodes = {"aabb"}) {
     ferry_world* world = nullptr;
     EXPECT_EQ(create(&options, &world), FERRY_ERROR_UNSUPPORTED);
   } else {
-    expect_refusal(Options(rank, {}), cause);
+    expect_no_world(Options(rank, {}), cause);
   }
 
   rank.note("options that differ");
   Options foreign(rank, {});
   if (last) foreign.mpi_family = "some other MPI";
-  expect_refusal(foreign, "the program uses some other MPI");
+  expect_no_world(foreign, "the program uses some other MPI");
   ferry_world* refused = nullptr;
   const Options unknown(rank, {.settings = last ? "colour=red" : ""});
   expect_error(ferry_world_create(&unknown, &refused), FERRY_ERROR_INVALID_ARGUMENT, "colour");

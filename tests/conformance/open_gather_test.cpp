@@ -8,7 +8,7 @@
 namespace ferry::conformance {
 namespace {
 
-struct Case {
+struct OpenCase {
   std::vector<int64_t> rows;  // of each rank
   Place place;                // of the output
   Multiply::Waiting waiting;
@@ -27,7 +27,7 @@ class GatherGemm {
   static constexpr int kN = 3, kK = 32;
   static constexpr size_t kRowBytes = kK * sizeof(float);
 
-  GatherGemm(World& world, const Case& given)
+  GatherGemm(World& world, const OpenCase& given)
       : world_(world),
         given_(given),
         m_(std::reduce(given.rows.begin(), given.rows.end())),
@@ -82,7 +82,7 @@ class GatherGemm {
 
  private:
   World& world_;
-  Case given_;
+  OpenCase given_;
   int64_t m_, first_;
   Buffer input_, a_, b_, c_;
   Scripts scripts_;
@@ -100,11 +100,11 @@ FERRY_SCENARIO(OpenGather, UserGemm, .threads = {1, 4}, .processes = {2}, .small
                .nodes = {"aabb"}) {
   World world(rank);
   const int ranks = rank.count();
-  const std::vector<Case> cases{
+  const std::vector<OpenCase> cases{
       {uneven(ranks, -1), Place::kDeviceHeap, Multiply::kByTile},
       {uneven(ranks, 0), Place::kOrdinary, Multiply::kByRow},
       {uneven(ranks, -1), Place::kDeviceHeap, Multiply::kByChunk, FERRY_DIRECTION_PULL}};
-  for (uint64_t seed = 100; const Case& given : cases) {
+  for (uint64_t seed = 100; const OpenCase& given : cases) {
     if (spans_nodes() && &given != &cases.front()) break;  // the others are pulled
     const GatherGemm gemm(world, given);
     const Graph graph = world.capture([&] { gemm.enqueue(); });

@@ -14,14 +14,14 @@ std::vector<Method> methods_for(const Rank& rank, bool summing) {
   return methods;
 }
 
-Config config_for(const Rank& rank) {
+Config operands_config(const Rank& rank) {
   return {.settings = rank.is_on_host() ? "vendor_gemm=1" : "", .kernel_queues = true};
 }
 
 // With M = 2, the last rank has no rows.
 FERRY_SCENARIO(Fused, AIsPartOfAHeapGatheredA, .threads = {3}, .small_threads = {2}) {
   constexpr int64_t kK = 72;
-  World world(rank, config_for(rank));
+  World world(rank, operands_config(rank));
   for (const Method& method : methods_for(rank, false)) {
     for (const int64_t m : scaled(std::vector<int64_t>{50, 2}, {25})) {
       const Gemm gemm(world, method.apply({.m = m, .n = 24, .k = kK, .gathered = true}));
@@ -56,7 +56,7 @@ FERRY_SCENARIO(Fused, AIsPartOfAHeapGatheredA, .threads = {3}, .small_threads = 
 FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2, 3}, .small_threads = {3}) {
   constexpr int64_t kSize = 16;
   constexpr float kLargest = 65504;
-  World world(rank, config_for(rank));
+  World world(rank, operands_config(rank));
   const auto filled = [](int64_t count, float value) {
     return Elements(count, to_half(FERRY_F16, value));
   };

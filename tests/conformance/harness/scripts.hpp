@@ -8,6 +8,8 @@ namespace ferry::conformance {
 
 using Ops = std::vector<Op>;
 
+inline constexpr int kGroups = 3;  // for a script that several workgroups share
+
 // Rows, as a fill or a check takes them.
 inline device::Shape rows(uint64_t width, uint64_t height = 1, uint64_t pitch = 0) {
   return {width, height, greater(pitch, width), greater(pitch, width)};
@@ -15,7 +17,7 @@ inline device::Shape rows(uint64_t width, uint64_t height = 1, uint64_t pitch = 
 inline Op fill(std::byte* at, const device::Shape& shape, uint32_t tag) {
   return {.code = Op::kFill, .value = tag, .local = at, .shape = shape};
 }
-inline Op check(std::byte* at, const device::Shape& shape, uint32_t tag) {
+inline Op verify(std::byte* at, const device::Shape& shape, uint32_t tag) {
   return {.code = Op::kCheck, .value = tag, .local = at, .shape = shape};
 }
 inline Op numbered(Op::Code code, int index) { return {.code = code, .index = index}; }

@@ -5,5 +5,4 @@ target_compile_options(conformance_mpi PRIVATE -Wall -Wextra -pedantic-errors)
 set_target_properties(conformance_mpi PROPERTIES C_STANDARD 99 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-set_source_files_properties(../harness/mpi.cpp TARGET_DIRECTORY conformance_harness PROPERTIES
-  COMPILE_DEFINITIONS FERRY_TEST_MPIRUN="${MPIEXEC_EXECUTABLE}")
+target_compile_definitions(conformance_harness PRIVATE FERRY_TEST_MPIRUN="${MPIEXEC_EXECUTABLE}")

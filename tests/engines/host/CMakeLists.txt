@@ -1,7 +1,7 @@
 ferry_add_test(host_engine_test SOURCES decode_test.cpp engine_test.cpp port_test.cpp queue_test.cpp
                replay_test.cpp wait_test.cpp LINK ferry_host_engine ferry_proxy)
 ferry_add_test(host_gemm_test SOURCES convert_test.cpp copy_test.cpp gemm_test.cpp sum_test.cpp
-               ${PROJECT_SOURCE_DIR}/tools/common/half.cpp LINK ferry_host_kernels)
+               LINK ferry_host_kernels ferry_tools_common)
 
 # ThreadSanitizer must see every access, so this program compiles the engine and the proxy again.
 # Older runtimes of it cannot start where addresses are widely randomised, which setarch turns off.
@@ -27,6 +27,7 @@ if(DEFINED FERRY_TSAN_LAUNCHER)
   target_link_libraries(port_race_test PRIVATE ferry_options GTest::gtest_main)
   set_target_properties(port_race_test PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  ferry_unite(port_race_test)
   add_test(NAME tsan.ports COMMAND ${FERRY_TSAN_LAUNCHER} $<TARGET_FILE:port_race_test>)
   set_tests_properties(tsan.ports PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_error=1 TIMEOUT 300)
 else()

@@ -60,6 +60,7 @@ struct Problem : test::LoneRank {
                           kernel.tile_m,
                           kernel.tile_n,
                           2,
+                          0,
                           kOwnBegin,
                           kM,
                           2,

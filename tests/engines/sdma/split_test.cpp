@@ -11,8 +11,8 @@ namespace ferry::sdma {
 namespace {
 
 // Nothing here is executed, so the addresses are imaginary and the sizes may be huge.
-constexpr uint64_t kSrc = 0x1000'FFFF'F000;
-constexpr uint64_t kDst = 0x5000'FFFF'0000;
+constexpr uint64_t kFrom = 0x1000'FFFF'F000;
+constexpr uint64_t kTo = 0x5000'FFFF'0000;
 
 template <typename Action, typename Split>
 std::vector<Action> read_back(const Split& split) {
@@ -60,24 +60,24 @@ void expect_exact_cover(const Copy& copy) {
 }
 
 TEST(Split, EmptyRequestsHaveNoPackets) {
-  EXPECT_EQ(CopySplit({kDst, kSrc, 0}).words(), 0U);
-  EXPECT_EQ(CopySplit({kDst, kSrc, 0, 5, 8, 8}).words(), 0U);
-  EXPECT_EQ(CopySplit({kDst, kSrc, 4, 0, 8, 8}).words(), 0U);
-  EXPECT_EQ(CopySplit({kDst, kSrc, 8, 0, 8, 8}).words(), 0U);
-  EXPECT_EQ(FillSplit(kDst, 1, 0).words(), 0U);
+  EXPECT_EQ(CopySplit({kTo, kFrom, 0}).words(), 0U);
+  EXPECT_EQ(CopySplit({kTo, kFrom, 0, 5, 8, 8}).words(), 0U);
+  EXPECT_EQ(CopySplit({kTo, kFrom, 4, 0, 8, 8}).words(), 0U);
+  EXPECT_EQ(CopySplit({kTo, kFrom, 8, 0, 8, 8}).words(), 0U);
+  EXPECT_EQ(FillSplit(kTo, 1, 0).words(), 0U);
 }
 
 TEST(Split, ChoosesTheFormThatTheHardwareCanTake) {
   const auto words = [](const Copy& copy) { return CopySplit(copy).words(); };
-  EXPECT_EQ(words({kDst, kSrc, 64, 100, 64, 64}), 7U);          // contiguous
-  EXPECT_EQ(words({kDst, kSrc, 64, 100, 128, 64}), 13U);        // one window
-  EXPECT_EQ(words({kDst + 1, kSrc + 2, 7, 100, 8, 12}), 13U);   // byte elements
-  EXPECT_EQ(words({kDst, kSrc, 64, 16385, 128, 64}), 26U);      // too tall for one
-  EXPECT_EQ(words({kDst, kSrc, 16385, 9, 32768, 32768}), 26U);  // too wide for one
-  EXPECT_EQ(words({kDst, kSrc, 64, 100, 1 << 23, 64}), 13U);    // the longest pitch
-  EXPECT_EQ(words({kDst, kSrc, 64, 100, 3 << 22, 64}), 700U);   // pitch too long
-  EXPECT_EQ(words({kDst, kSrc, 62, 100, 126, 64}), 700U);       // pitch not in words
-  EXPECT_EQ(words({kDst, kSrc, 64, 100, 64, 0}), 700U);         // one row, repeated
+  EXPECT_EQ(words({kTo, kFrom, 64, 100, 64, 64}), 7U);          // contiguous
+  EXPECT_EQ(words({kTo, kFrom, 64, 100, 128, 64}), 13U);        // one window
+  EXPECT_EQ(words({kTo + 1, kFrom + 2, 7, 100, 8, 12}), 13U);   // byte elements
+  EXPECT_EQ(words({kTo, kFrom, 64, 16385, 128, 64}), 26U);      // too tall for one
+  EXPECT_EQ(words({kTo, kFrom, 16385, 9, 32768, 32768}), 26U);  // too wide for one
+  EXPECT_EQ(words({kTo, kFrom, 64, 100, 1 << 23, 64}), 13U);    // the longest pitch
+  EXPECT_EQ(words({kTo, kFrom, 64, 100, 3 << 22, 64}), 700U);   // pitch too long
+  EXPECT_EQ(words({kTo, kFrom, 62, 100, 126, 64}), 700U);       // pitch not in words
+  EXPECT_EQ(words({kTo, kFrom, 64, 100, 64, 0}), 700U);         // one row, repeated
 }
 
 TEST(Split, GigabyteCopiesAreCut) {
@@ -85,8 +85,8 @@ TEST(Split, GigabyteCopiesAreCut) {
       {0x3FFFE0, 1},     {0x3FFFE1, 2},           {128 << 20, 33},          {256 << 20, 65},
       {1ULL << 30, 257}, {(1ULL << 30) + 1, 257}, {(1ULL << 32) + 64, 1025}};
   for (const auto& [bytes, packets] : cases) {
-    EXPECT_EQ(CopySplit({kDst, kSrc, bytes}).packets(), packets);
-    expect_exact_cover({kDst, kSrc, bytes});
+    EXPECT_EQ(CopySplit({kTo, kFrom, bytes}).packets(), packets);
+    expect_exact_cover({kTo, kFrom, bytes});
   }
 }
 
@@ -100,7 +100,7 @@ TEST(Split, AnyCopyIsCoveredExactly) {
   int windowed = 0;
   for (int i = 0; i < 5000 && !HasFailure(); ++i) {
     const auto offset = [&] { return random() % 2 * (random() % 32); };
-    Copy copy{kDst + offset(), kSrc + offset(), size()};
+    Copy copy{kTo + offset(), kFrom + offset(), size()};
     const auto pitch = [&] {
       const uint64_t choices[] = {copy.width, round_up<uint64_t>(copy.width + 3, 4),
                                   round_up<uint64_t>(copy.width + 1, 16), size()};
@@ -122,13 +122,13 @@ TEST(Split, AnyCopyIsCoveredExactly) {
 TEST(Split, AnyFillIsCoveredExactly) {
   for (const uint64_t offset : {0, 1, 2, 4}) {
     for (const uint64_t bytes : {1, 4, 7, 0x3FFFE0, 0x3FFFE1, 0x3FFFE4, 1 << 30}) {
-      uint64_t next = kDst + offset;
+      uint64_t next = kTo + offset;
       for (const auto& piece : read_back<host::packet::Fill>(FillSplit(next, 0xA5, bytes))) {
         ASSERT_EQ(piece.dst, next);
         ASSERT_EQ(piece.pattern, 0xA5A5A5A5);
         next += piece.bytes;
       }
-      EXPECT_EQ(next, kDst + offset + bytes);
+      EXPECT_EQ(next, kTo + offset + bytes);
     }
   }
 }

@@ -1,11 +1,8 @@
 ferry_add_test(mfma_layout_test SOURCES layout_test.cpp)
 
 # One process for each variant, as the GPU runtime is slow to start.
-add_executable(mfma_gemm_test gemm_test.cpp peers_test.cpp
-  ${PROJECT_SOURCE_DIR}/tools/common/half.cpp)
-target_link_libraries(mfma_gemm_test PRIVATE ferry_rocm_gemm GTest::gtest_main)
-set_target_properties(mfma_gemm_test PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+ferry_add_test_program(mfma_gemm_test SOURCES gemm_test.cpp peers_test.cpp
+                       LINK ferry_rocm_gemm ferry_tools_common)
 add_test(NAME mfma.kernels COMMAND mfma_gemm_test --gtest_filter=MfmaKernels.*)
 foreach(tile 256 128 64)
   foreach(kind bf16_nk bf16_kn f16_nk f16_kn)
