@@ -36,7 +36,7 @@ void check_transfer(World& world, Place place, bool put, int shift, const device
   ops.push_back(put ? Op{Op::kPut, peer, 1, value, kToOffset, from.at(kFromOffset), shape, true}
                     : Op{Op::kGet, peer, 1, value, kFromOffset, to.at(kToOffset), shape, true});
   ops.push_back({Op::kWait, sender, 1, value});
-  ops.push_back(verify(to.at(kToOffset), to_rows, sender));
+  ops.push_back(inspect(to.at(kToOffset), to_rows, sender));
   ops.push_back({Op::kQuiet, peer});
   world.run([&] { scripts.launch(ops, kGroups); });
 
@@ -81,7 +81,7 @@ FERRY_SCENARIO(Device, PassivePeer, .threads = {1}, .small_threads = {1}) {
   world.run([&] {
     scripts.launch({{Op::kGet, 2, 0, 1, 0, local.at(), {bytes}},
                     {Op::kWait, 2, 0, 1},
-                    verify(local.at(), rows(bytes), 9),
+                    inspect(local.at(), rows(bytes), 9),
                     {Op::kPut, 0, 0, 0, bytes, local.at(), {bytes}},
                     {Op::kQuiet, 0}});
     require(ferry_wait(signals.get(), 0, 1, 2, world.stream()));
@@ -145,7 +145,7 @@ FERRY_SCENARIO(Device, SignalFollowsLargePut, .threads = {2}, .small_threads = {
                       {Op::kPut, world.next(), 0, 0, 0, from.at(), {bytes}},
                       {Op::kSignal, world.next(), 0, round},
                       {Op::kWait, world.previous(), 0, round},
-                      verify(to.at(last), rows(kKiB), round),
+                      inspect(to.at(last), rows(kKiB), round),
                       {Op::kQuiet, world.next()}});
     });
   }
@@ -164,7 +164,7 @@ FERRY_SCENARIO(Device, StoresAndSignalsNeedNoQueues, .threads = {3}, .processes 
     scripts.launch({{Op::kFill, world.next(), 0, tag, 24, nullptr, rows(1000)},
                     {Op::kSignal, world.next(), 1, 5},
                     {Op::kWait, world.previous(), 1, 5},
-                    verify(block.at(24), rows(1000), world.previous()),
+                    inspect(block.at(24), rows(1000), world.previous()),
                     {Op::kTest, 0, 1, 5},
                     {Op::kTest, 0, 1, kBeforeWrap},
                     {Op::kQuiet, world.next()},

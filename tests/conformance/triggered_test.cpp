@@ -76,7 +76,7 @@ class Exchange {
     }
     for (int peer = 0; peer < world.ranks(); ++peer) {
       ops_.push_back(numbered(Op::kWaitArrival, arrival(peer)));
-      ops_.push_back(verify(to_.at(peer * kColumns), landed(peer), tag(peer, rank)));
+      ops_.push_back(inspect(to_.at(peer * kColumns), landed(peer), tag(peer, rank)));
     }
   }
 
@@ -182,7 +182,7 @@ FERRY_SCENARIO(Triggered, GateAfterArrival, .threads = {3}, .small_threads = {2}
     ops.insert(ops.end(), {numbered(Op::kTrigger, hop), numbered(Op::kWaitArrival, hop)});
   }
   const int origin = (world.rank() + hops * (world.ranks() - 1)) % world.ranks();
-  ops.insert(ops.end(), {verify(slots.at(hops * 256), rows(kBytes), origin), {Op::kNextRound}});
+  ops.insert(ops.end(), {inspect(slots.at(hops * 256), rows(kBytes), origin), {Op::kNextRound}});
   const Plan plan(world, transfers);
   world.run([&] {
     for (int round = 0; round < 3; ++round) require(plan.round([&] { scripts.launch(ops); }));
@@ -215,8 +215,8 @@ FERRY_SCENARIO(Triggered, FinishCoversPeers, .threads = {3}, .processes = {2},
             kGroups);
       }));
       Ops after{fill(block.at(shape.width), shape, 3)};
-      if (acts) after.push_back(verify(local.at(shape.width), shape, 1));
-      if (world.rank() == written) after.push_back(verify(block.at(), shape, 2));
+      if (acts) after.push_back(inspect(local.at(shape.width), shape, 1));
+      if (world.rank() == written) after.push_back(inspect(block.at(), shape, 2));
       after.push_back({Op::kNextRound});
       scripts.launch(after, kGroups);
     }
@@ -240,9 +240,9 @@ FERRY_SCENARIO(Triggered, PassivePeersAndClosedGates, .threads = {1}, .small_thr
       before.launch({fill(local.at(), shape, 0)});
       require(plan.round([&] {
         world.delay(20ms);
-        before.launch({numbered(Op::kTestArrival, 4), verify(local.at(), shape, 0)});
+        before.launch({numbered(Op::kTestArrival, 4), inspect(local.at(), shape, 0)});
         after.launch({numbered(Op::kTrigger, 0), numbered(Op::kWaitArrival, 4),
-                      numbered(Op::kTestArrival, 4), verify(local.at(), shape, tag),
+                      numbered(Op::kTestArrival, 4), inspect(local.at(), shape, tag),
                       numbered(Op::kTrigger, 1)});
       }));
     });

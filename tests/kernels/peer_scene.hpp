@@ -77,7 +77,7 @@ class PeerScene {
             .b_layout = subject.layout,
             .workers = 2,
             .watch = {&control, &board, 0, 100'000},
-            .schedule = {a.rows, n, k, subject.tile, subject.tile, 2, 0, a.rows},
+            .schedule = {a.rows, n, k, subject.tile, subject.tile, 2, 0, 0, a.rows},
             .movers = {.table = create<MoveTable>()}};
     set_strips(rows);
     run();

@@ -17,7 +17,7 @@ inline device::Shape rows(uint64_t width, uint64_t height = 1, uint64_t pitch = 
 inline Op fill(std::byte* at, const device::Shape& shape, uint32_t tag) {
   return {.code = Op::kFill, .value = tag, .local = at, .shape = shape};
 }
-inline Op verify(std::byte* at, const device::Shape& shape, uint32_t tag) {
+inline Op inspect(std::byte* at, const device::Shape& shape, uint32_t tag) {
   return {.code = Op::kCheck, .value = tag, .local = at, .shape = shape};
 }
 inline Op numbered(Op::Code code, int index) { return {.code = code, .index = index}; }

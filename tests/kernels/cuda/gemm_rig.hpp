@@ -255,6 +255,7 @@ class Rig {
                kernel.tile_m,
                kernel.tile_n,
                2,
+               0,
                shard_begin(p.rank),
                shard_begin(p.rank + 1)};
     for (int i = 0; i < p.ranks; ++i) {
