@@ -24,7 +24,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 import ferry
-from ferry import _c, _member
+from ferry import _c
+from ferry._core.member import find
 
 BATCH = 20
 LOOP = """
@@ -50,7 +51,7 @@ def measure(
     world: ferry.World, call: Callable[[], Tensor], expected: Tensor, repeat: Any, batches: int
 ) -> list[float]:
     """The median microseconds of a call from C and from Python, in alternating batches."""
-    member = _member.find(world.name)
+    member = find(world.name)
     member.calls.clear()
     result = call()
     cached = inspect.getclosurevars(next(iter(member.calls.values()))).nonlocals["call"]

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 
-from ferry._member import find, is_inherited, members
+from ferry._core.member import find, is_inherited, members
 from ferry._world import World
 
 _worlds: dict[tuple[str, torch.device], tuple[dist.ProcessGroup, World]] = {}

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ferry import _batched, _group_worlds
-from ferry._autograd import call, refused
+from ferry import _group_worlds
+from ferry._operators import batched
+from ferry._operators.autograd import call, refused
 
 
 def _world_of(
@@ -46,7 +47,7 @@ def fused_all_gather_matmul(
     The first product overlaps the transfer. The others are PyTorch's own, of the gathered A.
     All have A's type, under autocast too.
     """
-    world, ranks = _world_of(group_name, _batched.read_gather, A, Bs, gather_dim)
+    world, ranks = _world_of(group_name, batched.read_gather, A, Bs, gather_dim)
     if isinstance(Bs, (list, tuple)) and len(Bs) == 1:
         if not return_A:
             return None, [call("all_gather_matmul", world, A, Bs[0], gather_dim)]
@@ -54,7 +55,7 @@ def fused_all_gather_matmul(
         return whole, [C]
 
     try:
-        dim = _batched.read_gather(A, Bs, gather_dim, ranks)
+        dim = batched.read_gather(A, Bs, gather_dim, ranks)
         # Without a B it still makes this call, so that the ranks compare the same things.
         first = Bs[0] if Bs else A.new_zeros(A.shape[-1] * (ranks if dim == A.dim() - 1 else 1), 1)
     except BaseException as error:
@@ -77,7 +78,7 @@ def _scatter_operator(reduce_op: str) -> str:
 
 def _check_scatter(A: Tensor, B: Tensor, reduce_op: str, dim: int, ranks: int) -> None:
     _scatter_operator(reduce_op)
-    _batched.read_scatter(A, B, dim, ranks)
+    batched.read_scatter(A, B, dim, ranks)
 
 
 def fused_matmul_reduce_scatter(

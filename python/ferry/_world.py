@@ -10,11 +10,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ferry import _calls, _group, _heap, _member, _shapes, _watchdog
-from ferry._autograd import call, refused
 from ferry._c import Error
-from ferry._member import Member, find
-from ferry._shapes import Counts
+from ferry._core import calls, heap, process_group, shapes, watchdog
+from ferry._core.member import Member, abandon, find, members
+from ferry._core.shapes import Counts
+from ferry._operators.autograd import call, refused
 
 _LONGEST_TIMEOUT_MS = 2**32 - 2
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -49,7 +49,7 @@ def _require_size(name: str, value: int) -> None:
 def _read_timeout(timeout: float | None, group: dist.ProcessGroup, device: torch.device) -> int:
     """In milliseconds."""
     if timeout is None:
-        return min(math.ceil(_group.timeout_of(group, device) * 1000), _LONGEST_TIMEOUT_MS)
+        return min(math.ceil(process_group.timeout_of(group, device) * 1000), _LONGEST_TIMEOUT_MS)
     if not isinstance(timeout, int | float):
         raise TypeError(f"timeout must be a number of seconds, not {type(timeout).__name__}")
     if not 0 < timeout * 1000 <= _LONGEST_TIMEOUT_MS:
@@ -137,7 +137,7 @@ class World:
             group, self.device, heap_bytes, workspace_bytes, timeout_ms, settings, table
         )
         self.rank, self.ranks, self.name = member.rank, member.ranks, member.name
-        _watchdog.watch(member)
+        watchdog.watch(member)
 
     def __repr__(self) -> str:
         return f"<ferry.World: {self.name}, on {self.device}>"
@@ -154,10 +154,10 @@ class World:
         succeeds = isinstance(error, SystemExit) and error.code in (None, 0)
         if error is None or succeeds or isinstance(error, GeneratorExit):
             self.close()
-        elif member := _member.members.get(self.name):
+        elif member := members.get(self.name):
             member.abort()
             if fault := member.close():  # raising it would hide `error`
-                _watchdog.print_fault(member, fault)
+                watchdog.print_fault(member, fault)
 
     @_untraced
     def close(self) -> None:
@@ -166,7 +166,7 @@ class World:
         Otherwise the interpreter's exit does. Heap tensors stay valid. Graphs that captured the
         world's calls must not be replayed. In a forked child it does nothing.
         """
-        if (member := _member.members.get(self.name)) and (fault := member.close()):
+        if (member := members.get(self.name)) and (fault := member.close()):
             raise fault
 
     @_untraced
@@ -191,7 +191,7 @@ class World:
 
     def split(self, total: int) -> list[int]:
         """Each rank's part of `total`: the first total % ranks get one more than the others."""
-        return _shapes.split(total, self.ranks)
+        return shapes.split(total, self.ranks)
 
     @_untraced
     def empty(self, shape: int | Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -207,9 +207,9 @@ class World:
             if not isinstance(dtype, torch.dtype):
                 raise TypeError(f"dtype must be a torch.dtype, not {type(dtype).__name__}")
             _require_size("the size of shape in bytes", math.prod(sizes) * dtype.itemsize)
-            return _heap.empty(find(self.name), sizes, dtype)
+            return heap.empty(find(self.name), sizes, dtype)
         except BaseException as error:
-            _member.abandon(self.name, error)
+            abandon(self.name, error)
             raise
 
     @overload
@@ -329,14 +329,14 @@ class World:
 
         It takes that method's counts, and runs nothing. One rank may call it alone.
         """
-        if operation not in _shapes.SPLITS:
-            raise ValueError(f"operation is {operation!r}; use {', '.join(_shapes.SPLITS)}")
-        given = [counts.pop(f"{name}_counts", None) for name in _shapes.SPLITS[operation]]
+        if operation not in shapes.SPLITS:
+            raise ValueError(f"operation is {operation!r}; use {', '.join(shapes.SPLITS)}")
+        given = [counts.pop(f"{name}_counts", None) for name in shapes.SPLITS[operation]]
         if counts:
             raise TypeError(f"{operation} has no argument {next(iter(counts))!r}")
         member = find(self.name)
-        planned = _calls.plan_gemm(member, operation, a, b, None, given, None)
-        return _calls.explain_gemm(member, planned, a, b)
+        planned = calls.plan_gemm(member, operation, a, b, None, given, None)
+        return calls.explain_gemm(member, planned, a, b)
 
     def all_gather(
         self, input: Tensor, *, counts: Counts = None, out: Tensor | None = None

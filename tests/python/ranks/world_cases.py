@@ -12,7 +12,8 @@ import torch.distributed as dist
 from parts import assert_same, expect_fault, product
 
 import ferry
-from ferry import _c, _member
+from ferry import _c
+from ferry._core.member import find
 
 
 def test_the_heap_reuses_only_blocks_that_every_rank_has_dropped(new_world):
@@ -111,7 +112,7 @@ def test_ranks_that_disagree(new_world, draw, workspace_bytes):
 def world_with_an_unreported_fault(new_world):
     """The fault is a mismatch of two calls that the package has not made."""
     world = new_world()
-    member = _member.find(world.name)
+    member = find(world.name)
     if world.rank == 1:
         member.skip()
     _c.lib.ferry_barrier(member.handle, member.stream())

@@ -12,8 +12,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributed.tensor import DTensor, Placement, Shard
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 
-from ferry import _shards
-from ferry._tools.handlers import (
+from ferry._layers import shards
+from ferry._layers.tools.handlers import (
     arguments,
     current,
     is_scalar,
@@ -152,11 +152,11 @@ def _view_of_copy(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     """A view across the cut is of a gathered copy, so this notes where its writes belong."""
     whole = _gathered_copy(tensor)
     _watch_writes()
-    _sources[whole.untyped_storage()] = _shards.like(tensor, tensor._local_tensor)
+    _sources[whole.untyped_storage()] = shards.like(tensor, tensor._local_tensor)
     views = op(whole, *args, **kwargs)
     if isinstance(views, Tensor):
-        return _shards.replica(views, tensor.device_mesh)
-    return [_shards.replica(view, tensor.device_mesh) for view in views]
+        return shards.replica(views, tensor.device_mesh)
+    return [shards.replica(view, tensor.device_mesh) for view in views]
 
 
 def _view(view: Callable[..., Any], op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
@@ -215,7 +215,7 @@ def _write_through(write: Callable[..., Any], op: Any, *args: Any, **kwargs: Any
         pending.append((source, whole, part.clone()))
     result = write(*args, **kwargs)
     for source, whole, old in pending:  # a list may hold several views of one source
-        part, new = source._local_tensor, _shards.part_of(whole, source).view_as(old)
+        part, new = source._local_tensor, shards.part_of(whole, source).view_as(old)
         part.copy_(torch.where(new == old, part, new))
     return result
 
@@ -236,7 +236,7 @@ def _write_whole(op: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         return NotImplemented
     whole = _gathered_copy(tensor)
     op(whole, *whole_of(args), **{name: whole_of(value) for name, value in kwargs.items()})
-    tensor._local_tensor.copy_(_shards.part_of(whole, tensor).view_as(tensor._local_tensor))
+    tensor._local_tensor.copy_(shards.part_of(whole, tensor).view_as(tensor._local_tensor))
     return tensor
 
 
@@ -257,8 +257,8 @@ def _view_in_inference(
     views = view(tensor, *args, **kwargs)
     with torch.inference_mode(False):
         if isinstance(views, DTensor):
-            return _shards.like(views, views._local_tensor)
-        return [_shards.like(each, each._local_tensor) for each in views]
+            return shards.like(views, views._local_tensor)
+        return [shards.like(each, each._local_tensor) for each in views]
 
 
 def install() -> None:

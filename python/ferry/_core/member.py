@@ -19,9 +19,10 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 
-from ferry import _c, _group
+from ferry import _c
 from ferry._c import Error, check, lib
-from ferry._turn import Turn
+from ferry._core import process_group
+from ferry._core.turn import Turn
 
 members: dict[str, "Member"] = {}
 # A forked child must not drop these: their process groups would wait for threads that it lacks.
@@ -135,7 +136,9 @@ class Member:
 
         def all_gather(_context: int, mine: int, everyones: int, size: int) -> int:
             try:
-                data = _group.all_gather(self.group, self.device, ctypes.string_at(mine, size))
+                data = process_group.all_gather(
+                    self.group, self.device, ctypes.string_at(mine, size)
+                )
             except BaseException as failure:  # it cannot pass through C
                 failures.append(failure)
                 return 1

@@ -7,8 +7,8 @@ import functools
 
 from torch.distributed.device_mesh import DeviceMesh
 
-from ferry import _shards
-from ferry._tools import gloo, indexing, initialising, reducing, training, wrappers
+from ferry._layers import shards
+from ferry._layers.tools import gloo, indexing, initialising, reducing, training, wrappers
 
 
 @functools.cache
@@ -23,6 +23,6 @@ def _install() -> None:
 def prepare(mesh: DeviceMesh) -> None:
     """Readies PyTorch for the parameters of a layer on this mesh."""
     _install()
-    _shards.claim(mesh)
+    shards.claim(mesh)
     if mesh.device_type == "cuda" and any(map(gloo.carries_gpu_tensors, mesh.get_all_groups())):
         gloo.install()

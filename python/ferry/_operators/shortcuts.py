@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
 
-from ferry._member import Member
+from ferry._core.member import Member
 
 # Takes the operator's arguments after the world.
 Run = Callable[..., Any]

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ferry import _calls, _shapes
-from ferry._member import Member, after_enqueuing, find
-from ferry._ops import define
-from ferry._shortcuts import Run, allocator
+from ferry._core import calls, shapes
+from ferry._core.member import Member, after_enqueuing, find
+from ferry._operators.definitions import define
+from ferry._operators.shortcuts import Run, allocator
 
 
 class _Matrices(NamedTuple):
@@ -25,12 +25,12 @@ class _Matrices(NamedTuple):
 
     @property
     def counts(self) -> list[None]:
-        return [None] * len(_shapes.SPLITS[self.operation])
+        return [None] * len(shapes.SPLITS[self.operation])
 
 
 def _read_dim(name: str, dim: int, A: Tensor) -> int:
-    _shapes.require_tensor("A", A, A.device)
-    _shapes.require_gemm_type("A", A)
+    shapes.require_tensor("A", A, A.device)
+    shapes.require_gemm_type("A", A)
     if A.dim() < 2:
         raise ValueError(f"A has the shape {tuple(A.shape)}; it needs two dimensions or more")
     if not isinstance(dim, int):
@@ -41,18 +41,18 @@ def _read_dim(name: str, dim: int, A: Tensor) -> int:
 
 
 def _require_b(name: str, B: Tensor, A: Tensor, k: int) -> None:
-    _shapes.require_like(name, B, "A", A)
-    _shapes.require_matrix(name, B)
+    shapes.require_like(name, B, "A", A)
+    shapes.require_matrix(name, B)
     if B.shape[0] != k:
         raise ValueError(f"{name} has the shape {tuple(B.shape)}; it must have {k} rows")
 
 
 def _as_a(matrix: Tensor) -> Tensor:
-    return matrix if _shapes.has_rows(matrix.shape, matrix.stride()) else matrix.contiguous()
+    return matrix if shapes.has_rows(matrix.shape, matrix.stride()) else matrix.contiguous()
 
 
 def _as_b(matrix: Tensor) -> Tensor:
-    return matrix if _shapes.has_columns(matrix.shape, matrix.stride()) else _as_a(matrix)
+    return matrix if shapes.has_columns(matrix.shape, matrix.stride()) else _as_a(matrix)
 
 
 def read_gather(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> int:
@@ -118,19 +118,19 @@ def _define(
     ) -> Run:
         operation, a, b, _, _ = matrices = lower(A, B, dim, member.ranks)
         facts = (tuple(A.shape), tuple(B.shape), dim % A.dim(), average, *(widths or ()))
-        call = _calls.plan_gemm(member, operation, a, b, None, matrices.counts, None, facts)
+        call = calls.plan_gemm(member, operation, a, b, None, matrices.counts, None, facts)
         call.args.average = average
-        shapes = [call.result, (call.args.m, call.args.k)] if return_a else [call.result]
+        sizes = [call.result, (call.args.m, call.args.k)] if return_a else [call.result]
 
         def through_copies(A: Tensor, B: Tensor, dim: int, *_widths: Any) -> Any:
             _, a, b, restore, _ = lower(A, B, dim, member.ranks)
-            outputs = [a.new_empty(shape) for shape in shapes]
-            _calls.run_gemm(member, call, a, b, None, *outputs)
+            outputs = [a.new_empty(shape) for shape in sizes]
+            calls.run_gemm(member, call, a, b, None, *outputs)
             with after_enqueuing(member.name):
                 results = tuple(map(restore, outputs))
             return results if return_a else results[0]
 
-        outputs = [a.new_empty(shape) for shape in shapes]
+        outputs = [a.new_empty(shape) for shape in sizes]
         results = [matrices.restore(output) for output in outputs]
         pairs = zip((a, b, *outputs), (A, B, *results), strict=True)
         if matrices.transposed or any(x.data_ptr() != y.data_ptr() for x, y in pairs):
@@ -140,7 +140,7 @@ def _define(
         def in_place(A: Tensor, B: Tensor, *_rest: Any) -> Any:
             C = new_c()
             whole = new_whole() if return_a else None
-            _calls.run_gemm(member, call, A, B, None, C, whole)
+            calls.run_gemm(member, call, A, B, None, C, whole)
             return (C, whole) if return_a else C
 
         return in_place
@@ -148,7 +148,7 @@ def _define(
     def fake(world: str, A: Tensor, B: Tensor, dim: int, *_widths: Any) -> Any:
         member = find(world)
         operation, a, b, restore, _ = matrices = lower(A, B, dim, member.ranks)
-        shape = _shapes.gemm(member, operation, a, b, None, matrices.counts, None)
+        shape = shapes.gemm(member, operation, a, b, None, matrices.counts, None)
         C = restore(a.new_empty(shape.c))
         return (C, restore(a.new_empty((shape.sizes["m"], shape.sizes["k"])))) if return_a else C
 

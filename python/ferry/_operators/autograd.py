@@ -13,10 +13,10 @@ from torch._dynamo.comptime import comptime
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from ferry import _dynamo
-from ferry._dispatch import dispatch, give_up, invoke, refuse
-from ferry._gradients import differentiate
-from ferry._shortcuts import is_watched
+from ferry._operators import dynamo
+from ferry._operators.dispatch import dispatch, give_up, invoke, refuse
+from ferry._operators.gradients import differentiate
+from ferry._operators.shortcuts import is_watched
 
 
 def _refuse_forward_mode(name: str, world: str) -> NoReturn:
@@ -66,7 +66,7 @@ def kernel(name: str, operator: Any) -> Callable[..., Any]:
 def refused(world: str, error: BaseException) -> None:
     """For an error that keeps a collective call from reaching its operator."""
     if is_dynamo_compiling():
-        comptime(_dynamo.begin_call)
+        comptime(dynamo.begin_call)
         torch._dynamo.graph_break(msg=f"Ferry refuses the call: {error.args[0]}")
     give_up(world, error)
 
@@ -75,9 +75,9 @@ def call(name: str, world: str, *args: Any, out: Tensor | None = None) -> Any:
     if out is not None:
         name, args = name + "_out", (*args, out)
     if is_dynamo_compiling():
-        comptime(_dynamo.begin_call)
+        comptime(dynamo.begin_call)
         result = getattr(torch.ops.ferry, name).default(world, *args, gradient=False)
-        comptime(_dynamo.end_call)
+        comptime(dynamo.end_call)
     elif not _wants_gradient(*args):
         result = invoke(name, world, args)
     elif is_watched():

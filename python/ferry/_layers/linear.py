@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
-from ferry import _conversion, _shapes, _shards, _stored, _tools
-from ferry._autograd import call, refused
-from ferry._recut import moves, recut
-from ferry._shapes import Counts
+from ferry._core import shapes
+from ferry._core.shapes import Counts
+from ferry._layers import conversion, shards, stored, tools
+from ferry._layers.recut import moves, recut
+from ferry._operators.autograd import call, refused
 from ferry._world import World
 
 
@@ -24,7 +25,7 @@ class _ParallelLinear(nn.Module):
         if not isinstance(world, World):
             raise TypeError(f"world must be a ferry.World, not {type(world).__name__}")
         try:
-            _conversion.require_plain(linear)
+            conversion.require_plain(linear)
         except (TypeError, ValueError) as error:
             refused(world.name, error)  # the other ranks may be fetching the bias
             raise
@@ -34,7 +35,7 @@ class _ParallelLinear(nn.Module):
         self._initialised_by = type(linear).__name__ if own_reset else None
 
         total = linear.weight.shape[split_dim]
-        features, self._held = world.split(total), _shards.chunks(total, world.ranks)
+        features, self._held = world.split(total), shards.chunks(total, world.ranks)
         self._input_width = features[world.rank] if split_dim == 1 else self.in_features
         self._cuts_differ = features != self._held
         self._to_held, self._from_held = moves(features, self._held), moves(self._held, features)
@@ -42,11 +43,11 @@ class _ParallelLinear(nn.Module):
             "weight": (Shard(split_dim),),
             "bias": (Shard(0) if split_dim == 0 else Replicate(),),
         }
-        _tools.prepare(_shards.mesh_of(world))
+        tools.prepare(shards.mesh_of(world))
         for name in self._placements:
             whole = getattr(linear, name)
             self.register_parameter(name, None if whole is None else self._keep(name, whole))
-        _conversion.carry_over(linear, self)
+        conversion.carry_over(linear, self)
 
     def _keep(self, name: str, whole: Tensor) -> nn.Parameter:
         world, placements, part = self.world, self._placements[name], whole.detach()
@@ -56,7 +57,7 @@ class _ParallelLinear(nn.Module):
             part = world.all_gather(part.to(world.device).contiguous()[None])[0]
         device = part.device if part.is_meta else world.device
         part = part.to(device, copy=True, memory_format=torch.contiguous_format)
-        shard = _shards.wrap(part, _shards.mesh_of(world), placements, whole.shape)
+        shard = shards.wrap(part, shards.mesh_of(world), placements, whole.shape)
         return nn.Parameter(shard, whole.requires_grad)
 
     def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
@@ -91,7 +92,7 @@ class _ParallelLinear(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        _tools.prepare(self.weight.device_mesh)
+        tools.prepare(self.weight.device_mesh)
 
     def _load_from_state_dict(self, *args: Any) -> None:
         # After all other hooks, which may rename keys or, as FSDP2's, replace the parameters.
@@ -108,7 +109,7 @@ class _ParallelLinear(nn.Module):
         placements = self._placements[name]
         if not isinstance(parameter, DTensor) or parameter.placements != placements:
             raise TypeError(f"{name} must be a DTensor with the placements {placements}")
-        return _shards.local(parameter)
+        return shards.local(parameter)
 
     def _operands(
         self, input: Tensor, counts: Counts, whole: bool
@@ -120,16 +121,16 @@ class _ParallelLinear(nn.Module):
             own_bias = None if bias is None else self._local("bias", bias)
             if isinstance(input, DTensor):
                 raise TypeError("input must be this rank's plain tensor, not a DTensor")
-            _shapes.require_tensor("input", input, world.device)
-            _shapes.require_gemm_type("weight", weight)
-            _shapes.require_like("input", input, "weight", weight)
+            shapes.require_tensor("input", input, world.device)
+            shapes.require_gemm_type("weight", weight)
+            shapes.require_like("input", input, "weight", weight)
             if input.dim() < 2 or input.shape[-1] != self._input_width:
                 how = ", with the features divided as World.split() says" if whole else ""
                 raise ValueError(
                     f"input has the shape {tuple(input.shape)}; "
                     f"it must be (sequence, ..., {self._input_width}){how}"
                 )
-            read = _shapes.shares if whole else _shapes.shards
+            read = shapes.shares if whole else shapes.shards
             lengths = read(world, "counts", counts, input.shape[0], "positions in input")
         except (TypeError, ValueError) as error:
             refused(world.name, error)
@@ -154,7 +155,7 @@ def _fit_stored(layer: nn.Module, state: dict[str, Any], prefix: str, *reports: 
         key = prefix + name
         if isinstance(parameter, DTensor) and isinstance(state.get(key), Tensor):
             try:
-                state[key] = _stored.fit(key, state[key], parameter)
+                state[key] = stored.fit(key, state[key], parameter)
             except ValueError as error:
                 errors.append(str(error))
                 state[key] = parameter.detach()  # or PyTorch would report it a second time

@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, distribute_tensor
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 
-from ferry._member import find
+from ferry._core.member import find
 from ferry._world import World
 
 _meshes: weakref.WeakKeyDictionary[World, DeviceMesh] = weakref.WeakKeyDictionary()

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 from torch.utils._python_dispatch import return_and_correct_aliasing
 
-from ferry import _shards, _stored
-from ferry._tools.handlers import gather, is_settled, overloads, register, whole_of
+from ferry._layers import shards, stored
+from ferry._layers.tools.handlers import gather, is_settled, overloads, register, whole_of
 
 aten = torch.ops.aten
 
@@ -22,12 +22,12 @@ def _draw(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
         return NotImplemented
     part, mesh = tensor._local_tensor, tensor.device_mesh
     whole = whole_of(tensor) if op is aten.bernoulli.default else part.new_empty(tensor.shape)
-    mine = _shards.part_of(op(whole, *args, **kwargs), tensor)
+    mine = shards.part_of(op(whole, *args, **kwargs), tensor)
     for dim, placement in enumerate(tensor.placements):
         if placement.is_replicate():  # the ranks' seeds may differ
             mine = gather(mine, mesh.get_group(dim))[0]
     if not op._schema.is_mutable:
-        return _shards.like(
+        return shards.like(
             tensor, torch.empty_like(part, dtype=mine.dtype).copy_(mine.view_as(part))
         )
     part.copy_(mine.view_as(part))
@@ -36,7 +36,7 @@ def _draw(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
 
 def _transpose(op: Any, tensor: DTensor) -> Any:
     """orthogonal_() transposes a wide matrix in place, which DTensor cannot."""
-    turned: Any = _shards.like(tensor, tensor._local_tensor).t()
+    turned: Any = shards.like(tensor, tensor._local_tensor).t()
     tensor._local_tensor, tensor._spec = turned._local_tensor, turned._spec
     return return_and_correct_aliasing(op, (tensor,), {}, tensor)  # type: ignore[no-untyped-call]
 
@@ -46,7 +46,7 @@ def _eye(_op: Any, rows: int, columns: int, *, out: DTensor) -> Any:
     if out.shape != (rows, columns):
         return NotImplemented
     whole = torch.eye(rows, columns, dtype=out.dtype, device=out.device)
-    out._local_tensor.copy_(_shards.part_of(whole, out))
+    out._local_tensor.copy_(shards.part_of(whole, out))
     return out
 
 
@@ -54,9 +54,9 @@ def _copy(op: Any, tensor: Tensor, source: Tensor, *args: Any) -> Any:
     """A plain source, or another rank's, is read as a stored tensor is."""
     if not isinstance(tensor, DTensor) or source.dim() == 0:
         return NotImplemented
-    if not is_settled(tensor) or not _stored.needs_fitting(source, tensor):
+    if not is_settled(tensor) or not stored.needs_fitting(source, tensor):
         return NotImplemented
-    op(tensor._local_tensor, _stored.fit("the source", source, tensor)._local_tensor, *args)
+    op(tensor._local_tensor, stored.fit("the source", source, tensor)._local_tensor, *args)
     return tensor
 
 

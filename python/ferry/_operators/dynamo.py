@@ -10,8 +10,8 @@ from torch import fx
 from torch._dynamo import config, exc, utils
 from torch._dynamo.comptime import ComptimeContext
 
-from ferry._member import abandon
-from ferry._order import LEAST_BUDGET
+from ferry._core.member import abandon
+from ferry._operators.order import LEAST_BUDGET
 
 
 class _Call(NamedTuple):
@@ -61,7 +61,7 @@ def _calls_ferry(module: torch.nn.Module) -> bool:
 
 
 def _inline_regions(module: fx.GraphModule) -> None:
-    """A nested_compile_region would be compiled apart, out of reach of _order.py."""
+    """A nested_compile_region would be compiled apart, out of reach of order.py."""
     invoke = torch.ops.higher_order.invoke_subgraph
     for node in module.graph.find_nodes(op="call_function", target=invoke):
         region, _identifier, *operands = node.args

@@ -7,16 +7,17 @@ import weakref
 import torch
 from torch import Tensor
 
-from ferry import _c, _calls, _dlpack
+from ferry import _c
 from ferry._c import Error, lib
-from ferry._member import Member, after_enqueuing
+from ferry._core import calls, dlpack
+from ferry._core.member import Member, after_enqueuing
 
 
 def empty(member: Member, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """Collective. The tensor's storage keeps the block, and the C world, alive."""
     member.require_no_capture("empty()")
     size = math.prod(shape) * dtype.itemsize
-    request = _calls.tag_of(shape, dtype)
+    request = calls.tag_of(shape, dtype)
     member.take_turn()
     try:
         blocks = member.blocks.copy()
@@ -41,10 +42,10 @@ def empty(member: Member, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 def _all_gather(member: Member, row: list[int]) -> Tensor:
     """Requests travel as data, since tags that differ would cost the ranks their world."""
     mine = torch.tensor([row], dtype=torch.int64, device=member.device)
-    call = _calls.plan_collective(member, "all_gather", mine, None, None)
-    call = call._replace(tag=_calls.tag_of("empty"))  # it pairs with no all-gather of the program
+    call = calls.plan_collective(member, "all_gather", mine, None, None)
+    call = call._replace(tag=calls.tag_of("empty"))  # it pairs with no all-gather of the program
     everyones = mine.new_empty(call.result)
-    _calls.run_collective(member, call, mine, everyones)
+    calls.run_collective(member, call, mine, everyones)
     return everyones
 
 
@@ -63,7 +64,7 @@ def _allocate(member: Member, size: int) -> Tensor:
         member.fail(status)
     assert pointer.value is not None
     member.blocks[pointer.value] = False  # every rank must list it, even if the next line raises
-    block = _dlpack.bytes_at(pointer.value, size, member.backend, member.ordinal)
+    block = dlpack.bytes_at(pointer.value, size, member.backend, member.ordinal)
     member.blocks[pointer.value] = True
     weakref.finalize(block.untyped_storage(), member.release, pointer.value).atexit = False
     return block

@@ -1,7 +1,7 @@
 """The operators under torch.ops.ferry.
 
 NAME returns its result, NAME_out writes it to `out`, and NAME_and_a also returns the gathered A.
-Each has a twin with the suffix _ordered, which stands for it in compiled graphs (see _order.py).
+Each has a twin with the suffix _ordered, which stands for it in compiled graphs (see order.py).
 They are defined through Library, since the wrappers of torch.library.custom_op would double the
 cost of a call.
 """
@@ -16,10 +16,12 @@ from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTens
 from torch.autograd.graph import increment_version
 from torch.utils.checkpoint import _CachedTorchDispatchMode
 
-from ferry import _autograd, _c, _calls, _dispatch, _order, _shapes
-from ferry._gradients import refuse_second_order
-from ferry._member import Member, find
-from ferry._shortcuts import Run, allocator
+from ferry import _c
+from ferry._core import calls, shapes
+from ferry._core.member import Member, find
+from ferry._operators import autograd, dispatch, order
+from ferry._operators.gradients import refuse_second_order
+from ferry._operators.shortcuts import Run, allocator
 
 _library: Any = torch.library.Library("ferry", "DEF")  # type: ignore[no-untyped-call]
 # The second keeps tracers from making a call themselves, as they do if its tensors are constants.
@@ -57,10 +59,10 @@ def _define_twin(
 
     def real(gradient: bool, world: str, *rest: Any) -> Any:
         args = rest[:-1]
-        _autograd.refuse_compiled_derivatives(name, world, args)
+        autograd.refuse_compiled_derivatives(name, world, args)
         if gradient:  # PyTorch misses create_graph if no saved tensor requires a gradient
             refuse_second_order(world)
-        returned = _dispatch.make(name, prepare, world, args, gradient)
+        returned = dispatch.make(name, prepare, world, args, gradient)
         return token(args) if returned is None else returned
 
     def twin_fake(_gradient: bool, *rest: Any) -> Any:
@@ -68,8 +70,8 @@ def _define_twin(
         return token(rest[:-1]) if returned is None else returned
 
     def trace_again(mode: Any, gradient: bool, world: str, *rest: Any) -> Any:
-        _autograd.refuse_compiled_derivatives(name, world, rest[:-1])
-        return _order.trace(mode, twin, gradient, (world, *rest[:-1]))
+        autograd.refuse_compiled_derivatives(name, world, rest[:-1])
+        return order.trace(mode, twin, gradient, (world, *rest[:-1]))
 
     # `after` is last, as it may be on another device and Inductor goes by the first tensor's.
     schema = f"(bool gradient, {parameters}, Tensor? after) -> {result.replace('()', 'Tensor')}"
@@ -80,7 +82,7 @@ def _define_twin(
 
 def _write_again(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """A selective checkpoint saves results, and `out` is none. The compiler sees to it itself."""
-    if _dispatch.is_simulated():
+    if dispatch.is_simulated():
         return mode.__torch_dispatch__(operator, types, args, kwargs)
     return operator(*args, **kwargs)
 
@@ -92,16 +94,16 @@ def define(name: str, schema: str, prepare: Callable[..., Run], fake: Callable[.
     twin = _define_twin(name, parameters, result, prepare, fake)
 
     def real(world: str, *args: Any, gradient: bool = False) -> Any:
-        return _dispatch.make(name, prepare, world, args, gradient)
+        return dispatch.make(name, prepare, world, args, gradient)
 
     def trace(mode: Any, *args: Any, gradient: bool = False) -> Any:
-        returned = _order.trace(mode, twin, gradient, args)
+        returned = order.trace(mode, twin, gradient, args)
         return increment_version(args[-1]) if writes else returned
 
     # `gradient` marks the calls of Ferry's own backward pass.
     schema = f"({parameters}, *, bool gradient=False) -> {result}"
     operator = _register(name, schema, real, lambda *args, gradient=False: fake(*args), trace)
-    _library.impl(name, _autograd.kernel(name, operator), "Autograd", with_keyset=True)
+    _library.impl(name, autograd.kernel(name, operator), "Autograd", with_keyset=True)
     if writes:
         torch.library.register_torch_dispatch(
             operator, _CachedTorchDispatchMode, _write_again, lib=_library
@@ -110,7 +112,7 @@ def define(name: str, schema: str, prepare: Callable[..., Run], fake: Callable[.
 
 def _define_gemm(operation: str, suffix: str) -> None:
     writes, return_a = suffix == "_out", suffix == "_and_a"
-    splits = _shapes.SPLITS[operation]
+    splits = shapes.SPLITS[operation]
     # A layer passes the batch dimensions that its rows hide, for the ranks to agree on.
     has_batch = operation + suffix in ("ag_gemm", "gemm_rs")
 
@@ -121,13 +123,13 @@ def _define_gemm(operation: str, suffix: str) -> None:
 
     def prepare(member: Member, a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Run:
         counts, out, batch = read(*rest)
-        call = _calls.plan_gemm(member, operation, a, b, bias, counts, out, batch)
+        call = calls.plan_gemm(member, operation, a, b, bias, counts, out, batch)
         new_c = allocator(a.new_empty(call.result, device="meta"), a.device)
 
         def run(a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Any:
             c = rest[-1] if writes else new_c()
             gathered = a.new_empty((call.args.m, call.args.k)) if return_a else None
-            _calls.run_gemm(member, call, a, b, bias, c, gathered)
+            calls.run_gemm(member, call, a, b, bias, c, gathered)
             if writes:
                 return increment_version(c)
             return (c, gathered) if return_a else c
@@ -136,7 +138,7 @@ def _define_gemm(operation: str, suffix: str) -> None:
 
     def fake(world: str, a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Any:
         counts, out, _ = read(*rest)
-        shape = _shapes.gemm(find(world), operation, a, b, bias, counts, out)
+        shape = shapes.gemm(find(world), operation, a, b, bias, counts, out)
         if writes:
             return None
         c = a.new_empty(shape.c)
@@ -151,20 +153,20 @@ def _define_gemm(operation: str, suffix: str) -> None:
 
 def _define_collective(operation: str, suffix: str) -> None:
     def prepare(
-        member: Member, input: Tensor, counts: _shapes.Counts, out: Tensor | None = None
+        member: Member, input: Tensor, counts: shapes.Counts, out: Tensor | None = None
     ) -> Run:
-        call = _calls.plan_collective(member, operation, input, counts, out)
+        call = calls.plan_collective(member, operation, input, counts, out)
         new_output = allocator(input.new_empty(call.result, device="meta"), input.device)
 
-        def run(input: Tensor, _counts: _shapes.Counts, out: Tensor | None = None) -> Any:
+        def run(input: Tensor, _counts: shapes.Counts, out: Tensor | None = None) -> Any:
             output = new_output() if out is None else out
-            _calls.run_collective(member, call, input, output)
+            calls.run_collective(member, call, input, output)
             return output if out is None else increment_version(out)
 
         return run
 
-    def fake(world: str, input: Tensor, counts: _shapes.Counts, out: Tensor | None = None) -> Any:
-        shape = _shapes.collective(find(world), operation, input, counts, out)
+    def fake(world: str, input: Tensor, counts: shapes.Counts, out: Tensor | None = None) -> Any:
+        shape = shapes.collective(find(world), operation, input, counts, out)
         return input.new_empty(shape.output) if out is None else None
 
     schema = "(str world, Tensor input, SymInt[]? counts" + (_OUT if suffix else ") -> Tensor")

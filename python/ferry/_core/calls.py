@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ferry import _c, _passes, _shapes
+from ferry import _c
 from ferry._c import check, lib
-from ferry._member import Member
-from ferry._shapes import Counts
+from ferry._core import passes, shapes
+from ferry._core.member import Member
+from ferry._core.shapes import Counts
 
 _DTYPES = {torch.bfloat16: _c.BF16, torch.float16: _c.F16, torch.float32: _c.F32}
 
@@ -49,13 +50,13 @@ def _measure(member: Member, args: Any, workspace_of: Any, result: tuple[int, ..
 
 
 def _gemm_args(
-    operation: str, shape: _shapes.Gemm, a: Tensor, b: Tensor, out: Tensor | None
+    operation: str, shape: shapes.Gemm, a: Tensor, b: Tensor, out: Tensor | None
 ) -> _c.GemmArgs:
     args = _c.GemmArgs(operation=_c.GEMMS.index(operation), dtype=_DTYPES[a.dtype], **shape.sizes)
     for name, counts in shape.counts.items():
         setattr(args, f"{name}_counts", _array(counts))
     args.lda = _leading(a.shape[1], a.stride(0))
-    if _shapes.has_rows(b.shape, b.stride()):
+    if shapes.has_rows(b.shape, b.stride()):
         args.b_layout, args.ldb = _c.LAYOUT_NK, _leading(b.shape[1], b.stride(0))
     else:
         args.b_layout, args.ldb = _c.LAYOUT_KN, _leading(b.shape[0], b.stride(1))
@@ -75,7 +76,7 @@ def plan_gemm(
     facts: Sequence[object] = (),
 ) -> Call:
     """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide."""
-    shape = _shapes.gemm(member, operation, a, b, bias, counts, out)
+    shape = shapes.gemm(member, operation, a, b, bias, counts, out)
     args = _gemm_args(operation, shape, a, b, out)
     # The library compares the sizes, the counts and the type. Each rank biases the part of a sum
     # that it adds up, so all need the bias.
@@ -101,7 +102,7 @@ def run_gemm(
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
         args.bias = None if bias is None else bias.data_ptr()
         args.gathered_a = None if gathered is None else gathered.data_ptr()
-        args.tag = tag ^ _passes.current()
+        args.tag = tag ^ passes.current()
         member.enqueue(lib.ferry_gemm, address)
     except _c.Error as error:
         if error.status == "out_of_memory" and member.capturing():
@@ -133,7 +134,7 @@ def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
     return os.fsdecode(info.reason)
 
 
-def _collective_args(operation: str, shape: _shapes.Collective, input: Tensor) -> _c.CollectiveArgs:
+def _collective_args(operation: str, shape: shapes.Collective, input: Tensor) -> _c.CollectiveArgs:
     dtype = _DTYPES.get(input.dtype, _c.BYTE)
     args = _c.CollectiveArgs(operation=_c.COLLECTIVES.index(operation), dtype=dtype)
     if shape.counts is None:
@@ -150,7 +151,7 @@ def _collective_args(operation: str, shape: _shapes.Collective, input: Tensor) -
 def plan_collective(
     member: Member, operation: str, input: Tensor, counts: Counts, out: Tensor | None
 ) -> Call:
-    shape = _shapes.collective(member, operation, input, counts, out)
+    shape = shapes.collective(member, operation, input, counts, out)
     args = _collective_args(operation, shape, input)
     return _measure(member, args, lib.ferry_collective_workspace, shape.output)
 
@@ -162,7 +163,7 @@ def run_collective(member: Member, call: Call, input: Tensor, output: Tensor) ->
         if workspace_bytes > member.workspace_bytes:
             member.grow(workspace_bytes, False)  # with less, compute units stand in for the engines
         args.input, args.output = input.data_ptr(), output.data_ptr()
-        args.tag = tag ^ _passes.current()
+        args.tag = tag ^ passes.current()
         member.enqueue(lib.ferry_collective, address)
     finally:
         member.end_turn()

@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor, Shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
-from ferry import _shards, _stored
+from ferry._layers import shards, stored
 
 
 def _fit_state(saved: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
@@ -20,14 +20,14 @@ def _fit_state(saved: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
     if len(keys) != len(parameters):
         return saved  # which PyTorch refuses
     for key, parameter in zip(keys, parameters, strict=True):
-        if not _shards.is_ours(parameter) or key not in state:
+        if not shards.is_ours(parameter) or key not in state:
             continue
         state[key] = dict(state[key])
         for name, value in state[key].items():
             # Adafactor's factors have shapes and placements of their own.
             factor = isinstance(value, DTensor) and value.shape != parameter.shape
             if isinstance(value, Tensor) and value.dim() > 0 and not factor:
-                state[key][name] = _stored.fit(f"{name} of parameter {key}", value, parameter)
+                state[key][name] = stored.fit(f"{name} of parameter {key}", value, parameter)
     return saved | {"state": state}
 
 
@@ -52,11 +52,11 @@ def _wrap_data() -> None:
     plain: Any = Tensor.data
 
     def assign(tensor: DTensor, value: Tensor) -> None:
-        if not _shards.is_ours(tensor) or not isinstance(value, Tensor):
+        if not shards.is_ours(tensor) or not isinstance(value, Tensor):
             plain.__set__(tensor, value)
             return
-        if not isinstance(value, DTensor) or _stored.needs_fitting(value, tensor):
-            value = _stored.fit("data", value, tensor)
+        if not isinstance(value, DTensor) or stored.needs_fitting(value, tensor):
+            value = stored.fit("data", value, tensor)
         plain.__set__(tensor, value)
         tensor._local_tensor, tensor._spec = value._local_tensor.detach(), value._spec
 
@@ -75,7 +75,7 @@ def _wrap_mesh_equality() -> None:
             return False
         if self._coordinate_on_dim == other._coordinate_on_dim:
             return True
-        return not (_shards.has_claimed_group(self) or _shards.has_claimed_group(other))
+        return not (shards.has_claimed_group(self) or shards.has_claimed_group(other))
 
     DeviceMesh.__eq__ = __eq__  # type: ignore[method-assign]
 
@@ -89,7 +89,7 @@ def _wrap_ddp() -> None:
         ignored = getattr(module, "_ddp_params_and_buffers_to_ignore", ())
         for path, child in module.named_modules():
             for name, parameter in child.named_parameters(path, recurse=False):
-                if hasattr(child, "world") and _shards.is_ours(parameter) and name not in ignored:
+                if hasattr(child, "world") and shards.is_ours(parameter) and name not in ignored:
                     raise TypeError(
                         f"DistributedDataParallel cannot train {name}, which is a DTensor; make "
                         'the world from mesh["tp"].get_group(), and call '
@@ -107,7 +107,7 @@ def _wrap_full_tensor() -> None:
     @functools.wraps(gather)
     def dense(self: Shard, part: Tensor, mesh: DeviceMesh, *args: Any, **kwargs: Any) -> Tensor:
         whole = gather(self, part, mesh, *args, **kwargs)
-        return whole.contiguous() if _shards.is_claimed(mesh) else whole
+        return whole.contiguous() if shards.is_claimed(mesh) else whole
 
     Shard._to_replicate_tensor = dense  # type: ignore[method-assign, assignment]
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor
 
-from ferry._tools.handlers import (
+from ferry._layers.tools.handlers import (
     arguments,
     current,
     gather,

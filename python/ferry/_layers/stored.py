@@ -5,7 +5,8 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.tensor import DTensor, Shard
 
-from ferry import _shapes, _shards
+from ferry._core import shapes
+from ferry._layers import shards
 
 
 def _fit_dtensor(name: str, stored: DTensor, model: DTensor) -> Tensor:
@@ -14,7 +15,7 @@ def _fit_dtensor(name: str, stored: DTensor, model: DTensor) -> Tensor:
             f"{name} has the shape {tuple(stored.shape)}; it must be {tuple(model.shape)}"
         )
     if all(placement.is_replicate() for placement in stored.placements):
-        return _shards.part_of(stored._local_tensor, model)
+        return shards.part_of(stored._local_tensor, model)
 
     # A pickled mesh remembers the rank that saved it.
     def place(tensor: DTensor) -> str:
@@ -32,13 +33,13 @@ def _fit_dtensor(name: str, stored: DTensor, model: DTensor) -> Tensor:
 
 def _fit_plain(name: str, stored: Tensor, model: DTensor) -> Tensor:
     if stored.shape == model.shape:
-        return _shards.part_of(stored, model)
+        return shards.part_of(stored, model)
     mesh, placement = model.device_mesh, model.placements[-1]
     wanted = f"it must be {tuple(model.shape)}"
     if not isinstance(placement, Shard):
         raise ValueError(f"{name} has the shape {tuple(stored.shape)}; {wanted}")
     dim, group = placement.dim, mesh.get_group(mesh.ndim - 1)
-    counts = _shapes.split(model.shape[dim], group.size())
+    counts = shapes.split(model.shape[dim], group.size())
 
     def require_part(rank: int, part: Tensor) -> None:
         shape = (*model.shape[:dim], counts[rank], *model.shape[dim + 1 :])
@@ -48,7 +49,7 @@ def _fit_plain(name: str, stored: Tensor, model: DTensor) -> Tensor:
                 "for that rank's part as World.split() says"
             )
 
-    if mesh.ndim == 1 and counts == _shards.chunks(model.shape[dim], group.size()):
+    if mesh.ndim == 1 and counts == shards.chunks(model.shape[dim], group.size()):
         require_part(group.rank(), stored)
         return stored
     # Some of this rank's part was saved by others. Each rank sees every shape, so all refuse alike.
@@ -58,7 +59,7 @@ def _fit_plain(name: str, stored: Tensor, model: DTensor) -> Tensor:
         dist.all_gather_object(parts, mine, group)
     for rank, part in enumerate(parts):
         require_part(rank, part)
-    return _shards.part_of(torch.cat(parts, dim), model)
+    return shards.part_of(torch.cat(parts, dim), model)
 
 
 def needs_fitting(value: Tensor, model: DTensor) -> bool:
@@ -81,4 +82,4 @@ def fit(name: str, stored: Tensor, model: DTensor) -> DTensor:
         part = _fit_plain(name, stored.detach(), model)
     if not part.is_meta:
         part = part.to(model.device_mesh.device_type if model.is_meta else model.device)
-    return _shards.wrap(part.contiguous(), model.device_mesh, model.placements, model.shape)
+    return shards.wrap(part.contiguous(), model.device_mesh, model.placements, model.shape)

@@ -16,7 +16,7 @@ import time
 from typing import NoReturn
 
 from ferry._c import Error
-from ferry._member import Member, members
+from ferry._core.member import Member, members
 
 # The program has 5 s to meet a fault. Looks are counted, so that being suspended takes none of it.
 _PERIOD_S = 0.25

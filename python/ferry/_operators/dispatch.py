@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import torch
 
-from ferry import _passes
-from ferry._member import abandon, find
-from ferry._shortcuts import Run, find_or_prepare, is_watched, key_of
+from ferry._core import passes
+from ferry._core.member import abandon, find
+from ferry._operators.shortcuts import Run, find_or_prepare, is_watched, key_of
 
 
 class _Thread(threading.local):
@@ -46,7 +46,7 @@ def make(
     _thread.progress += 1
     try:
         run = find_or_prepare(find(world), name, args, prepare)
-        return _passes.as_gradient(run, *args) if gradient else run(*args)
+        return passes.as_gradient(run, *args) if gradient else run(*args)
     except BaseException as error:
         abandon(world, error)
         raise
@@ -68,7 +68,7 @@ def invoke(name: str, world: str, args: tuple[Any, ...], gradient: bool = False)
     """Skips the dispatcher if it can. No argument may want a gradient."""
     try:
         if not is_watched() and (run := find(world).calls.get(key_of(name, args))):
-            return _passes.as_gradient(run, *args) if gradient else run(*args)
+            return passes.as_gradient(run, *args) if gradient else run(*args)
     except BaseException as error:
         abandon(world, error)
         raise

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ferry._dispatch import invoke, is_simulated, refuse
-from ferry._member import find
-from ferry._shapes import Counts, split
+from ferry._core.member import find
+from ferry._core.shapes import Counts, split
+from ferry._operators.dispatch import invoke, is_simulated, refuse
 
 
 class _AgGemm(torch.autograd.Function):

@@ -8,11 +8,11 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from ferry import _shards
+from ferry._layers import shards
 
 
 def _has_ours(value: object) -> bool:
-    return any(map(_has_ours, value)) if isinstance(value, list | tuple) else _shards.is_ours(value)
+    return any(map(_has_ours, value)) if isinstance(value, list | tuple) else shards.is_ours(value)
 
 
 def _table() -> dict[Any, Any]:
@@ -85,7 +85,7 @@ def whole_of(value: Any) -> Any:
         return [whole_of(item) for item in value]
     if not isinstance(value, DTensor):
         return value
-    return _shards.like(value, value._local_tensor).full_tensor()  # which autograd must not see
+    return shards.like(value, value._local_tensor).full_tensor()  # which autograd must not see
 
 
 def gather(values: Tensor, group: dist.ProcessGroup) -> Tensor:
@@ -101,4 +101,4 @@ def sharding_groups(tensor: DTensor) -> tuple[dist.ProcessGroup, ...]:
 
 
 def replicated(value: Tensor, model: DTensor) -> DTensor:
-    return _shards.replica(value, model.device_mesh)
+    return shards.replica(value, model.device_mesh)

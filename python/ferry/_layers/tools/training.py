@@ -10,8 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from ferry import _shards
-from ferry._tools.handlers import (
+from ferry._layers import shards
+from ferry._layers.tools.handlers import (
     gather,
     is_scalar,
     is_settled,
@@ -52,7 +52,7 @@ def _elementwise_lists(op: Any, *args: Any, **kwargs: Any) -> Any:
     if results is None:
         return None
     pairs = zip(models, results, strict=True)
-    return [part if model is None else _shards.like(model, part) for model, part in pairs]
+    return [part if model is None else shards.like(model, part) for model, part in pairs]
 
 
 def _after_redistributing(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

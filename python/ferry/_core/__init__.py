@@ -1,0 +1,1 @@
+"""A world and its calls on top of the C API, with no regard to autograd or the compiler."""
