@@ -1,1 +1,1 @@
-ferry_add_library(ferry_base SOURCES settings.cpp shared_memory.cpp)
+ferry_add_library(ferry_base SOURCES processes.cpp settings.cpp shared_memory.cpp)

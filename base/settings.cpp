@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "base/error.hpp"
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry {
 namespace {

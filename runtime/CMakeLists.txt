@@ -3,17 +3,16 @@ add_subdirectory(plan)
 add_subdirectory(ranges)
 add_subdirectory(tuning)
 
-ferry_add_library(ferry_hub
-  SOURCES world/hub.cpp world/hub_message.cpp world/local_socket.cpp world/modules.cpp
-          world/network.cpp
-  LINK ferry_base ${CMAKE_DL_LIBS})
+file(GLOB sources CONFIGURE_DEPENDS world/bootstrap/*.cpp)
+ferry_add_library(ferry_bootstrap SOURCES ${sources} ../engines/modules.cpp
+                  LINK ferry_base ${CMAKE_DL_LIBS})
 
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp execute/*.cpp world/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/world/(hub|hub_message|local_socket|modules|network)\\.cpp$")
+file(GLOB sources CONFIGURE_DEPENDS
+     api/*.cpp execute/*.cpp world/*.cpp world/faults/*.cpp world/launcher/*.cpp)
 add_library(ferry SHARED ${sources})
 add_library(ferry::ferry ALIAS ferry)
 target_include_directories(ferry INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(ferry PRIVATE ferry_hub ferry_plan ferry_proxy ferry_ranges ferry_topology ferry_tuning)
+target_link_libraries(ferry PRIVATE ferry_bootstrap ferry_plan ferry_proxy ferry_ranges ferry_topology ferry_tuning)
 target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(NOT FERRY_SANITIZE) # Clang leaves a sanitizer's runtime to the program
   target_link_options(ferry PRIVATE LINKER:--no-undefined)

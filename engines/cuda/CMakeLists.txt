@@ -1,5 +1,5 @@
 ferry_add_backend(cuda
-  SOURCES call_order.cpp device.cpp discovery.cpp memory.cpp probe.cpp proxy_port.cpp queue.cpp
+  SOURCES call_order.cpp device.cpp discovery.cpp memory.cpp probe.cpp proxy_queue.cpp queue.cpp
   LINK ferry_proxy ferry_cuda_gemm ferry_cuda_protocol CUDA::cuda_driver ${CMAKE_DL_LIBS})
 
 find_path(FERRY_CUBLAS_INCLUDE_DIR cublasLt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})

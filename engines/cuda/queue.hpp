@@ -8,7 +8,7 @@
 
 #include "engines/backend.hpp"
 #include "engines/cuda/handles.hpp"
-#include "engines/cuda/proxy_port.hpp"
+#include "engines/cuda/proxy_queue.hpp"
 
 namespace ferry::cuda {
 

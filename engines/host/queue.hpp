@@ -12,7 +12,7 @@
 #include "engines/backend.hpp"
 #include "engines/host/engine.hpp"
 #include "engines/sdma/commands.hpp"
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry::host {
 

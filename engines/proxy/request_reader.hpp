@@ -1,4 +1,4 @@
-// The proxy's end of a port's FIFO (ferry/detail/port.hpp). It turns requests into commands, which
+// The proxy's end of a port's FIFO (ferry/detail/kernel_queue.hpp). It turns requests into commands, which
 // the caller runs in order on one queue. Not thread-safe.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <span>
 
 #include "engines/command.hpp"
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry {
 

@@ -10,7 +10,7 @@
 
 #include "engines/rocm/kfd.hpp"
 #include "engines/sdma/commands.hpp"
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry::rocm {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 #include "kernels/common/thread.hpp"
 
 namespace ferry {

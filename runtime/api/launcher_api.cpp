@@ -3,7 +3,7 @@
 #include <set>
 
 #include "runtime/api/guard.hpp"
-#include "runtime/world/launcher.hpp"
+#include "runtime/world/launcher/launcher.hpp"
 
 using namespace ferry;
 

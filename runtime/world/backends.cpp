@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/world/modules.hpp"
+#include "engines/modules.hpp"
 
 namespace ferry {
 namespace {

@@ -1,7 +1,7 @@
 #include "runtime/world/choices.hpp"
 
 #include "runtime/plan/names.hpp"
-#include "runtime/world/fault_text.hpp"
+#include "runtime/world/faults/fault_text.hpp"
 
 namespace ferry {
 namespace {

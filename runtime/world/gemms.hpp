@@ -4,7 +4,7 @@
 
 #include "engines/backend.hpp"
 #include "runtime/plan/problem.hpp"
-#include "runtime/world/hub.hpp"
+#include "runtime/world/bootstrap/bootstrap.hpp"
 
 namespace ferry {
 

@@ -20,7 +20,7 @@
 #include "engines/network.hpp"
 #include "engines/proxy/proxy.hpp"
 #include "runtime/plan/plan.hpp"
-#include "runtime/world/faults.hpp"
+#include "runtime/world/faults/faults.hpp"
 #include "runtime/world/heap.hpp"
 
 namespace ferry {

@@ -6,7 +6,7 @@
 
 #include "engines/backend.hpp"
 #include "runtime/topology/model.hpp"
-#include "runtime/world/hub.hpp"
+#include "runtime/world/bootstrap/bootstrap.hpp"
 
 namespace ferry {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engines/backend.hpp"
-#include "runtime/world/hub.hpp"
+#include "runtime/world/bootstrap/bootstrap.hpp"
 #include "runtime/world/roster.hpp"
 
 namespace ferry {

@@ -13,11 +13,11 @@
 #include "runtime/execute/tracer.hpp"
 #include "runtime/tuning/chooser.hpp"
 #include "runtime/world/backends.hpp"
-#include "runtime/world/faults.hpp"
+#include "runtime/world/faults/faults.hpp"
 #include "runtime/world/gemms.hpp"
-#include "runtime/world/ports.hpp"
+#include "runtime/world/kernel_queues.hpp"
 #include "runtime/world/relay.hpp"
-#include "runtime/world/routes.hpp"
+#include "runtime/world/peer_queues.hpp"
 
 namespace ferry {
 // It differs between a process and every child that it forks.

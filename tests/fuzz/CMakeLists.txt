@@ -2,7 +2,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 add_library(fuzz_parsers OBJECT parsers.cpp)
-target_link_libraries(fuzz_parsers PUBLIC ferry_files ferry_hub ferry_topology ferry_tuning)
+target_link_libraries(fuzz_parsers PUBLIC ferry_files ferry_bootstrap ferry_topology ferry_tuning)
 
 add_executable(fuzz_replay replay.cpp)
 target_link_libraries(fuzz_replay PRIVATE fuzz_parsers)
@@ -15,6 +15,6 @@ endforeach()
 
 if(FERRY_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer $<TARGET_OBJECTS:fuzz_parsers>)
-  target_link_libraries(fuzzer PRIVATE ferry_files ferry_hub ferry_topology ferry_tuning)
+  target_link_libraries(fuzzer PRIVATE ferry_files ferry_bootstrap ferry_topology ferry_tuning)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

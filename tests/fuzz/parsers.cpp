@@ -12,7 +12,7 @@
 #include "runtime/topology/text.hpp"
 #include "runtime/topology/xml.hpp"
 #include "runtime/tuning/table.hpp"
-#include "runtime/world/hub_message.hpp"
+#include "runtime/world/bootstrap/message.hpp"
 #include "tools/ferry/failure.hpp"
 #include "tools/ferry/io/safetensors.hpp"
 

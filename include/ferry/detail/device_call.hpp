@@ -4,7 +4,7 @@
 
 #include <ferry/kernel.h>
 
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry {
 

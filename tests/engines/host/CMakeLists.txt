@@ -1,4 +1,4 @@
-ferry_add_test(host_engine_test SOURCES decode_test.cpp engine_test.cpp port_test.cpp queue_test.cpp
+ferry_add_test(host_engine_test SOURCES decode_test.cpp engine_test.cpp kernel_queue_test.cpp queue_test.cpp
                replay_test.cpp wait_test.cpp LINK ferry_host_engine ferry_proxy)
 ferry_add_test(host_gemm_test SOURCES convert_test.cpp copy_test.cpp gemm_test.cpp sum_test.cpp
                LINK ferry_host_kernels ferry_tools_common)
@@ -19,16 +19,16 @@ if(NOT DEFINED FERRY_TSAN_LAUNCHER)
 endif()
 if(DEFINED FERRY_TSAN_LAUNCHER)
   set(engines ${PROJECT_SOURCE_DIR}/engines)
-  add_executable(port_race_test port_race_test.cpp
+  add_executable(kernel_queue_race_test kernel_queue_race_test.cpp
     ${engines}/host/decode.cpp ${engines}/host/engine.cpp ${engines}/host/transfers.cpp
     ${engines}/proxy/proxy.cpp ${engines}/proxy/request_reader.cpp)
-  target_compile_options(port_race_test PRIVATE -fsanitize=thread -g1)
-  target_link_options(port_race_test PRIVATE -fsanitize=thread)
-  target_link_libraries(port_race_test PRIVATE ferry_options GTest::gtest_main)
-  set_target_properties(port_race_test PROPERTIES
+  target_compile_options(kernel_queue_race_test PRIVATE -fsanitize=thread -g1)
+  target_link_options(kernel_queue_race_test PRIVATE -fsanitize=thread)
+  target_link_libraries(kernel_queue_race_test PRIVATE ferry_options GTest::gtest_main)
+  set_target_properties(kernel_queue_race_test PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  ferry_unite(port_race_test)
-  add_test(NAME tsan.ports COMMAND ${FERRY_TSAN_LAUNCHER} $<TARGET_FILE:port_race_test>)
+  ferry_unite(kernel_queue_race_test)
+  add_test(NAME tsan.ports COMMAND ${FERRY_TSAN_LAUNCHER} $<TARGET_FILE:kernel_queue_race_test>)
   set_tests_properties(tsan.ports PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_error=1 TIMEOUT 300)
 else()
   set(reason "skipped: programs built with -fsanitize=thread do not link or start here")

@@ -3,7 +3,7 @@
 
 #include <hip/hip_runtime_api.h>
 
-#include "ferry/detail/port.hpp"
+#include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry::rocm {
 

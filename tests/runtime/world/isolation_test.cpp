@@ -7,7 +7,7 @@
 
 #include <barrier>
 
-#include "tests/runtime/world/hub_fixture.hpp"
+#include "tests/runtime/world/bootstrap_fixture.hpp"
 
 namespace ferry {
 namespace {

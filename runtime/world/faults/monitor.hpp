@@ -17,7 +17,7 @@
 #include <thread>
 
 #include "ferry/detail/control.hpp"
-#include "runtime/world/presence.hpp"
+#include "runtime/world/faults/presence.hpp"
 
 namespace ferry {
 

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "base/deadline.hpp"
-#include "runtime/world/hub_message.hpp"
-#include "runtime/world/network.hpp"
+#include "runtime/world/bootstrap/message.hpp"
+#include "runtime/world/bootstrap/network.hpp"
 
 namespace ferry {
 

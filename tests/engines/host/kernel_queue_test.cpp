@@ -1,5 +1,5 @@
 #include "engines/host/queue.hpp"
-#include "tests/engines/host/port_rig.hpp"
+#include "tests/engines/host/kernel_queue_rig.hpp"
 
 namespace ferry::test {
 namespace {

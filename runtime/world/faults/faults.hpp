@@ -13,7 +13,7 @@
 
 #include "ferry/detail/wait.hpp"
 #include "runtime/world/log.hpp"
-#include "runtime/world/monitor.hpp"
+#include "runtime/world/faults/monitor.hpp"
 #include "runtime/world/sharing.hpp"
 
 namespace ferry {

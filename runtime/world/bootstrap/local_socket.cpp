@@ -1,4 +1,4 @@
-#include "runtime/world/local_socket.hpp"
+#include "runtime/world/bootstrap/local_socket.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>

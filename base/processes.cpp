@@ -1,4 +1,4 @@
-#include "runtime/world/processes.hpp"
+#include "base/processes.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

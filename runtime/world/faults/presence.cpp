@@ -1,4 +1,4 @@
-#include "runtime/world/presence.hpp"
+#include "runtime/world/faults/presence.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 
 #include "ferry/detail/portable.hpp"
-#include "runtime/world/processes.hpp"
+#include "base/processes.hpp"
 
 namespace ferry {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/world/launcher_sizes.hpp"
+#include "runtime/world/launcher/job_size.hpp"
 
 #include <unistd.h>
 

@@ -1,11 +1,11 @@
-#include "runtime/world/hub.hpp"
+#include "runtime/world/bootstrap/bootstrap.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <random>
 #include <thread>
 
-#include "runtime/world/cards.hpp"
+#include "runtime/world/bootstrap/records.hpp"
 
 namespace ferry {
 namespace {

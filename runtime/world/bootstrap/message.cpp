@@ -1,4 +1,4 @@
-#include "runtime/world/hub_message.hpp"
+#include "runtime/world/bootstrap/message.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/world/launcher_sizes.hpp"
-#include "runtime/world/processes.hpp"
+#include "runtime/world/launcher/job_size.hpp"
+#include "base/processes.hpp"
 
 namespace ferry {
 

@@ -1,4 +1,4 @@
-#include "runtime/world/modules.hpp"
+#include "engines/modules.hpp"
 
 #include <dlfcn.h>
 

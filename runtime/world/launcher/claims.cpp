@@ -1,4 +1,4 @@
-#include "runtime/world/launcher_claims.hpp"
+#include "runtime/world/launcher/claims.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/world/fault_text.hpp"
+#include "runtime/world/faults/fault_text.hpp"
 
 #include <initializer_list>
 

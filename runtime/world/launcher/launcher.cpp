@@ -1,4 +1,4 @@
-#include "runtime/world/launcher.hpp"
+#include "runtime/world/launcher/launcher.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -6,7 +6,7 @@
 
 #include "base/digest.hpp"
 #include "base/error.hpp"
-#include "runtime/world/launcher_claims.hpp"
+#include "runtime/world/launcher/claims.hpp"
 
 namespace ferry {
 namespace {

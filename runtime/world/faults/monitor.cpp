@@ -1,4 +1,4 @@
-#include "runtime/world/monitor.hpp"
+#include "runtime/world/faults/monitor.hpp"
 
 #include <csignal>
 

@@ -1,4 +1,4 @@
-#include "runtime/world/network.hpp"
+#include "runtime/world/bootstrap/network.hpp"
 
 #include <sys/stat.h>
 
@@ -7,8 +7,8 @@
 
 #include "base/digest.hpp"
 #include "base/settings.hpp"
-#include "runtime/world/cards.hpp"
-#include "runtime/world/modules.hpp"
+#include "runtime/world/bootstrap/records.hpp"
+#include "engines/modules.hpp"
 
 namespace ferry {
 namespace {

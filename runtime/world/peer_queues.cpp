@@ -1,4 +1,4 @@
-#include "runtime/world/routes.hpp"
+#include "runtime/world/peer_queues.hpp"
 
 #include <array>
 #include <map>

@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "runtime/world/hub.hpp"
+#include "runtime/world/bootstrap/bootstrap.hpp"
 
 namespace ferry {
 

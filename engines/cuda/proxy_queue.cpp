@@ -1,4 +1,4 @@
-#include "engines/cuda/proxy_port.hpp"
+#include "engines/cuda/proxy_queue.hpp"
 
 #include "engines/cuda/memory.hpp"
 #include "engines/cuda/queue.hpp"

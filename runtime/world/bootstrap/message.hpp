@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "runtime/world/local_socket.hpp"
+#include "runtime/world/bootstrap/local_socket.hpp"
 
 namespace ferry {
 

@@ -1,10 +1,10 @@
-#include "runtime/world/faults.hpp"
+#include "runtime/world/faults/faults.hpp"
 
 #include <bitset>
 #include <cstdio>
 #include <cstring>
 
-#include "runtime/world/fault_text.hpp"
+#include "runtime/world/faults/fault_text.hpp"
 
 namespace ferry {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/world/ports.hpp"
+#include "runtime/world/kernel_queues.hpp"
 
 #include <array>
 

@@ -1,5 +1,5 @@
 // Many producers on one small port. This program is built with ThreadSanitizer.
-#include "tests/engines/host/port_rig.hpp"
+#include "tests/engines/host/kernel_queue_rig.hpp"
 
 namespace ferry::test {
 namespace {

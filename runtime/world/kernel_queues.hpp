@@ -1,11 +1,11 @@
-// The queues that this rank's kernels feed (ferry/detail/port.hpp). There is one beside each queue
+// The queues that this rank's kernels feed (ferry/detail/kernel_queue.hpp). There is one beside each queue
 // of Routes, placed alike and serving the same peers; the rank itself counts as a peer.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "runtime/world/routes.hpp"
+#include "runtime/world/peer_queues.hpp"
 
 namespace ferry {
 

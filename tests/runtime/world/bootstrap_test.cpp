@@ -1,4 +1,4 @@
-#include "tests/runtime/world/hub_fixture.hpp"
+#include "tests/runtime/world/bootstrap_fixture.hpp"
 
 namespace ferry {
 namespace {
