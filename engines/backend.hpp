@@ -111,9 +111,9 @@ inline std::vector<Queue*> queues_of(std::span<const Submission> submissions) {
 // What a device learns once the ranks have met.
 struct Membership {
   Watch watch;
-  Board* host_board = nullptr;  // the host's address of watch.board
-  int ranks_on_device = 1;      // this rank included
-  int ranks_in_context = 1;     // those of them that are threads of this process
+  FaultPage* host_fault_page = nullptr;  // the host's address of watch.fault_page
+  int ranks_on_device = 1;               // this rank included
+  int ranks_in_context = 1;              // those of them that are threads of this process
   // Poisons the world, for faults that the host finds. Any thread may call it.
   std::function<void(ferry_status, const std::string&)> report_fault;
   // Moves the calling thread near the device. For engine and proxy threads.
@@ -149,9 +149,9 @@ class Device {
   // No other rank of the world uses the device meanwhile.
   virtual ferry_carrier probe(Queue& queue, std::span<const Copy> copies) = 0;
   // Makes an idle queue a kernel queue, for good: it is given to no other method afterwards.
-  // Returns the device's address of its port, which lasts as long as the queue. Destroying the
-  // queue waits for what kernels have posted, unless the world has a fault.
-  virtual const Port* open_port(Queue& queue) = 0;
+  // Returns the device's address of what kernels post to, which lasts as long as the queue.
+  // Destroying the queue waits for what kernels have posted, unless the world has a fault.
+  virtual const KernelQueue* open_kernel_queue(Queue& queue) = 0;
 
   // ---- Streams ----
 

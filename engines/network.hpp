@@ -24,7 +24,7 @@ class Network {
 
   // ---- Notes: small, copied, and in order between two ranks on each channel ----
 
-  enum class Channel : uint8_t { kHub, kHello, kFault };
+  enum class Channel : uint8_t { kBootstrap, kHello, kFault };
 
   virtual void post(int peer, Channel channel, std::span<const std::byte> note) = 0;
   virtual std::optional<std::vector<std::byte>> take(int peer, Channel channel) = 0;

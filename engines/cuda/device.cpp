@@ -72,11 +72,11 @@ class CudaDevice final : public Device {
     return probe_->run(native(queue), copies);
   }
 
-  const Port* open_port(Queue& queue) override {
+  const KernelQueue* open_kernel_queue(Queue& queue) override {
     require_hardware_queues(membership_.ranks_in_context, true);
     const Scope scope(gpu_.context);
     if (!proxy_) proxy_ = make_proxy(gpu_.context, membership_);
-    return static_cast<StreamQueue&>(queue).open_port(gpu_.context, membership_, *proxy_);
+    return static_cast<StreamQueue&>(queue).open_kernel_queue(gpu_.context, membership_, *proxy_);
   }
 
   Stream own_stream() override { return stream_.get(); }

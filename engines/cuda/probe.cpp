@@ -19,7 +19,7 @@ Probe::Probe(CUcontext context, int multiprocessors, cudaStream_t stream)
       on_host_(sizeof(FillerOnHost)),
       pin_(pin_memory(context, on_host_)) {
   void* memory = nullptr;
-  check(cudaMalloc(&memory, kDeviceBytes), "allocate memory for its route test");
+  check(cudaMalloc(&memory, kDeviceBytes), "allocate memory for its carrier test");
   on_device_.reset(memory);
   check(load_filler_kernel(), "load Ferry's kernels");
   auto* half = static_cast<std::byte*>(memory) + kDeviceBytes / 2;
@@ -36,22 +36,22 @@ ferry_carrier Probe::run(const StreamQueue& queue, std::span<const Copy> copies)
   auto* host = reinterpret_cast<FillerOnHost*>(on_host_.data());
   std::vector<Command> commands(copies.begin(), copies.end());
   commands.emplace_back(Signal{&device->landed, 1});
-  // Once on an idle device first, as a route's first use may set things up.
+  // Once on an idle device first, as the first copy of its kind may set things up.
   queue.enqueue(commands);
   queue.synchronize();
 
   *host = {};
-  check(cudaMemsetAsync(device, 0, sizeof *device, stream_), "start a route test");
+  check(cudaMemsetAsync(device, 0, sizeof *device, stream_), "start a carrier test");
   check(launch_filler(device, reinterpret_cast<FillerOnHost*>(pin_->device_address()),
                       multiprocessors_, stream_),
-        "start a route test");
+        "start a carrier test");
   const uint64_t deadline = now_ticks() + kFillTimeoutNs;
   for (uint32_t polls = 0; load_relaxed(&host->full) == 0 && now_ticks() < deadline; ++polls) {
     relax(polls);
   }
   if (load_relaxed(&host->full) != 0) queue.enqueue(commands);
   store_relaxed(&host->issued, 1U);
-  check(cudaStreamSynchronize(stream_), "finish a route test");
+  check(cudaStreamSynchronize(stream_), "finish a carrier test");
   queue.synchronize();
   return host->saw_landing != 0 ? FERRY_CARRIER_ENGINE : FERRY_CARRIER_CU;
 }

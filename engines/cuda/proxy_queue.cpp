@@ -13,10 +13,10 @@ constexpr std::chrono::milliseconds kSpinTime{10};
 constexpr uint32_t kFirstTicket = 0U - 2 * Request::kSlots;
 static_assert(Request::parity(kFirstTicket) == Request::parity(0));
 
-Port* allocate_port() {
+KernelQueue* allocate_kernel_queue() {
   void* memory = nullptr;
-  check(cudaMalloc(&memory, sizeof(Port)), "allocate a kernel queue");
-  return static_cast<Port*>(memory);
+  check(cudaMalloc(&memory, sizeof(KernelQueue)), "allocate a kernel queue");
+  return static_cast<KernelQueue*>(memory);
 }
 
 }  // namespace
@@ -32,30 +32,30 @@ std::unique_ptr<Proxy> make_proxy(CUcontext context, const Membership& membershi
   return std::make_unique<Proxy>(on_start, kSpinTime);
 }
 
-ProxyPort::ProxyPort(CUcontext context, const Membership& membership, Proxy& proxy, int peer,
-                     cudaStream_t stream)
+ProxyQueue::ProxyQueue(CUcontext context, const Membership& membership, Proxy& proxy, int peer,
+                       cudaStream_t stream)
     : context_(context),
       membership_(membership),
       proxy_(proxy),
       peer_(peer),
       stream_(stream),
       pin_(pin_memory(context, slots_)),
-      port_(allocate_port(), {context}),
-      reader_(*new (slots_.data()) RequestSlots{}, port_.get(), kFirstTicket) {
-  const Port initial{.requests = reinterpret_cast<Request*>(pin_->device_address()),
-                     .finished = {kFirstTicket},
-                     .tickets = kFirstTicket};
+      kernel_queue_(allocate_kernel_queue(), {context}),
+      reader_(*new (slots_.data()) RequestSlots{}, kernel_queue_.get(), kFirstTicket) {
+  const KernelQueue initial{.requests = reinterpret_cast<Request*>(pin_->device_address()),
+                            .finished = {kFirstTicket},
+                            .tickets = kFirstTicket};
   // The signal changes nothing. It has the driver set up what it needs before any kernel waits.
   const std::array<Command, 2> commands{
-      Copy{port_.get(), &initial, sizeof initial, 1, sizeof initial, sizeof initial},
-      Signal{port_->finished, kFirstTicket}};
+      Copy{kernel_queue_.get(), &initial, sizeof initial, 1, sizeof initial, sizeof initial},
+      Signal{kernel_queue_->finished, kFirstTicket}};
   enqueue_commands(membership.watch, commands, stream);
   check(cudaStreamSynchronize(stream), "set up a kernel queue");
   proxy_.add(*this);
   proxy_.wake();
 }
 
-ProxyPort::~ProxyPort() {
+ProxyQueue::~ProxyQueue() {
   proxy_.remove(*this);
   const Scope scope(context_);
   while (pump() == Proxy::Activity::kProgress) {
@@ -63,9 +63,9 @@ ProxyPort::~ProxyPort() {
   cudaStreamSynchronize(stream_);
 }
 
-Proxy::Activity ProxyPort::pump() noexcept {
+Proxy::Activity ProxyQueue::pump() noexcept {
   // Every kernel's wait ends on the poison, after which its memory may be freed.
-  if (load_relaxed(&membership_.host_board->poison) != 0) return Proxy::Activity::kIdle;
+  if (load_relaxed(&membership_.host_fault_page->poison) != 0) return Proxy::Activity::kIdle;
   try {
     const auto commands = reader_.take();
     if (!commands) return Proxy::Activity::kWaiting;

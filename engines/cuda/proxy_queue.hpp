@@ -1,4 +1,4 @@
-// A port whose FIFO the proxy thread serves, with copies and memory operations on a stream.
+// A kernel queue whose FIFO the proxy thread serves, with copies and memory operations on a stream.
 //
 // Nothing else uses that stream, so it waits for no other, and no capture draws it in. Kernels keep
 // at most Request::kSlots requests unfinished, which bounds what the driver has to hold.
@@ -13,15 +13,15 @@ namespace ferry::cuda {
 
 std::unique_ptr<Proxy> make_proxy(CUcontext context, const Membership& membership);
 
-class ProxyPort final : Proxy::Client {
+class ProxyQueue final : Proxy::Client {
  public:
-  // The context is current. The other arguments outlive the port.
-  ProxyPort(CUcontext context, const Membership& membership, Proxy& proxy, int peer,
-            cudaStream_t stream);
-  ProxyPort(const ProxyPort&) = delete;
-  ~ProxyPort();
+  // The context is current. The other arguments outlive the kernel queue.
+  ProxyQueue(CUcontext context, const Membership& membership, Proxy& proxy, int peer,
+             cudaStream_t stream);
+  ProxyQueue(const ProxyQueue&) = delete;
+  ~ProxyQueue();
 
-  const Port* address() const { return port_.get(); }
+  const KernelQueue* address() const { return kernel_queue_.get(); }
 
  private:
   Proxy::Activity pump() noexcept override;
@@ -33,7 +33,7 @@ class ProxyPort final : Proxy::Client {
   cudaStream_t stream_;
   SharedMemory slots_{sizeof(RequestSlots)};
   std::unique_ptr<Pin> pin_;
-  std::unique_ptr<Port, Destroyer<cudaFree>> port_;
+  std::unique_ptr<KernelQueue, Destroyer<cudaFree>> kernel_queue_;
   RequestReader reader_;
 };
 

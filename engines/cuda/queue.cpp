@@ -77,9 +77,10 @@ void StreamQueue::enqueue(std::span<const Command> commands) const {
   enqueue_commands(watch_, commands, stream_.get());
 }
 
-const Port* StreamQueue::open_port(CUcontext context, const Membership& membership, Proxy& proxy) {
-  port_ = std::make_unique<ProxyPort>(context, membership, proxy, peer_, stream_.get());
-  return port_->address();
+const KernelQueue* StreamQueue::open_kernel_queue(CUcontext context, const Membership& membership,
+                                                  Proxy& proxy) {
+  kernel_queue_ = std::make_unique<ProxyQueue>(context, membership, proxy, peer_, stream_.get());
+  return kernel_queue_->address();
 }
 
 void StreamQueue::join_into(cudaStream_t stream) const {

@@ -27,14 +27,15 @@ class StreamQueue final : public Queue {
   void enqueue(std::span<const Command> commands) const;
   void join_into(cudaStream_t stream) const;
   void synchronize() const;
-  const Port* open_port(CUcontext context, const Membership& membership, Proxy& proxy);
+  const KernelQueue* open_kernel_queue(CUcontext context, const Membership& membership,
+                                       Proxy& proxy);
 
  private:
   Watch watch_;
   int peer_;
   std::shared_ptr<CUstream_st> stream_;
   OwnedEvent done_;
-  std::unique_ptr<ProxyPort> port_;
+  std::unique_ptr<ProxyQueue> kernel_queue_;
 };
 
 }  // namespace ferry::cuda

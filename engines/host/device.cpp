@@ -39,8 +39,8 @@ class HostPin final : public Pin {
 class ListedQueue final : public EngineQueue {
  public:
   ListedQueue(std::set<EngineQueue*>& list, const Membership& membership, int peer,
-              const Mischief& mischief, uint64_t ring_bytes)
-      : EngineQueue(membership, peer, mischief, ring_bytes), list_(list) {
+              const FaultInjection& injection, uint64_t ring_bytes)
+      : EngineQueue(membership, peer, injection, ring_bytes), list_(list) {
     list_.insert(this);
   }
   ~ListedQueue() override { list_.erase(this); }
@@ -72,9 +72,9 @@ class HostDevice final : public Device {
       queue_seeds_.emplace(mixed);
     }
     if (options.settings.take_number("gemm_kernels", 0, 1) == 0U) traits_.kernels.clear();
-    mischief_.stall_after = options.settings.take_number("stall_after", 0, UINT64_MAX);
-    mischief_.fail_after = options.settings.take_number("fail_after", 0, UINT64_MAX);
-    mischief_.lose_after = options.settings.take_number("lose_after", 0, UINT64_MAX);
+    injection_.stall_after = options.settings.take_number("stall_after", 0, UINT64_MAX);
+    injection_.fail_after = options.settings.take_number("fail_after", 0, UINT64_MAX);
+    injection_.lose_after = options.settings.take_number("lose_after", 0, UINT64_MAX);
   }
 
   const DeviceTraits& traits() const override { return traits_; }
@@ -96,14 +96,14 @@ class HostDevice final : public Device {
     return if_cheap ? nullptr : make_openblas();  // it is never the faster one
   }
   std::unique_ptr<Queue> create_queue(const QueueOptions& options) override {
-    if (queue_seeds_) mischief_.hostile_seed = (*queue_seeds_)();
-    return std::make_unique<ListedQueue>(queues_, membership_, options.peer, mischief_,
+    if (queue_seeds_) injection_.hostile_seed = (*queue_seeds_)();
+    return std::make_unique<ListedQueue>(queues_, membership_, options.peer, injection_,
                                          ring_bytes_);
   }
   // There is nothing to find out: a queue has no way to copy but its engine thread.
   ferry_carrier probe(Queue&, std::span<const Copy>) override { return FERRY_CARRIER_ENGINE; }
-  const Port* open_port(Queue& queue) override {
-    return static_cast<EngineQueue&>(queue).open_port();
+  const KernelQueue* open_kernel_queue(Queue& queue) override {
+    return static_cast<EngineQueue&>(queue).open_kernel_queue();
   }
 
   Stream own_stream() override { return nullptr; }
@@ -145,7 +145,7 @@ class HostDevice final : public Device {
  private:
   DeviceTraits traits_;
   uint64_t ring_bytes_;
-  Mischief mischief_;
+  FaultInjection injection_;
   std::optional<std::mt19937_64> queue_seeds_;
   Membership membership_{};
   std::set<EngineQueue*> queues_;

@@ -2,15 +2,15 @@
 
 namespace ferry::host {
 
-EngineQueue::EngineQueue(const Membership& membership, int peer, const Mischief& mischief,
+EngineQueue::EngineQueue(const Membership& membership, int peer, const FaultInjection& injection,
                          uint64_t ring_bytes)
     : watch_(membership.watch),
       report_fault_(membership.report_fault),
       peer_(peer),
-      mischief_(mischief),
+      injection_(injection),
       backlog_(sdma::address_of(&scratch_)),
       engine_({.ring_bytes = ring_bytes,
-               .hostile_seed = mischief.hostile_seed,
+               .hostile_seed = injection.hostile_seed,
                .on_fault =
                    [this, peer](const std::string& fault) {
                      report_fault_(
@@ -26,20 +26,20 @@ EngineQueue::EngineQueue(const Membership& membership, int peer, const Mischief&
                    }}) {}
 
 std::string EngineQueue::description() const {
-  return mischief_.hostile_seed ? "SDMA packets on a hostile host thread"
-                                : "SDMA packets on a host thread";
+  return injection_.hostile_seed ? "SDMA packets on a hostile host thread"
+                                 : "SDMA packets on a host thread";
 }
 
-const Port* EngineQueue::open_port() {
-  if (mischief_.stall_after) engine_.stall(*mischief_.stall_after);
-  if (mischief_.fail_after) engine_.inject_fault(*mischief_.fail_after);
-  return &port_.emplace(Port{.ring = engine_.ring()});
+const KernelQueue* EngineQueue::open_kernel_queue() {
+  if (injection_.stall_after) engine_.stall(*injection_.stall_after);
+  if (injection_.fail_after) engine_.inject_fault(*injection_.fail_after);
+  return &kernel_queue_.emplace(KernelQueue{.ring = engine_.ring()});
 }
 
 void EngineQueue::submit(std::span<const Command> commands) {
   if (commands.empty() || has_failed(watch_)) return;
-  if (mischief_.stall_after == submissions_) engine_.stall();
-  if (mischief_.fail_after == submissions_) engine_.inject_fault();
+  if (injection_.stall_after == submissions_) engine_.stall();
+  if (injection_.fail_after == submissions_) engine_.inject_fault();
   ++submissions_;
   idle_ = ticketed_ = false;
 
@@ -52,10 +52,10 @@ void EngineQueue::submit(std::span<const Command> commands) {
 }
 
 void EngineQueue::finish() noexcept {
-  if (port_) {
-    const bool drained = load_relaxed(port_->ring.reserved) == drained_;
+  if (kernel_queue_) {
+    const bool drained = load_relaxed(kernel_queue_->ring.reserved) == drained_;
     if (!drained && !quiet(watch_, peer_)) engine_.stop();
-    drained_ = load_relaxed(port_->ring.reserved);
+    drained_ = load_relaxed(kernel_queue_->ring.reserved);
     return;
   }
   if (std::exchange(idle_, true)) return;
@@ -73,9 +73,9 @@ void EngineQueue::finish() noexcept {
 }
 
 void EngineQueue::append(std::span<const Command> commands) {
-  if (!mischief_.lose_after) return backlog_.append(commands);
+  if (!injection_.lose_after) return backlog_.append(commands);
   for (const Command& command : commands) {
-    if (std::holds_alternative<Signal>(command) && signals_++ == *mischief_.lose_after) continue;
+    if (std::holds_alternative<Signal>(command) && signals_++ == *injection_.lose_after) continue;
     backlog_.append({&command, 1});
   }
 }

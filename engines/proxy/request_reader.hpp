@@ -1,5 +1,5 @@
-// The proxy's end of a port's FIFO (ferry/detail/kernel_queue.hpp). It turns requests into commands, which
-// the caller runs in order on one queue. Not thread-safe.
+// The proxy's end of a kernel queue's FIFO (ferry/detail/kernel_queue.hpp). It turns requests into
+// commands, which the caller runs in order on one queue. Not thread-safe.
 #pragma once
 
 #include <array>
@@ -15,9 +15,9 @@ using RequestSlots = std::array<Request, Request::kSlots>;
 
 class RequestReader {
  public:
-  // `port` is the device's address, and is not read. `first` is the ticket to start from.
-  RequestReader(const RequestSlots& slots, const Port* port, uint32_t first = 0)
-      : slots_(slots), finished_(port->finished), taken_(first) {}
+  // `kernel_queue` is the device's address, and is not read. `first` is the ticket to start from.
+  RequestReader(const RequestSlots& slots, const KernelQueue* kernel_queue, uint32_t first = 0)
+      : slots_(slots), finished_(kernel_queue->finished), taken_(first) {}
 
   // The next request's commands, perhaps none, if all of it has arrived. They last until the next
   // call.

@@ -129,9 +129,9 @@ class RocmDevice final : public Device {
     return probe_carrier(context_, static_cast<EngineQueue&>(queue), copies);
   }
 
-  const Port* open_port(Queue& queue) override {
+  const KernelQueue* open_kernel_queue(Queue& queue) override {
     const DeviceScope scope(traits_.ordinal);
-    return static_cast<EngineQueue&>(queue).open_port();
+    return static_cast<EngineQueue&>(queue).open_kernel_queue();
   }
 
   Stream own_stream() override { return own_stream_.get(); }

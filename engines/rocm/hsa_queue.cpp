@@ -4,7 +4,7 @@
 // ROCr has one ring per engine for the whole process, and a copy that waits for a dependency holds
 // up everything behind it, perhaps the very work that it waits for. So a job is submitted ahead of
 // its gate only on an xGMI engine that no other queue uses. Otherwise the proxy watches the gate.
-// As a kernel queue, it makes a job of each request in its port's FIFO.
+// As a kernel queue, it makes a job of each request in its FIFO.
 //
 // `mutex_` guards what the caller's thread and the proxy share: the jobs, programs and requests.
 #include "engines/rocm/hsa_queue.hpp"
@@ -51,10 +51,10 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
         ring_(share_ring(context.gpu, engine)),
         xgmi_(engine >= context.gpu.engines.host),
         counters_(make_on_device<QueueCounters>(context.gpu)),
-        mailbox_(make_on_host<Mailbox>(context.gpu)),
+        note_ring_(make_on_host<NoteRing>(context.gpu)),
         chain_(context.gpu, hsa_engine_bit(context.gpu.engines, engine)) {
-    std::ranges::fill(mailbox_->notes, uint64_t{kFirstCount} << 32);
-    chain_.copy(counters_.get(), &mailbox_->initial, sizeof(QueueCounters));
+    std::ranges::fill(note_ring_->notes, uint64_t{kFirstCount} << 32);
+    chain_.copy(counters_.get(), &note_ring_->initial, sizeof(QueueCounters));
     proxy_.add(*this);
   }
   ~HsaQueue() override {
@@ -65,8 +65,8 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     gates_.leak();
     leak_answers();
     abandon(counters_);
-    abandon(mailbox_);
-    abandon(port_);
+    abandon(note_ring_);
+    abandon(kernel_queue_);
     abandon(fifo_);
   }
 
@@ -98,7 +98,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
 
   struct Fifo {
     RequestSlots slots;
-    Port initial;  // what the port is copied from
+    KernelQueue initial;  // what the kernel queue is copied from
   };
 
   // HIP makes its copies to and from the host on the host-facing engines.
@@ -110,7 +110,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   uint32_t finished() const override { return finished_; }
 
   std::optional<Gate> put_behind_gate(std::span<const Command> commands, uint32_t number) override {
-    const Gate gate{counters(), gates_.low_word(number), 0, &mailbox_->clock};
+    const Gate gate{counters(), gates_.low_word(number), 0, &note_ring_->clock};
     hsa_signal_store_screlease(gates_[number], 1);
     add_job({make_program(commands), gates_[number]});
     return gate;
@@ -124,7 +124,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   void add_job(Job job) {
     {
       const std::lock_guard lock(mutex_);
-      read_mailbox();
+      read_note_ring();
       read_requests();
       jobs_.push_back(std::move(job));
     }
@@ -144,23 +144,24 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
       }
     }
     proxy_.wake();
-    launcher.post({turn, mailbox_.get(), program});
+    launcher.post({turn, note_ring_.get(), program});
   }
 
-  const Port* make_port() override {
+  const KernelQueue* make_kernel_queue() override {
     fifo_ = make_on_host<Fifo>(context_.gpu);
-    port_ = make_on_device<Port>(context_.gpu);
+    kernel_queue_ = make_on_device<KernelQueue>(context_.gpu);
     fifo_->initial.requests = fifo_->slots.data();
-    run_now({{Copy{port_.get(), &fifo_->initial, sizeof(Port), 1, sizeof(Port), sizeof(Port)}}});
+    run_now({{Copy{kernel_queue_.get(), &fifo_->initial, sizeof(KernelQueue), 1,
+                   sizeof(KernelQueue), sizeof(KernelQueue)}}});
     if (!await_run(greater(context_.timeout(), kAnswerTime))) {
       fail(FERRY_ERROR_TIMEOUT, "{} did not set up its kernel queue in time", description());
     }
     {
       const std::lock_guard lock(mutex_);
-      requests_.emplace(fifo_->slots, port_.get());
+      requests_.emplace(fifo_->slots, kernel_queue_.get());
     }
     proxy_.wake();
-    return port_.get();
+    return kernel_queue_.get();
   }
 
   bool has_drained() noexcept {
@@ -180,7 +181,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
     try {
       const std::lock_guard lock(mutex_);
       read_clock();
-      bool progress = read_mailbox();
+      bool progress = read_note_ring();
       progress |= read_requests();
       progress |= chain_.retire();
       for (; !job_ends_.empty() && job_ends_.front() <= chain_.retired(); job_ends_.pop_front()) {
@@ -205,10 +206,10 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
                                      fmt::format("the queue to rank {} failed: {}", peer_, cause));
   }
 
-  bool read_mailbox() {
+  bool read_note_ring() {
     const uint32_t before = taken_;
-    for (;; store_relaxed(&mailbox_->taken, ++taken_)) {
-      const uint64_t note = load_relaxed(&mailbox_->notes[taken_ % Mailbox::kSlots]);
+    for (;; store_relaxed(&note_ring_->taken, ++taken_)) {
+      const uint64_t note = load_relaxed(&note_ring_->notes[taken_ % NoteRing::kSlots]);
       if (sdma::high(note) != taken_ + 1) return taken_ != before;
       if (sdma::low(note) == kNextEager) {
         jobs_.push_back({std::move(eager_programs_.front())});
@@ -301,7 +302,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   }
 
   // HSA has no timestamp command. The proxy reads its own clock, and converts by the device time
-  // that the latest kernel left in the mailbox.
+  // that the latest kernel left in the note ring.
   bool step(Job& job, const Stamp& stamp) {
     if (!chain_.idle()) return false;
     read_clock();
@@ -313,7 +314,7 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   }
 
   void read_clock() {
-    const uint64_t time = load_relaxed(&mailbox_->clock);
+    const uint64_t time = load_relaxed(&note_ring_->clock);
     if (std::exchange(device_time_, time) != time) host_time_ = Clock::now();
   }
 
@@ -321,9 +322,9 @@ class HsaQueue final : public EngineQueue, Proxy::Client {
   const std::shared_ptr<SharedRing> ring_;
   const bool xgmi_;
   PoolPtr<QueueCounters> counters_;
-  PoolPtr<Mailbox> mailbox_;
+  PoolPtr<NoteRing> note_ring_;
   PoolPtr<Fifo> fifo_;
-  PoolPtr<Port> port_;
+  PoolPtr<KernelQueue> kernel_queue_;
   HsaSignals gates_{kGates};
   bool tested_ = false;
   std::atomic<uint32_t> finished_ = kFirstCount;

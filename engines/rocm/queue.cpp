@@ -27,9 +27,9 @@ void EngineQueue::start(std::span<const Command> commands, Launcher& launcher) {
   start_by_kernel(commands, launcher);
 }
 
-const Port* EngineQueue::open_port() {
+const KernelQueue* EngineQueue::open_kernel_queue() {
   used_ = true;
-  return make_port();
+  return make_kernel_queue();
 }
 
 bool EngineQueue::has_free_gate() {

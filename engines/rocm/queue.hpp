@@ -28,9 +28,9 @@ struct Context {
   OwnedStream setup_stream;       // for work that never waits for another rank
   PoolPtr<uint32_t> probed_word;  // in memory of the heap's kind
 
-  bool poisoned() const { return load_relaxed(&membership.host_board->poison) != 0; }
+  bool poisoned() const { return load_relaxed(&membership.host_fault_page->poison) != 0; }
   Seconds timeout() const {
-    const uint64_t& ticks = membership.host_board->ranks[membership.watch.rank].timeout_ticks;
+    const uint64_t& ticks = membership.host_fault_page->ranks[membership.watch.rank].timeout_ticks;
     return Seconds(static_cast<double>(load_relaxed(&ticks)) / gpu.ticks_per_second);
   }
 };
@@ -59,8 +59,8 @@ class EngineQueue : public Queue {
   void join(Launcher& launcher) const { launcher.join(turn(launcher.captured())); }
   // How many of the leading commands are sure to find room while their gates are closed.
   virtual size_t armable(std::span<const Command> commands) const { return commands.size(); }
-  // As Device::open_port().
-  const Port* open_port();
+  // As Device::open_kernel_queue().
+  const KernelQueue* open_kernel_queue();
 
   // Runs commands at once, with no kernel, on a queue that is idle and was never captured.
   void run_now(std::span<const Command> commands);
@@ -93,7 +93,7 @@ class EngineQueue : public Queue {
                              Launcher& launcher) = 0;
   // Not a submission: it has no gate and is not counted. Returns whether there was room.
   virtual bool put_now(std::span<const Command> commands) = 0;
-  virtual const Port* make_port() = 0;
+  virtual const KernelQueue* make_kernel_queue() = 0;
   virtual void hand_to_kernels() {}
   virtual bool kernels_have_left() const { return true; }
 

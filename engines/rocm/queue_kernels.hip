@@ -30,7 +30,7 @@ template <typename Attempt>
 __device__ bool persist(const Watch& watch, const Turn& turn, Attempt attempt) {
   const Outcome outcome = poll_until(
       watch, [&] { return attempt([] { return true; }) == sdma::Outcome::kDone; },
-      [&] { return Want::of(FaultKind::kQueueTimeout, turn.peer); });
+      [&] { return WaitTarget::of(FaultKind::kQueueTimeout, turn.peer); });
   if (outcome == Outcome::kTimedOut) report_fault(watch, {FaultKind::kQueueTimeout, turn.peer});
   return outcome == Outcome::kReady;
 }
@@ -72,12 +72,12 @@ __global__ __launch_bounds__(kWave) void gate_kernel(const Batch<Gate> gates) {
 __global__ __launch_bounds__(1) void post_kernel(const Watch watch, const Batch<Post> posts) {
   const Post& post = posts.entries[blockIdx.x];
   if (!take_turn(watch, post.turn)) return;
-  Mailbox& mailbox = *post.mailbox;
+  NoteRing& note_ring = *post.note_ring;
   const uint32_t note = fetch_add(&post.turn.counters->posted, 1);
-  if (!await_count(watch, post.turn, &mailbox.taken, note + 1 - Mailbox::kSlots)) return;
-  store_relaxed(&mailbox.clock, now_ticks());
+  if (!await_count(watch, post.turn, &note_ring.taken, note + 1 - NoteRing::kSlots)) return;
+  store_relaxed(&note_ring.clock, now_ticks());
   drain_stores();
-  store_relaxed(&mailbox.notes[note % Mailbox::kSlots], uint64_t{note + 1} << 32 | post.program);
+  store_relaxed(&note_ring.notes[note % NoteRing::kSlots], uint64_t{note + 1} << 32 | post.program);
   end_turn(post.turn);
 }
 

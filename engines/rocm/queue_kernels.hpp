@@ -42,7 +42,7 @@ struct Gate {
 
 // In host memory. A kernel publishes note n with the one store of (n + 1) << 32 | program to its
 // slot, once the proxy's `taken` has left room.
-struct Mailbox {
+struct NoteRing {
   static constexpr uint32_t kSlots = 256;
   uint64_t notes[kSlots];
   uint64_t clock;  // now_ticks() of the latest gate or note
@@ -52,7 +52,7 @@ struct Mailbox {
 
 struct Post {
   Turn turn;
-  Mailbox* mailbox;
+  NoteRing* note_ring;
   uint32_t program;
 };
 

@@ -67,7 +67,7 @@ class SdmaQueue final : public EngineQueue {
     alignas(128) sdma::Ring ring;
     alignas(128) Cursors cursors;
     alignas(128) QueueCounters counters;
-    alignas(128) Port port;
+    alignas(128) KernelQueue kernel_queue;
     alignas(128) uint32_t gates[kGates];
     uint32_t scratch;
   };
@@ -138,10 +138,10 @@ class SdmaQueue final : public EngineQueue {
     launcher.end_submission();
   }
 
-  const Port* make_port() override {
-    state_->port.ring = view(ring_.bytes, state_->cursors);
+  const KernelQueue* make_kernel_queue() override {
+    state_->kernel_queue.ring = view(ring_.bytes, state_->cursors);
     hand_to_kernels();
-    return &state_->port;
+    return &state_->kernel_queue;
   }
 
   void hand_to_kernels() override {

@@ -71,14 +71,14 @@ FERRY_HD bool transfer(const Handle& handle, Function function, int peer, uint64
   std::byte* const own_block = call.block(handle.rank);
   std::byte* const peer_block = call.block(peer);
   uint32_t* const words = call.word(put ? peer : handle.rank, 0);
-  const Port* const port = call.control().ports[peer];
+  const KernelQueue* const kernel_queue = call.control().kernel_queues[peer];
   const bool failed = has_failed(call.watch());
   fence_release();
   if ((signals && !call.has_signal(signal.index)) ||
       !call.require(!copies || pitch >= shape.width, Cause::kPitch, pitch, shape.width) ||
       !call.fits_block(offset, put ? to : from) ||
       (copies && !call.is_local(local, put ? from : to, own_block)) ||
-      !call.require(port != nullptr, Cause::kNoQueues) || failed) {
+      !call.require(kernel_queue != nullptr, Cause::kNoQueues) || failed) {
     return false;
   }
   if (!copies && !signals) return true;
@@ -95,7 +95,7 @@ FERRY_HD bool transfer(const Handle& handle, Function function, int peer, uint64
   }
   if (signals) posted.signal = words + signal.index;
   posted.value = signal.value;
-  return post(call.watch(), peer, *port, posted);
+  return post(call.watch(), peer, *kernel_queue, posted);
 }
 
 }  // namespace detail
@@ -169,7 +169,7 @@ FERRY_HD bool test(const Handle& handle, Signal signal) {
 // a deadline. This reads host memory, so it takes microseconds.
 FERRY_HD bool failed(const Handle& handle) {
   const Watch watch = watch_of(handle);
-  return has_failed(watch) || load_relaxed(&watch.board->poison) != 0;
+  return has_failed(watch) || load_relaxed(&watch.fault_page->poison) != 0;
 }
 
 // Sets the peer's word once all that this rank has put to that peer, or got from it, has landed.
@@ -182,7 +182,7 @@ FERRY_HD bool signal(const Handle& handle, int peer, Signal signal) {
   alone.signal = call.word(peer, signal.index);
   alone.value = signal.value;
   fence_release();
-  if (call.control().ports[peer] != nullptr) return post(call.watch(), peer, alone);
+  if (call.control().kernel_queues[peer] != nullptr) return post(call.watch(), peer, alone);
   store_relaxed(alone.signal, alone.value);  // without queues there is no put to pass
   return true;
 }
@@ -231,7 +231,7 @@ FERRY_HD bool get(const Handle& handle, int peer, uint64_t offset, void* to, uin
 FERRY_HD bool quiet(const Handle& handle, int peer) {
   const DeviceCall call(handle, detail::Function::kQuiet);
   return call.has_peer(peer) && !has_failed(call.watch()) &&
-         (call.control().ports[peer] == nullptr ||
+         (call.control().kernel_queues[peer] == nullptr ||
           detail::acquire_if(ferry::quiet(call.watch(), peer)));
 }
 

@@ -245,7 +245,7 @@ class Workgroup {
     if (soon(args_.watch, ready)) return;
     const FaultKind kind = barriers_ == 1 ? FaultKind::kHandshakeTimeout : FaultKind::kRoundTimeout;
     const int index = done_signal(peer);  // a barrier has no chunk
-    const auto want = [&] { return Want::of(kind, peer, index); };
+    const auto want = [&] { return WaitTarget::of(kind, peer, index); };
     const Outcome outcome = poll_until(args_.watch, ready, want);
     spoiled_ |= outcome != Outcome::kReady;
     if (outcome != Outcome::kTimedOut) return;

@@ -41,8 +41,8 @@ enum class Reach : int32_t {
 
 // What the last tile of a departure sets off.
 enum class Send : int32_t {
-  kByGate,   // it raises the departure's gate signal
-  kByPorts,  // it gives list d of `movers` to the kernel queues
+  kByGate,          // it raises the departure's gate signal
+  kByKernelQueues,  // it gives list d of `movers` to the kernel queues
 };
 
 // Pointers are aligned to their 2-byte elements and no more; leading dimensions count elements.

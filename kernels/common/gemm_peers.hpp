@@ -119,7 +119,7 @@ FERRY_HD void publish_tile(const GemmArgs& args, int32_t index, int parts = 1) {
   fence_release();
   if (fetch_add(&control.stored[departure], 1) + 1 != tiles * parts) return;
   fence_acquire();
-  if (args.send == Send::kByPorts) {
+  if (args.send == Send::kByKernelQueues) {
     issue(args.watch, args.movers, departure);
   } else {
     raise_signal(&control.signals[gate_signal(departure)]);

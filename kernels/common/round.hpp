@@ -15,7 +15,7 @@
 // After `close` nothing is in flight towards the rank, so the next `meet` can lower its signals.
 // The round number lives in device memory and signals take a constant, so graphs replay.
 //
-// After a fault each step poisons the board and then raises every signal, which releases this
+// After a fault each step poisons the fault page and then raises every signal, which releases this
 // rank's engines. `meet` and `leave` first spoil the call's outputs (spoil.hpp).
 #pragma once
 
@@ -108,7 +108,7 @@ FERRY_HD void await_hello(const Watch& watch, const Hello& mine, int peer, bool 
   uint64_t theirs = 0;
   const Outcome outcome = poll_until(
       watch, [&] { return (theirs = load_relaxed(&slots[round % 2])) >> 32 == round; },
-      [&] { return Want::of(FaultKind::kHandshakeTimeout, peer); });
+      [&] { return WaitTarget::of(FaultKind::kHandshakeTimeout, peer); });
   fence_acquire();
   if (outcome == Outcome::kTimedOut) {
     const auto seen = static_cast<uint32_t>(load_relaxed(&slots[~round % 2]) >> 32);
@@ -198,7 +198,7 @@ FERRY_HD void after_entering(const RoundArgs& args, const Thread& thread) {
   }
   if ((args.steps & kQuiet) != 0) {
     for_ranks(args.quieted, thread, [&](int peer) {
-      // A port says nothing after a fault. The host's back end stops its engines instead.
+      // A kernel queue says nothing after a fault. The host's back end stops its engines instead.
       if (!quiet(watch, peer) && lanes > 1) linger(watch, kForKernelQueue, [] { return false; });
     });
     fence_acquire();

@@ -76,13 +76,14 @@ struct SpoilArgs {
   static constexpr int kCapacity = 16;
 
   Watch watch;
-  bool heeds_board;  // for a fault that only the host knows; it costs microseconds
+  bool heeds_fault_page;  // for a fault that only the host knows; it costs microseconds
   int32_t count;
   Footprint outputs[kCapacity];
 };
 
 FERRY_HD void run_task(const SpoilArgs& args, const Thread& thread) {
-  if (args.heeds_board && thread.lane == 0 && load_relaxed(&args.watch.board->poison) != 0) {
+  if (args.heeds_fault_page && thread.lane == 0 &&
+      load_relaxed(&args.watch.fault_page->poison) != 0) {
     give_up(args.watch);
   }
   sync_workgroup();

@@ -87,7 +87,7 @@ struct Worker {
 
 // From the thread that waits for chunks to those that load. `posted` publishes the segment, and
 // `taken` lets it be overwritten.
-struct Mailbox {
+struct SegmentSlot {
   Segment segment;
   uint64_t posted, taken;
 };
@@ -99,7 +99,7 @@ struct alignas(1024) Shared {
   Patch patches[C::kStages];
   uint64_t full[C::kStages];
   uint64_t empty[C::kStages];
-  Mailbox mailbox;
+  SegmentSlot segment_slot;
   uint32_t stored[C::kConsumerWarps];
   Role role;  // only in a launch with movers
 
@@ -114,8 +114,8 @@ struct alignas(1024) Shared {
                         C::kConsumerWarps * C::kBlocks);
       ptx::fence_async_shared();
     } else if (threadIdx.x == kWarp) {
-      ptx::barrier_init(ptx::shared_address(&shared.mailbox.posted), 1);
-      ptx::barrier_init(ptx::shared_address(&shared.mailbox.taken), 1);
+      ptx::barrier_init(ptx::shared_address(&shared.segment_slot.posted), 1);
+      ptx::barrier_init(ptx::shared_address(&shared.segment_slot.taken), 1);
     } else if (threadIdx.x == 2 * kWarp) {
       for (uint32_t& count : shared.stored) count = 0;
       if (has_movers(args)) shared.role = take_role(args, gridDim.x - args.movers.groups);

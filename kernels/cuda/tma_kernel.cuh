@@ -50,7 +50,7 @@ __global__ __launch_bounds__(kTmaThreads<C>,
       if (ptx::elect_one()) run_loader(maps, args, split, shared);
     } else if (warp == kScout) {
       if (ptx::elect_one())
-        run_scout<C>(args, split, shared.mailbox, shared.worker(args, C::kBlocks));
+        run_scout<C>(args, split, shared.segment_slot, shared.worker(args, C::kBlocks));
     } else if (warp == kPublisher) {
       if (ptx::elect_one()) run_publisher(args, shared, shared.worker(args, C::kBlocks));
     }

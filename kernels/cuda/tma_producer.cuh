@@ -4,7 +4,7 @@
 // takes each segment, orders its TMA loads after the scout's acquire, and fills the ring. The scout
 // works a segment ahead, since one poll and its fence take longer than the ring can cover.
 // The publisher follows the consumers, and reports each patch that belongs to a departure. Nobody
-// in the block waits for it, so its system fence and its posts to a port delay no tile.
+// in the block waits for it, so its system fence and its posts to a kernel queue delay no tile.
 //
 // Block 0 of a cluster loads all of A, and block 1 all of B, so only block 0 waits for chunks.
 // A short tile's stage also holds rows that may not have arrived, or that nothing loaded; they
@@ -87,16 +87,18 @@ FERRY_DEVICE void for_boxes_of_b(int32_t column, int32_t k, Visit visit) {
 }
 
 template <typename C>
-FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, Mailbox& mailbox,
+FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, SegmentSlot& segment_slot,
                             Worker worker) {
   const int block = blockIdx.x % C::kBlocks;
   const bool traced = args.log != nullptr && block == 0;
   uint32_t parity = 1;  // of the latest post
-  const auto await_taken = [&] { ptx::barrier_wait(ptx::shared_address(&mailbox.taken), parity); };
+  const auto await_taken = [&] {
+    ptx::barrier_wait(ptx::shared_address(&segment_slot.taken), parity);
+  };
   const auto post = [&](const Segment& segment) {
     await_taken();
-    mailbox.segment = segment;
-    ptx::barrier_arrive(ptx::shared_address(&mailbox.posted));
+    segment_slot.segment = segment;
+    ptx::barrier_arrive(ptx::shared_address(&segment_slot.posted));
     parity ^= 1;
   };
 
@@ -207,7 +209,7 @@ FERRY_DEVICE void prefetch_b(const TensorMaps& maps, const GemmArgs& args, const
                              Shared<C>& shared) {
   constexpr int kSteps = (192 << 10) / C::kBBytes;  // of all blocks, half of the cache
   constexpr int kPaceNs = C::kBBytes / 32;
-  const uint32_t posted = ptx::shared_address(&shared.mailbox.posted);
+  const uint32_t posted = ptx::shared_address(&shared.segment_slot.posted);
   Turns work(args.schedule, split, shared.worker(args, C::kBlocks));
   if (!work.next()) return;
   const int32_t k_end = lesser(work.k_end, work.k_begin + kSteps * kRowElements);
@@ -223,13 +225,13 @@ FERRY_DEVICE void prefetch_b(const TensorMaps& maps, const GemmArgs& args, const
 template <typename C>
 FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const Split& split,
                              Shared<C>& shared) {
-  const uint32_t taken = ptx::shared_address(&shared.mailbox.taken);
+  const uint32_t taken = ptx::shared_address(&shared.segment_slot.taken);
   const bool traced = args.log != nullptr;
   if (C::kBlocks == 1 && args.schedule.chunk_count > 0) prefetch_b(maps, args, split, shared);
   Stage<C> stage(shared);
   for (uint32_t parity = 0;; parity ^= 1) {
-    ptx::barrier_wait(ptx::shared_address(&shared.mailbox.posted), parity);
-    const Segment segment = shared.mailbox.segment;
+    ptx::barrier_wait(ptx::shared_address(&shared.segment_slot.posted), parity);
+    const Segment segment = shared.segment_slot.segment;
     if (segment.patch.row == kNoPatch) break;
     if (!traced) ptx::barrier_arrive(taken);
     if (segment.acquired) ptx::fence_async_global();

@@ -103,10 +103,10 @@ class Producer {
 
   FERRY_DEVICE void fill_patch(const Tile& tile, const Patch& patch) {
     for (uint32_t k = 0; k < args_.schedule.k;) {
-      if (leads()) shared_.mailbox.segment.k_end = waiter_.await_column(tile, k).k_end;
+      if (leads()) shared_.segment_slot.segment.k_end = waiter_.await_column(tile, k).k_end;
       ptx::sync_some<kProducers>();
       const Source source = source_of(args_, tile, k);
-      const uint32_t k_end = lesser(shared_.mailbox.segment.k_end, source.k_end);
+      const uint32_t k_end = lesser(shared_.segment_slot.segment.k_end, source.k_end);
       ptx::sync_some<kProducers>();
       Corner<const uint16_t> a = corner_of(args_, source, patch.row, k);
 #pragma unroll 1

@@ -65,7 +65,7 @@ class Worker {
   }
 
  private:
-  bool abandoned() const { return load_relaxed(&args_.watch.board->poison) != 0; }
+  bool abandoned() const { return load_relaxed(&args_.watch.fault_page->poison) != 0; }
 
   // The row of scratch for the tile's row `y`.
   int64_t slot(const Tile& tile, int64_t y) const {

@@ -8,7 +8,7 @@
 
 namespace ferry {
 
-// A forked child shares the board and the heap, but has neither the threads nor the GPU's context.
+// A forked child shares the fault page and the heap, but has no threads and no GPU context.
 inline bool is_inherited(const World& world) { return world.forks != forks_so_far(); }
 
 // For what any thread may do at any time.

@@ -16,11 +16,11 @@ struct HeapClaim {
 };
 
 // Collective. Ranks that disagree, or lack room, all get the same error and keep their world.
-void require_agreement(World& world, HubStep step, HeapClaim mine, const char* function) {
+void require_agreement(World& world, BootstrapStep step, HeapClaim mine, const char* function) {
   mine.skips = world.skips;
   std::vector<HeapClaim> all;
   require_no_open_call(world);
-  world.commit([&] { all = world.hub.all_gather(step, mine); });
+  world.commit([&] { all = world.bootstrap.all_gather(step, mine); });
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank].skips != all[0].skips) {
       fail(FERRY_ERROR_MISMATCH,
@@ -53,7 +53,8 @@ std::shared_ptr<DeviceMemory> allocate_workspace(World& world, size_t bytes) {
     } catch (const Error& error) {
       if (error.status() != FERRY_ERROR_OUT_OF_MEMORY) throw;
     }
-    granted = world.hub.all_gather(HubStep::kGrowWorkspace, static_cast<char>(memory != nullptr));
+    granted = world.bootstrap.all_gather(BootstrapStep::kGrowWorkspace,
+                                         static_cast<char>(memory != nullptr));
   });
   if (const auto short_of = std::ranges::find(granted, 0); short_of != granted.end()) {
     fail(FERRY_ERROR_OUT_OF_MEMORY, "rank {} has no room for a workspace of {} bytes",
@@ -80,7 +81,7 @@ ferry_status ferry_alloc(ferry_world* world, ferry_memory memory, size_t bytes, 
     }
     Allocator& allocator = world->heap.allocator(memory);
     const size_t offset = allocator.find_room(bytes).value_or(HeapClaim::kNoRoom);
-    require_agreement(*world, HubStep::kAllocate, {bytes, offset, memory}, "ferry_alloc");
+    require_agreement(*world, BootstrapStep::kAllocate, {bytes, offset, memory}, "ferry_alloc");
     if (offset == HeapClaim::kNoRoom) {
       fail(FERRY_ERROR_OUT_OF_MEMORY,
            "the heap has no room for {} bytes: {}_heap_bytes is {}, and the largest gap is {}",
@@ -109,11 +110,12 @@ ferry_status ferry_grow_workspace(ferry_world* world, size_t bytes) {
     if (world->roster.nodes.several()) {
       fail(FERRY_ERROR_UNSUPPORTED, "ferry_grow_workspace does not work across nodes");
     }
-    require_agreement(*world, HubStep::kGrowWorkspace, {bytes, 0, 0}, "ferry_grow_workspace");
+    require_agreement(*world, BootstrapStep::kGrowWorkspace, {bytes, 0, 0}, "ferry_grow_workspace");
     if (bytes <= world->heap.workspace_bytes()) return;
     const std::shared_ptr<DeviceMemory> own = allocate_workspace(*world, bytes);
-    world->commit(
-        [&] { world->heap.grow_workspace(world->hub, world->roster, world->device, own, bytes); });
+    world->commit([&] {
+      world->heap.grow_workspace(world->bootstrap, world->roster, world->device, own, bytes);
+    });
     world->plans = {};  // they were chosen for less
   });
 }
@@ -149,7 +151,8 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
     required(signals, "signals") = nullptr;
     const auto words = in_range<size_t>(count, 1, FERRY_MAX_SIGNALS, "count");
     const size_t first = world->signal_words.find_room(words).value_or(HeapClaim::kNoRoom);
-    require_agreement(*world, HubStep::kCreateSignals, {words, first, 0}, "ferry_signals_create");
+    require_agreement(*world, BootstrapStep::kCreateSignals, {words, first, 0},
+                      "ferry_signals_create");
     if (first == HeapClaim::kNoRoom) {
       fail(FERRY_ERROR_OUT_OF_MEMORY, "no room for {} more signals; a world has {}", count,
            FERRY_MAX_SIGNALS);
@@ -162,7 +165,7 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
       device.copy_bytes(world->heap.signals(world->roster.rank) + first, zeros.data(),
                         words * sizeof(uint32_t), device.own_stream());
       device.synchronize(device.own_stream());
-      world->hub.all_gather(HubStep::kCreateSignals, char{});
+      world->bootstrap.all_gather(BootstrapStep::kCreateSignals, char{});
     });
     world->signal_words.take(first, words);
     *signals = &world->signals.emplace_back(ferry_signals{world, first, count});

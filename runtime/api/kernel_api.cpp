@@ -52,7 +52,7 @@ ferry_status ferry_world_get_handle(ferry_world* world, uint32_t layout, const v
                       .rank = world->roster.rank,
                       .ranks = world->roster.ranks(),
                       .control = watch.control,
-                      .board = watch.board,
+                      .board = watch.fault_page,
                       .check_ticks = watch.check_ticks};
     if (block != nullptr) set_block(*world, block, made);
     if (signals != nullptr) {

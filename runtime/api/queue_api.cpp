@@ -79,10 +79,10 @@ ferry_status ferry_queue_create(ferry_world* world, int32_t peer, ferry_queue** 
     const auto lock = lock_world(world);
     required(queue, "queue") = nullptr;
     world->require_working();
-    const Routes& routes = *world->routes;
+    const PeerQueues& peer_queues = *world->peer_queues;
     std::unique_ptr<Queue> made =
-        routes.create_queue(world->checked_local_rank(peer, "ferry_queue_create"));
-    const ferry_carrier carrier = routes.test(*made, peer, FERRY_MEMORY_DEVICE);
+        peer_queues.create_queue(world->checked_local_rank(peer, "ferry_queue_create"));
+    const ferry_carrier carrier = peer_queues.test(*made, peer, FERRY_MEMORY_DEVICE);
     std::string description = made->description();
     *queue = &world->queues.emplace_back(
         ferry_queue{world, peer, std::move(made), carrier, std::move(description)});

@@ -65,7 +65,7 @@ Collective::Collective(World& world, const ferry_collective_args& args, const fe
   const uint64_t tag = static_cast<uint64_t>(problem_.count) << 16 ^ units;
   plan_ = world.plans.get(problem_, tag, problem_.rank, [&] {
     is_new = true;
-    return CachedPlan{plan_collective(problem_, world.routes->hardware(units))};
+    return CachedPlan{plan_collective(problem_, world.peer_queues->hardware(units))};
   });
   bindings_.call = describe(args.tag);
   if (is_new) log_new_plan(world, bindings_.call, *plan_);
@@ -175,7 +175,7 @@ void Collective::enqueue_plan(Stream stream) {
     const Landings landings =
         plan_->nodes.several()
             ? landings_of(plan_->ranks.front(), problem_.row_length)
-            : plan_landings(problem_, world_.routes->hardware(1).rates, plan_->direction);
+            : plan_landings(problem_, world_.peer_queues->hardware(1).rates, plan_->direction);
     Bindings bindings = bindings_;
     bindings.landings = &landings;
     execute_open(world_, plan_, bindings, stream);

@@ -13,7 +13,7 @@ void require_means(const World& world, const Plan& plan, const Bindings& binding
   if (bindings.traced && !world.tracer) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "a traced call needs a world with the setting trace=1");
   }
-  if (plan.issuer == FERRY_ISSUER_KERNEL && !world.ports) {
+  if (plan.issuer == FERRY_ISSUER_KERNEL && !world.kernel_queues) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "issuer kernel needs a world with kernel_queues");
   }
 }
@@ -141,7 +141,7 @@ class Executor {
       started_[queue] = {start.issuer, {}, movers};
       if (start.issuer != Issuer::kHost) continue;
       const QueuePlan& planned = part_.queues[queue];
-      for (const Step& step : planned.steps) lower(step, planned.route, started_[queue].commands);
+      for (const Step& step : planned.steps) lower(step, planned.number, started_[queue].commands);
     }
   }
 
@@ -155,7 +155,7 @@ class Executor {
     return world_.relay->word(manifest_->count++);
   }
 
-  void lower(const Step& step, int route, std::vector<Command>& commands) {
+  void lower(const Step& step, int number, std::vector<Command>& commands) {
     if (const auto* signal = std::get_if<SignalStep>(&step)) {
       commands.emplace_back(
           Signal{world_.heap.control(signal->rank)->signals + signal->index, kRaised});
@@ -174,7 +174,7 @@ class Executor {
       if (copy.to == copy.from) return;
       note_destination(planned);
       if (bindings_.traced) {
-        world_.tracer->add_copy(copy, planned, route, peer_of(planned, world_.roster.rank),
+        world_.tracer->add_copy(copy, planned, number, peer_of(planned, world_.roster.rank),
                                 commands);
       } else {
         commands.emplace_back(copy);
@@ -210,7 +210,8 @@ class Executor {
     std::vector<Submission> all;
     for (int queue = first; queue < first + count; ++queue) {
       if (started_[queue].commands.empty()) continue;
-      all.push_back({&world_.routes->queue(part_.queues[queue].route), started_[queue].commands});
+      all.push_back(
+          {&world_.peer_queues->queue(part_.queues[queue].number), started_[queue].commands});
     }
     return all;
   }
@@ -293,8 +294,8 @@ class Executor {
     uint64_t peers = 0;
     for (int queue = join.first; queue < join.first + join.count; ++queue) {
       if (started_[queue].issuer != Issuer::kKernel) continue;
-      // Peers on one route share their kernel queue too.
-      peers |= uint64_t{1} << peer_of_queue(world_.roster.rank, part_.queues[queue].route,
+      // Peers on one queue share their kernel queue too.
+      peers |= uint64_t{1} << peer_of_queue(world_.roster.rank, part_.queues[queue].number,
                                             world_.roster.ranks());
     }
     if (peers != 0) round_.add(kQuiet).quieted = peers;
@@ -325,8 +326,9 @@ class Executor {
 
   void launch(const ReduceArgs& args) {
     round_.flush();
-    device_.launch(
-        &args, world_.routes->groups_for(args.rows * args.columns * plan_->element_bytes), stream_);
+    device_.launch(&args,
+                   world_.peer_queues->groups_for(args.rows * args.columns * plan_->element_bytes),
+                   stream_);
   }
 
   Multiplication multiplication(const MultiplyStep& step) const {
@@ -369,7 +371,7 @@ class Executor {
     std::vector<Submission> gated;
     if (beside_gemm_) {
       args.movers = started_[beside_gemm_->first].movers;
-      args.send = beside_gemm_->issuer == Issuer::kKernel ? Send::kByPorts : Send::kByGate;
+      args.send = beside_gemm_->issuer == Issuer::kKernel ? Send::kByKernelQueues : Send::kByGate;
       gated = submissions(beside_gemm_->first, beside_gemm_->count);
     }
     args.delivered = bindings_.phases == FERRY_PHASES_GEMM_ONLY;
@@ -429,7 +431,7 @@ class Executor {
   std::vector<Place> peers_outputs_;  // that they write
 };
 
-// A rank that copies nothing itself reports the route on which it receives.
+// A rank that copies nothing itself reports the carrier of what it receives.
 ferry_carrier carrier_of(const World& world, const Plan& plan, const Addresses& addresses) {
   const RankPlan& part = plan.ranks.front();
   const int rank = world.roster.rank;
@@ -442,13 +444,13 @@ ferry_carrier carrier_of(const World& world, const Plan& plan, const Addresses& 
       if (copy == nullptr) continue;
       const ferry_memory memory =
           std::max(addresses.memory(copy->from), addresses.memory(copy->to));
-      worst = std::max(worst, world.routes->carrier(peer_of(*copy, rank), memory));
+      worst = std::max(worst, world.peer_queues->carrier(peer_of(*copy, rank), memory));
     }
   }
   const auto sender =
       std::ranges::find_if(part.senders, [&](int who) { return who != kNobody && who != rank; });
   if (worst != FERRY_CARRIER_NONE || sender == part.senders.end()) return worst;
-  return world.routes->carrier(*sender, addresses.memory({rank, 0}));
+  return world.peer_queues->carrier(*sender, addresses.memory({rank, 0}));
 }
 
 }  // namespace

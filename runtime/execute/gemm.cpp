@@ -72,10 +72,10 @@ Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, ferry_dtyp
   return call;
 }
 
-bool may_forward(const GemmProblem& problem, const Routes& routes) {
+bool may_forward(const GemmProblem& problem, const PeerQueues& peer_queues) {
   const ferry_route route = problem.tuning.route;
   return problem.gathers_a() && problem.tuning.mover <= FERRY_MOVER_ENGINE &&
-         (route == FERRY_ROUTE_RING || (route == FERRY_ROUTE_AUTO && routes.prefers_ring()));
+         (route == FERRY_ROUTE_RING || (route == FERRY_ROUTE_AUTO && peer_queues.prefers_ring()));
 }
 
 // All that a call's plan depends on. It is the call as it came, so a hit reads no table.
@@ -118,21 +118,21 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
   if (world.roster.nodes.several()) require_across_nodes(problem);
   read_operands(args, problem);
 
-  const Routes& routes = *world.routes;
+  const PeerQueues& peer_queues = *world.peer_queues;
   const auto units_for = [&](const GemmProblem& tuned) {
-    return routes.gemm_units(may_forward(tuned, routes) || world.roster.nodes.several() ||
-                             bindings_.traced);
+    return peer_queues.gemm_units(may_forward(tuned, peer_queues) || world.roster.nodes.several() ||
+                                  bindings_.traced);
   };
   const int units = units_for(problem);
   const Key key{std::move(problem), operands_.dtype, units,
-                world.chooser.entries().empty() ? 0 : routes.gemm_units(true)};
+                world.chooser.entries().empty() ? 0 : peer_queues.gemm_units(true)};
   bool is_new = false;
   plan_ = world.plans.get(key, key.tag(), world.roster.rank, [&] {
     is_new = true;
     Choice choice;
     Plan plan = world.chooser.plan(
         key.problem, key.dtype, static_cast<int64_t>(world.heap.workspace_bytes()),
-        [&](const GemmProblem& tuned) { return routes.hardware(units_for(tuned)); }, choice);
+        [&](const GemmProblem& tuned) { return peer_queues.hardware(units_for(tuned)); }, choice);
     return CachedPlan{std::move(plan), std::move(choice)};
   });
   bindings_.call = call_of(args, key.problem, key.dtype, *plan_);

@@ -14,11 +14,11 @@ void try_to(Step step) noexcept {
 
 }  // namespace
 
-void enqueue_spoiling(World& world, std::span<const Footprint> outputs, bool heeds_board,
+void enqueue_spoiling(World& world, std::span<const Footprint> outputs, bool heeds_fault_page,
                       Stream stream) {
   for (size_t first = 0; first < outputs.size(); first += SpoilArgs::kCapacity) {
     const size_t count = lesser<size_t>(outputs.size() - first, SpoilArgs::kCapacity);
-    SpoilArgs args{world.watch(), heeds_board, static_cast<int32_t>(count)};
+    SpoilArgs args{world.watch(), heeds_fault_page, static_cast<int32_t>(count)};
     std::ranges::copy(outputs.subspan(first, count), args.outputs);
     world.device.launch(&args, 1, stream);
   }
@@ -39,9 +39,10 @@ void abandon_call(World& world, Stream stream) noexcept {
   try_to([&] { run_steps(world, args, kClose | kLeave, stream); });
 
   const auto join = [&](Queue* queue) { try_to([&] { world.device.join({&queue, 1}, stream); }); };
-  for (const std::unique_ptr<Queue>& queue : world.routes->queues()) join(queue.get());
+  for (const std::unique_ptr<Queue>& queue : world.peer_queues->queues()) join(queue.get());
   if (world.relay) {
-    for (const int route : {kOutboundRoute, kInboundRoute}) join(&world.routes->queue(route));
+    for (const int number : {kOutboundQueue, kInboundQueue})
+      join(&world.peer_queues->queue(number));
   }
   try_to([&] { world.device.end_call(stream); });
 }

@@ -34,8 +34,8 @@ inline void begin_call(World& world, const Call& call, Stream stream) {
 }
 
 // Enqueues what sets every bit of the outputs if the world has a fault by then. Unless it heeds the
-// board, it sees only faults that a kernel has met.
-void enqueue_spoiling(World& world, std::span<const Footprint> outputs, bool heeds_board,
+// fault page, it sees only faults that a kernel has met.
+void enqueue_spoiling(World& world, std::span<const Footprint> outputs, bool heeds_fault_page,
                       Stream stream);
 
 // Likewise, if the host can see a fault already.

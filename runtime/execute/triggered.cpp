@@ -123,7 +123,7 @@ RoundArgs agree(World& world, std::span<const Leg> legs, const std::optional<Err
   for (int first = 0; first < roster.ranks(); first += Notice::kRanks) {
     const Notice mine = notice_of(legs, first, refusal ? refusal->status() : FERRY_OK);
     std::vector<Notice> all;
-    world.commit([&] { all = world.hub.all_gather(HubStep::kCreateTriggered, mine); });
+    world.commit([&] { all = world.bootstrap.all_gather(BootstrapStep::kCreateTriggered, mine); });
     if (refusal) throw Error(*refusal);
     for (int rank = 0; const Notice& notice : all) {
       if (notice.status != FERRY_OK) fail(notice.status, "rank {}'s transfers were refused", rank);
@@ -195,19 +195,21 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
   }
   round_ = agree(world, legs, refusal);
 
-  const Routes& routes = *world.routes;
+  const PeerQueues& peer_queues = *world.peer_queues;
   std::map<int, std::vector<Leg>> by_queue;
   for (const Leg& leg : legs) {
     if (!leg.copy && !leg.arrival) continue;
-    by_queue[queue_of_peer(rank, leg.peer, ranks, routes.hardware(1).rates.queues)].push_back(leg);
+    by_queue[queue_of_peer(rank, leg.peer, ranks, peer_queues.hardware(1).rates.queues)].push_back(
+        leg);
   }
   if (ranks == 1 && !by_queue.empty()) {
-    own_queue_ = routes.create_queue(rank);
-    routes.test(*own_queue_, rank, FERRY_MEMORY_DEVICE);  // as every queue is before its first use
+    own_queue_ = peer_queues.create_queue(rank);
+    peer_queues.test(*own_queue_, rank,
+                     FERRY_MEMORY_DEVICE);  // as every queue is before its first use
   }
   commands_.reserve(by_queue.size());
   for (const auto& [index, carried] : by_queue) {
-    Queue* queue = own_queue_ ? own_queue_.get() : &routes.queue(index);
+    Queue* queue = own_queue_ ? own_queue_.get() : &peer_queues.queue(index);
     submissions_.push_back({queue, commands_.emplace_back(lower(world, carried))});
   }
 }

@@ -136,13 +136,13 @@ std::vector<std::vector<Chunk>> NodeTransfers::spread(const std::vector<std::vec
 
 JoinStep NodeTransfers::start(int rank) {
   RankPlan& part = plan_.ranks[rank];
-  std::map<int, std::vector<Step>> routes = std::exchange(steps_[rank], {});
-  const JoinStep join{static_cast<int>(part.queues.size()), static_cast<int>(routes.size())};
-  for (const int route : {kOutboundRoute, kInboundRoute}) {
-    if (auto taken = routes.extract(route))
-      part.queues.push_back({route, std::move(taken.mapped())});
+  std::map<int, std::vector<Step>> queues = std::exchange(steps_[rank], {});
+  const JoinStep join{static_cast<int>(part.queues.size()), static_cast<int>(queues.size())};
+  for (const int number : {kOutboundQueue, kInboundQueue}) {
+    if (auto taken = queues.extract(number))
+      part.queues.push_back({number, std::move(taken.mapped())});
   }
-  for (auto& [route, steps] : routes) part.queues.push_back({route, std::move(steps)});
+  for (auto& [number, steps] : queues) part.queues.push_back({number, std::move(steps)});
   if (join.count > 0) part.stream.emplace_back(StartStep{join.first, join.count});
   return join;
 }
@@ -205,15 +205,15 @@ Place NodeTransfers::add_staging(int rank, const Area& like, const Rect& rect) {
 
 Place NodeTransfers::stage(const Place& from, const Rect& rect) {
   const Place staged = add_staging(from.rank, plan_.area(from), rect);
-  steps_[from.rank][kOutboundRoute].emplace_back(CopyStep{staged, from, rect});
+  steps_[from.rank][kOutboundQueue].emplace_back(CopyStep{staged, from, rect});
   return staged;
 }
 
 void NodeTransfers::cross(const Place& to, const Place& staged, int signal) {
   const Area area = plan_.area(staged);
   const NetworkCopy hop{add_staging(to.rank, area, area.rect), staged};
-  steps_[staged.rank][kOutboundRoute].emplace_back(SendStep{hop});
-  std::vector<Step>& inbound = steps_[to.rank][kInboundRoute];
+  steps_[staged.rank][kOutboundQueue].emplace_back(SendStep{hop});
+  std::vector<Step>& inbound = steps_[to.rank][kInboundQueue];
   inbound.emplace_back(ReceiveStep{hop, signal});
   inbound.emplace_back(CopyStep{to, hop.to, area.rect, signal});
   inbound.emplace_back(SignalStep{to.rank, signal});

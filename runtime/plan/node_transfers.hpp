@@ -54,7 +54,7 @@ class NodeTransfers {
   Rates rates_;
   int ranks_;
   std::vector<std::vector<int>> members_;                // by node
-  std::vector<std::map<int, std::vector<Step>>> steps_;  // by rank and route
+  std::vector<std::map<int, std::vector<Step>>> steps_;  // by rank and queue number
   std::vector<int64_t> staging_used_;                    // elements, by rank
 };
 

@@ -104,11 +104,11 @@ struct ReceiveStep {
 
 using Step = std::variant<WaitStep, CopyStep, SignalStep, SendStep, ReceiveStep>;
 
-// The routes of the queues that fill and empty the staging. The others serve the node's ranks.
-inline constexpr int kOutboundRoute = kMaxRanks, kInboundRoute = kMaxRanks + 1;
+// The numbers of the queues that fill and empty the staging. The others serve the node's ranks.
+inline constexpr int kOutboundQueue = kMaxRanks, kInboundQueue = kMaxRanks + 1;
 
 struct QueuePlan {
-  int route;  // the number of the engine queue, if the host drives it
+  int number;  // of the engine queue, if the host drives it
   std::vector<Step> steps;
 };
 

@@ -10,16 +10,16 @@ inline Issuer issuer_of(const Plan& plan) {
   return plan.issuer == FERRY_ISSUER_KERNEL ? Issuer::kKernel : Issuer::kHost;
 }
 
-// The steps that a rank gives to each of its routes.
+// The steps that a rank gives to each of its queues.
 class QueueBuilder {
  public:
-  QueueBuilder(int rank, int ranks, int routes) : rank_(rank), ranks_(ranks), steps_(routes) {}
+  QueueBuilder(int rank, int ranks, int queues) : rank_(rank), ranks_(ranks), steps_(queues) {}
 
   std::vector<Step>& to(int peer) {
-    const auto routes = static_cast<int>(steps_.size());
-    std::vector<Step>& steps = steps_[queue_of_peer(rank_, peer, ranks_, routes)];
+    const auto queues = static_cast<int>(steps_.size());
+    std::vector<Step>& steps = steps_[queue_of_peer(rank_, peer, ranks_, queues)];
     // Room for two chunks of each peer, as growing from nothing costs more than filling it.
-    if (steps.capacity() == 0) steps.reserve(size_t{4} * ceil_div(ranks_, routes));
+    if (steps.capacity() == 0) steps.reserve(size_t{4} * ceil_div(ranks_, queues));
     return steps;
   }
 
@@ -27,9 +27,9 @@ class QueueBuilder {
   // them, whose count may be 0.
   JoinStep start(RankPlan& part, Issuer issuer, bool with_gemm = false) && {
     JoinStep join{static_cast<int>(part.queues.size()), 0};
-    for (int route = 0; route < std::ssize(steps_); ++route) {
-      if (steps_[route].empty()) continue;
-      part.queues.push_back({route, std::move(steps_[route])});
+    for (int number = 0; number < std::ssize(steps_); ++number) {
+      if (steps_[number].empty()) continue;
+      part.queues.push_back({number, std::move(steps_[number])});
       ++join.count;
     }
     if (join.count > 0)

@@ -29,18 +29,18 @@ void log_creation(const World& world) {
                                "device: {}; compute units for its GEMMs: {} of {}",
                                FERRY_VERSION, roster.rank, roster.ranks(), world.opened.backend,
                                traits.ordinal, traits.name, roster.ranks_on_device(),
-                               world.routes->gemm_units(false), traits.units));
+                               world.peer_queues->gemm_units(false), traits.units));
   if (world.gemms->choice().has_vendor()) {
     log.write(kInfo, "the vendor's GEMM is " + world.gemms->vendor().name());
   } else if (!world.gemms->choice().has_kernels) {
     log.write(kWarning, "the world can run no GEMM: " + world.gemms->choice().no_vendor);
   }
-  for (const auto& queue : world.routes->queues()) log_queue(log, "queue", *queue);
-  if (world.ports) {
-    for (const auto& queue : world.ports->queues()) log_queue(log, "kernel queue", *queue);
+  for (const auto& queue : world.peer_queues->queues()) log_queue(log, "queue", *queue);
+  if (world.kernel_queues) {
+    for (const auto& queue : world.kernel_queues->queues()) log_queue(log, "kernel queue", *queue);
   }
   for (int peer = 0; peer < roster.ranks(); ++peer) {
-    if (world.routes->carrier(peer, FERRY_MEMORY_DEVICE) != FERRY_CARRIER_CU) continue;
+    if (world.peer_queues->carrier(peer, FERRY_MEMORY_DEVICE) != FERRY_CARRIER_CU) continue;
     log.write(kWarning, fmt::format("compute units, not an engine, carry copies to rank {}", peer));
   }
 }

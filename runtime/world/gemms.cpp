@@ -19,9 +19,9 @@ struct Loaded {
 
 }  // namespace
 
-Gemms::Gemms(Hub& hub, Device& device, int rank, std::optional<uint64_t> wish) {
-  const std::vector<Needs> needs =
-      hub.all_gather(HubStep::kCreateWorld, Needs{!device.traits().kernels.empty(), wish == 1U});
+Gemms::Gemms(Bootstrap& bootstrap, Device& device, int rank, std::optional<uint64_t> wish) {
+  const std::vector<Needs> needs = bootstrap.all_gather(
+      BootstrapStep::kCreateWorld, Needs{!device.traits().kernels.empty(), wish == 1U});
   choice_.has_kernels = std::ranges::all_of(needs, &Needs::has_kernels);
   const bool wanted = !choice_.has_kernels || std::ranges::any_of(needs, &Needs::insists);
 
@@ -38,7 +38,7 @@ Gemms::Gemms(Hub& hub, Device& device, int rank, std::optional<uint64_t> wish) {
   }
   mine.competes = vendor_ && vendor_->competes();
 
-  const std::vector<Loaded> all = hub.all_gather(HubStep::kCreateWorld, mine);
+  const std::vector<Loaded> all = bootstrap.all_gather(BootstrapStep::kCreateWorld, mine);
   choice_.vendor_competes = std::ranges::all_of(all, &Loaded::competes);
   const auto lacking =
       std::ranges::find_if(all, [](const Loaded& outcome) { return outcome.lack[0] != '\0'; });

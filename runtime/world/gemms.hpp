@@ -12,7 +12,7 @@ class Gemms {
  public:
   // Collective, on a prepared device. `wish` is the setting vendor_gemm. Without it, the library is
   // loaded where a rank has no kernel or another rank asks for it, or if that costs little.
-  Gemms(Hub& hub, Device& device, int rank, std::optional<uint64_t> wish);
+  Gemms(Bootstrap& bootstrap, Device& device, int rank, std::optional<uint64_t> wish);
 
   const GemmChoice& choice() const { return choice_; }
   VendorGemm& vendor() const { return *vendor_; }  // if choice().has_vendor()

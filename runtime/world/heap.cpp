@@ -32,8 +32,8 @@ Allocator make_allocator(size_t bytes, const char* name) {
 
 }  // namespace
 
-Heap::Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_options& options,
-           uint32_t first_round)
+Heap::Heap(Bootstrap& bootstrap, const Roster& roster, Device& device,
+           const ferry_world_options& options, uint32_t first_round)
     : rank_(roster.rank),
       workspace_bytes_(checked_size(options.workspace_bytes, "workspace_bytes")),
       allocators_{make_allocator(options.device_heap_bytes, "device_heap_bytes"),
@@ -45,12 +45,12 @@ Heap::Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_opt
   const bool across = roster.nodes.several();
   const size_t workspace = workspace_bytes_ * (across ? kWorkspaceFactor : 1);
   const size_t bytes = before_mailbox + sizeof(Mailbox) + workspace;
-  regions_[FERRY_MEMORY_DEVICE] =
-      share_device_regions(hub, HubStep::kCreateWorld, roster, device, device.allocate(bytes),
-                           bytes, across ? heap_offset(FERRY_MEMORY_DEVICE) : before_mailbox);
+  regions_[FERRY_MEMORY_DEVICE] = share_device_regions(
+      bootstrap, BootstrapStep::kCreateWorld, roster, device, device.allocate(bytes), bytes,
+      across ? heap_offset(FERRY_MEMORY_DEVICE) : before_mailbox);
   for (int owner = 0; owner < roster.ranks() && options.host_heap_bytes > 0; ++owner) {
     regions_[FERRY_MEMORY_HOST].push_back(
-        share_host_region(hub, roster, device, owner, heap_end(FERRY_MEMORY_HOST)));
+        share_host_region(bootstrap, roster, device, owner, heap_end(FERRY_MEMORY_HOST)));
   }
   initialise_control(roster, device, first_round);
 }
@@ -78,10 +78,10 @@ void Heap::initialise_control(const Roster& roster, Device& device, uint32_t fir
   device.synchronize(device.own_stream());
 }
 
-void Heap::grow_workspace(Hub& hub, const Roster& roster, Device& device,
+void Heap::grow_workspace(Bootstrap& bootstrap, const Roster& roster, Device& device,
                           const std::shared_ptr<DeviceMemory>& own, size_t bytes) {
-  workspaces_.push_back(
-      share_device_regions(hub, HubStep::kGrowWorkspace, roster, device, own, bytes, kPage));
+  workspaces_.push_back(share_device_regions(bootstrap, BootstrapStep::kGrowWorkspace, roster,
+                                             device, own, bytes, kPage));
   workspace_bytes_ = bytes;
 }
 

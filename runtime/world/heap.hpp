@@ -29,11 +29,11 @@ class Heap {
   static constexpr size_t kScratchBytes = 128 << 10;
 
   // Collective. On return this rank's control block is ready for round `first_round` + 1.
-  Heap(Hub& hub, const Roster& roster, Device& device, const ferry_world_options& options,
-       uint32_t first_round);
+  Heap(Bootstrap& bootstrap, const Roster& roster, Device& device,
+       const ferry_world_options& options, uint32_t first_round);
 
   // Collective. `own` is this rank's part of the new workspace.
-  void grow_workspace(Hub& hub, const Roster& roster, Device& device,
+  void grow_workspace(Bootstrap& bootstrap, const Roster& roster, Device& device,
                       const std::shared_ptr<DeviceMemory>& own, size_t bytes);
 
   // These give the device's addresses.

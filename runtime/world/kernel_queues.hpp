@@ -1,5 +1,5 @@
-// The queues that this rank's kernels feed (ferry/detail/kernel_queue.hpp). There is one beside each queue
-// of Routes, placed alike and serving the same peers; the rank itself counts as a peer.
+// The queues that this rank's kernels feed (ferry/detail/kernel_queue.hpp). There is one beside
+// each queue of PeerQueues, placed alike and serving the same peers; the rank is its own peer too.
 #pragma once
 
 #include <memory>
@@ -9,10 +9,11 @@
 
 namespace ferry {
 
-class Ports {
+class KernelQueues {
  public:
-  // Collective. On return Control::ports is filled.
-  Ports(Hub& hub, const Roster& roster, Device& device, const Heap& heap, const Routes& routes);
+  // Collective. On return Control::kernel_queues is filled.
+  KernelQueues(Bootstrap& bootstrap, const Roster& roster, Device& device, const Heap& heap,
+               const PeerQueues& peer_queues);
 
   int count() const { return static_cast<int>(queues_.size()); }
   const std::vector<std::unique_ptr<Queue>>& queues() const { return queues_; }

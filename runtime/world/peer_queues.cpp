@@ -38,8 +38,8 @@ std::vector<Placement> place(const Roster& roster) {
 
 }  // namespace
 
-Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
-               const GemmChoice& gemms, int queues, int most_queues)
+PeerQueues::PeerQueues(Bootstrap& bootstrap, const Roster& roster, Device& device, const Heap& heap,
+                       const GemmChoice& gemms, int queues, int most_queues)
     : roster_(roster),
       device_(device),
       heap_(heap),
@@ -47,7 +47,7 @@ Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
       local_index_(roster.nodes.local_index(roster.rank)),
       placements_(place(roster)),
       carriers_(roster.ranks(), FERRY_CARRIER_NONE) {
-  agree_on_rates(hub, queues);
+  agree_on_rates(bootstrap, queues);
   const std::vector<int> local = roster.local_ranks();
   most_queues = greater(most_queues, rates_.queues);
   for (int index = 0; index < most_queues && index + 1 < std::ssize(local); ++index) {
@@ -59,20 +59,21 @@ Routes::Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap,
     network_queues_ = {create_queue(remote.front()), create_queue(remote.back())};
   }
   const int row_by_row = std::ranges::any_of(queues_, &Queue::copies_row_by_row) ? 1 : 0;
-  rates_.row_by_row = std::ranges::max(hub.all_gather(HubStep::kCreateWorld, row_by_row)) != 0;
-  test_routes(hub);
+  rates_.row_by_row =
+      std::ranges::max(bootstrap.all_gather(BootstrapStep::kCreateWorld, row_by_row)) != 0;
+  test_carriers(bootstrap);
   copies_need_units_ =
       host_carrier_ == FERRY_CARRIER_CU || std::ranges::count(carriers_, FERRY_CARRIER_CU) > 0;
   const std::lock_guard lock(process().mutex);
   ++process().tenants[roster.self().device];
 }
 
-Routes::~Routes() {
+PeerQueues::~PeerQueues() {
   const std::lock_guard lock(process().mutex);
   --process().tenants[roster_.self().device];
 }
 
-void Routes::agree_on_rates(Hub& hub, int queues) {
+void PeerQueues::agree_on_rates(Bootstrap& bootstrap, int queues) {
   const DeviceTraits& traits = device_.traits();
   const LinkUse use = roster_.passive_peers ? LinkUse{1, kHostLinkBytesPerSecond}
                                             : use_of_links(placements_, local_index_, traits.queues,
@@ -86,42 +87,44 @@ void Routes::agree_on_rates(Hub& hub, int queues) {
   const int count = std::clamp(queues != 0 ? queues : use.queues, 1, greater(local_ranks - 1, 1));
   std::vector<GemmKernel> kernels = traits.kernels;
   if (kernels.empty()) kernels = {{128, 256, 1, traits.unit_flops}};  // as libraries' usually are
-  const std::vector<Proposal> all = hub.all_gather(
-      HubStep::kCreateWorld, Proposal{make_rates(count, use.bytes_per_second, traits.chunk_seconds,
-                                                 kernels, gemm_units(false)),
-                                      use.ring, local_ranks});
+  const std::vector<Proposal> all = bootstrap.all_gather(
+      BootstrapStep::kCreateWorld,
+      Proposal{
+          make_rates(count, use.bytes_per_second, traits.chunk_seconds, kernels, gemm_units(false)),
+          use.ring, local_ranks});
   rates_ = std::ranges::max_element(all, {}, &Proposal::local_ranks)->rates;
   if (traits.id != DeviceId{}) rates_.small_bytes = small_bytes_on_gpu(rates_);
   ring_ = std::ranges::any_of(all, &Proposal::ring);
 }
 
-std::unique_ptr<Queue> Routes::create_queue(int peer) const {
+std::unique_ptr<Queue> PeerQueues::create_queue(int peer) const {
   const std::optional<int> engine =
       roster_.is_remote(peer) ? std::nullopt : placements_[roster_.nodes.local_index(peer)].engine;
   return device_.create_queue({peer, device_of(peer), engine.value_or(-1)});
 }
 
 // This rank's copies for a remote peer end in host memory.
-DeviceId Routes::device_of(int peer) const {
+DeviceId PeerQueues::device_of(int peer) const {
   return roster_.is_remote(peer) ? DeviceId{} : roster_.members[peer].device;
 }
 
-int Routes::route_to(int peer) const {
-  if (roster_.is_remote(peer)) return kOutboundRoute;
+int PeerQueues::queue_number(int peer) const {
+  if (roster_.is_remote(peer)) return kOutboundQueue;
   return queue_of_peer(local_index_, roster_.nodes.local_index(peer),
                        static_cast<int>(placements_.size()), rates_.queues);
 }
 
 // A test fills the device, so ranks that share one take turns.
-void Routes::test_routes(Hub& hub) {
+void PeerQueues::test_carriers(Bootstrap& bootstrap) {
   const int ranks = roster_.ranks();
   int own_turn = 0;
   for (int peer = 0; peer < roster_.rank; ++peer) own_turn += roster_.shares_device(peer) ? 1 : 0;
-  const int turns = std::ranges::max(hub.all_gather(HubStep::kCreateWorld, own_turn)) + 1;
+  const int turns =
+      std::ranges::max(bootstrap.all_gather(BootstrapStep::kCreateWorld, own_turn)) + 1;
   for (int turn = 0; turn < turns; ++turn) {
     for (int peer = 0; peer < ranks && turn == own_turn; ++peer) {
       if (peer == roster_.rank) continue;
-      Queue& served_by = queue(route_to(peer));
+      Queue& served_by = queue(queue_number(peer));
       carriers_[peer] = test(served_by, peer, FERRY_MEMORY_DEVICE);
       for (int spare = rates_.queues; spare < std::ssize(queues_); ++spare) {
         carriers_[peer] = std::max(carriers_[peer], test(queue(spare), peer, FERRY_MEMORY_DEVICE));
@@ -131,7 +134,7 @@ void Routes::test_routes(Hub& hub) {
         host_carrier_ = test(served_by, peer, FERRY_MEMORY_HOST);
       }
     }
-    hub.barrier();
+    bootstrap.barrier();
   }
   // A rank that is alone on its node has host memory as its only neighbour.
   for (const int peer : roster_.remote_ranks()) {
@@ -139,7 +142,7 @@ void Routes::test_routes(Hub& hub) {
   }
 }
 
-ferry_carrier Routes::test(Queue& queue, int peer, ferry_memory memory) const {
+ferry_carrier PeerQueues::test(Queue& queue, int peer, ferry_memory memory) const {
   const std::tuple key(
       roster_.self().device, device_of(peer),
       memory == FERRY_MEMORY_HOST || roster_.is_passive(peer) || roster_.is_remote(peer),
@@ -162,7 +165,7 @@ ferry_carrier Routes::test(Queue& queue, int peer, ferry_memory memory) const {
   return process().tested[key] = carrier;
 }
 
-int Routes::groups_for(int64_t bytes) const {
+int PeerQueues::groups_for(int64_t bytes) const {
   // On the host a workgroup is a new thread. A GPU needs several on each unit to fill its memory
   // bus.
   const bool host = device_.traits().id == DeviceId{};
@@ -171,7 +174,7 @@ int Routes::groups_for(int64_t bytes) const {
       std::clamp<int64_t>(ceil_div(bytes, each), 1, gemm_units(false) * (host ? 1 : 8)));
 }
 
-int Routes::gemm_units(bool commands) const {
+int PeerQueues::gemm_units(bool commands) const {
   int units = device_.traits().units;
   int sharers = roster_.ranks_on_device();
   if (copies_need_units_ || (commands && device_.commands_need_units())) {

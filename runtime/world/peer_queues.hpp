@@ -13,19 +13,19 @@
 
 namespace ferry {
 
-class Routes {
+class PeerQueues {
  public:
   // Collective. `queues` overrides their number, unless it is 0. If `most_queues` is larger, the
   // rest are spares, for plans whose tuning asks for them; every rank gives the same.
-  Routes(Hub& hub, const Roster& roster, Device& device, const Heap& heap, const GemmChoice& gemms,
-         int queues, int most_queues);
-  Routes(const Routes&) = delete;
-  ~Routes();
+  PeerQueues(Bootstrap& bootstrap, const Roster& roster, Device& device, const Heap& heap,
+             const GemmChoice& gemms, int queues, int most_queues);
+  PeerQueues(const PeerQueues&) = delete;
+  ~PeerQueues();
 
-  Queue& queue(int route) const {
-    return route < kOutboundRoute ? *queues_[route] : *network_queues_[route - kOutboundRoute];
+  Queue& queue(int number) const {
+    return number < kOutboundQueue ? *queues_[number] : *network_queues_[number - kOutboundQueue];
   }
-  int route_to(int peer) const;
+  int queue_number(int peer) const;
   const std::vector<std::unique_ptr<Queue>>& queues() const { return queues_; }  // of its node
   std::unique_ptr<Queue> create_queue(int peer) const;
 
@@ -33,7 +33,7 @@ class Routes {
   ferry_carrier carrier(int peer, ferry_memory memory) const {
     return memory == FERRY_MEMORY_HOST ? host_carrier_ : carriers_[peer];
   }
-  // The same for another queue. It may test the route, and so block for some milliseconds.
+  // The same for another queue. It may run a test, and so block for some milliseconds.
   ferry_carrier test(Queue& queue, int peer, ferry_memory memory) const;
 
   // `commands`: the queues will also hold waits or stamps.
@@ -47,8 +47,8 @@ class Routes {
   bool prefers_ring() const { return ring_; }
 
  private:
-  void agree_on_rates(Hub& hub, int queues);
-  void test_routes(Hub& hub);
+  void agree_on_rates(Bootstrap& bootstrap, int queues);
+  void test_carriers(Bootstrap& bootstrap);
   DeviceId device_of(int peer) const;
 
   const Roster& roster_;

@@ -9,9 +9,9 @@
 //   departures  An engine raises one after filling a block of the staging; the thread sends it.
 //   arrivals    The thread raises one once a block has landed; an engine awaits it.
 //
-// The thread also passes faults between its node's board and the others'. It looks at the board
-// after seeing a departure and before sending, so nothing meaningless leaves a failed node. After a
-// fault it raises every arrival, which releases the engines.
+// The thread also passes faults between its node's fault page and the others'. It looks at the
+// fault page after seeing a departure and before sending, so nothing meaningless leaves a failed
+// node. After a fault it raises every arrival, which releases the engines.
 #pragma once
 
 #include <atomic>

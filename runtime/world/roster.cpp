@@ -45,8 +45,8 @@ int Roster::ranks_in_context() const {
   return count;
 }
 
-Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_view backend,
-                   const DeviceId& device, uint32_t first_round) {
+Roster take_roster(Bootstrap& bootstrap, const ferry_world_options& options,
+                   std::string_view backend, const DeviceId& device, uint32_t first_round) {
   const Introduction mine{{process_token(), device, machine_identity()},
                           word(FERRY_BUILD_ID),
                           word(backend),
@@ -57,11 +57,11 @@ Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_vie
                           options.kernel_queues != 0 ? 1U : 0U,
                           node_identity(options)};
   Roster roster{options.rank, options.passive_peers != 0, std::vector<Member>(options.ranks),
-                hub.nodes()};
+                bootstrap.nodes()};
   roster.members[roster.rank] = mine.member;
   if (roster.passive_peers) return roster;
 
-  const std::vector<Introduction> all = hub.all_gather(HubStep::kCreateWorld, mine);
+  const std::vector<Introduction> all = bootstrap.all_gather(BootstrapStep::kCreateWorld, mine);
   for (int rank = 0; rank < roster.ranks(); ++rank) {
     const auto compare = [&](std::string_view name, const auto& first, const auto& other) {
       if (first == other) return;

@@ -41,8 +41,8 @@ struct Roster {
 };
 
 // Introduces the ranks to each other, and refuses those whose options disagree.
-Roster take_roster(Hub& hub, const ferry_world_options& options, std::string_view backend,
-                   const DeviceId& device, uint32_t first_round);
+Roster take_roster(Bootstrap& bootstrap, const ferry_world_options& options,
+                   std::string_view backend, const DeviceId& device, uint32_t first_round);
 
 DeviceAddress address_of(const DeviceId& device);
 

@@ -74,22 +74,24 @@ Region private_host_region(Device& device, size_t bytes) {
   return pin(device, create_near(device, bytes));
 }
 
-Region share_host_region(Hub& hub, const Roster& roster, Device& device, int owner, size_t bytes) {
+Region share_host_region(Bootstrap& bootstrap, const Roster& roster, Device& device, int owner,
+                         size_t bytes) {
   if (roster.passive_peers) return private_host_region(device, bytes);
   if (owner != roster.rank) {
-    const FileDescriptor descriptor = hub.broadcast(owner, char{}, {}).second;
+    const FileDescriptor descriptor = bootstrap.broadcast(owner, char{}, {}).second;
     if (roster.is_remote(owner)) return {};
     return pin(device, std::make_shared<PinnedMemory>(descriptor, bytes));
   }
   const std::shared_ptr<PinnedMemory> pinned = create_near(device, bytes);
   Region region = pin(device, pinned);  // the first touch, which places the pages
-  hub.broadcast(owner, char{}, pinned->memory.descriptor());
+  bootstrap.broadcast(owner, char{}, pinned->memory.descriptor());
   return region;
 }
 
-std::vector<Region> share_device_regions(Hub& hub, HubStep step, const Roster& roster,
-                                         Device& device, const std::shared_ptr<DeviceMemory>& mine,
-                                         size_t bytes, size_t stand_in_bytes) {
+std::vector<Region> share_device_regions(Bootstrap& bootstrap, BootstrapStep step,
+                                         const Roster& roster, Device& device,
+                                         const std::shared_ptr<DeviceMemory>& mine, size_t bytes,
+                                         size_t stand_in_bytes) {
   std::vector<Region> regions(roster.ranks());
   regions[roster.rank] = region_of(mine);
   if (roster.passive_peers) {
@@ -99,7 +101,7 @@ std::vector<Region> share_device_regions(Hub& hub, HubStep step, const Roster& r
     return regions;
   }
 
-  struct Card {
+  struct Exported {
     uint64_t ticket;
     decltype(MemoryHandle::bytes) handle;
   };
@@ -110,21 +112,23 @@ std::vector<Region> share_device_regions(Hub& hub, HubStep step, const Roster& r
   const MemoryHandle own = other_processes ? mine->share() : MemoryHandle{};
   const FileDescriptor none;
   for (int owner = 0; owner < roster.ranks(); ++owner) {
-    auto [card, descriptor] = hub.broadcast(owner, Card{offer.ticket(), own.bytes},
-                                            owner == roster.rank ? own.descriptor : none, step);
+    auto [exported, descriptor] =
+        bootstrap.broadcast(owner, Exported{offer.ticket(), own.bytes},
+                            owner == roster.rank ? own.descriptor : none, step);
     if (owner == roster.rank) continue;
     const DeviceId& id = roster.members[owner].device;
     if (roster.is_remote(owner)) {
       regions[owner] = private_host_region(device, stand_in_bytes);
     } else if (roster.shares_process(owner)) {
-      const std::shared_ptr<DeviceMemory> theirs = Offer::accept(card.ticket, owner);
+      const std::shared_ptr<DeviceMemory> theirs = Offer::accept(exported.ticket, owner);
       device.attach(*theirs, id);
       regions[owner] = region_of(theirs);
     } else {
-      regions[owner] = region_of(device.import({std::move(descriptor), card.handle}, bytes, id));
+      regions[owner] =
+          region_of(device.import({std::move(descriptor), exported.handle}, bytes, id));
     }
   }
-  hub.barrier(step);  // the offer and the handle must last until everyone has used them
+  bootstrap.barrier(step);  // the offer and the handle must last until everyone has used them
   return regions;
 }
 

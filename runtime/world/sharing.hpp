@@ -25,12 +25,14 @@ Region private_host_region(Device& device, size_t bytes);
 
 // Collective. `owner` creates zeroed host memory near its device, and every rank of its node pins
 // it. The others get an empty region.
-Region share_host_region(Hub& hub, const Roster& roster, Device& device, int owner, size_t bytes);
+Region share_host_region(Bootstrap& bootstrap, const Roster& roster, Device& device, int owner,
+                         size_t bytes);
 
 // Collective. Each rank gives `bytes` of device memory; the result is indexed by rank. A passive or
 // remote peer gets `stand_in_bytes` of host memory instead.
-std::vector<Region> share_device_regions(Hub& hub, HubStep step, const Roster& roster,
-                                         Device& device, const std::shared_ptr<DeviceMemory>& mine,
-                                         size_t bytes, size_t stand_in_bytes);
+std::vector<Region> share_device_regions(Bootstrap& bootstrap, BootstrapStep step,
+                                         const Roster& roster, Device& device,
+                                         const std::shared_ptr<DeviceMemory>& mine, size_t bytes,
+                                         size_t stand_in_bytes);
 
 }  // namespace ferry

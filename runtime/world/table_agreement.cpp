@@ -17,7 +17,8 @@ Setup setup_of(const World& world) {
 
 }  // namespace
 
-Chooser agree_on_table(const World& world, Hub& hub, const char* given_path, bool trials) {
+Chooser agree_on_table(const World& world, Bootstrap& bootstrap, const char* given_path,
+                       bool trials) {
   // Entries are measured on one node, and say nothing of a network.
   const std::string path = world.roster.nodes.several() ? "" : table_path(given_path);
   Chooser chooser(setup_of(world), path, read_table(path));
@@ -26,8 +27,9 @@ Chooser agree_on_table(const World& world, Hub& hub, const char* given_path, boo
   struct Summary {
     uint64_t digest, entries, trials;
   };
-  const std::vector<Summary> all = hub.all_gather(
-      HubStep::kCreateWorld, Summary{chooser.digest(), chooser.entries().size(), trials ? 1U : 0U});
+  const std::vector<Summary> all =
+      bootstrap.all_gather(BootstrapStep::kCreateWorld,
+                           Summary{chooser.digest(), chooser.entries().size(), trials ? 1U : 0U});
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank].trials != all[0].trials) {
       fail(FERRY_ERROR_MISMATCH, "ranks 0 and {} disagree on the setting trials", rank);

@@ -29,23 +29,23 @@ std::unique_ptr<World> ferry_world::create(const ferry_world_options& options) {
   in_range<int>(options.ranks, 1, kMaxRanks, "ranks");
   in_range<int>(options.rank, 0, options.ranks - 1, "rank");
   // The ranks meet first, so that whatever else goes wrong on one of them, all learn the cause.
-  Hub hub;
+  Bootstrap bootstrap;
   if (options.ranks > 1 && options.passive_peers == 0) {
-    hub = Hub(options, std::chrono::milliseconds(or_default(options.timeout_ms)));
+    bootstrap = Bootstrap(options, std::chrono::milliseconds(or_default(options.timeout_ms)));
   }
   try {
-    return std::make_unique<World>(options, hub, Settings(or_empty(options.settings)));
+    return std::make_unique<World>(options, bootstrap, Settings(or_empty(options.settings)));
   } catch (const Error& error) {
-    hub.announce(error);
+    bootstrap.announce(error);
     throw;
   } catch (const std::exception& error) {
     const auto [status, text] = cause_of(error);
-    hub.announce({status, text});
+    bootstrap.announce({status, text});
     throw;
   }
 }
 
-ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Settings settings)
+ferry_world::ferry_world(const ferry_world_options& options, Bootstrap& meeting, Settings settings)
     : log(settings, options.rank),
       opened(open_device(or_empty(options.backend),
                          {meeting.nodes().local_index(options.rank), options.device, settings})),
@@ -54,7 +54,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
       roster(take_roster(meeting, options, opened.backend, device.traits().id, first_round)),
       faults(share_host_region(meeting, roster, device,
                                roster.nodes.lowest_on(roster.nodes.of(roster.rank)),
-                               sizeof(Faults::Page)),
+                               sizeof(Faults::Shared)),
              roster.rank, device.traits().ticks_per_second, log),
       heap(meeting, roster, device, options, first_round) {
   const auto queue_count = settings.take_number("queues", 1, kMaxRanks).value_or(0);
@@ -69,7 +69,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
   tiles.push_back(0);
   auto vendor_gemm = settings.take_number("vendor_gemm", 0, 1);
   if (!vendor_gemm && chooser.wants_vendor()) vendor_gemm = 1;
-  settings.take("node");  // the hub has used it
+  settings.take("node");  // the bootstrap has used it
   settings.require_all_taken(opened.backend);
   faults.set_timeout(or_default(options.timeout_ms));
 
@@ -78,7 +78,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
     if (address.pci.known()) bind_thread_near(address);
   };
   device.prepare(
-      {watch(), faults.board(), roster.ranks_on_device(), roster.ranks_in_context(),
+      {watch(), faults.fault_page(), roster.ranks_on_device(), roster.ranks_in_context(),
        [this](ferry_status status, const std::string& message) { faults.report(status, message); },
        bind_thread});
   gemms = std::make_unique<Gemms>(meeting, device, roster.rank, vendor_gemm);
@@ -87,16 +87,16 @@ ferry_world::ferry_world(const ferry_world_options& options, Hub& meeting, Setti
                                     bind_thread);
   }
   // This ends with a barrier, so no rank says hello before every control block is ready.
-  routes = std::make_unique<Routes>(meeting, roster, device, heap, gemms->choice(),
-                                    static_cast<int>(queue_count), chooser.most_queues());
+  peer_queues = std::make_unique<PeerQueues>(meeting, roster, device, heap, gemms->choice(),
+                                             static_cast<int>(queue_count), chooser.most_queues());
   if (options.kernel_queues != 0) {
-    ports = std::make_unique<Ports>(meeting, roster, device, heap, *routes);
+    kernel_queues = std::make_unique<KernelQueues>(meeting, roster, device, heap, *peer_queues);
   }
   // Some ranks may pass this barrier and others not, so from here on a failure is the world's.
   commit([&] {
     meeting.barrier();
-    hub = std::move(meeting);
-    hub.set_interruption([this] {
+    bootstrap = std::move(meeting);
+    bootstrap.set_interruption([this] {
       faults.check();
       return faults.gone();
     });
@@ -137,7 +137,7 @@ void ferry_world::require_working() {
 
 void ferry_world::set_timeout(uint32_t milliseconds) {
   faults.set_timeout(or_default(milliseconds));
-  hub.set_timeout(std::chrono::milliseconds(or_default(milliseconds)));
+  bootstrap.set_timeout(std::chrono::milliseconds(or_default(milliseconds)));
 }
 
 void* ferry_world::resolve(const void* pointer, size_t bytes, const char* name) const {

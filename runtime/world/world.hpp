@@ -16,8 +16,8 @@
 #include "runtime/world/faults/faults.hpp"
 #include "runtime/world/gemms.hpp"
 #include "runtime/world/kernel_queues.hpp"
-#include "runtime/world/relay.hpp"
 #include "runtime/world/peer_queues.hpp"
+#include "runtime/world/relay.hpp"
 
 namespace ferry {
 // It differs between a process and every child that it forks.
@@ -44,7 +44,8 @@ struct ferry_world {
   // Collective.
   static std::unique_ptr<ferry_world> create(const ferry_world_options& options);
 
-  ferry_world(const ferry_world_options& options, ferry::Hub& meeting, ferry::Settings settings);
+  ferry_world(const ferry_world_options& options, ferry::Bootstrap& meeting,
+              ferry::Settings settings);
   ferry_world(const ferry_world&) = delete;
   ~ferry_world();
 
@@ -82,8 +83,8 @@ struct ferry_world {
   ferry::Chooser chooser;
   std::vector<int32_t> tiles;  // as ferry_world_info has them
   std::unique_ptr<ferry::Gemms> gemms;
-  std::unique_ptr<ferry::Routes> routes;
-  std::unique_ptr<ferry::Ports> ports;  // with the option kernel_queues
+  std::unique_ptr<ferry::PeerQueues> peer_queues;
+  std::unique_ptr<ferry::KernelQueues> kernel_queues;  // with the option kernel_queues
   std::list<ferry_queue> queues;
   std::list<std::shared_ptr<struct ferry_triggered>> triggered;
 
@@ -97,10 +98,10 @@ struct ferry_world {
   std::mutex mutex;
   std::atomic<int> callers = 0;       // threads within a collective call
   std::optional<OpenCall> open_call;  // until ferry_finish()
-  ferry::Hub hub;
+  ferry::Bootstrap bootstrap;
   ferry::PlanCache plans;
   ferry::Captures captures;
-  size_t skips = 0;  // as the host counts them, for the calls that meet through the hub
+  size_t skips = 0;  // as the host counts them, for the calls that meet through the bootstrap
   ferry::Allocator signal_words{FERRY_MAX_SIGNALS, 1};
   std::list<ferry_signals> signals;
 };

@@ -8,7 +8,7 @@
 namespace ferry::conformance {
 namespace {
 
-Config with_ports() { return {.host_heap = 2 * kMiB, .kernel_queues = true}; }
+Config with_kernel_queues() { return {.host_heap = 2 * kMiB, .kernel_queues = true}; }
 
 // Whether every rank has passed the same value.
 bool is_unanimous(Rank& rank, uint64_t value) {
@@ -90,12 +90,12 @@ void check_shapes(World& world, std::vector<Method> methods, ferry_multiplier ge
 
 FERRY_SCENARIO(Fused, Shapes, .threads = {1, 2, 3, 4, 8}, .processes = {2}, .small_threads = {2, 3},
                .small_processes = {2}) {
-  World world(rank, with_ports());
+  World world(rank, with_kernel_queues());
   check_shapes(world, all_methods(), FERRY_MULTIPLIER_AUTO);
 }
 
 FERRY_SCENARIO(Fused, VendorShapes, .threads = {1, 3}, .processes = {2}, .small_threads = {2}) {
-  Config config = with_ports();
+  Config config = with_kernel_queues();
   config.settings = "vendor_gemm=1";
   World world(rank, config);
   skip_without_vendor_gemm(world);
@@ -127,7 +127,7 @@ FERRY_SCENARIO(Fused, Pieces, .threads = {3}, .small_threads = {2}) {
 
 // Random reals, whose sums depend on their order.
 FERRY_SCENARIO(Fused, SameBits, .threads = {3}, .small_threads = {3}) {
-  World world(rank, with_ports());
+  World world(rank, with_kernel_queues());
   const Problem problem{
       .m = scaled(200, 7), .n = scaled(136, 16), .k = 384, .bias = true, .real = true};
   for (const ferry_gemm_operation operation : kGemmOperations) {
@@ -260,7 +260,7 @@ FERRY_SCENARIO(Fused, GrownWorkspace, .threads = {2}, .processes = {2}, .small_t
 
 // The leading dimensions include 24 for A and 20 for C.
 FERRY_SCENARIO(Fused, ScatterLayouts, .threads = {2}, .small_threads = {2}) {
-  World world(rank, with_ports());
+  World world(rank, with_kernel_queues());
   for (const Method& method : methods_of(FERRY_GEMM_RS)) {
     for (const int64_t padding : {0, 16, 8}) {
       check(world, method.apply({.m = 8, .n = 12, .k = 16, .padding = padding, .real = true}), 1);
@@ -270,7 +270,7 @@ FERRY_SCENARIO(Fused, ScatterLayouts, .threads = {2}, .small_threads = {2}) {
 
 // A first call fills the workspace with NaN, which a send that overtook the slow GEMM would carry.
 FERRY_SCENARIO(Fused, SendsFollowASlowGemm, .threads = {4}, .small_threads = {2}) {
-  World world(rank, with_ports());
+  World world(rank, with_kernel_queues());
   const Problem slow{
       .m = scaled(512, 16), .n = scaled(256, 16), .k = scaled(16384, 2048), .real = true};
   const std::vector<Method> methods = methods_of(FERRY_GEMM_RS);
@@ -284,7 +284,7 @@ FERRY_SCENARIO(Fused, SendsFollowASlowGemm, .threads = {4}, .small_threads = {2}
 }
 
 FERRY_SCENARIO(Fused, Phases, .threads = {2}, .small_threads = {2}) {
-  World world(rank, with_ports());
+  World world(rank, with_kernel_queues());
   for (const Method& method : all_methods()) {
     Gemm gemm(world, method.apply({scaled(300, 10), 32, 128}));
     const auto call = [&](ferry_phases phases) {

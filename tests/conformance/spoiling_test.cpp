@@ -68,7 +68,7 @@ FERRY_SCENARIO(Spoiling, AfterAMismatchAndEverAfter, .threads = {3}, .small_thre
   });
 }
 
-// No wait lasts long enough to look at the board.
+// No wait lasts long enough to look at the fault page.
 FERRY_SCENARIO(Spoiling, AfterAnAbort, .threads = {2}, .small_threads = {2}) {
   for_every_job(rank, [&](World& world, const Call& call, const Graph& replay) {
     rank.meet();

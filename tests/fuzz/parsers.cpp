@@ -143,8 +143,9 @@ bool rendezvous(std::string_view input) {
   }
   constexpr size_t kSize = 16;
   try {
-    require(read_part(std::move(datagram), 1, 0, HubStep::kAllocate, kSize).bytes.size() == kSize,
-            "a part has the size that was asked for");
+    require(
+        read_part(std::move(datagram), 1, 0, BootstrapStep::kAllocate, kSize).bytes.size() == kSize,
+        "a part has the size that was asked for");
     return true;
   } catch (const RemoteError& error) {
     require(error.status() > FERRY_OK && error.status() <= FERRY_ERROR_INTERNAL,

@@ -186,9 +186,9 @@ TEST_P(PeerGemm, GatesOpenAfterAFault) {
     scene.gather_from(0);
     scene.add_chunk({0, 9, 0});
     if (is_own) scene.set_timeout_ms(10);
-    if (!is_own) scene.board.poison = 2;
+    if (!is_own) scene.fault_page.poison = 2;
     scene.run();
-    EXPECT_EQ(scene.board.poison, is_own ? 1U : 2U);
+    EXPECT_EQ(scene.fault_page.poison, is_own ? 1U : 2U);
     for (int d = 0; d < 3; ++d) EXPECT_TRUE(scene.is_raised(gate_signal(d))) << is_own << d;
   }
 }
@@ -213,22 +213,23 @@ TEST_P(PeerGemm, MoversSendWhatDeparts) {
   }
 }
 
-// Nothing serves the ports. The kernel's must end up as one to which the host gave the same lists.
+// Nothing serves the kernel queues. The kernel's must end up as one to which the host gave the same
+// lists.
 TEST_P(PeerGemm, TheLastTileOfADeparturePostsItsList) {
   for (const bool is_ring : {true, false}) {
     const std::vector<int32_t> rows = {0, 9, 14, 20};
     PeerScene scene(subject, rows, subject.tile + 8, 72);
     scene.depart_strips(2);
-    scene.args.send = Send::kByPorts;
+    scene.args.send = Send::kByKernelQueues;
     scene.args.workers = 1;  // so that the lists come in order
     const View peer = scene.matrix(20, scene.c.columns);
     for (int d = 0; d < 2; ++d) {
       scene.add_list(peer.row_range(rows[d], rows[d + 1]), scene.c.row_range(rows[d], rows[d + 1]),
                      kNoSignal, d);
     }
-    const std::span<const char> by_kernel = scene.open_port(is_ring);
+    const std::span<const char> by_kernel = scene.open_kernel_queue(is_ring);
     scene.run();
-    const std::span<const char> by_host = scene.open_port(is_ring);
+    const std::span<const char> by_host = scene.open_kernel_queue(is_ring);
     EXPECT_FALSE(std::ranges::equal(by_kernel, by_host)) << is_ring;
     for (int d = 0; d < 2; ++d) issue(scene.args.watch, scene.args.movers, d);
     EXPECT_TRUE(std::ranges::equal(by_kernel, by_host)) << is_ring;

@@ -76,7 +76,7 @@ class PeerScene {
             .dtype = subject.dtype,
             .b_layout = subject.layout,
             .workers = 2,
-            .watch = {&control, &board, 0, 100'000},
+            .watch = {&control, &fault_page, 0, 100'000},
             .schedule = {a.rows, n, k, subject.tile, subject.tile, 2, 0, 0, a.rows},
             .movers = {.table = create<MoveTable>()}};
     set_strips(rows);
@@ -100,7 +100,9 @@ class PeerScene {
     return view;
   }
 
-  void set_timeout_ms(uint64_t ms) { board.ranks[0].timeout_ticks = ms * subject_.ticks_per_ms; }
+  void set_timeout_ms(uint64_t ms) {
+    fault_page.ranks[0].timeout_ticks = ms * subject_.ticks_per_ms;
+  }
 
   void set_strips(const std::vector<int32_t>& rows) {
     args.schedule.strip_count = static_cast<int32_t>(rows.size() - 1);
@@ -154,21 +156,21 @@ class PeerScene {
                                       .signal = static_cast<int16_t>(signal)};
   }
 
-  // A new port for every move. Returns the memory that posting writes.
-  std::span<const char> open_port(bool is_ring) {
-    Port* const port = create<Port>();
-    control.ports[0] = port;
+  // A new kernel queue for every move. Returns the memory that posting writes.
+  std::span<const char> open_kernel_queue(bool is_ring) {
+    KernelQueue* const kernel_queue = create<KernelQueue>();
+    control.kernel_queues[0] = kernel_queue;
     if (!is_ring) {
-      port->requests = create<Request>(Request::kSlots);
-      return {reinterpret_cast<char*>(port->requests), sizeof(Request) * Request::kSlots};
+      kernel_queue->requests = create<Request>(Request::kSlots);
+      return {reinterpret_cast<char*>(kernel_queue->requests), sizeof(Request) * Request::kSlots};
     }
     struct Queue {
       uint32_t words[kLeastRingBytes / sizeof(uint32_t)];
       uint64_t rptr, wptr, doorbell, reserved, committed, rptr_seen;
     };
     Queue& q = *create<Queue>();
-    port->ring = {q.words,     sizeof q.words, &q.rptr,      &q.wptr,
-                  &q.doorbell, &q.reserved,    &q.committed, &q.rptr_seen};
+    kernel_queue->ring = {q.words,     sizeof q.words, &q.rptr,      &q.wptr,
+                          &q.doorbell, &q.reserved,    &q.committed, &q.rptr_seen};
     return {reinterpret_cast<char*>(&q), sizeof q};
   }
 
@@ -212,7 +214,7 @@ class PeerScene {
  public:
   const View a, c, expected = matrix(c.rows, c.columns);
   Control& control = *create<Control>();
-  Board& board = *create<Board>();
+  FaultPage& fault_page = *create<FaultPage>();
   GemmArgs args{};
 };
 

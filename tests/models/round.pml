@@ -11,8 +11,8 @@
  * dies, a kernel on another stream of rank 0 gives up, or rank 0 makes another call than its peers.
  * No other wait times out, unless a rank is dead.
  *
- * It shows that a result is right unless the board is poisoned, and unless the rank's last kernel
- * finds that it must spoil it; that nothing but a fault poisons the board; and that every living
+ * It shows that a result is right unless the fault page is poisoned, and unless the rank's last kernel
+ * finds that it must spoil it; that nothing but a fault poisons the fault page; and that every living
  * rank ends. Control::busy and the lanes of a workgroup are left out. Each other #ifdef plants a
  * fault.
  */

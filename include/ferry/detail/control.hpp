@@ -2,11 +2,11 @@
 //
 // Control: one per rank, at the start of its device memory. Peers write `hello` and `spoiled`,
 // engines write `signals`, and the rank's own kernels write the rest.
-// Board: one per node, in host memory that its ranks and devices map. A rank writes only its own
-// entry, and `poison`. The store to `poison` publishes the fault that it points at.
+// FaultPage: one per node, in host memory that its ranks and devices map. A rank writes only its
+// own entry, and `poison`. The store to `poison` publishes the fault that it points at.
 //
 // Users' kernels are compiled against this file. Whatever they touch belongs to FERRY_HANDLE_LAYOUT
-// and is frozen: the constants, the enums' values, Board, and Control up to its private part.
+// and is frozen: the constants, the enums' values, FaultPage, and Control up to its private part.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -50,7 +50,7 @@ struct Call {
   uint32_t digest;
 };
 
-struct Port;
+struct KernelQueue;
 
 // The rows of an open all-gather that round signal c covers, for c below `count`, in the order in
 // which they should arrive. Other rows are the rank's own.
@@ -61,7 +61,7 @@ struct Landings {
   } chunks[kMaxChunks];
 };
 
-// A thread is about to poison the board; a thread has seen the poison there.
+// A thread is about to poison the fault page; a thread has seen the poison there.
 inline constexpr uint32_t kFailing = 1, kFailed = 2;
 
 struct Control {
@@ -70,14 +70,14 @@ struct Control {
   uint32_t busy;     // a call is between its first and last step
   uint32_t failed;   // 0, kFailing or kFailed
   uint32_t spoiled;  // some rank of the node has failed, and may have sent meaningless data
-  uint64_t looked;   // when a waiting thread last looked at the board
+  uint64_t looked;   // when a waiting thread last looked at the fault page
   Call call;
   uint8_t senders[kRoundSignals];  // the rank that raises each signal of this round, if any does
   Landings landings;
   // Constant after set-up.
-  const Port* ports[kMaxRanks];      // the kernel queue that serves each peer; null without any
-  std::byte* regions[2][kMaxRanks];  // the start of each rank's memory, by ferry_memory; null
-  // for a rank of another node
+  const KernelQueue* kernel_queues[kMaxRanks];  // the one that serves each peer; null without any
+  // The start of each rank's memory, by ferry_memory; null for a rank of another node.
+  std::byte* regions[2][kMaxRanks];
 
   // Private to Ferry's own kernels from here on.
 
@@ -89,7 +89,7 @@ struct Control {
   uint32_t skips;                     // collective calls that the rank has given up
   uint32_t lingered[2];               // by Linger: the wait for such an engine has run out once
   uint32_t traced;                    // events recorded in this round
-  uint32_t stored[kMaxOutputChunks];  // tiles of each departure that are in memory
+  uint32_t stored[kMaxOutputChunks];  // tiles of each output chunk that are in memory
   // The running GEMM's workgroups that have taken a role, and its workers that await no more
   // chunks. The last to be counted sets each back to 0.
   uint32_t started, finished;
@@ -164,10 +164,10 @@ struct Fault {
 };
 
 // What a wait is for, in one word. 0 is nothing.
-struct Want {
+struct WaitTarget {
   uint32_t word;
 
-  FERRY_HD static constexpr Want of(FaultKind kind, int32_t peer, int32_t index = 0) {
+  FERRY_HD static constexpr WaitTarget of(FaultKind kind, int32_t peer, int32_t index = 0) {
     return {static_cast<uint32_t>(kind) | (peer & 0xFFU) << 8 | static_cast<uint32_t>(index) << 16};
   }
   FERRY_HD constexpr FaultKind kind() const { return static_cast<FaultKind>(word & 0xFF); }
@@ -175,14 +175,14 @@ struct Want {
   constexpr int32_t index() const { return static_cast<int32_t>(word >> 16); }
 };
 
-struct Board {
+struct FaultPage {
   // 0 while all is well. Else 1 + a rank whose kernel filled its `fault`, or kPoisonedByHost + a
   // rank whose host filled its `status` and `message`.
   uint32_t poison;
   struct Entry {
     uint64_t timeout_ticks;
     Fault fault;
-    Want overdue;  // of a wait that has used up part of its time, until the board is poisoned
+    WaitTarget overdue;  // of a wait that has used up part of its time, until `poison` is set
     int32_t status;
     char message[288];
     // A thread of the rank's host keeps these two up to date.

@@ -11,7 +11,7 @@ namespace ferry {
 static_assert(kMaxGates == FERRY_MAX_GATES && kMaxChunks == FERRY_MAX_ARRIVALS);
 
 FERRY_HD Watch watch_of(const ferry_handle& handle) {
-  return {static_cast<Control*>(handle.control), static_cast<Board*>(handle.board), handle.rank,
+  return {static_cast<Control*>(handle.control), static_cast<FaultPage*>(handle.board), handle.rank,
           handle.check_ticks};
 }
 

@@ -1,13 +1,13 @@
 // Waits that always end, for host and device.
 //
 // A wait polls its word with relaxed loads. Only once it has lasted a while does it look at the
-// board for poison and for the deadline, and then one thread of the rank at a time, the one that
-// advances Control::looked: the board is across the host link, where reads queue behind the copies
-// and behind each other.
+// fault page for poison and for the deadline, and then one thread of the rank at a time, the one
+// that advances Control::looked: the fault page is across the host link, where reads queue behind
+// the copies and behind each other.
 //
 // The first thread of a rank to give up claims Control::failed, fills the rank's fault, and
-// publishes it by poisoning the board. A thread that has seen the poison sets Control::spoiled on
-// every rank of the node. Only then does it store kFailed, and no other thread gives up before
+// publishes it by poisoning the fault page. A thread that has seen the poison sets Control::spoiled
+// on every rank of the node. Only then does it store kFailed, and no other thread gives up before
 // that. Every later wait of that rank ends at once, and work runs on to its end with meaningless
 // data. So whoever receives such data finds `spoiled` set in its own memory, and every host reads
 // the same poison.
@@ -16,7 +16,7 @@
 // once if a poll fails after it has learnt that the rank which it needs has gone.
 //
 // That thread may have waited for a rank that was only waiting itself. So a wait that has used an
-// eighth of its time notes on the board what it is for, and the host follows those notes.
+// eighth of its time notes on the fault page what it is for, and the host follows those notes.
 #pragma once
 
 #include "ferry/detail/control.hpp"
@@ -34,9 +34,9 @@ namespace ferry {
 // What a kernel needs in order to wait. Addresses are the device's.
 struct Watch {
   Control* control;
-  Board* board;
+  FaultPage* fault_page;
   int32_t rank;
-  uint32_t check_ticks;  // between two looks at the board
+  uint32_t check_ticks;  // between two looks at the fault page
 };
 
 // If so, the poison is visible to every rank.
@@ -44,7 +44,7 @@ FERRY_HD bool has_failed(const Watch& watch) {
   return load_relaxed(&watch.control->failed) == kFailed;
 }
 
-// Whether what the rank has received so far may be meaningless. If so, the board is poisoned.
+// Whether what the rank has received so far may be meaningless. If so, the fault page is poisoned.
 FERRY_HD bool is_spoiled(const Watch& watch) {
   // Both words in one load, which the start of every call waits for.
   static_assert(offsetof(Control, failed) % 8 == 0);
@@ -56,7 +56,7 @@ FERRY_HD Control* control_of(const Watch& watch, int rank) {
   return reinterpret_cast<Control*>(watch.control->regions[FERRY_MEMORY_DEVICE][rank]);
 }
 
-// For a thread that knows the board to be poisoned.
+// For a thread that knows the fault page to be poisoned.
 FERRY_HD void give_up(const Watch& watch) {
   FERRY_ROLLED
   for (int rank = 0; rank < kMaxRanks; ++rank) {
@@ -66,13 +66,13 @@ FERRY_HD void give_up(const Watch& watch) {
   store_relaxed(&watch.control->failed, kFailed);
 }
 
-FERRY_HD void poison_board(const Watch& watch, const Fault& fault) {
+FERRY_HD void poison_fault_page(const Watch& watch, const Fault& fault) {
   // Member by member: Clang copies a whole struct through scratch memory on AMD GPUs.
   const auto copy = [](const Call& call) {
     return Call{call.operation, call.dtype, call.m, call.n, call.k, call.digest};
   };
   const Refusal& why = fault.refusal;
-  watch.board->ranks[watch.rank].fault = {
+  watch.fault_page->ranks[watch.rank].fault = {
       fault.kind,
       fault.peer,
       fault.index,
@@ -83,14 +83,14 @@ FERRY_HD void poison_board(const Watch& watch, const Fault& fault) {
       copy(fault.theirs),
       {why.function, why.cause, why.value, why.extent, why.limit}};
   fence_release();
-  store_relaxed(&watch.board->poison, static_cast<uint32_t>(1 + watch.rank));
+  store_relaxed(&watch.fault_page->poison, static_cast<uint32_t>(1 + watch.rank));
 }
 
 // The rank has failed on return, even if another thread came first.
 FERRY_HD void report_fault(const Watch& watch, const Fault& fault) {
   if (compare_and_swap(&watch.control->failed, 0U, kFailing) == 0) {
     // Reading the poison back shows that it has crossed the host link.
-    while (load_relaxed(&watch.board->poison) == 0) poison_board(watch, fault);
+    while (load_relaxed(&watch.fault_page->poison) == 0) poison_fault_page(watch, fault);
     fence_release();
     give_up(watch);
   }
@@ -103,7 +103,7 @@ enum class Outcome { kReady, kAbandoned, kTimedOut };
 // One thread can win every turn, so after this many checks a wait looks without one.
 inline constexpr uint32_t kChecksPerTurn = 64;
 
-FERRY_HD bool takes_turn_at_board(const Watch& watch, uint64_t now) {
+FERRY_HD bool takes_turn_at_fault_page(const Watch& watch, uint64_t now) {
   const uint64_t looked = load_relaxed(&watch.control->looked);
   return static_cast<int64_t>(now - looked) >= watch.check_ticks / 2 &&
          compare_and_swap(&watch.control->looked, looked, now) == looked;
@@ -113,9 +113,9 @@ FERRY_HD bool takes_turn_at_board(const Watch& watch, uint64_t now) {
 inline constexpr uint32_t kChecksForAGet = 200;
 
 // Whether one of these ranks was to send what is wanted, or has not finished the running call.
-FERRY_HD bool needs_any(const Watch& watch, Want want, uint64_t ranks) {
-  const bool from_peer = want.kind() != FaultKind::kQueueTimeout && want.peer() < kMaxRanks;
-  if (from_peer && (ranks >> want.peer() & 1) != 0) return true;
+FERRY_HD bool needs_any(const Watch& watch, WaitTarget target, uint64_t ranks) {
+  const bool from_peer = target.kind() != FaultKind::kQueueTimeout && target.peer() < kMaxRanks;
+  if (from_peer && (ranks >> target.peer() & 1) != 0) return true;
   if (load_relaxed(&watch.control->busy) == 0) return false;
   for (int rank = 0; ranks != 0; ++rank, ranks >>= 1) {
     if ((ranks & 1) == 0) continue;
@@ -129,9 +129,9 @@ FERRY_HD bool needs_any(const Watch& watch, Want want, uint64_t ranks) {
 }
 
 // Polls until ready(). It does not acquire, and leaves reporting a timeout to the caller.
-// want() is called only once the wait has lasted a while.
-template <typename Ready, typename Wanted>
-FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
+// target() is called only once the wait has lasted a while.
+template <typename Ready, typename Target>
+FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Target target) {
   if (ready()) return Outcome::kReady;
   if (has_failed(watch)) return Outcome::kAbandoned;
   const uint64_t start = now_ticks();
@@ -147,27 +147,27 @@ FERRY_HD Outcome poll_until(const Watch& watch, Ready ready, Wanted want) {
     if (now - checked < watch.check_ticks) continue;
     checked = now;
     if (has_failed(watch)) return Outcome::kAbandoned;
-    if (++checks % kChecksPerTurn != 0 && !takes_turn_at_board(watch, now)) continue;
-    if (load_relaxed(&watch.board->poison) != 0) {
+    if (++checks % kChecksPerTurn != 0 && !takes_turn_at_fault_page(watch, now)) continue;
+    if (load_relaxed(&watch.fault_page->poison) != 0) {
       give_up(watch);
       return Outcome::kAbandoned;
     }
-    Board::Entry& entry = watch.board->ranks[watch.rank];
+    FaultPage::Entry& entry = watch.fault_page->ranks[watch.rank];
     const uint64_t timeout = load_relaxed(&entry.timeout_ticks);
     const uint64_t running = load_relaxed(&entry.running_ticks);
     const uint64_t gone = load_relaxed(&entry.gone);
     fence_acquire();
     if (first_running == 0) first_running = running;
-    if (gone == 0 || !needs_any(watch, want(), gone)) unneeded = checks;
+    if (gone == 0 || !needs_any(watch, target(), gone)) unneeded = checks;
     hopeless =
         (now - start > timeout && (running == 0 || running - first_running >= timeout)) ||
-        checks - unneeded > (want().kind() == FaultKind::kSignalTimeout ? kChecksForAGet : 0);
+        checks - unneeded > (target().kind() == FaultKind::kSignalTimeout ? kChecksForAGet : 0);
     if (now - start <= timeout / 8) continue;
-    store_relaxed(&entry.overdue.word, want().word);
+    store_relaxed(&entry.overdue.word, target().word);
     noted = true;
   }
-  if (noted && load_relaxed(&watch.board->poison) == 0) {
-    store_relaxed(&watch.board->ranks[watch.rank].overdue.word, 0U);
+  if (noted && load_relaxed(&watch.fault_page->poison) == 0) {
+    store_relaxed(&watch.fault_page->ranks[watch.rank].overdue.word, 0U);
   }
   return Outcome::kReady;
 }
@@ -190,7 +190,7 @@ FERRY_HD bool await(const Watch& watch, const Awaited& awaited) {
   uint32_t seen = 0;
   const Outcome outcome = poll_until(
       watch, [&] { return has_reached(seen = load_relaxed(awaited.word), awaited.value); },
-      [&] { return Want::of(awaited.kind, awaited.peer, awaited.index); });
+      [&] { return WaitTarget::of(awaited.kind, awaited.peer, awaited.index); });
   if (outcome == Outcome::kTimedOut) {
     report_fault(watch, {awaited.kind, awaited.peer, awaited.index, 0, awaited.value, seen});
   }
@@ -202,7 +202,7 @@ FERRY_HD bool await_round_signal(const Watch& watch, int index) {
   const Control& control = *watch.control;
   const Outcome outcome = poll_until(
       watch, [&] { return load_relaxed(&control.signals[index]) == kRaised; },
-      [&] { return Want::of(FaultKind::kRoundTimeout, control.senders[index], index); });
+      [&] { return WaitTarget::of(FaultKind::kRoundTimeout, control.senders[index], index); });
   if (outcome == Outcome::kTimedOut) {
     report_fault(watch, {FaultKind::kRoundTimeout,
                          control.senders[index],

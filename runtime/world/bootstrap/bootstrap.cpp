@@ -19,8 +19,8 @@ constexpr auto kGrace = 500ms;
 // ones cannot use up the root's descriptors.
 constexpr size_t kMostGuests = 2 * FERRY_MAX_RANKS;
 
-bool send(const FileDescriptor& socket, const HubHeader& header, std::span<const std::byte> payload,
-          const FileDescriptor& descriptor = {}) {
+bool send(const FileDescriptor& socket, const BootstrapHeader& header,
+          std::span<const std::byte> payload, const FileDescriptor& descriptor = {}) {
   return send_datagram(socket, pack(header, payload), descriptor);
 }
 
@@ -30,7 +30,7 @@ std::string as_reported(int rank, const char* cause) {
 
 }  // namespace
 
-Hub::Hub(const ferry_world_options& options, std::chrono::milliseconds timeout)
+Bootstrap::Bootstrap(const ferry_world_options& options, std::chrono::milliseconds timeout)
     : rank_(options.rank), ranks_(options.ranks), timeout_(timeout) {
   const bool named = options.rendezvous != nullptr && *options.rendezvous != '\0';
   if (named == (options.all_gather != nullptr)) {
@@ -57,30 +57,32 @@ Hub::Hub(const ferry_world_options& options, std::chrono::milliseconds timeout)
     throw;
   }
   listener = {};  // before anyone goes on, so that the name can serve the next world
-  for (const int rank : members_) send(sockets_[rank], {.step = HubStep::kJoin}, {});
+  for (const int rank : members_) send(sockets_[rank], {.step = BootstrapStep::kJoin}, {});
 }
 
-std::string Hub::agree_on_name(const ferry_world_options& options, FileDescriptor& listener) {
-  const auto name_on = [](const Card& card) { return fmt::format("{:016x}", card.name); };
-  const auto fill = [&](Card& mine) {
+std::string Bootstrap::agree_on_name(const ferry_world_options& options, FileDescriptor& listener) {
+  const auto name_on = [](const BootstrapRecord& record) {
+    return fmt::format("{:016x}", record.name);
+  };
+  const auto fill = [&](BootstrapRecord& mine) {
     std::random_device random;
     mine.name = uint64_t{random()} << 32 | random();
     mine.node = node_identity(options);
     if (rank_ == 0) listener = listen_on(name_on(mine));
   };
-  const Cards cards = trade_cards(options, fill, as_reported);
+  const BootstrapRecords records = gather_records(options, fill, as_reported);
   std::array<uint64_t, FERRY_MAX_RANKS> labels{};
-  std::ranges::transform(cards, labels.begin(), &Card::node);
+  std::ranges::transform(records, labels.begin(), &BootstrapRecord::node);
   nodes_ = Nodes(std::span(labels).first(ranks_));
   root_ = nodes_.lowest_on(nodes_.of(rank_));
   const auto listen = [&] {
-    if (rank_ == root_ && !listener) listener = listen_on(name_on(cards[rank_]));
+    if (rank_ == root_ && !listener) listener = listen_on(name_on(records[rank_]));
   };
   if (nodes_.several()) network_ = connect_nodes(options, nodes_, std::ref(listen));
-  return name_on(cards[root_]);
+  return name_on(records[root_]);
 }
 
-void Hub::admit(const FileDescriptor& listener) {
+void Bootstrap::admit(const FileDescriptor& listener) {
   std::vector<FileDescriptor> guests;  // connected, but not yet introduced
   bool refused = false;
   Deadline deadline(timeout_);
@@ -96,7 +98,7 @@ void Hub::admit(const FileDescriptor& listener) {
     watched.reserve(guests.size() + 1);
     for (const FileDescriptor& guest : guests) watched.push_back(&guest);
     watched.push_back(&listener);
-    for (const size_t ready : poll(watched, HubStep::kJoin)) {
+    for (const size_t ready : poll(watched, BootstrapStep::kJoin)) {
       if (ready + 1 == watched.size()) {
         guests.push_back(accept_own_user(listener));
         continue;
@@ -104,14 +106,14 @@ void Hub::admit(const FileDescriptor& listener) {
       FileDescriptor guest = std::move(guests[ready]);
       std::optional<Datagram> datagram = receive_datagram(guest);
       if (!datagram) continue;
-      const std::optional<HubHeader> introduction = read_introduction(*datagram);
+      const std::optional<BootstrapHeader> introduction = read_introduction(*datagram);
       if (!introduction) {
         constexpr std::string_view kCause = "the rendezvous refused a malformed message";
         send(guest, {.status = FERRY_ERROR_MISMATCH}, std::as_bytes(std::span(kCause)));
         refused = true;
         continue;
       }
-      const HubHeader& header = *introduction;
+      const BootstrapHeader& header = *introduction;
       if (header.ranks == ranks_ && std::ranges::count(members_, header.rank) != 0 &&
           !sockets_[header.rank]) {
         sockets_[header.rank] = std::move(guest);
@@ -126,7 +128,7 @@ void Hub::admit(const FileDescriptor& listener) {
   }
 }
 
-void Hub::join(const std::string& name, bool listening) {
+void Bootstrap::join(const std::string& name, bool listening) {
   Deadline deadline(timeout_);
   while (!(sockets_[root_] = connect_to(name))) {
     if (listening) {
@@ -139,12 +141,12 @@ void Hub::join(const std::string& name, bool listening) {
     }
     std::this_thread::sleep_for(2ms);
   }
-  send(sockets_[root_], {.step = HubStep::kJoin, .rank = rank_, .ranks = ranks_}, {});
-  await_reply(HubStep::kJoin, 0);
+  send(sockets_[root_], {.step = BootstrapStep::kJoin, .rank = rank_, .ranks = ranks_}, {});
+  await_reply(BootstrapStep::kJoin, 0);
 }
 
-Datagram Hub::exchange(HubStep step, std::span<const std::byte> mine,
-                       const FileDescriptor& descriptor) {
+Datagram Bootstrap::exchange(BootstrapStep step, std::span<const std::byte> mine,
+                             const FileDescriptor& descriptor) {
   last_words_.reset();
   if (rank_ != root_) {
     send(sockets_[root_], {.step = step, .rank = rank_}, mine, descriptor);
@@ -163,7 +165,7 @@ Datagram Hub::exchange(HubStep step, std::span<const std::byte> mine,
   }
 }
 
-Datagram Hub::collect(HubStep step, std::span<const std::byte> mine) {
+Datagram Bootstrap::collect(BootstrapStep step, std::span<const std::byte> mine) {
   Datagram all{std::vector<std::byte>(mine.size() * ranks_)};
   std::ranges::copy(mine, all.bytes.begin() + std::ssize(mine) * rank_);
   std::vector<const FileDescriptor*> missing;
@@ -188,8 +190,8 @@ Datagram Hub::collect(HubStep step, std::span<const std::byte> mine) {
 }
 
 // `all` has the parts of this node's ranks, and zeros for the others.
-void Hub::trade(HubStep step, std::vector<std::byte>& all) {
-  constexpr Network::Channel kChannel = Network::Channel::kHub;
+void Bootstrap::trade(BootstrapStep step, std::vector<std::byte>& all) {
+  constexpr Network::Channel kChannel = Network::Channel::kBootstrap;
   std::vector<int> missing = far_roots_;
   for (const int root : missing) network_->post(root, kChannel, pack({.step = step}, all));
   Deadline deadline(timeout_ + kGrace);
@@ -214,7 +216,7 @@ void Hub::trade(HubStep step, std::vector<std::byte>& all) {
   }
 }
 
-Datagram Hub::await_reply(HubStep step, size_t size) {
+Datagram Bootstrap::await_reply(BootstrapStep step, size_t size) {
   Deadline deadline(timeout_ + (nodes_.several() ? 2 : 1) * kGrace);
   const FileDescriptor* root = &sockets_[root_];
   while (poll({&root, 1}, step).empty()) {
@@ -226,7 +228,8 @@ Datagram Hub::await_reply(HubStep step, size_t size) {
   return read_part(receive_datagram(*root), root_, rank_, step, size);
 }
 
-std::vector<size_t> Hub::poll(std::span<const FileDescriptor* const> sockets, HubStep step) {
+std::vector<size_t> Bootstrap::poll(std::span<const FileDescriptor* const> sockets,
+                                    BootstrapStep step) {
   std::vector<size_t> readable = wait_readable(sockets, 20ms);
   if (readable.empty()) check_interruption(step);
   return readable;
@@ -234,7 +237,7 @@ std::vector<size_t> Hub::poll(std::span<const FileDescriptor* const> sockets, Hu
 
 // A closed socket tells only the root, and a forked child may keep it open. A rank can also finish
 // the exchange and go while the root's reply to this one is still to come.
-void Hub::check_interruption(HubStep step) {
+void Bootstrap::check_interruption(BootstrapStep step) {
   const uint64_t gone = interruption_ ? interruption_() : 0;
   if (gone == 0) return;
   if (!last_words_) last_words_.emplace(kGrace);
@@ -243,7 +246,7 @@ void Hub::check_interruption(HubStep step) {
        describe(step));
 }
 
-void Hub::announce(const Error& error) noexcept {
+void Bootstrap::announce(const Error& error) noexcept {
   try {
     const bool relayed = dynamic_cast<const RemoteError*>(&error) != nullptr;
     const std::string text = relayed ? error.what() : as_reported(rank_, error.what());
@@ -252,7 +255,7 @@ void Hub::announce(const Error& error) noexcept {
       socket = {};
     }
     for (const int root : far_roots_) {
-      network_->post(root, Network::Channel::kHub,
+      network_->post(root, Network::Channel::kBootstrap,
                      pack({.status = error.status()}, std::as_bytes(std::span(text))));
     }
   } catch (const std::exception&) {

@@ -19,12 +19,12 @@
 
 namespace ferry {
 
-class Hub {
+class Bootstrap {
  public:
-  // A hub of one rank.
-  Hub() = default;
+  // A bootstrap of one rank.
+  Bootstrap() = default;
   // Meets the other ranks as the options say.
-  Hub(const ferry_world_options& options, std::chrono::milliseconds timeout);
+  Bootstrap(const ferry_world_options& options, std::chrono::milliseconds timeout);
 
   const Nodes& nodes() const { return nodes_; }
   const std::shared_ptr<Network>& network() const { return network_; }  // null on one node
@@ -35,7 +35,7 @@ class Hub {
   void set_interruption(std::function<uint64_t()> check) { interruption_ = std::move(check); }
 
   template <typename T>
-  std::vector<T> all_gather(HubStep step, const T& mine) {
+  std::vector<T> all_gather(BootstrapStep step, const T& mine) {
     return unpack<T>(exchange(step, std::as_bytes(std::span(&mine, 1)), {}).bytes);
   }
 
@@ -44,14 +44,14 @@ class Hub {
   template <typename T>
   std::pair<T, FileDescriptor> broadcast(int owner, const T& value,
                                          const FileDescriptor& descriptor,
-                                         HubStep step = HubStep::kCreateWorld) {
+                                         BootstrapStep step = BootstrapStep::kCreateWorld) {
     Datagram all = exchange(step, std::as_bytes(std::span(&value, 1)), descriptor);
     return {unpack<T>(all.bytes)[owner], std::move(all.descriptor)};
   }
 
-  void barrier(HubStep step = HubStep::kCreateWorld) { all_gather(step, char{}); }
+  void barrier(BootstrapStep step = BootstrapStep::kCreateWorld) { all_gather(step, char{}); }
 
-  // Makes the other ranks' next exchange fail with this error. The hub is useless afterwards.
+  // Makes the other ranks' next exchange fail with this error. The bootstrap is useless afterwards.
   void announce(const Error& error) noexcept;
 
  private:
@@ -67,13 +67,13 @@ class Hub {
   std::string agree_on_name(const ferry_world_options& options, FileDescriptor& listener);
   void admit(const FileDescriptor& listener);
   void join(const std::string& name, bool listening);
-  Datagram exchange(HubStep step, std::span<const std::byte> mine,
+  Datagram exchange(BootstrapStep step, std::span<const std::byte> mine,
                     const FileDescriptor& descriptor);
-  Datagram collect(HubStep step, std::span<const std::byte> mine);
-  void trade(HubStep step, std::vector<std::byte>& all);
-  Datagram await_reply(HubStep step, size_t size);
-  std::vector<size_t> poll(std::span<const FileDescriptor* const> sockets, HubStep step);
-  void check_interruption(HubStep step);
+  Datagram collect(BootstrapStep step, std::span<const std::byte> mine);
+  void trade(BootstrapStep step, std::vector<std::byte>& all);
+  Datagram await_reply(BootstrapStep step, size_t size);
+  std::vector<size_t> poll(std::span<const FileDescriptor* const> sockets, BootstrapStep step);
+  void check_interruption(BootstrapStep step);
 
   int rank_ = 0;
   int ranks_ = 1;

@@ -6,55 +6,55 @@
 namespace ferry {
 namespace {
 
-std::optional<HubHeader> header_of(const Datagram& datagram) {
-  HubHeader header;
+std::optional<BootstrapHeader> header_of(const Datagram& datagram) {
+  BootstrapHeader header;
   if (datagram.bytes.size() < sizeof header) return std::nullopt;
   std::memcpy(&header, datagram.bytes.data(), sizeof header);
-  const bool valid = header.magic == HubHeader::kMagic && header.status >= 0 &&
+  const bool valid = header.magic == BootstrapHeader::kMagic && header.status >= 0 &&
                      header.status <= FERRY_ERROR_INTERNAL;
   return valid ? std::optional(header) : std::nullopt;
 }
 
 }  // namespace
 
-std::string_view describe(HubStep step) {
+std::string_view describe(BootstrapStep step) {
   switch (step) {
-    case HubStep::kAllocate:
+    case BootstrapStep::kAllocate:
       return "ferry_alloc";
-    case HubStep::kCreateSignals:
+    case BootstrapStep::kCreateSignals:
       return "ferry_signals_create";
-    case HubStep::kCreateTriggered:
+    case BootstrapStep::kCreateTriggered:
       return "ferry_triggered_create";
-    case HubStep::kGrowWorkspace:
+    case BootstrapStep::kGrowWorkspace:
       return "ferry_grow_workspace";
     default:
       return "ferry_world_create";
   }
 }
 
-std::vector<std::byte> pack(const HubHeader& header, std::span<const std::byte> payload) {
+std::vector<std::byte> pack(const BootstrapHeader& header, std::span<const std::byte> payload) {
   std::vector<std::byte> bytes(sizeof header + payload.size());
   std::memcpy(bytes.data(), &header, sizeof header);
   std::ranges::copy(payload, bytes.begin() + sizeof header);
   return bytes;
 }
 
-std::optional<HubHeader> read_introduction(const Datagram& datagram) {
-  const std::optional<HubHeader> header = header_of(datagram);
+std::optional<BootstrapHeader> read_introduction(const Datagram& datagram) {
+  const std::optional<BootstrapHeader> header = header_of(datagram);
   const bool valid = header && datagram.bytes.size() == sizeof *header && !datagram.descriptor &&
-                     header->step == HubStep::kJoin && header->status == FERRY_OK &&
+                     header->step == BootstrapStep::kJoin && header->status == FERRY_OK &&
                      header->rank > 0 && header->rank < header->ranks &&
                      header->ranks <= FERRY_MAX_RANKS;
   return valid ? header : std::nullopt;
 }
 
-Datagram read_part(std::optional<Datagram> datagram, int rank, int receiver, HubStep step,
+Datagram read_part(std::optional<Datagram> datagram, int rank, int receiver, BootstrapStep step,
                    size_t size) {
   if (!datagram) {
     fail(FERRY_ERROR_ABORTED, "rank {} left the world before {}", rank, describe(step));
   }
   std::vector<std::byte>& bytes = datagram->bytes;
-  const std::optional<HubHeader> header = header_of(*datagram);
+  const std::optional<BootstrapHeader> header = header_of(*datagram);
   if (!header) fail(FERRY_ERROR_MISMATCH, "rank {} sent a malformed message", rank);
   bytes.erase(bytes.begin(), bytes.begin() + sizeof *header);
   if (header->status != FERRY_OK) {

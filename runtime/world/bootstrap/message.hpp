@@ -1,4 +1,4 @@
-// What ranks say to each other through the hub: a header, then a payload.
+// What ranks say to each other through the bootstrap: a header, then a payload.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@
 namespace ferry {
 
 // Ranks that are at different steps get an error, not each other's bytes.
-enum class HubStep : uint32_t {
+enum class BootstrapStep : uint32_t {
   kJoin,
   kCreateWorld,
   kAllocate,
@@ -22,12 +22,12 @@ enum class HubStep : uint32_t {
 };
 
 // The function of the C API that takes the step.
-std::string_view describe(HubStep step);
+std::string_view describe(BootstrapStep step);
 
-struct HubHeader {
+struct BootstrapHeader {
   static constexpr uint32_t kMagic = 0x31595246;  // "FRY1"
   uint32_t magic = kMagic;
-  HubStep step{};
+  BootstrapStep step{};
   int32_t status = FERRY_OK;  // if it is an error, the payload is the message
   int32_t rank = 0;           // the sender
   int32_t ranks = 0;          // in an introduction
@@ -39,14 +39,14 @@ class RemoteError : public Error {
   using Error::Error;
 };
 
-std::vector<std::byte> pack(const HubHeader& header, std::span<const std::byte> payload);
+std::vector<std::byte> pack(const BootstrapHeader& header, std::span<const std::byte> payload);
 
 // The first message of a connection, or nothing if no rank of any world would have sent it.
-std::optional<HubHeader> read_introduction(const Datagram& datagram);
+std::optional<BootstrapHeader> read_introduction(const Datagram& datagram);
 
 // The payload of what came from `rank`, for a `receiver` that expects `size` bytes at this step.
 // `datagram` is empty if the rank has gone. Throws the error that it carries, if any.
-Datagram read_part(std::optional<Datagram> datagram, int rank, int receiver, HubStep step,
+Datagram read_part(std::optional<Datagram> datagram, int rank, int receiver, BootstrapStep step,
                    size_t size);
 
 }  // namespace ferry

@@ -7,8 +7,8 @@
 
 #include "base/digest.hpp"
 #include "base/settings.hpp"
-#include "runtime/world/bootstrap/records.hpp"
 #include "engines/modules.hpp"
+#include "runtime/world/bootstrap/records.hpp"
 
 namespace ferry {
 namespace {
@@ -66,12 +66,12 @@ std::shared_ptr<Network> connect_nodes(const ferry_world_options& options, const
                                        const std::function<void()>& prepare) {
   const NetworkModule* module = nullptr;
   std::vector<int> peers;
-  const auto get_ready = [&](Card&) {
+  const auto get_ready = [&](BootstrapRecord&) {
     module = &usable_module(options);
     peers = nodes.ranks_off(nodes.of(options.rank), options.ranks);
     prepare();
   };
-  trade_cards(options, get_ready, [&](int rank, const char* reason) {
+  gather_records(options, get_ready, [&](int rank, const char* reason) {
     return fmt::format(
         "ranks 0 and {} are on different nodes (machines or network namespaces), and rank {} "
         "cannot reach other nodes: {}",

@@ -10,19 +10,19 @@
 
 namespace ferry {
 
-struct Card {
+struct BootstrapRecord {
   uint64_t node = 0;
   uint64_t name = 0;  // of its socket, should it listen
   ferry_status status = FERRY_OK;
   std::array<char, 492> reason{};
 };
-using Cards = std::array<Card, FERRY_MAX_RANKS>;
+using BootstrapRecords = std::array<BootstrapRecord, FERRY_MAX_RANKS>;
 
-// Collective. If fill(card) throws on any rank, every rank throws that status, with the message
+// Collective. If fill(record) throws on any rank, every rank throws that status, with the message
 // describe(rank, reason).
 template <typename Fill, typename Describe>
-Cards trade_cards(const ferry_world_options& options, Fill fill, Describe describe) {
-  Card mine;
+BootstrapRecords gather_records(const ferry_world_options& options, Fill fill, Describe describe) {
+  BootstrapRecord mine;
   try {
     fill(mine);
   } catch (const std::exception& error) {
@@ -30,7 +30,7 @@ Cards trade_cards(const ferry_world_options& options, Fill fill, Describe descri
     mine.status = status;
     std::string_view(text).copy(mine.reason.data(), mine.reason.size() - 1);
   }
-  Cards all;
+  BootstrapRecords all;
   if (const int result =
           options.all_gather(options.all_gather_context, &mine, all.data(), sizeof mine)) {
     fail(FERRY_ERROR_SYSTEM, "the all_gather callback returned {}", result);
@@ -40,9 +40,9 @@ Cards trade_cards(const ferry_world_options& options, Fill fill, Describe descri
          "the all_gather callback did not put rank {0}'s bytes at {0}", options.rank);
   }
   for (int rank = 0; rank < options.ranks; ++rank) {
-    Card& card = all[rank];
-    card.reason.back() = '\0';
-    if (card.status != FERRY_OK) throw Error(card.status, describe(rank, card.reason.data()));
+    BootstrapRecord& record = all[rank];
+    record.reason.back() = '\0';
+    if (record.status != FERRY_OK) throw Error(record.status, describe(rank, record.reason.data()));
   }
   return all;
 }

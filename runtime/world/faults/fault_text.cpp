@@ -53,21 +53,21 @@ std::string describe_mismatch(int rank, const Fault& fault) {
       rank, fault.peer, mine);
 }
 
-std::string describe_round_signal(Want want, Operation operation) {
-  if (want.index() >= gate_signal(0)) {
-    return fmt::format("a kernel of its own to trigger gate {}", want.index() - gate_signal(0));
+std::string describe_round_signal(WaitTarget target, Operation operation) {
+  if (target.index() >= gate_signal(0)) {
+    return fmt::format("a kernel of its own to trigger gate {}", target.index() - gate_signal(0));
   }
-  if (want.index() >= done_signal(0)) {
+  if (target.index() >= done_signal(0)) {
     return fmt::format("rank {} to finish reading or writing its memory",
-                       want.index() - done_signal(0));
+                       target.index() - done_signal(0));
   }
   const char* noun = operation == Operation::kTriggered ? "arrival" : "chunk";
-  return fmt::format("{} {} from rank {}", noun, want.index(), want.peer());
+  return fmt::format("{} {} from rank {}", noun, target.index(), target.peer());
 }
 
 std::string describe_awaited(const Fault& fault) {
   const std::string awaited =
-      describe(Want::of(fault.kind, fault.peer, fault.index), fault.mine.operation);
+      describe(WaitTarget::of(fault.kind, fault.peer, fault.index), fault.mine.operation);
   return fault.kind == FaultKind::kHandshakeTimeout ? awaited + " " + describe(fault.mine)
                                                     : awaited;
 }
@@ -144,16 +144,16 @@ std::string describe(const Call& call) {
   return name;
 }
 
-std::string describe(Want want, Operation operation) {
-  switch (want.kind()) {
+std::string describe(WaitTarget target, Operation operation) {
+  switch (target.kind()) {
     case FaultKind::kHandshakeTimeout:
-      return fmt::format("rank {} to call", want.peer());
+      return fmt::format("rank {} to call", target.peer());
     case FaultKind::kSignalTimeout:
-      return fmt::format("signal {} from rank {}", want.index(), want.peer());
+      return fmt::format("signal {} from rank {}", target.index(), target.peer());
     case FaultKind::kQueueTimeout:
-      return fmt::format("its queue to rank {}", want.peer());
+      return fmt::format("its queue to rank {}", target.peer());
     default:
-      return describe_round_signal(want, operation);
+      return describe_round_signal(target, operation);
   }
 }
 

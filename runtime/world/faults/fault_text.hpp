@@ -9,7 +9,7 @@ namespace ferry {
 // As "ag-gemm (m=512, n=256, k=256, bf16)".
 std::string describe(const Call& call);
 // As in "waiting for ...", during a call of that operation.
-std::string describe(Want want, Operation operation);
+std::string describe(WaitTarget target, Operation operation);
 
 // `rank` is the one that recorded the fault.
 // `bereft`: some rank had gone, so a wait may have ended before its time.

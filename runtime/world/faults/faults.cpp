@@ -13,12 +13,12 @@ constexpr uint64_t kChecksPerSecond = 500;
 
 }  // namespace
 
-Faults::Faults(Region page, int rank, uint64_t ticks_per_second, Log log)
-    : region_(std::move(page)),
+Faults::Faults(Region region, int rank, uint64_t ticks_per_second, Log log)
+    : region_(std::move(region)),
       rank_(rank),
       ticks_per_second_(ticks_per_second),
       log_(log),
-      monitor_(*board(), this->page().ranks, rank, ticks_per_second) {}
+      monitor_(*fault_page(), shared().ranks, rank, ticks_per_second) {}
 
 Faults::~Faults() { leave(); }
 
@@ -28,29 +28,29 @@ void Faults::leave() noexcept {
 }
 
 Watch Faults::watch(Control* control) const {
-  return {control, reinterpret_cast<Board*>(region_.device), rank_,
+  return {control, reinterpret_cast<FaultPage*>(region_.device), rank_,
           static_cast<uint32_t>(ticks_per_second_ / kChecksPerSecond)};
 }
 
 void Faults::set_timeout(uint32_t milliseconds) {
-  store_relaxed(&board()->ranks[rank_].timeout_ticks, ticks_per_second_ / 1000 * milliseconds);
+  store_relaxed(&fault_page()->ranks[rank_].timeout_ticks, ticks_per_second_ / 1000 * milliseconds);
 }
 
 std::chrono::milliseconds Faults::timeout() const {
-  const uint64_t ticks = load_relaxed(&board()->ranks[rank_].timeout_ticks);
+  const uint64_t ticks = load_relaxed(&fault_page()->ranks[rank_].timeout_ticks);
   return std::chrono::milliseconds(ticks / (ticks_per_second_ / 1000));
 }
 
 void Faults::report(ferry_status status, std::string_view message) noexcept {
   if (poisoned() || reported_.test_and_set()) return;
-  Board::Entry& entry = board()->ranks[rank_];
+  FaultPage::Entry& entry = fault_page()->ranks[rank_];
   entry.status = status;
   std::memcpy(entry.message, message.data(), std::min(message.size(), sizeof entry.message - 1));
-  compare_and_swap(&board()->poison, 0U, kPoisonedByHost + rank_);
+  compare_and_swap(&fault_page()->poison, 0U, kPoisonedByHost + rank_);
 }
 
 void Faults::report_own(ferry_status status, const char* deed, const char* detail) noexcept {
-  char text[sizeof Board::Entry::message];
+  char text[sizeof FaultPage::Entry::message];
   // Not fmt::format_to_n(), which Clang 18 and later do not find in a libfmt 9 that GCC built.
   std::snprintf(text, sizeof text, "rank %d %s%s", rank_, deed, detail);
   report(status, text);
@@ -63,7 +63,7 @@ void Faults::report_own(const std::exception& error, const char* deed) noexcept 
 }
 
 void Faults::check() {
-  const uint32_t poison = load_relaxed(&board()->poison);
+  const uint32_t poison = load_relaxed(&fault_page()->poison);
   if (poison == 0) return;
   // Kernels on several devices can poison at once, and the last store stays.
   const std::lock_guard lock(wording_);
@@ -76,7 +76,7 @@ void Faults::check() {
 
 Error Faults::error_for(uint32_t poison) const {
   const int rank = static_cast<int>((poison - 1) % kMaxRanks);
-  const Board::Entry& entry = board()->ranks[rank];
+  const FaultPage::Entry& entry = fault_page()->ranks[rank];
   if (poison >= kPoisonedByHost) {
     return {static_cast<ferry_status>(entry.status),
             std::string(entry.message, strnlen(entry.message, sizeof entry.message))};
@@ -92,18 +92,18 @@ std::string Faults::trace_timeout(int rank) const {
   std::string absences;
   std::bitset<kMaxRanks> told;
   for (int peer = 0; peer < kMaxRanks; ++peer) {
-    const std::optional<std::string> absence = page().ranks[peer].absence(peer);
+    const std::optional<std::string> absence = shared().ranks[peer].absence(peer);
     if (absence) absences += "; " + *absence;
     told[peer] = absence || peer == rank;
   }
-  const Fault& fault = board()->ranks[rank].fault;
+  const Fault& fault = fault_page()->ranks[rank].fault;
   for (int peer = fault.peer; peer >= 0 && peer < kMaxRanks && !told[peer];) {
-    const Want want{load_relaxed(&board()->ranks[peer].overdue.word)};
-    if (want.kind() == FaultKind::kNone) break;
+    const WaitTarget target{load_relaxed(&fault_page()->ranks[peer].overdue.word)};
+    if (target.kind() == FaultKind::kNone) break;
     waits +=
-        fmt::format("; rank {} was waiting for {}", peer, describe(want, fault.mine.operation));
+        fmt::format("; rank {} was waiting for {}", peer, describe(target, fault.mine.operation));
     told.set(peer);
-    peer = want.peer();
+    peer = target.peer();
   }
   return waits + absences;
 }

@@ -1,8 +1,9 @@
-// The host's side of the board (ferry/detail/control.hpp). Any thread may use it, and none waits
-// for a device or for another rank.
+// The host's side of the fault page (ferry/detail/control.hpp). Any thread may use it, and none
+// waits for a device or for another rank.
 //
 // A host thread that reports a fault claims `reported_`, fills this rank's status and message, and
-// publishes them by its store to the board's poison. The first reader words the fault for the rest.
+// publishes them by its store to the fault page's poison. The first reader words the fault for the
+// rest.
 #pragma once
 
 #include <atomic>
@@ -12,8 +13,8 @@
 #include <string_view>
 
 #include "ferry/detail/wait.hpp"
-#include "runtime/world/log.hpp"
 #include "runtime/world/faults/monitor.hpp"
+#include "runtime/world/log.hpp"
 #include "runtime/world/sharing.hpp"
 
 namespace ferry {
@@ -21,16 +22,16 @@ namespace ferry {
 class Faults {
  public:
   // What the ranks of a node share.
-  struct Page {
-    Board board;
+  struct Shared {
+    FaultPage fault_page;
     Presence ranks[kMaxRanks];
   };
 
-  Faults(Region page, int rank, uint64_t ticks_per_second, Log log);
+  Faults(Region region, int rank, uint64_t ticks_per_second, Log log);
   ~Faults();
 
   Watch watch(Control* control) const;
-  Board* board() const { return &page().board; }
+  FaultPage* fault_page() const { return &shared().fault_page; }
 
   Monitor& monitor() { return monitor_; }
 
@@ -42,21 +43,22 @@ class Faults {
   void report(ferry_status status, std::string_view message) noexcept;
   // As "rank N <deed><detail>".
   void report_own(ferry_status status, const char* deed, const char* detail = "") noexcept;
-  // The board is poisoned on return, even if another thread came first.
+  // The fault page is poisoned on return, even if another thread came first.
   void report_own(const std::exception& error, const char* deed = "failed: ") noexcept;
 
   // The rank will write nothing more to its peers.
   void leave() noexcept;
   bool has_left() const { return left_; }
 
-  bool poisoned() const { return load_relaxed(&board()->poison) != 0; }
-  uint64_t gone() const { return load_relaxed(&board()->ranks[rank_].gone); }  // a bit for each
+  bool poisoned() const { return load_relaxed(&fault_page()->poison) != 0; }
+  // A bit for each rank.
+  uint64_t gone() const { return load_relaxed(&fault_page()->ranks[rank_].gone); }
   // Throws the world's first fault, if it has one, and logs it the first time.
   void check();
 
  private:
-  Page& page() const { return *reinterpret_cast<Page*>(region_.user); }
-  Presence& presence() const { return page().ranks[rank_]; }
+  Shared& shared() const { return *reinterpret_cast<Shared*>(region_.user); }
+  Presence& presence() const { return shared().ranks[rank_]; }
   Error error_for(uint32_t poison) const;
   std::string trace_timeout(int rank) const;
 

@@ -11,8 +11,9 @@ constexpr auto kPeriod = RunningClock::kLongestStep / 3;
 
 }  // namespace
 
-Monitor::Monitor(Board& board, std::span<Presence> ranks, int rank, uint64_t ticks_per_second)
-    : board_(board),
+Monitor::Monitor(FaultPage& fault_page, std::span<Presence> ranks, int rank,
+                 uint64_t ticks_per_second)
+    : fault_page_(fault_page),
       ranks_(ranks),
       rank_(rank),
       ticks_per_second_(ticks_per_second),
@@ -27,7 +28,7 @@ void Monitor::set_alarm(std::function<void()> alarm) {
 }
 
 bool Monitor::is_alarm_due() const noexcept {
-  return !silent_ && load_relaxed(&board_.poison) == kPoisonedByHost + rank_;
+  return !silent_ && load_relaxed(&fault_page_.poison) == kPoisonedByHost + rank_;
 }
 
 void Monitor::await_alarm() const noexcept {
@@ -37,7 +38,7 @@ void Monitor::await_alarm() const noexcept {
 }
 
 void Monitor::run(const std::stop_token& stop) {
-  Board::Entry& entry = board_.ranks[rank_];
+  FaultPage::Entry& entry = fault_page_.ranks[rank_];
   pthread_setname_np(pthread_self(), "ferry-monitor");
   sigset_t signals;  // the program may mean them for a thread of its own
   sigfillset(&signals);

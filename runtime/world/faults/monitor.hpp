@@ -1,9 +1,9 @@
 // A thread that tells a rank's waits what no kernel can see: for how long the process has really
 // run, and which ranks of the node have gone. It alone writes those two words of the rank's entry
-// on the board, and it holds the rank's presence. It decides nothing: a rank that has finished its
-// work may go, and only a wait knows whether it is still needed.
+// on the fault page, and it holds the rank's presence. It decides nothing: a rank that has finished
+// its work may go, and only a wait knows whether it is still needed.
 //
-// A healthy kernel never reads the board, as that takes microseconds. So when this rank's host
+// A healthy kernel never reads the fault page, as that takes microseconds. So when this rank's host
 // poisons it, the thread also sounds the alarm, once, which takes the fault to the devices.
 // `mutex_` guards the alarm, and the store to `silent_` says that it is over.
 #pragma once
@@ -24,7 +24,7 @@ namespace ferry {
 class Monitor {
  public:
   // The rank is present on return.
-  Monitor(Board& board, std::span<Presence> ranks, int rank, uint64_t ticks_per_second);
+  Monitor(FaultPage& fault_page, std::span<Presence> ranks, int rank, uint64_t ticks_per_second);
 
   // The old one is not running on return. It must not throw.
   void set_alarm(std::function<void()> alarm);
@@ -35,7 +35,7 @@ class Monitor {
   void run(const std::stop_token& stop);
   bool is_alarm_due() const noexcept;
 
-  Board& board_;
+  FaultPage& fault_page_;
   std::span<Presence> ranks_;
   int rank_;
   uint64_t ticks_per_second_;

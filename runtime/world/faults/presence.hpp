@@ -1,9 +1,9 @@
 // Whether a rank of this node is still there.
 //
-// It lies beside the board. Its own rank writes it, and the store to `state` publishes it. A thread
-// of that rank holds `life` meanwhile, so the system marks that mutex when the process ends, in
-// whichever namespace and however long a driver then takes to let go. The peer that finds the mark
-// sets `ended`.
+// It lies beside the fault page. Its own rank writes it, and the store to `state` publishes it. A
+// thread of that rank holds `life` meanwhile, so the system marks that mutex when the process ends,
+// in whichever namespace and however long a driver then takes to let go. The peer that finds the
+// mark sets `ended`.
 #pragma once
 
 #include <pthread.h>

@@ -30,20 +30,20 @@ TEST(FrozenLayout, Control) {
   using T = Control;
   EXPECT_EQ(numbers(AT(signals), AT(round), AT(busy), AT(failed), AT(spoiled), AT(looked),
                     AT(call.operation), AT(senders), AT(landings.count), AT(landings.chunks[1].end),
-                    AT(ports), AT(regions[0]), AT(regions[1])),
+                    AT(kernel_queues), AT(regions[0]), AT(regions[1])),
             (Numbers{0, 1280, 1284, 1288, 1292, 1296, 1304, 1328, 1648, 1680, 3704, 4216, 4728}));
   EXPECT_EQ(numbers(done_signal(0), gate_signal(0), kRoundSignals, kRaised, kFailing, kFailed,
                     Operation::kTriggered, Operation::kAllGather),
             (Numbers{128, 192, 320, 1, 1, 2, 2, 8}));
 }
 
-TEST(FrozenLayout, Board) {
-  using T = Board;
+TEST(FrozenLayout, FaultPage) {
+  using T = FaultPage;
   EXPECT_EQ(
       numbers(AT(poison), AT(ranks[0].timeout_ticks), AT(ranks[0].fault), AT(ranks[0].overdue),
               AT(ranks[0].running_ticks), AT(ranks[0].gone), AT(ranks[1])),
       (Numbers{0, 8, 16, 120, 416, 424, 432}));
-  EXPECT_EQ(Want::of(FaultKind::kSignalTimeout, 63, 0x1234).word, 0x12343F03U);
+  EXPECT_EQ(WaitTarget::of(FaultKind::kSignalTimeout, 63, 0x1234).word, 0x12343F03U);
 }
 
 TEST(FrozenLayout, Fault) {
@@ -57,8 +57,8 @@ TEST(FrozenLayout, Fault) {
             (Numbers{2, 3, 4, 7, 13, 14}));
 }
 
-TEST(FrozenLayout, Port) {
-  using T = Port;
+TEST(FrozenLayout, KernelQueue) {
+  using T = KernelQueue;
   EXPECT_EQ(numbers(AT(requests), AT(finished), AT(tickets), AT(ring.words), AT(ring.bytes),
                     AT(ring.rptr), AT(ring.wptr), AT(ring.doorbell), AT(ring.reserved),
                     AT(ring.committed), AT(ring.rptr_seen), AT(ring.wake), AT(ring.engine)),
@@ -69,14 +69,14 @@ TEST(FrozenLayout, Port) {
 // This program links nothing of Ferry's.
 TEST(FrozenLayout, AnotherLayoutIsRefused) {
   const auto control = std::make_unique<Control>();
-  const auto board = std::make_unique<Board>();
+  const auto fault_page = std::make_unique<FaultPage>();
   device::Handle handle{};
   handle.layout = FERRY_HANDLE_LAYOUT + 1;
   handle.control = control.get();
-  handle.board = board.get();
+  handle.board = fault_page.get();
   EXPECT_FALSE(device::put(handle, 0, 0, &handle, 1, {0, 1}));
   EXPECT_TRUE(device::failed(handle));
-  EXPECT_EQ(board->ranks[0].fault.refusal.cause, Refusal::Cause::kLayout);
+  EXPECT_EQ(fault_page->ranks[0].fault.refusal.cause, Refusal::Cause::kLayout);
 }
 
 }  // namespace

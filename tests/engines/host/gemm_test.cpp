@@ -129,7 +129,7 @@ TEST(HostGemm, AMissingChunkTimesOutAndIsNamed) {
   problem.control.senders[1] = 1;
   problem.deliver(0);
   Gemm().run(problem.args);
-  EXPECT_NE(problem.board.poison, 0U);
+  EXPECT_NE(problem.fault_page.poison, 0U);
   EXPECT_EQ(problem.fault().kind, FaultKind::kRoundTimeout);
   EXPECT_EQ(problem.fault().peer, 1);
   EXPECT_EQ(problem.fault().index, 1);

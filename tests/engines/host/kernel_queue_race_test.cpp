@@ -1,4 +1,4 @@
-// Many producers on one small port. This program is built with ThreadSanitizer.
+// Many producers on one small kernel queue. This program is built with ThreadSanitizer.
 #include "tests/engines/host/kernel_queue_rig.hpp"
 
 namespace ferry::test {
@@ -21,11 +21,11 @@ class Producer {
     Transfer last{};
     for (int slot = 0; slot < puts; ++slot) {
       last = choose(slot);
-      if (!post(watch_, PortRig::kPeer, last)) return false;
+      if (!post(watch_, KernelQueueRig::kPeer, last)) return false;
     }
     const bool landed = last.signal != nullptr
                             ? await(watch_, {&signal_, last.value, FaultKind::kSignalTimeout})
-                            : quiet(watch_, PortRig::kPeer);
+                            : quiet(watch_, KernelQueueRig::kPeer);
     return landed && target_ == expected_;
   }
 
@@ -68,7 +68,7 @@ class Producer {
 };
 
 // A lost put shows in its target, and a repeated one in what the engine counts.
-void check_exactly_once(PortRig& rig, int puts) {
+void check_exactly_once(KernelQueueRig& rig, int puts) {
   rig.set_timeout_ms(240'000);  // one producer may be passed over until the others have finished
   std::atomic<uint64_t> bytes = 0, signals = 0;
   run_threads(kProducers, [&](int index) {
@@ -81,18 +81,18 @@ void check_exactly_once(PortRig& rig, int puts) {
     bytes += producer.bytes;
     signals += producer.signals;
   });
-  ASSERT_TRUE(quiet(rig.watch, PortRig::kPeer));
+  ASSERT_TRUE(quiet(rig.watch, KernelQueueRig::kPeer));
   EXPECT_EQ(rig.bytes_copied, bytes);
   EXPECT_EQ(rig.signals_raised, signals);
 }
 
-struct PlainEngine : PortRig {
-  PlainEngine() : PortRig(std::nullopt) {}
+struct PlainEngine : KernelQueueRig {
+  PlainEngine() : KernelQueueRig(std::nullopt) {}
 };
-using HostileEngine = PortRig;
+using HostileEngine = KernelQueueRig;
 
 TEST_P(PlainEngine, EveryPutLandsExactlyOnce) {
-  check_exactly_once(*this, GetParam() == PortKind::kRing ? 100'000 : 10'000);
+  check_exactly_once(*this, GetParam() == KernelQueueKind::kRing ? 100'000 : 10'000);
 }
 
 // Its pauses set the pace, so it gets fewer.

@@ -1,4 +1,4 @@
-// A port of either kind for peer 3 of a lone rank, served by an engine thread.
+// A kernel queue of either kind for peer 3 of a lone rank, served by an engine thread.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -16,29 +16,31 @@
 
 namespace ferry::test {
 
-enum class PortKind { kRing, kFifo };
+enum class KernelQueueKind { kRing, kFifo };
 
-inline auto both_kinds() { return testing::Values(PortKind::kRing, PortKind::kFifo); }
-inline std::string kind_name(const testing::TestParamInfo<PortKind>& kind) {
-  return kind.param == PortKind::kRing ? "Ring" : "Fifo";
+inline auto both_kinds() { return testing::Values(KernelQueueKind::kRing, KernelQueueKind::kFifo); }
+inline std::string kind_name(const testing::TestParamInfo<KernelQueueKind>& kind) {
+  return kind.param == KernelQueueKind::kRing ? "Ring" : "Fifo";
 }
 
 // Its ring has 4 KiB between guard words. All counts start shortly before they wrap.
-class PortRig : public LoneRank, public testing::TestWithParam<PortKind>, Proxy::Client {
+class KernelQueueRig : public LoneRank,
+                       public testing::TestWithParam<KernelQueueKind>,
+                       Proxy::Client {
  public:
   static constexpr int kPeer = 3;
 
-  explicit PortRig(std::optional<uint64_t> hostile_seed = 1) : hostile_seed_(hostile_seed) {}
+  explicit KernelQueueRig(std::optional<uint64_t> hostile_seed = 1) : hostile_seed_(hostile_seed) {}
 
   void SetUp() override {
-    port.finished[0] = port.tickets = kFirstTicket;
-    control.ports[kPeer] = &port;
-    if (GetParam() == PortKind::kRing) {
-      port.ring = engine.ring();
+    kernel_queue.finished[0] = kernel_queue.tickets = kFirstTicket;
+    control.kernel_queues[kPeer] = &kernel_queue;
+    if (GetParam() == KernelQueueKind::kRing) {
+      kernel_queue.ring = engine.ring();
       return;
     }
     for (Request& slot : slots) std::ranges::fill(slot.words, 1 - Request::parity(kFirstTicket));
-    port.requests = slots.data();
+    kernel_queue.requests = slots.data();
     proxy_.add(*this);
     proxy_.wake();
   }
@@ -69,7 +71,7 @@ class PortRig : public LoneRank, public testing::TestWithParam<PortKind>, Proxy:
     if (const auto* copy = std::get_if<host::packet::Copy>(&packet.action)) {
       bytes_copied += copy->width * copy->height;
     } else if (const auto* fence = std::get_if<host::packet::Fence>(&packet.action)) {
-      signals_raised += fence->address != sdma::address_of(port.finished) ? 1 : 0;
+      signals_raised += fence->address != sdma::address_of(kernel_queue.finished) ? 1 : 0;
     }
   }
 
@@ -78,7 +80,7 @@ class PortRig : public LoneRank, public testing::TestWithParam<PortKind>, Proxy:
 
  public:
   RequestSlots slots{};
-  Port port{};
+  KernelQueue kernel_queue{};
   std::atomic<uint64_t> bytes_copied = 0, signals_raised = 0;  // by the engine
   host::Engine engine{{.ring_bytes = kLeastRingBytes,
                        .first_position = (uint64_t{1} << 32) - 1000,
@@ -88,7 +90,7 @@ class PortRig : public LoneRank, public testing::TestWithParam<PortKind>, Proxy:
                        .words = memory_.data() + kGuardWords}};
 
  private:
-  RequestReader reader_{slots, &port, kFirstTicket};
+  RequestReader reader_{slots, &kernel_queue, kFirstTicket};
   sdma::Backlog backlog_{0};
   Proxy proxy_{nullptr, std::chrono::milliseconds(0)};
 };

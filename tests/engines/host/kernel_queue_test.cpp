@@ -4,7 +4,7 @@
 namespace ferry::test {
 namespace {
 
-struct Ports : PortRig {
+struct KernelQueues : KernelQueueRig {
   bool signal_only(uint32_t value) {
     return post(watch, kPeer, {.signal = &signal, .value = value});
   }
@@ -16,7 +16,7 @@ struct Ports : PortRig {
   uint32_t signal = 0;
 };
 
-TEST_P(Ports, ASignalNeverPassesEarlierCopies) {
+TEST_P(KernelQueues, ASignalNeverPassesEarlierCopies) {
   const auto source = random_bytes(3 * sdma::kMaxLinearBytes + 5, 1);
   std::vector<uint8_t> target(source.size());
   ASSERT_TRUE(post(watch, kPeer, {target.data(), source.data(), source.size(), 1}));
@@ -25,7 +25,7 @@ TEST_P(Ports, ASignalNeverPassesEarlierCopies) {
   EXPECT_TRUE(target == source);
 }
 
-TEST_P(Ports, ACopyMayTakeManyRingsOfPackets) {
+TEST_P(KernelQueues, ACopyMayTakeManyRingsOfPackets) {
   constexpr size_t kRows = 3200;  // a packet each, and a whole number of pieces
   const auto source = random_bytes(kRows * 7, 2);
   std::vector<uint8_t> target(kRows * 5);
@@ -35,7 +35,7 @@ TEST_P(Ports, ACopyMayTakeManyRingsOfPackets) {
   EXPECT_EQ(signals_raised, 1U);
 }
 
-TEST_P(Ports, RowsMayBeWiderThanOnePacket) {
+TEST_P(KernelQueues, RowsMayBeWiderThanOnePacket) {
   constexpr size_t kWidth = 2 * sdma::kMaxWindowWidth + 1, kPitch = kWidth + 3, kRows = 3;
   const auto source = random_bytes(kRows * kPitch, 3);
   std::vector<uint8_t> target(source.size());
@@ -46,7 +46,7 @@ TEST_P(Ports, RowsMayBeWiderThanOnePacket) {
   }
 }
 
-TEST_P(Ports, EmptyTransfersCopyNothing) {
+TEST_P(KernelQueues, EmptyTransfersCopyNothing) {
   EXPECT_TRUE(post(watch, kPeer, {}));
   EXPECT_TRUE(post(watch, kPeer, {nullptr, nullptr, 8, 0, 8, 8, &signal, 1}));
   EXPECT_TRUE(post(watch, kPeer, {nullptr, nullptr, 0, 8, 16, 32, &signal, 2}));
@@ -55,7 +55,7 @@ TEST_P(Ports, EmptyTransfersCopyNothing) {
   EXPECT_EQ(bytes_copied, 0U);
 }
 
-TEST_P(Ports, QuietDoesNotEndOnAnotherCallersAnswer) {
+TEST_P(KernelQueues, QuietDoesNotEndOnAnotherCallersAnswer) {
   engine.stall(1);
   ASSERT_TRUE(quiet(watch, kPeer));
   run_threads(9, [&](int index) {
@@ -72,7 +72,7 @@ TEST_P(Ports, QuietDoesNotEndOnAnotherCallersAnswer) {
   });
 }
 
-TEST_P(Ports, AFullQueueTimesOut) {
+TEST_P(KernelQueues, AFullQueueTimesOut) {
   engine.stall();
   set_timeout_ms(20);
   uint32_t posted = 0;
@@ -84,32 +84,32 @@ TEST_P(Ports, AFullQueueTimesOut) {
   EXPECT_FALSE(quiet(watch, kPeer));
 }
 
-TEST_P(Ports, ADeadEngineTimesOutEveryQuiet) {
+TEST_P(KernelQueues, ADeadEngineTimesOutEveryQuiet) {
   engine.stall();
   set_timeout_ms(20);
   run_threads(4, [&](int) { EXPECT_FALSE(quiet(watch, kPeer)); });
   expect_queue_timeout();
 }
 
-TEST_P(Ports, ALostProducerTimesOutThoseAfterIt) {
+TEST_P(KernelQueues, ALostProducerTimesOutThoseAfterIt) {
   set_timeout_ms(20);
   sdma::Reservation lost;
-  if (GetParam() == PortKind::kRing) {
-    ASSERT_TRUE(sdma::try_reserve(port.ring, 4, lost));
+  if (GetParam() == KernelQueueKind::kRing) {
+    ASSERT_TRUE(sdma::try_reserve(kernel_queue.ring, 4, lost));
   } else {
-    fetch_add(&port.tickets, 1);
+    fetch_add(&kernel_queue.tickets, 1);
   }
   EXPECT_FALSE(signal_only(1) && quiet(watch, kPeer));
   expect_queue_timeout();
   EXPECT_EQ(load_relaxed(&signal), 0U);
 }
 
-TEST_P(Ports, AnAbortEndsEveryWait) {
+TEST_P(KernelQueues, AnAbortEndsEveryWait) {
   engine.stall();
   run_threads(5, [&](int index) {
     if (index == 0) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      store_relaxed(&board.poison, kPoisonedByHost);
+      store_relaxed(&fault_page.poison, kPoisonedByHost);
     } else if (index == 1) {
       EXPECT_FALSE(quiet(watch, kPeer));
     } else {
@@ -121,14 +121,14 @@ TEST_P(Ports, AnAbortEndsEveryWait) {
   EXPECT_EQ(fault().kind, FaultKind::kNone);
 }
 
-INSTANTIATE_TEST_SUITE_P(Kinds, Ports, both_kinds(), kind_name);
+INSTANTIATE_TEST_SUITE_P(Kinds, KernelQueues, both_kinds(), kind_name);
 
 TEST(RequestReader, WaitsForEveryWordOfEveryLap) {
   LoneRank rank;
   RequestSlots written{}, arrived{};
-  const Port port{written.data()};
-  rank.control.ports[0] = &port;
-  RequestReader reader(arrived, &port);
+  const KernelQueue kernel_queue{written.data()};
+  rank.control.kernel_queues[0] = &kernel_queue;
+  RequestReader reader(arrived, &kernel_queue);
   uint32_t signal = 0;
   for (uint32_t n = 0; n < 3 * Request::kSlots; ++n) {
     ASSERT_TRUE(post(rank.watch, 0, {&rank, &reader, n + 1, uint64_t{1} << 40, 5, 6, &signal, ~n}));
@@ -152,7 +152,7 @@ TEST(RequestReader, WaitsForEveryWordOfEveryLap) {
 
 struct KernelQueue : testing::Test, LoneRank {
   Membership membership{.watch = watch, .report_fault = [this](ferry_status, const std::string&) {
-                          store_relaxed(&board.poison, kPoisonedByHost);
+                          store_relaxed(&fault_page.poison, kPoisonedByHost);
                         }};
 };
 
@@ -161,7 +161,7 @@ TEST_F(KernelQueue, DestructionWaitsForWhatWasPosted) {
   std::vector<uint8_t> target(source.size());
   {
     host::EngineQueue queue(membership, 1, {.hostile_seed = 1}, kLeastRingBytes);
-    control.ports[1] = queue.open_port();
+    control.kernel_queues[1] = queue.open_kernel_queue();
     ASSERT_TRUE(post(watch, 1, {target.data(), source.data(), source.size(), 1}));
   }
   EXPECT_TRUE(target == source);
@@ -170,11 +170,11 @@ TEST_F(KernelQueue, DestructionWaitsForWhatWasPosted) {
 TEST_F(KernelQueue, MischiefCountsPackets) {
   uint32_t signal = 0;
   host::EngineQueue queue(membership, 1, {.fail_after = 2});
-  control.ports[1] = queue.open_port();
+  control.kernel_queues[1] = queue.open_kernel_queue();
   for (uint32_t value = 1; value <= 3; ++value) post(watch, 1, {.signal = &signal, .value = value});
   EXPECT_FALSE(quiet(watch, 1));
   EXPECT_EQ(load_relaxed(&signal), 2U);
-  EXPECT_EQ(load_relaxed(&board.poison), kPoisonedByHost);
+  EXPECT_EQ(load_relaxed(&fault_page.poison), kPoisonedByHost);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The control block and board of a world with one rank, for testing below the runtime.
+// The control block and fault page of a world with one rank, for testing below the runtime.
 #pragma once
 
 #include "ferry/detail/wait.hpp"
@@ -7,12 +7,12 @@ namespace ferry::test {
 
 struct LoneRank {
   LoneRank() { set_timeout_ms(60'000); }
-  void set_timeout_ms(uint64_t ms) { board.ranks[0].timeout_ticks = ms * 1'000'000; }
-  const Fault& fault() const { return board.ranks[0].fault; }
+  void set_timeout_ms(uint64_t ms) { fault_page.ranks[0].timeout_ticks = ms * 1'000'000; }
+  const Fault& fault() const { return fault_page.ranks[0].fault; }
 
   Control control{};
-  Board board{};
-  Watch watch{&control, &board, 0, 100'000};
+  FaultPage fault_page{};
+  Watch watch{&control, &fault_page, 0, 100'000};
 };
 
 }  // namespace ferry::test

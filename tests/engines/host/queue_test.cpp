@@ -17,7 +17,7 @@ struct QueueTest : testing::Test, test::LoneRank {
   Membership membership{.watch = watch,
                         .report_fault = [this](ferry_status, const std::string& message) {
                           reported = message;
-                          store_relaxed(&board.poison, kPoisonedByHost);
+                          store_relaxed(&fault_page.poison, kPoisonedByHost);
                         }};
   uint32_t signal = 0;
 };
@@ -85,7 +85,7 @@ TEST_F(QueueTest, AFailedEngineIsReported) {
 TEST_F(QueueTest, NothingRunsOnceFinishHasMetAFault) {
   EngineQueue queue(membership, 1, {});
   queue.submit(Commands{gate(), Signal{&signal, 1}});
-  store_relaxed(&board.poison, kPoisonedByHost);
+  store_relaxed(&fault_page.poison, kPoisonedByHost);
   queue.finish();
   store_relaxed(&control.signals[0], kRaised);
   EXPECT_FALSE(test::reaches(signal, 1, test::Deadline(0.02)));

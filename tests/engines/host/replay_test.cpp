@@ -19,7 +19,7 @@ constexpr Thread kAlone{0, 1, 0, 1};
 struct ReplayedRound : testing::Test {
   ReplayedRound() {
     for (int rank = 0; rank < 2; ++rank) {
-      board.ranks[rank].timeout_ticks = 60'000'000'000;
+      fault_page.ranks[rank].timeout_ticks = 60'000'000'000;
       for (int peer = 0; peer < 2; ++peer) {
         controls[rank].peers[peer] = &controls[peer];
         controls[rank].outbox[peer] = controls[peer].hello[rank];
@@ -29,7 +29,7 @@ struct ReplayedRound : testing::Test {
   }
 
   void run(int rank, Mark mark = {}) {
-    RoundArgs args{{&controls[rank], &board, rank, 100'000}, kEnter | kMeet | kLeave, 2};
+    RoundArgs args{{&controls[rank], &fault_page, rank, 100'000}, kEnter | kMeet | kLeave, 2};
     args.mark = mark;
     args.outputs.result = {reinterpret_cast<uintptr_t>(&outputs[rank]), 1, 8, 8};
     run_task(args, kAlone);
@@ -40,7 +40,7 @@ struct ReplayedRound : testing::Test {
   }
 
   std::array<Control, 2> controls{};
-  Board board{};
+  FaultPage fault_page{};
   std::array<int64_t, 2> outputs{};
   const std::array<int64_t, 2> good{}, spoiled{-1, -1};
 };
@@ -51,20 +51,20 @@ TEST_F(ReplayedRound, MarksMustAgreeIfBothRanksGiveOne) {
   }
   EXPECT_EQ(outputs, good);
   run_both({1}, {2});
-  EXPECT_EQ(board.ranks[board.poison - 1].fault.kind, FaultKind::kGraphOrder);
+  EXPECT_EQ(fault_page.ranks[fault_page.poison - 1].fault.kind, FaultKind::kGraphOrder);
   EXPECT_EQ(outputs, spoiled);
 }
 
 TEST_F(ReplayedRound, ALateRankFindsTheHelloButAlsoTheFault) {
-  board.ranks[0].timeout_ticks = 1;
+  fault_page.ranks[0].timeout_ticks = 1;
   run(0);
   run(1);
   EXPECT_EQ(outputs, spoiled);
 }
 
 TEST_F(ReplayedRound, OneRanksAlarmTakesTheHostsFaultToAll) {
-  board.poison = kPoisonedByHost;
-  run_task(SpoilArgs{{&controls[0], &board}, true}, kAlone);
+  fault_page.poison = kPoisonedByHost;
+  run_task(SpoilArgs{{&controls[0], &fault_page}, true}, kAlone);
   run_both({}, {});
   EXPECT_EQ(outputs, spoiled);
 }

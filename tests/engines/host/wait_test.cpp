@@ -1,4 +1,4 @@
-// No thread gives up before the board is poisoned, or its stale result could pass for good.
+// No thread gives up before the fault page is poisoned, or its stale result could pass for good.
 #include <gtest/gtest.h>
 
 #include <future>
@@ -17,10 +17,10 @@ struct WaitTest : testing::Test, test::LoneRank {
     control.failed = kFailing;
     auto poison = std::async(std::launch::async, [&] {
       give_up();
-      return load_relaxed(&board.poison);
+      return load_relaxed(&fault_page.poison);
     });
     poison.wait_for(50ms);
-    store_relaxed(&board.poison, 1U);
+    store_relaxed(&fault_page.poison, 1U);
     store_relaxed(&control.failed, kFailed);
     EXPECT_EQ(poison.get(), 1U);
   }
@@ -41,10 +41,10 @@ TEST_F(WaitTest, ASecondReportOutlastsTheFirstAndLeavesItsFault) {
 }
 
 TEST_F(WaitTest, AReportLeavesEarlierPoison) {
-  board.poison = kPoisonedByHost;
+  fault_page.poison = kPoisonedByHost;
   report_fault(watch, {FaultKind::kRefusal});
   EXPECT_TRUE(has_failed(watch));
-  EXPECT_EQ(board.poison, kPoisonedByHost);
+  EXPECT_EQ(fault_page.poison, kPoisonedByHost);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A kernel in which whole waves post to one port.
+// A kernel in which whole waves post to one kernel queue.
 #pragma once
 
 #include <hip/hip_runtime_api.h>

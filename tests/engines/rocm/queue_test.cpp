@@ -20,7 +20,7 @@ constexpr int kPeer = 3;
 constexpr size_t kBytes = 1 << 16;
 
 struct Words {
-  Board board;
+  FaultPage fault_page;
   uint32_t gate, done;
   alignas(32) uint64_t before;
   alignas(32) uint64_t after;
@@ -44,15 +44,15 @@ class OnGpu : public testing::Test {
     const Control zero{};
     check(hipMemcpy(control_->data(), &zero, sizeof zero, hipMemcpyDefault), "clear");
     context_.membership = {
-        .watch = {reinterpret_cast<Control*>(control_->data()), &words_->board, 0, 1000},
-        .host_board = &words_->board,
+        .watch = {reinterpret_cast<Control*>(control_->data()), &words_->fault_page, 0, 1000},
+        .host_fault_page = &words_->fault_page,
         .report_fault = [this](ferry_status, const std::string& message) { fault_ = message; }};
     set_timeout(60s);
     context_.setup_stream = make_stream(context_.gpu, Priority::kLowest);
   }
 
   void set_timeout(Seconds time) {
-    words_->board.ranks[0].timeout_ticks = time.count() * context_.gpu.ticks_per_second;
+    words_->fault_page.ranks[0].timeout_ticks = time.count() * context_.gpu.ticks_per_second;
   }
   hipStream_t stream() const { return context_.setup_stream.get(); }
 
@@ -114,7 +114,7 @@ class UnseenQueue final : public EngineQueue {
   uint32_t finished() const override { return 0; }
   std::optional<Gate> put_behind_gate(std::span<const Command>, uint32_t) override { return {}; }
   void put_by_kernel(std::span<const Command>, const Turn&, Launcher&) override {}
-  const Port* make_port() override { return nullptr; }
+  const KernelQueue* make_kernel_queue() override { return nullptr; }
   bool put_now(std::span<const Command> commands) override {
     const auto& answer = std::get<Signal>(commands.back());
     store_relaxed(answer.word, answer.value);
@@ -153,10 +153,10 @@ class RocmQueue : public OnGpu, public testing::WithParamInterface<const char*> 
     launcher.flush();
     check(hipStreamSynchronize(stream()), "wait");
   }
-  Producers producers_on(const Port* port, int puts_each) {
+  Producers producers_on(const KernelQueue* kernel_queue, int puts_each) {
     const Watch& watch = context_.membership.watch;
-    check(hipMemcpy(static_cast<void*>(&watch.control->ports[kPeer]),
-                    static_cast<const void*>(&port), sizeof(void*), hipMemcpyDefault),
+    check(hipMemcpy(static_cast<void*>(&watch.control->kernel_queues[kPeer]),
+                    static_cast<const void*>(&kernel_queue), sizeof(void*), hipMemcpyDefault),
           "set");
     return {watch, kPeer, puts_each, words_->to, words_->from, words_->signals, words_->verdicts};
   }
@@ -181,7 +181,7 @@ TEST_P(RocmQueue, WaitHoldsTheQueueAndNotTheStream) {
   EXPECT_TRUE(std::ranges::equal(words_->to, words_->from));
   EXPECT_GE(words_->after, words_->before + context_.gpu.ticks_per_second / 20);
   queue_.reset();
-  EXPECT_EQ(words_->board.poison, 0U);
+  EXPECT_EQ(words_->fault_page.poison, 0U);
   EXPECT_EQ(fault_, "");
 }
 
@@ -200,9 +200,9 @@ TEST_P(RocmQueue, StuckEngineIsNamedAndDestroyReturns) {
   set_timeout(200ms);
   start({gate(), copy()});
   join();
-  ASSERT_EQ(words_->board.poison, 1U);
-  EXPECT_EQ(words_->board.ranks[0].fault.kind, FaultKind::kQueueTimeout);
-  EXPECT_EQ(words_->board.ranks[0].fault.peer, kPeer);
+  ASSERT_EQ(words_->fault_page.poison, 1U);
+  EXPECT_EQ(words_->fault_page.ranks[0].fault.kind, FaultKind::kQueueTimeout);
+  EXPECT_EQ(words_->fault_page.ranks[0].fault.peer, kPeer);
   queue_.reset();
   // Only a user-mode queue leaves the wait to its engine; the proxy gives up by itself.
   EXPECT_EQ(fault_.find("rank 3") != std::string::npos, GetParam() == std::string("sdma"))
@@ -231,16 +231,16 @@ TEST_P(RocmQueue, WhatIsArmedFitsBehindAClosedGate) {
   start({middle, commands.end()});
   join();
   EXPECT_EQ(words_->done, 7U);
-  EXPECT_EQ(words_->board.poison, 0U);
+  EXPECT_EQ(words_->fault_page.poison, 0U);
 }
 
 // The puts fill the ring about twenty times, and the FIFO seven times.
-TEST_P(RocmQueue, WholeWavesPostToOnePort) {
+TEST_P(RocmQueue, WholeWavesPostToOneKernelQueue) {
   constexpr int kWaves = 4, kThreads = kWaves * Producers::kWave, kEach = 6;
-  const Producers producers = producers_on(queue_->open_port(), kEach);
+  const Producers producers = producers_on(queue_->open_kernel_queue(), kEach);
   check(launch_producers(producers, kWaves, stream()), "launch");
   check(hipStreamSynchronize(stream()), "wait");
-  ASSERT_EQ(words_->board.poison, 0U);
+  ASSERT_EQ(words_->fault_page.poison, 0U);
   EXPECT_EQ(std::count(words_->verdicts, words_->verdicts + kThreads, 1U), kThreads);
 
   std::vector<uint8_t> expected(kBytes);
@@ -260,21 +260,21 @@ TEST_P(RocmQueue, WholeWavesPostToOnePort) {
 TEST_P(RocmQueue, AWaveOnADeadPortTimesOut) {
   // A FIFO with no proxy, or a ring with no engine.
   struct Dead {
-    Port port;
+    KernelQueue kernel_queue;
     Request slots[Request::kSlots];
     uint32_t ring[kLeastRingBytes / sizeof(uint32_t)];
     uint64_t rptr, wptr, doorbell, reserved, committed, rptr_seen;
   };
   const PoolPtr<Dead> dead = make_on_host<Dead>(context_.gpu);
-  dead->port.ring = {dead->ring,      kLeastRingBytes, &dead->rptr,      &dead->wptr,
-                     &dead->doorbell, &dead->reserved, &dead->committed, &dead->rptr_seen};
-  if (GetParam() == std::string("hsa")) dead->port.requests = dead->slots;
-  const Producers producers = producers_on(&dead->port, 8);
+  dead->kernel_queue.ring = {dead->ring,      kLeastRingBytes, &dead->rptr,      &dead->wptr,
+                             &dead->doorbell, &dead->reserved, &dead->committed, &dead->rptr_seen};
+  if (GetParam() == std::string("hsa")) dead->kernel_queue.requests = dead->slots;
+  const Producers producers = producers_on(&dead->kernel_queue, 8);
   set_timeout(200ms);
   check(launch_producers(producers, 1, stream()), "launch");
   check(hipStreamSynchronize(stream()), "wait");
-  EXPECT_EQ(words_->board.ranks[0].fault.kind, FaultKind::kQueueTimeout);
-  EXPECT_EQ(words_->board.ranks[0].fault.peer, kPeer);
+  EXPECT_EQ(words_->fault_page.ranks[0].fault.kind, FaultKind::kQueueTimeout);
+  EXPECT_EQ(words_->fault_page.ranks[0].fault.peer, kPeer);
   EXPECT_EQ(std::count(words_->verdicts, words_->verdicts + Producers::kWave, 1U), 0);
 }
 

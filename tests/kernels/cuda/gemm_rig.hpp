@@ -104,7 +104,7 @@ class Rig {
     std::uniform_real_distribution<float> values(-1, 1);
     std::generate_n(host_.get(), (p.m + p.n) * p.k + p.n, [&] { return narrow(values(random)); });
     *raised_ = kRaised;
-    board_->ranks[0].timeout_ticks = 20'000'000'000;
+    fault_page_->ranks[0].timeout_ticks = 20'000'000'000;
     args_ = {.input = input_.at(0, 0),
              .ld_input = input_.ld,
              .gathered = p.ranks > 1 ? gathered_.at(0, 0) : nullptr,
@@ -117,7 +117,7 @@ class Rig {
              .dtype = dtype,
              .b_layout = layout,
              .workers = p.workers,
-             .watch = {control_.get(), board_.get(), 0, 100'000},
+             .watch = {control_.get(), fault_page_.get(), 0, 100'000},
              .schedule = plan(kernel)};
 
     store(&control_->peers[0], control_.get());
@@ -129,7 +129,7 @@ class Rig {
   }
 
   const Schedule& schedule() const { return args_.schedule; }
-  Board& board() { return *board_; }
+  FaultPage& fault_page() { return *fault_page_; }
   GemmArgs& args() { return args_; }
   const Matrix& gathered() const { return gathered_; }
   const Matrix& c() const { return c_; }
@@ -304,7 +304,7 @@ class Rig {
   Owned<Control> control_ = on_device<Control>(1, 0);
   size_t partial_count_ = problem_.parts > 1 ? 64 : 1;
   Owned<Partials> partials_ = on_device<Partials>(partial_count_, 0);
-  Owned<Board> board_ = pinned<Board>(1);
+  Owned<FaultPage> fault_page_ = pinned<FaultPage>(1);
   Owned<uint32_t> raised_ = pinned<uint32_t>(1), seen_ = pinned<uint32_t>(1);
   Owned<MoveTable> table_ = on_device<MoveTable>(1, 0);
   Owned<CUstream_st> compute_ = new_stream(), copies_ = new_stream();

@@ -33,7 +33,7 @@ class CudaGemm : public KernelTest {
     }
     gemm.finish();
     EXPECT_EQ(gemm.wrong_elements(), 0);
-    EXPECT_EQ(gemm.board().poison, 0U);
+    EXPECT_EQ(gemm.fault_page().poison, 0U);
   }
 };
 
@@ -99,11 +99,11 @@ TEST_P(CudaGemm, MixesInputAndGatheredRows) {
 TEST_P(CudaGemm, EndsWhenAChunkNeverComes) {
   for (const int offset : {0, 1}) {
     Rig gemm = rig({.m = 300, .n = 300, .k = 200, .ranks = 2, .workers = 2, .b = {offset}});
-    gemm.board().ranks[0].timeout_ticks = 2'000'000;
+    gemm.fault_page().ranks[0].timeout_ticks = 2'000'000;
     gemm.launch();
     gemm.finish();
-    EXPECT_EQ(gemm.board().poison, 1U);
-    EXPECT_EQ(gemm.board().ranks[0].fault.kind, FaultKind::kRoundTimeout);
+    EXPECT_EQ(gemm.fault_page().poison, 1U);
+    EXPECT_EQ(gemm.fault_page().ranks[0].fault.kind, FaultKind::kRoundTimeout);
   }
 }
 

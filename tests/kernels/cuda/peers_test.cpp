@@ -23,7 +23,7 @@ class CudaGemmPeers : public KernelTest {
 void run(Rig& gemm) {
   gemm.launch();
   gemm.finish();
-  EXPECT_EQ(gemm.board().poison, 0U);
+  EXPECT_EQ(gemm.fault_page().poison, 0U);
 }
 
 // Splits `total` rows or columns among the ranks.
@@ -232,10 +232,10 @@ TEST_P(CudaGemmPeers, OpensEveryGateAfterAFault) {
   for (const Placement b : {kAligned, kOdd}) {
     Rig gemm = rig({.m = 900, .n = 600, .k = 64, .workers = 2, .b = b});
     set_departures(gemm, 3);
-    gemm.board().ranks[0].timeout_ticks = 2'000'000;
+    gemm.fault_page().ranks[0].timeout_ticks = 2'000'000;
     gemm.launch();
     gemm.finish();
-    EXPECT_EQ(gemm.board().poison, 1U);
+    EXPECT_EQ(gemm.fault_page().poison, 1U);
     for (int d = 0; d < 3; ++d) EXPECT_TRUE(gemm.is_raised(gate_signal(d)));
   }
 }
@@ -249,16 +249,16 @@ TEST_P(CudaGemmPeers, PostsEachDepartureOnce) {
     set_departures(gemm, problem.ranks);
     const Matrix mirror(problem.m, problem.n, kAligned);
     const Owned<Request> requests = pinned<Request>(Request::kSlots);
-    const Owned<Port> port = on_device<Port>(1, 0);
-    store(&port->requests, requests.get());
-    store<const Port*>(&gemm.args().watch.control->ports[0], port.get());
+    const Owned<KernelQueue> kernel_queue = on_device<KernelQueue>(1, 0);
+    store(&kernel_queue->requests, requests.get());
+    store<const KernelQueue*>(&gemm.args().watch.control->kernel_queues[0], kernel_queue.get());
     std::vector<Move> moves;
     std::multiset<uint64_t> planned, posted;
     for (int d = 0; d < problem.ranks; ++d) {
       planned.insert(sdma::address_of(moves.emplace_back(departure_to(mirror, gemm, d)).to));
     }
     gemm.set_moves(moves, 0);
-    gemm.args().send = Send::kByPorts;
+    gemm.args().send = Send::kByKernelQueues;
     run(gemm);
     for (const Request* slot = requests.get(); slot->words[0] != 0; ++slot) {
       posted.insert(slot->words[0] >> 1);

@@ -143,7 +143,7 @@ TEST_P(MfmaGemm, WaitsForLateUnalignedSlices) {
 
 TEST_P(MfmaGemm, ReportsAChunkThatNeverComes) {
   Problem problem(GetParam(), {.m = 8, .n = 8, .k = 128});
-  problem.board->ranks[0].timeout_ticks = 1'000'000;
+  problem.fault_page->ranks[0].timeout_ticks = 1'000'000;
   problem.args.gathered = problem.args.input;
   problem.args.ld_gathered = problem.args.ld_input;
   Schedule& schedule = problem.args.schedule;
@@ -154,8 +154,8 @@ TEST_P(MfmaGemm, ReportsAChunkThatNeverComes) {
   problem.control->senders[1] = 6;
   problem.control->signals[0] = kRaised;
   problem.run();
-  const Fault& fault = problem.board->ranks[0].fault;
-  EXPECT_EQ(problem.board->poison, 1U);
+  const Fault& fault = problem.fault_page->ranks[0].fault;
+  EXPECT_EQ(problem.fault_page->poison, 1U);
   EXPECT_EQ(fault.kind, FaultKind::kRoundTimeout);
   EXPECT_EQ(fault.peer, 6);
   EXPECT_EQ(fault.index, 1);

@@ -130,7 +130,7 @@ struct Problem {
             to_half(variant.dtype, (static_cast<int>(random() % 63) - 31) / 4.0);
       }
     }
-    board->ranks[0].timeout_ticks = 12'000'000'000;  // two minutes at 100 MHz
+    fault_page->ranks[0].timeout_ticks = 12'000'000'000;  // two minutes at 100 MHz
     args = {.input = a.memory.device(),
             .ld_input = a.ld,
             .b = b.memory.device(),
@@ -141,7 +141,7 @@ struct Problem {
             .dtype = variant.dtype,
             .b_layout = variant.layout,
             .workers = 3,
-            .watch = {control.device(), board.device(), 0, 100'000},
+            .watch = {control.device(), fault_page.device(), 0, 100'000},
             .schedule = {.m = shape.m,
                          .n = shape.n,
                          .k = shape.k,
@@ -173,7 +173,8 @@ struct Problem {
 
   // Whether the rows of every strip are right, and nothing else in C's memory was written.
   testing::AssertionResult verdict() const {
-    if (board->poison != 0) return testing::AssertionFailure() << "the kernel reported a fault";
+    if (fault_page->poison != 0)
+      return testing::AssertionFailure() << "the kernel reported a fault";
     const std::span strips(args.schedule.strips, args.schedule.strip_count);
     const auto is_nan = [&](uint16_t bits) { return std::isnan(from_half(args.dtype, bits)); };
     for (int64_t i = 0; i < c.size; ++i) {
@@ -196,7 +197,7 @@ struct Problem {
   bool transposed;
   Matrix a, b, bias, c;
   Mapped<Control> control;
-  Mapped<Board> board;
+  Mapped<FaultPage> fault_page;
   GemmArgs args{};
 };
 

@@ -144,7 +144,7 @@ TEST_F(Choosing, SpreadsThePeersOverTheQueuesOfAnEntry) {
     for (const int queues : {1, 2, 3}) {
       table_ = {entry(1024, {.queues = queues}, operation)};
       choose(problem(1024, {}, operation));
-      EXPECT_EQ(std::ranges::max(plan_.ranks[0].queues, {}, &QueuePlan::route).route, queues - 1);
+      EXPECT_EQ(std::ranges::max(plan_.ranks[0].queues, {}, &QueuePlan::number).number, queues - 1);
       EXPECT_EQ(Chooser(four_gpus(), "t.json", table_).most_queues(), queues);
     }
   }

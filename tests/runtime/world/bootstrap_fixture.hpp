@@ -12,9 +12,9 @@ namespace ferry {
 
 using namespace std::chrono_literals;
 
-class HubTest : public testing::Test {
+class BootstrapTest : public testing::Test {
  protected:
-  Hub join(int rank, int ranks, std::chrono::milliseconds timeout = 20s) const {
+  Bootstrap join(int rank, int ranks, std::chrono::milliseconds timeout = 20s) const {
     return {{.rank = rank, .ranks = ranks, .rendezvous = name_.c_str()}, timeout};
   }
 

@@ -21,35 +21,35 @@ std::optional<Datagram> await_answer(const FileDescriptor& socket) {
   return receive_datagram(socket);
 }
 
-TEST_F(HubTest, MalformedMessagesAreRefusedAndTheWorldStillForms) {
+TEST_F(BootstrapTest, MalformedMessagesAreRefusedAndTheWorldStillForms) {
   const Bytes good = pack({.rank = 1, .ranks = 2}, {});
   const SharedMemory memory(1);
   auto root = start([&] { join(0, 2).barrier(); });
   const auto expect_refusal = [&](const Bytes& message, const FileDescriptor& descriptor = {}) {
     const FileDescriptor socket = connect_when_open();
     send_datagram(socket, message, descriptor);
-    const auto hear = [&] { read_part(await_answer(socket), 0, 1, HubStep::kJoin, 0); };
+    const auto hear = [&] { read_part(await_answer(socket), 0, 1, BootstrapStep::kJoin, 0); };
     EXPECT_EQ(start(hear).get(), "the rendezvous refused a malformed message");
   };
   expect_refusal(Bytes(good.begin(), good.end() - 1));
   expect_refusal(pack({.rank = 1, .ranks = 2}, Bytes(1)));
   expect_refusal(pack({.rank = 1, .ranks = 2}, Bytes(2 * kLargestDatagram)));
   expect_refusal(good, memory.descriptor());
-  for (const HubHeader& header : {HubHeader{.magic = 0, .rank = 1, .ranks = 2},
-                                  {.step = HubStep::kAllocate, .rank = 1, .ranks = 2},
-                                  {.status = FERRY_ERROR_ABORTED, .rank = 1, .ranks = 2},
-                                  {.status = -1, .rank = 1, .ranks = 2},
-                                  {.rank = -1, .ranks = 2},
-                                  {.rank = 0, .ranks = 2},
-                                  {.rank = 2, .ranks = 2},
-                                  {.rank = 1, .ranks = INT32_MAX}}) {
+  for (const BootstrapHeader& header : {BootstrapHeader{.magic = 0, .rank = 1, .ranks = 2},
+                                        {.step = BootstrapStep::kAllocate, .rank = 1, .ranks = 2},
+                                        {.status = FERRY_ERROR_ABORTED, .rank = 1, .ranks = 2},
+                                        {.status = -1, .rank = 1, .ranks = 2},
+                                        {.rank = -1, .ranks = 2},
+                                        {.rank = 0, .ranks = 2},
+                                        {.rank = 2, .ranks = 2},
+                                        {.rank = 1, .ranks = INT32_MAX}}) {
     expect_refusal(pack(header, {}));
   }
   join(1, 2).barrier();
   EXPECT_EQ(root.get(), "ok");
 }
 
-TEST_F(HubTest, AMalformedMessageFromAMemberIsAnError) {
+TEST_F(BootstrapTest, AMalformedMessageFromAMemberIsAnError) {
   auto root = start([&] { join(0, 2).barrier(); });
   const FileDescriptor socket = connect_when_open();
   send_datagram(socket, pack({.rank = 1, .ranks = 2}, {}));
@@ -58,7 +58,7 @@ TEST_F(HubTest, AMalformedMessageFromAMemberIsAnError) {
   EXPECT_EQ(root.get(), "rank 1 sent a malformed message");
 }
 
-TEST_F(HubTest, SilentClientsNeitherDelayAWorldNorUseUpItsDescriptors) {
+TEST_F(BootstrapTest, SilentClientsNeitherDelayAWorldNorUseUpItsDescriptors) {
   auto root = start([&] { join(0, 2).barrier(); });
   std::vector<FileDescriptor> silent(3 * FERRY_MAX_RANKS);
   for (FileDescriptor& socket : silent) socket = connect_when_open();
@@ -68,7 +68,7 @@ TEST_F(HubTest, SilentClientsNeitherDelayAWorldNorUseUpItsDescriptors) {
   EXPECT_EQ(root.get(), "ok");
 }
 
-TEST_F(HubTest, TwoJobsAtOnceNeverMeet) {
+TEST_F(BootstrapTest, TwoJobsAtOnceNeverMeet) {
   // Of each job, an all-gather for two ranks that is used once.
   struct Job {
     std::barrier<> barrier{2};
@@ -97,7 +97,8 @@ TEST_F(HubTest, TwoJobsAtOnceNeverMeet) {
         ferry_world_options options{.rank = rank, .ranks = 2, .all_gather_context = &caller};
         if (named) options.rendezvous = name.c_str();
         if (!named) options.all_gather = all_gather;
-        EXPECT_EQ(Hub(options, 20s).all_gather(HubStep::kAllocate, number), std::vector(2, number));
+        EXPECT_EQ(Bootstrap(options, 20s).all_gather(BootstrapStep::kAllocate, number),
+                  std::vector(2, number));
       }));
     }
     for (auto& outcome : ranks) EXPECT_EQ(outcome.get(), "ok");
@@ -105,7 +106,7 @@ TEST_F(HubTest, TwoJobsAtOnceNeverMeet) {
 }
 
 // Each test plays another user, in a child process, against sockets and memory of its own.
-class OtherUser : public HubTest {
+class OtherUser : public BootstrapTest {
  protected:
   void SetUp() override {
     if (geteuid() == kNobody || as_other_user([] { return true; }).get() != 0) {

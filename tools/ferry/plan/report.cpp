@@ -40,7 +40,7 @@ QueueUse use_of_queue(const PlanReport& report, int rank, int queue) {
     if (start == nullptr || queue < start->first || queue >= start->first + start->count) continue;
     if (start->issuer != Issuer::kHost) return {start->issuer};
   }
-  const int peer = peer_of_queue(rank, part.queues[queue].route, report.shape.ranks);
+  const int peer = peer_of_queue(rank, part.queues[queue].number, report.shape.ranks);
   return {Issuer::kHost, report.machine.placements[rank][peer].engine};
 }
 
