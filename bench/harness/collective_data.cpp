@@ -7,8 +7,9 @@
 #include <random>
 #include <stdexcept>
 
+#include "base/half.hpp"
 #include "bench/harness/world.hpp"
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 
 namespace ferry::bench {
 namespace {

@@ -8,7 +8,7 @@
 #include "bench/harness/names.hpp"
 #include "bench/harness/thread_ranks.hpp"
 #include "bench/rows/rows.hpp"
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/common/reference.hpp"
 
 namespace ferry::bench {

@@ -6,7 +6,7 @@
 #include "bench/harness/names.hpp"
 #include "bench/harness/passive_gemm.hpp"
 #include "bench/rows/rows.hpp"
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/common/reference.hpp"
 
 namespace ferry::bench {

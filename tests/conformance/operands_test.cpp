@@ -1,6 +1,6 @@
 // Fused GEMMs whose operands the harness's own frames cannot describe.
+#include "base/half.hpp"
 #include "tests/conformance/harness/gemm_methods.hpp"
-#include "tools/common/half.hpp"
 
 namespace ferry::conformance {
 namespace {

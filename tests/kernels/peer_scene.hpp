@@ -12,8 +12,8 @@
 #include <span>
 #include <vector>
 
+#include "base/half.hpp"
 #include "kernels/common/gemm_peers.hpp"
-#include "tools/common/half.hpp"
 
 namespace ferry::test {
 

@@ -10,8 +10,8 @@
 #include <optional>
 #include <thread>
 
+#include "base/half.hpp"
 #include "tests/runtime/plan/mutants.hpp"
-#include "tools/common/half.hpp"
 
 namespace ferry {
 namespace {

@@ -3,7 +3,8 @@
 #include <cmath>
 #include <vector>
 
-#include "tools/common/half.hpp"
+#include "base/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/common/reference.hpp"
 
 namespace ferry {

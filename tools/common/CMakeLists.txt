@@ -1,1 +1,1 @@
-ferry_add_library(ferry_tools_common SOURCES elements.cpp half.cpp reference.cpp)
+ferry_add_library(ferry_tools_common SOURCES elements.cpp reference.cpp)

@@ -4,11 +4,42 @@
 #include <cstring>
 #include <random>
 
-#include "tools/common/half.hpp"
+#include "base/half.hpp"
 
 namespace ferry {
+namespace {
 
 static_assert(std::endian::native == std::endian::little);
+
+// The function's value at each 16-bit word, for bf16 and for f16.
+template <typename Function>
+auto tabulate(Function function) {
+  std::array<std::array<decltype(function(FERRY_BF16, 0)), 65536>, 2> tables{};
+  for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
+    for (int word = 0; word < 65536; ++word) tables[dtype][word] = function(dtype, word);
+  }
+  return tables;
+}
+
+}  // namespace
+
+std::span<const float, 65536> half_values(ferry_dtype dtype) {
+  static const auto tables = tabulate(from_half);
+  return tables.at(dtype);
+}
+
+void fill_random(ferry_dtype dtype, uint64_t seed, std::span<uint16_t> values) {
+  // 16384 evenly spaced levels, the least of which is f16's least normal number.
+  static const auto tables = tabulate(
+      [](ferry_dtype type, int draw) { return to_half(type, ((draw >> 2) - 8191.5) / 8192); });
+  const auto& table = tables.at(dtype);
+  std::mt19937_64 generator(seed);
+  uint64_t draws = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    draws = i % 4 == 0 ? generator() : draws >> 16;
+    values[i] = table[draws & 0xffff];
+  }
+}
 
 Elements::Elements(ferry_dtype dtype, int64_t count)
     : dtype_(dtype), bytes_(count * width_of(dtype), '\0') {}

@@ -3,11 +3,22 @@
 
 #include <ferry/ferry.h>
 
+#include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace ferry {
+
+inline constexpr std::array kDtypeNames = {"bf16", "f16", "f32"};
+inline const char* dtype_name(ferry_dtype dtype) { return kDtypeNames.at(dtype); }
+
+// from_half() of every bit pattern, for long loops.
+std::span<const float, 65536> half_values(ferry_dtype dtype);
+
+// Uniform in (-1, 1), and never zero or subnormal. The same seed gives the same values.
+void fill_random(ferry_dtype dtype, uint64_t seed, std::span<uint16_t> values);
 
 class Elements {
  public:

@@ -9,7 +9,8 @@
 #include <random>
 #include <vector>
 
-#include "tools/common/half.hpp"
+#include "base/half.hpp"
+#include "tools/common/elements.hpp"
 
 namespace ferry {
 namespace {

@@ -5,11 +5,11 @@
 #include <array>
 
 #include "runtime/plan/names.hpp"
+#include "tools/common/elements.hpp"
 
 namespace ferry {
 
 inline constexpr std::array kGemmNames = {"ag-gemm", "ag-gemm", "gemm-ag", "gemm-rs", "gemm-ar"};
-inline constexpr std::array kDtypeNames = {"bf16", "f16", "f32"};
 inline constexpr std::array kLayoutNames = {"nk", "kn"};
 
 }  // namespace ferry

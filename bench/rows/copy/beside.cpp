@@ -7,9 +7,10 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "base/half.hpp"
 #include "bench/harness/names.hpp"
 #include "bench/harness/passive_gemm.hpp"
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/common/reference.hpp"
 
 namespace ferry::bench {

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <numeric>
 
-#include "tools/common/half.hpp"
+#include "base/half.hpp"
 
 namespace ferry::conformance {
 namespace {

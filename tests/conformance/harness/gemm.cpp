@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "tools/common/half.hpp"
+#include "base/half.hpp"
 #include "tools/common/reference.hpp"
 
 namespace ferry::conformance {

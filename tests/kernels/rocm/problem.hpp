@@ -11,8 +11,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "base/half.hpp"
 #include "kernels/rocm/gemm.hpp"
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 
 namespace ferry::rocm {
 

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/ferry/doctor/route_probe.hpp"
 #include "tools/ferry/job/operation.hpp"
 #include "tools/ferry/names.hpp"

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/names.hpp"
 

@@ -12,7 +12,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/ferry/failure.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 

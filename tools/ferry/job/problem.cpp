@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/ferry/failure.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/job/memory_limit.hpp"

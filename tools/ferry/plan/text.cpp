@@ -1,7 +1,7 @@
 // One rank's part of a plan, for people.
 #include <fmt/format.h>
 
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/ferry/io/report_parts.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/plan/report.hpp"

@@ -7,7 +7,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "tools/common/half.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 #include "tools/ferry/io/report_parts.hpp"
 #include "tools/ferry/io/text.hpp"
