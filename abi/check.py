@@ -99,7 +99,7 @@ def main() -> int:
             args.baseline.write_text(description.read_text())
             return 0
     if changed:
-        print("The ABI has changed. docs/install.md#the-abi says when to run abi/check.py --renew.")
+        print("The ABI has changed. docs/testing.md#the-abi says when to run abi/check.py --renew.")
     return 1 if changed else 0
 
 

@@ -110,7 +110,7 @@ void start_benchmark(char* program, std::vector<std::string> flags) {
   benchmark::Initialize(&count, words.data());
   if (benchmark::ReportUnrecognizedArguments(count, words.data())) std::exit(2);
   benchmark::AddCustomContext("ferry", ferry_version());
-  benchmark::AddCustomContext("ferry_format", "1");  // docs/benchmarks.md describes it
+  benchmark::AddCustomContext("ferry_format", "1");  // docs/performance.md describes it
 }
 
 int run_rows(benchmark::BenchmarkReporter* display) {

@@ -23,7 +23,7 @@ typedef enum ferry_collective_operation {
  * `input` and `output` are any memory that the device can reach, aligned to an element. In place,
  * the shorter is the rank's part of the longer, or both start together if the operation is an
  * all-reduce or an all-to-all. They must not overlap in any other way. Except in an all-reduce, a
- * buffer in the heap must be the same place on every rank. docs/collectives.md has the rest. */
+ * buffer in the heap must be the same place on every rank. docs/operations.md has the rest. */
 typedef struct ferry_collective_args {
   size_t size;
   int32_t operation; /* ferry_collective_operation */

@@ -1,4 +1,4 @@
-/* Makes a world of the ranks of an MPI communicator. docs/nodes.md is the guide.
+/* Makes a world of the ranks of an MPI communicator. docs/launching.md is the guide.
  *
  *   ferry_world_options options = {sizeof options};
  *   ferry_mpi_options(MPI_COMM_WORLD, &options);

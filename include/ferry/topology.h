@@ -1,5 +1,5 @@
 /* A machine's GPUs, the links between them, and the engine that Ferry uses for each peer.
- * docs/topology.md is the guide. A topology never changes, so any thread may read it. */
+ * docs/command-line.md is the guide. A topology never changes, so any thread may read it. */
 #ifndef FERRY_TOPOLOGY_H_
 #define FERRY_TOPOLOGY_H_
 

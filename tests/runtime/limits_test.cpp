@@ -1,4 +1,4 @@
-// Under a memory cap of 8 GiB, the C API refuses what is past docs/limits.md, and names the cause.
+// Under a memory cap of 8 GiB, the C API refuses what is past its limits, and names the cause.
 #include <ferry/collective.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-"""Under a memory cap of 8 GiB, what is past docs/limits.md is refused before any real work."""
+"""Under a memory cap of 8 GiB, what is past a documented limit is refused before any real work."""
 
 import resource
 import struct

@@ -1,4 +1,4 @@
-// docs/cost-model.md gives the source of each figure.
+// docs/command-line.md gives the source of each figure.
 #include "runtime/plan/cost/gpu_figures.hpp"
 
 #include <array>
