@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 #include <string_view>
+
+#include "base/file.hpp"
 
 namespace ferry {
 namespace {
@@ -18,11 +19,7 @@ namespace fs = std::filesystem;
 fs::path folder_of(pid_t process) { return fmt::format("/proc/{}", process); }
 
 // Empty if it cannot be read, as for another user's process.
-std::string read_text(const fs::path& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
+std::string read_text(const fs::path& path) { return read_file(path, SIZE_MAX).value_or(""); }
 
 std::vector<std::string> read_strings(const fs::path& path) {
   std::vector<std::string> strings;

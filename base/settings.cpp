@@ -1,9 +1,9 @@
 #include "base/settings.hpp"
 
 #include <bit>
-#include <charconv>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "ferry/detail/kernel_queue.hpp"
 
 namespace ferry {
@@ -40,10 +40,8 @@ std::optional<uint64_t> Settings::take_number(const std::string& name, uint64_t 
                                               uint64_t most) {
   const std::optional<std::string> text = take(name);
   if (!text) return std::nullopt;
-  uint64_t value = 0;
-  const char* end = text->data() + text->size();
-  const auto [stop, error] = std::from_chars(text->data(), end, value);
-  if (error != std::errc() || stop != end || value < least || value > most) {
+  const auto value = parse_number<uint64_t>(*text);
+  if (!value || value < least || value > most) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "setting {} is \"{}\"; it takes a number from {} to {}",
          name, *text, least, most);
   }

@@ -1,6 +1,5 @@
 #include "base/shared_memory.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,16 +22,6 @@ size_t whole_pages(size_t bytes) {
 }
 
 }  // namespace
-
-FileDescriptor::~FileDescriptor() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
-FileDescriptor FileDescriptor::duplicate() const {
-  FileDescriptor copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
-  if (!copy) fail_errno("cannot duplicate a descriptor");
-  return copy;
-}
 
 SharedMemory::SharedMemory(size_t bytes) : size_(whole_pages(bytes)) {
   descriptor_ = FileDescriptor(memfd_create("ferry", MFD_CLOEXEC));

@@ -3,29 +3,10 @@
 #pragma once
 
 #include <cstddef>
-#include <utility>
+
+#include "base/file.hpp"
 
 namespace ferry {
-
-class FileDescriptor {
- public:
-  FileDescriptor() = default;
-  explicit FileDescriptor(int descriptor) : descriptor_(descriptor) {}
-  FileDescriptor(FileDescriptor&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
-  ~FileDescriptor();
-
-  int get() const { return descriptor_; }
-  explicit operator bool() const { return descriptor_ >= 0; }
-  FileDescriptor duplicate() const;
-
- private:
-  int descriptor_ = -1;
-};
 
 class SharedMemory {
  public:

@@ -152,6 +152,7 @@ install_build_tools() {
   done <<'LIST'
 libbenchmark-dev benchmark/benchmark.h
 libcli11-dev CLI/CLI.hpp
+libexpat1-dev expat.h
 libfmt-dev fmt/core.h
 libgtest-dev gtest/gtest.h
 libhwloc-dev hwloc.h

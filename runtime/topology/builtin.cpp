@@ -1,9 +1,9 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/placement.hpp"
 #include "runtime/topology/sources.hpp"
-#include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {

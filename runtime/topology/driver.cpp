@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "runtime/topology/text.hpp"
+#include "base/text.hpp"
 
 namespace ferry {
 namespace {

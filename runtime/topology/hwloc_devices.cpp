@@ -8,7 +8,7 @@
 #include <array>
 #include <map>
 
-#include "runtime/topology/text.hpp"
+#include "base/text.hpp"
 
 namespace ferry {
 namespace {

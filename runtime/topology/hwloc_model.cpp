@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/hwloc_devices.hpp"
 #include "runtime/topology/hwloc_source.hpp"
-#include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {

@@ -4,9 +4,9 @@
 #include <new>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "runtime/topology/hwloc_source.hpp"
 #include "runtime/topology/hwloc_xml.hpp"
-#include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {
@@ -49,7 +49,7 @@ HwlocTree read_live_hwloc() {
 }
 
 HwlocTree read_hwloc_xml(const std::filesystem::path& path) {
-  const auto text = read_text_file(path, kMaxXmlBytes);
+  const auto text = read_file(path, kMaxXmlBytes);
   if (!text) {
     const std::string cause = std::generic_category().message(errno);
     fail(FERRY_ERROR_INVALID_ARGUMENT, "cannot read {}: {}", path.string(), cause);

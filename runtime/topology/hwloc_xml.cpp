@@ -8,8 +8,8 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/hwloc_source.hpp"
-#include "runtime/topology/text.hpp"
 #include "runtime/topology/xml.hpp"
 
 namespace ferry {

@@ -2,8 +2,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/kfd.hpp"
-#include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {
@@ -34,9 +35,12 @@ std::vector<int> numbered_entries(const fs::path& directory) {
 std::optional<std::string> read_visible(const fs::path& path) {
   std::error_code error;
   if (!fs::is_regular_file(path, error)) return std::nullopt;
-  auto text = read_text_file(path, kMaxFileBytes);
-  if (!text || text->find_first_not_of(" \t\r\n") == std::string::npos) return std::nullopt;
-  return text;
+  auto text = read_file(path, kMaxFileBytes);
+  if (!text) return std::nullopt;
+  // KFD writes ASCII. The rest is blank: tar pads a sysfs file with zeros, and editors add marks.
+  std::ranges::replace_if(
+      *text, [](char c) { return c != '\n' && c != '\r' && (c < ' ' || c > '~'); }, ' ');
+  return split_words(*text).empty() ? std::nullopt : text;
 }
 
 std::optional<KfdProperties> read_properties(const fs::path& directory) {
@@ -104,6 +108,7 @@ void write_group(const std::vector<KfdProperties>& group, const fs::path& direct
 KfdProperties::KfdProperties(std::string text, std::string origin)
     : text_(std::move(text)), origin_(std::move(origin)) {
   std::ranges::replace(text_, '\r', '\n');
+  text_.erase(text_.find_last_not_of(' ') + 1);
   if (!text_.ends_with('\n')) text_ += '\n';
 }
 

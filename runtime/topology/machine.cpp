@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "runtime/topology/sources.hpp"
-#include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {

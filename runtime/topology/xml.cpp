@@ -1,171 +1,76 @@
 #include "runtime/topology/xml.hpp"
 
-#include <algorithm>
+#include <expat.h>
+
+#include <memory>
 
 #include "base/error.hpp"
-#include "runtime/topology/text.hpp"
+#include "base/text.hpp"
 
 namespace ferry {
 namespace {
 
-constexpr int kMaxDepth = 128;
+constexpr size_t kMaxDepth = 128;
 constexpr size_t kMaxElements = 200'000;
-constexpr size_t kMaxAttributes = 64;
-constexpr std::string_view kBlanks = " \t\r\n";
+constexpr int kMaxAttributes = 64;
 
-std::optional<uint32_t> referenced_character(std::string_view name) {
-  if (name.starts_with("#x")) return parse_number<uint32_t>(name.substr(2), 16);
-  if (name.starts_with('#')) return parse_number<uint32_t>(name.substr(1));
-  if (name == "amp") return '&';
-  if (name == "lt") return '<';
-  if (name == "gt") return '>';
-  if (name == "quot") return '"';
-  if (name == "apos") return '\'';
-  return std::nullopt;
-}
+// Expat's handlers. They stop the parser rather than throw through it.
+struct TreeBuilder {
+  XML_Parser parser;
+  std::vector<XmlElement> open{1};  // the document, and each element that has yet to close
+  size_t elements = 0;
+  std::string refusal;
 
-// An ampersand that starts no known reference stands for itself.
-std::string unescape(std::string_view text) {
-  constexpr size_t kLongestReference = 12;
-  std::string result;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const size_t length =
-        text[at] == '&' ? text.substr(at + 1, kLongestReference).find(';') : std::string::npos;
-    const auto character = length == std::string::npos
-                               ? std::nullopt
-                               : referenced_character(text.substr(at + 1, length));
-    if (character) {
-      append_utf8(result, *character);
-      at += length + 1;
-    } else {
-      result += text[at];
+  void refuse(std::string cause) {
+    refusal = std::move(cause);
+    XML_StopParser(parser, XML_FALSE);
+  }
+
+  static void start(void* data, const char* name, const char** attributes) {
+    auto& self = *static_cast<TreeBuilder*>(data);
+    if (self.open.size() > kMaxDepth + 1) {
+      self.refuse(fmt::format("elements nest more than {} deep", kMaxDepth));
+    } else if (++self.elements > kMaxElements) {
+      self.refuse(fmt::format("more than {} elements", kMaxElements));
+    } else if (XML_GetSpecifiedAttributeCount(self.parser) > 2 * kMaxAttributes) {
+      self.refuse("an element has too many attributes");
     }
-  }
-  return result;
-}
-
-class Parser {
- public:
-  Parser(std::string_view text, std::string_view origin) : rest_(text), origin_(origin) {}
-
-  XmlElement document() {
-    skip_prose();
-    if (rest_.empty()) fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is empty", origin_);
-    if (!rest_.starts_with('<')) refuse("this is not XML");
-    XmlElement root = element(0);
-    skip_prose();
-    if (!rest_.empty()) refuse(fmt::format("there is more after </{}>", printable(root.name)));
-    return root;
-  }
-
- private:
-  [[noreturn]] void refuse(std::string_view cause) const {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{}, line {}: {}", origin_, line_,
-         rest_.empty() ? "the XML stops here; the file is truncated" : cause);
-  }
-
-  std::string_view take(size_t count) {
-    const std::string_view taken = rest_.substr(0, count);
-    line_ += std::ranges::count(taken, '\n');
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  bool accept(std::string_view token) {
-    if (!rest_.starts_with(token)) return false;
-    take(token.size());
-    return true;
-  }
-
-  void expect(std::string_view token) {
-    skip_blanks();
-    if (!accept(token)) refuse(fmt::format("malformed XML: expected '{}'", token));
-  }
-
-  std::string_view take_through(std::string_view end) {
-    const std::string_view taken = take(rest_.find(end));
-    expect(end);
-    return taken;
-  }
-
-  void skip_blanks() { take(rest_.find_first_not_of(kBlanks)); }
-
-  bool skip_comment_or_instruction() {
-    const bool comment = accept("<!--");
-    if (!comment && !accept("<?")) return false;
-    take_through(comment ? "-->" : "?>");
-    return true;
-  }
-
-  // What may stand before and after the root.
-  void skip_prose() {
-    for (skip_blanks();; skip_blanks()) {
-      if (accept("<!DOCTYPE") || accept("<!doctype")) {
-        take(rest_.find_first_of("[>"));
-        if (accept("[")) take_through("]");
-        expect(">");
-      } else if (!skip_comment_or_instruction()) {
-        return;
-      }
+    self.open.push_back({.name = name, .line = XML_GetCurrentLineNumber(self.parser)});
+    for (; *attributes != nullptr; attributes += 2) {
+      self.open.back().attributes.emplace_back(attributes[0], attributes[1]);
     }
   }
 
-  std::string name() {
-    constexpr size_t kLongestName = 128;
-    const std::string_view taken = take(rest_.find_first_of(" \t\r\n<>/=\"'"));
-    if (taken.empty() || taken.size() > kLongestName) refuse("malformed XML: expected a name");
-    return std::string(taken);
+  static void end(void* data, const char* /*name*/) {
+    std::vector<XmlElement>& stack = static_cast<TreeBuilder*>(data)->open;
+    stack[stack.size() - 2].children.push_back(std::move(stack.back()));
+    stack.pop_back();
   }
 
-  XmlElement element(int depth) {
-    if (depth > kMaxDepth) refuse(fmt::format("elements nest more than {} deep", kMaxDepth));
-    if (++elements_ > kMaxElements) refuse(fmt::format("more than {} elements", kMaxElements));
-    XmlElement result;
-    result.line = line_;
-    expect("<");
-    result.name = name();
-    for (skip_blanks(); !accept(">"); skip_blanks()) {
-      if (accept("/")) {
-        expect(">");
-        return result;
-      }
-      read_attribute(result);
+  static void text(void* data, const char* characters, int count) {
+    static_cast<TreeBuilder*>(data)->open.back().text.append(characters, count);
+  }
+
+  // Entities and default attributes can make a small file expand without bound.
+  static void doctype(void* data, const char* /*name*/, const char* /*system_id*/,
+                      const char* /*public_id*/, int has_declarations) {
+    if (has_declarations == 0) return;
+    static_cast<TreeBuilder*>(data)->refuse("its DOCTYPE has declarations of its own; remove them");
+  }
+
+  std::string cause() const {
+    const XML_Error error = XML_GetErrorCode(parser);
+    if (error == XML_ERROR_ABORTED) return refusal;
+    if (error == XML_ERROR_NO_ELEMENTS || error == XML_ERROR_UNCLOSED_TOKEN ||
+        error == XML_ERROR_PARTIAL_CHAR) {
+      return "the XML stops here; the file is truncated";
     }
-    read_content(result, depth);
-    return result;
-  }
-
-  void read_attribute(XmlElement& owner) {
-    std::string key = name();
-    if (owner.attribute(key) != nullptr) refuse(printable(key) + " is given twice");
-    if (owner.attributes.size() == kMaxAttributes) refuse("an element has too many attributes");
-    expect("=");
-    skip_blanks();
-    const std::string_view quote = rest_.starts_with('\'') ? "'" : "\"";
-    expect(quote);
-    owner.attributes.emplace_back(std::move(key), unescape(take_through(quote)));
-  }
-
-  void read_content(XmlElement& owner, int depth) {
-    for (;;) {
-      owner.text += unescape(take(rest_.find('<')));
-      if (accept("</")) break;
-      if (accept("<![CDATA[")) {
-        owner.text += take_through("]]>");
-      } else if (!skip_comment_or_instruction()) {
-        owner.children.push_back(element(depth + 1));
-      }
+    if (!open[0].children.empty()) {
+      return fmt::format("there is more after </{:.128}>", open[0].children[0].name);
     }
-    if (name() != owner.name) {
-      refuse(fmt::format("<{}> of line {} is not closed", printable(owner.name), owner.line));
-    }
-    expect(">");
+    return fmt::format("this is not XML, or not in the encoding that it declares: {}",
+                       XML_ErrorString(error));
   }
-
-  std::string_view rest_;
-  std::string_view origin_;
-  size_t line_ = 1;
-  size_t elements_ = 0;
 };
 
 }  // namespace
@@ -177,29 +82,31 @@ const std::string* XmlElement::attribute(std::string_view key) const {
   return nullptr;
 }
 
-XmlElement parse_xml(std::string_view text, std::string_view origin) {
-  return Parser(text, origin).document();
+XmlElement parse_xml(std::string_view bytes, std::string_view origin) {
+  if (bytes.empty()) fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is empty", origin);
+  const std::unique_ptr<XML_ParserStruct, void (*)(XML_Parser)> parser(XML_ParserCreate(nullptr),
+                                                                       XML_ParserFree);
+  if (!parser) throw std::bad_alloc();
+  TreeBuilder tree{parser.get()};
+  XML_SetUserData(tree.parser, &tree);
+  XML_SetElementHandler(tree.parser, TreeBuilder::start, TreeBuilder::end);
+  XML_SetCharacterDataHandler(tree.parser, TreeBuilder::text);
+  XML_SetStartDoctypeDeclHandler(tree.parser, TreeBuilder::doctype);
+  if (XML_Parse(tree.parser, bytes.data(), static_cast<int>(bytes.size()), 1) != XML_STATUS_OK) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{}, line {}: {}", origin,
+         XML_GetCurrentLineNumber(tree.parser), tree.cause());
+  }
+  return std::move(tree.open[0].children[0]);
 }
 
 std::string escape_xml(std::string_view text) {
   std::string result;
   for (const char c : printable(text)) {
-    switch (c) {
-      case '&':
-        result += "&amp;";
-        break;
-      case '<':
-        result += "&lt;";
-        break;
-      case '>':
-        result += "&gt;";
-        break;
-      case '"':
-        result += "&quot;";
-        break;
-      default:
-        result += c;
-    }
+    result += c == '&'   ? "&amp;"
+              : c == '<' ? "&lt;"
+              : c == '>' ? "&gt;"
+              : c == '"' ? "&quot;"
+                         : std::string(1, c);
   }
   return result;
 }

@@ -1,5 +1,5 @@
-// A reader for the XML that topology files use: elements, attributes, text and character
-// references. It opens no other file and expands no entity that a document declares.
+// The elements of an XML file, read by Expat. It opens no other file, and expands no entity that a
+// document declares.
 #pragma once
 
 #include <string>
@@ -20,8 +20,9 @@ struct XmlElement {
   const std::string* attribute(std::string_view key) const;
 };
 
-// The root element of UTF-8 text. Errors name `origin` and the line.
-XmlElement parse_xml(std::string_view text, std::string_view origin);
+// The root element of a file in UTF-8, UTF-16 or declared Latin-1. Errors name `origin` and the
+// line.
+XmlElement parse_xml(std::string_view bytes, std::string_view origin);
 
 // Safe as an element's text and inside double quotes.
 std::string escape_xml(std::string_view text);

@@ -8,9 +8,9 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/json_fields.hpp"
 #include "runtime/plan/names.hpp"
-#include "runtime/topology/text.hpp"
-#include "runtime/tuning/json_fields.hpp"
 
 namespace ferry {
 namespace {
@@ -158,7 +158,7 @@ std::vector<TableEntry> read_table(const std::string& path) {
     if (std::filesystem::is_other(path, unknown)) {
       fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not a regular file");
     }
-    const std::optional<std::string> text = read_text_file(path, kLargestTable);
+    const std::optional<std::string> text = read_file(path, kLargestTable);
     if (!text) fail(FERRY_ERROR_INVALID_ARGUMENT, "{}", std::generic_category().message(errno));
     return parse_table(*text);
   } catch (const Error& error) {

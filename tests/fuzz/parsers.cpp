@@ -6,10 +6,10 @@
 
 #include <cstdlib>
 
+#include "base/file.hpp"
 #include "base/settings.hpp"
 #include "runtime/topology/hwloc_xml.hpp"
 #include "runtime/topology/sources.hpp"
-#include "runtime/topology/text.hpp"
 #include "runtime/topology/xml.hpp"
 #include "runtime/tuning/table.hpp"
 #include "runtime/world/bootstrap/message.hpp"
@@ -32,10 +32,6 @@ std::string as_file(std::string_view bytes) {
               pwrite(file.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes),
           "the input can be stored");
   return fmt::format("/proc/self/fd/{}", file.get());
-}
-
-std::string as_text(std::string_view bytes) {
-  return read_text_file(as_file(bytes), SIZE_MAX).value_or("");
 }
 
 template <typename Body>
@@ -68,10 +64,9 @@ bool safetensors(std::string_view input) {
 // Form feeds separate `properties` files. The first character of each says what it describes: an
 // io_link, a p2p_link or a mem_bank of the latest node, or else a new node.
 bool kfd(std::string_view input) {
-  const std::string whole = as_text(input);
   TopologySources sources;
   std::vector<KfdNode>& nodes = sources.kfd.emplace().nodes;
-  for (std::string_view rest = whole; !rest.empty() && nodes.size() < kMaxGpus;) {
+  for (std::string_view rest = input; !rest.empty() && nodes.size() < kMaxGpus;) {
     const char kind = nodes.empty() ? 'n' : rest[0];
     const std::string_view file = rest.substr(1, rest.find('\f', 1) - 1);
     rest.remove_prefix(std::min(rest.size(), file.size() + 2));
@@ -97,7 +92,7 @@ bool kfd(std::string_view input) {
 // As far as the text that hwloc is given.
 bool xml(std::string_view input) {
   std::string normal;
-  if (!accepts([&] { normal = normalize_hwloc_xml(as_text(input), "input"); })) return false;
+  if (!accepts([&] { normal = normalize_hwloc_xml(input, "input"); })) return false;
   require(accepts([&] { parse_xml(normal, "output"); }), "what hwloc is given is XML");
   return true;
 }
@@ -105,7 +100,7 @@ bool xml(std::string_view input) {
 bool tuning(std::string_view input) {
   std::vector<TableEntry> entries;
   try {
-    entries = parse_table(as_text(input));
+    entries = parse_table(input);
   } catch (const Error& error) {
     require(
         error.status() == FERRY_ERROR_INVALID_ARGUMENT || error.status() == FERRY_ERROR_UNSUPPORTED,

@@ -134,16 +134,16 @@ def test_names_stay_text(ferry, files, compare):
     assert 'NaN "\\ {} Infinity\\x1b[2J\\n' in ferry("compare", *files(old, new)).stdout
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_encodings(compare, encoding):
+def test_a_byte_order_mark(compare):
     old = results(row("a", 1))
-    assert compare(old, json.dumps(old).encode(encoding))["compared"] == 1
+    assert compare(old, json.dumps(old).encode("utf-8-sig"))["compared"] == 1
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "is not JSON"),
+        ("{}".encode("utf-16"), "is not JSON"),
         ('{"benchmarks": [', "is not JSON"),
         ("name,iterations,real_time\n", "is not JSON"),
         pytest.param("[" * 100_000 + "]" * 100_000, "no list of benchmarks", id="deep"),

@@ -122,7 +122,7 @@ def test_cases_come_from_a_file(ferry, table, tmp_path):
         {"ranks": 8, "m": 8},
     ]
     path = tmp_path / "cases.json"
-    path.write_text(json.dumps({"about": "", "cases": cases}), encoding="utf-16")
+    path.write_text(json.dumps({"about": "", "cases": cases}), encoding="utf-8-sig")
     text = ferry.ok("tune", *QUICK, "--cases", path, "--ranks", 2, "-m", "4,5", "--table", table)
     assert "\x1b" not in text
     assert "another number of ranks: 1" in text

@@ -3,9 +3,9 @@
 #include <bit>
 
 #include "base/shared_library.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/cuda/nvml_abi.hpp"
 #include "runtime/topology/driver.hpp"
-#include "runtime/topology/text.hpp"
 
 namespace ferry {
 namespace {

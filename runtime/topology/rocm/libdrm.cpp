@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "base/shared_library.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/driver.hpp"
-#include "runtime/topology/text.hpp"
 
 #define FERRY_FIND(library, function) (library).find<decltype(function)>(#function)
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "base/shared_memory.hpp"
+#include "base/file.hpp"
 
 namespace ferry {
 

@@ -1,11 +1,11 @@
 #include "runtime/world/launcher/launcher.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <tuple>
 
 #include "base/digest.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "runtime/world/launcher/claims.hpp"
 
 namespace ferry {
@@ -14,13 +14,12 @@ namespace {
 int number(const char* name, int fallback = 0) {
   const std::string_view text = variable(name);
   if (text.empty()) return fallback;
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end() || value < 0) {
+  const auto value = parse_number<int>(text);
+  if (!value || value < 0) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "the launcher's variable {} is '{}', which is not a count",
          name, text);
   }
-  return value;
+  return *value;
 }
 
 int ranks_of(const Claim& claim) {

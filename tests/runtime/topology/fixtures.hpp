@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/machine.hpp"
-#include "runtime/topology/text.hpp"
 #include "tests/scratch_folder.hpp"
 
 namespace ferry::test {

@@ -34,13 +34,14 @@ std::string utf16(std::string_view ascii, bool big_endian) {
 
 TEST(Hwloc, FilesLoadAsToolsSaveThem) {
   const std::string clean = linked_pair();
+  const std::string wide = replaced(clean, "UTF-8", "UTF-16");
   const std::vector<std::string> variants = {
       clean,
       "\xef\xbb\xbf" + clean,
-      "\xff\xfe" + utf16(clean, false),
-      "\xfe\xff" + utf16(clean, true),
-      utf16(clean, false),
-      "\n<!-- caf\xe9 <topology> -->\n" + clean + "<!-- end -->",
+      "\xff\xfe" + utf16(wide, false),
+      "\xfe\xff" + utf16(wide, true),
+      utf16(wide, false),
+      replaced(clean, "UTF-8\"?>", "ISO-8859-1\"?><!-- caf\xe9 <topology> -->") + "<!-- end -->",
       replaced(clean, "\n", "\r\n"),
       replaced(clean, "\n", ""),
       replaced(clean, "\"", "'"),
@@ -134,6 +135,8 @@ TEST(Hwloc, BadFilesAreRefusedWithTheirCause) {
   const std::string clean = linked_pair();
   std::string deep;
   for (int i = 0; i < 200; ++i) deep += "<a>";
+  std::string wide;
+  for (int i = 0; i < 200'000; ++i) wide += "<b/>";
   std::string crowd;
   for (int bus = 0; bus < 256; ++bus) crowd += pci_device(bus, kNvidia);
   const std::vector<std::pair<std::string, const char*>> cases = {
@@ -146,6 +149,10 @@ TEST(Hwloc, BadFilesAreRefusedWithTheirCause) {
       {replaced(clean, "0000:01:00.0", "one"), "not a PCI address"},
       {replaced(clean, " 25000", ""), "has 3 u64values, not 4"},
       {replaced(clean, "\"Package\"", "\"Parcel\""), "inconsistent"},
+      {replaced(clean, "&amp;", "\xe9"), "not in the encoding that it declares"},
+      {"\n" + clean, "line 2: this is not XML"},
+      {replaced(clean, "SYSTEM \"hwloc2.dtd\"", "[<!ENTITY a \"aa\">]"), "declarations of its own"},
+      {"<a>" + wide + "</a>", "200000 elements"},
       {deep, "more than 128 deep"},
       {machine_xml(crowd, replaced(pci_device(1, kNvidia), "0000:01", "0001:01")), "limit is 256"},
       {std::string((16 << 20) + 1, ' '), "limit of 16384 KiB"}};

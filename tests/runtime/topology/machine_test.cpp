@@ -53,7 +53,7 @@ TEST(Capture, LeavesAFolderThatHoldsFilesAlone) {
   const ScratchFolder folder;
   const std::string file = folder.write("hwloc.xml", "mine");
   EXPECT_TRUE(is_refused([&] { capture_machine(live_machine(), folder.path()); }, "not an empty"));
-  EXPECT_EQ(read_text_file(file, 100), "mine");
+  EXPECT_EQ(read_file(file, 100), "mine");
 }
 
 cpu_set_t affinity() {

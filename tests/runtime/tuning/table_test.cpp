@@ -3,14 +3,14 @@
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
-#include "runtime/topology/text.hpp"
+#include "base/file.hpp"
 
 namespace ferry {
 namespace {
 
 constexpr const char* kFirstVersion = FERRY_FIXTURES "/version-1.json";
 
-std::string sample() { return read_text_file(kFirstVersion, kLargestTable).value_or(""); }
+std::string sample() { return read_file(kFirstVersion, kLargestTable).value_or(""); }
 
 std::string with(std::string_view old, std::string_view replacement) {
   std::string text = sample();
@@ -75,6 +75,7 @@ TEST(Table, TakesEntriesInAnyOrderAndNumbersInAnyForm) {
   const std::vector<TableEntry> entries = parse_table(sample());
   EXPECT_EQ(parse_table(format_table(std::vector(entries.rbegin(), entries.rend()))), entries);
   EXPECT_EQ(parse_table(with("8192", "8.192e3")), entries);
+  EXPECT_EQ(parse_table("\xef\xbb\xbf" + sample()), entries);
 }
 
 TEST(Table, RefusesEveryTruncation) {
@@ -88,9 +89,11 @@ TEST(Table, NamesWhatIsWrong) {
   const std::vector<TableEntry> entries = parse_table(sample());
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"[]", "its content is a list"},
-      {std::string(100'000, '[') + std::string(100'000, ']'), "its content is a list"},
+      {std::string(100'000, '[') + std::string(100'000, ']'), "it nests more than 16 deep"},
       {std::string(kLargestTable + 1, ' '), "more than 16777216 bytes"},
       {sample() + '\0' + sample(), "is zero"},
+      {std::string("\xff\xfe{\0}\0", 6), "as in UTF-16"},
+      {with("\"m\": 64", R"("m": 64, "m": 65)"), "has \"m\" twice"},
       {R"({"cases": []})", "format is missing"},
       {with("\"version\": 1", R"("version": 2, "new": 0)"), "its version is 2"},
       {with("\"entries\"", R"("entries": [], "entries")"), "has \"entries\" twice"},

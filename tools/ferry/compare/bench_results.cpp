@@ -5,7 +5,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "runtime/topology/text.hpp"
+#include "base/file.hpp"
 #include "tools/ferry/failure.hpp"
 
 namespace ferry::cli {
@@ -35,7 +35,7 @@ std::string with_finite_numbers(std::string_view text) {
 }
 
 json parse(const std::string& path) {
-  const std::optional<std::string> text = read_text_file(path, kLargestFile);
+  const std::optional<std::string> text = read_file(path, kLargestFile);
   if (!text) fail_usage("cannot read {}: {}", path, std::strerror(errno));
   try {
     return json::parse(with_finite_numbers(*text));

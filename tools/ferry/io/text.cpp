@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "runtime/topology/text.hpp"
+#include "base/text.hpp"
 
 namespace ferry::cli {
 

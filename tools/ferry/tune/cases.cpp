@@ -4,9 +4,9 @@
 #include <set>
 #include <tuple>
 
+#include "base/file.hpp"
+#include "base/json_fields.hpp"
 #include "runtime/plan/problem.hpp"
-#include "runtime/topology/text.hpp"
-#include "runtime/tuning/json_fields.hpp"
 #include "tools/ferry/failure.hpp"
 
 namespace ferry::cli {
@@ -70,7 +70,7 @@ std::vector<Case> from_object(const JsonFields& fields, TuneOptions options, Sha
 
 std::vector<Case> from_file(const TuneOptions& options, const ShapeOptions& shape) {
   try {
-    const std::optional<std::string> text = read_text_file(options.cases, kLargestCasesFile);
+    const std::optional<std::string> text = read_file(options.cases, kLargestCasesFile);
     if (!text) fail_usage("{}", std::generic_category().message(errno));
     std::vector<Case> cases;
     for (const JsonFields& fields : JsonFields(*text).objects("cases")) {

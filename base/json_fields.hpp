@@ -14,7 +14,7 @@ namespace ferry {
 
 class JsonFields {
  public:
-  // The text is one object.
+  // The text is one object, in UTF-8 with or without a byte-order mark.
   explicit JsonFields(std::string_view text);
 
   const std::string& place() const { return place_; }

@@ -1,4 +1,4 @@
-#include "runtime/tuning/json_fields.hpp"
+#include "base/json_fields.hpp"
 
 #include <fmt/format.h>
 
@@ -6,14 +6,17 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 
 #include "base/error.hpp"
-#include "runtime/topology/text.hpp"
+#include "base/text.hpp"
 
 namespace ferry {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr int kMaxDepth = 16;
 
 std::string excerpt(std::string_view text, size_t most) {
   return printable(text.substr(0, most)) + (text.size() > most ? "..." : "");
@@ -24,48 +27,32 @@ std::string shown(const Json& value) {
   return excerpt(value.dump(), 40);
 }
 
-// The parser keeps only the last of two equal names, so a careless merge would lose entries.
-class RepeatFinder final : public Json::json_sax_t {
- public:
-  bool start_object(size_t /*size*/) override {
-    names_.emplace_back();
-    return true;
-  }
-  bool key(std::string& name) override {
-    if (names_.back().insert(name).second) return true;
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "an object has \"{}\" twice", excerpt(name, 40));
-  }
-  bool end_object() override {
-    names_.pop_back();
-    return true;
-  }
-
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(int64_t /*value*/) override { return true; }
-  bool number_unsigned(uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(size_t /*size*/) override { return true; }
-  bool end_array() override { return true; }
-  bool parse_error(size_t /*at*/, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
+// The parser keeps only the last of two equal names, so a careless merge would lose entries, and it
+// would spend gigabytes on a text made of brackets. This pass keeps no values: a parser that has a
+// callback searches a whole list after each object that it adds to it.
+void check_structure(std::string_view text) {
+  std::vector<std::set<std::string>> names(kMaxDepth + 2);  // of the open object at each depth
+  std::ignore = Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& value) {
+    if (depth > kMaxDepth) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "it nests more than {} deep", kMaxDepth);
+    }
+    if (event == Json::parse_event_t::object_start) names[depth + 1].clear();
+    if (event == Json::parse_event_t::key &&
+        !names[depth].insert(value.get<std::string>()).second) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "an object has {} twice", shown(value));
+    }
     return false;
-  }
-
- private:
-  std::vector<std::set<std::string>> names_;  // of each open object
-};
+  });
+}
 
 std::shared_ptr<const Json> parse(std::string_view text) {
   // The parser would take it for the end, and drop what follows.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: byte {} is zero", zero);
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON in UTF-8: byte {} is zero, as in UTF-16",
+         zero);
   }
   try {
-    RepeatFinder finder;
-    Json::sax_parse(text, &finder);  // any other flaw is reported below
+    check_structure(text);
     return std::make_shared<const Json>(Json::parse(text));
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // it starts with the exception's id
