@@ -102,34 +102,18 @@ Decoded fence(Fields in) {
 }
 
 Decoded poll(Fields in) {
-  const uint32_t function = in.take(0, 30, 28);
   in.require(in.take(0, 31, 31) == 1, "it polls a register");
-  in.require(function == 3 || function == 5, "its comparison is unknown");
+  in.require(in.take(0, 30, 28) == 3 && in.take(4) == ~0U, "it does not test a word for equality");
   in.require(in.take(5, 27, 16) == 0xFFF, "its retries would run out");
   in.take(5, 15, 0);  // the interval
-  const packet::Poll poll{in.take_address(1, 4), in.take(3), in.take(4), function == 5};
+  const packet::Poll poll{in.take_address(1, 4), in.take(3)};
   return in.finish(poll);
 }
 
 Decoded atomic(Fields in) {
-  const uint32_t operation = in.take(0, 31, 25);
-  in.require(operation == 15 || operation == 47, "its operation is unknown");
-  const bool wide = operation == 47;
-  const packet::Add add{in.take_address(1, wide ? 8 : 4), wide ? in.take_pair(3) : in.take(3),
-                        wide};
+  in.require(in.take(0, 31, 25) == 47, "it is no 64-bit addition");
+  const packet::Add add{in.take_address(1, 8), in.take_pair(3)};
   return in.finish(add);
-}
-
-Decoded fill(Fields in) {
-  const uint32_t unit = in.take(0, 31, 30);
-  in.require(unit == 0 || unit == 2, "its unit is unknown");
-  const bool by_word = unit == 2;
-  // A word fill ignores the two low bits of its count.
-  const uint64_t bytes = (in.take(4, 29, 0) | (by_word ? 3 : 0)) + 1ULL;
-  in.require(bytes <= kMaxBytes, "its size is past the limit");
-  const packet::Fill fill{in.take_address(1, by_word ? 4 : 1), bytes,
-                          by_word ? in.take(3) : in.take(3, 7, 0) * 0x01010101U};
-  return in.finish(fill);
 }
 
 Decoded timestamp(Fields in) {
@@ -156,8 +140,6 @@ Decoded decode(std::span<const uint32_t> words, size_t published) {
       return poll({"poll", 6, words, published});
     case 0x000A:
       return atomic({"atomic", 8, words, published});
-    case 0x000B:
-      return fill({"fill", 5, words, published});
     case 0x020D:
       return timestamp({"timestamp", 3, words, published});
     default:

@@ -21,26 +21,16 @@ struct Nop {};
 struct Copy {
   uint64_t dst, src, width, height, dst_pitch, src_pitch;  // in bytes
 };
-struct Fill {
-  uint64_t dst, bytes;
-  uint32_t pattern;  // repeats every 4 bytes from `dst`
-};
 struct Fence {
   uint64_t address;
   uint32_t value;
 };
 struct Add {
   uint64_t address, value;
-  bool wide;  // 64 bits, else 32
 };
 struct Poll {
   uint64_t address;
-  uint32_t reference, mask;
-  bool at_least;  // else equal
-
-  bool passes(uint32_t word) const {
-    return at_least ? (word & mask) >= reference : (word & mask) == reference;
-  }
+  uint32_t reference;
 };
 struct Timestamp {
   uint64_t address;
@@ -50,7 +40,7 @@ struct Timestamp {
 
 struct Decoded {
   size_t words = 0;
-  std::variant<packet::Nop, packet::Copy, packet::Fill, packet::Fence, packet::Add, packet::Poll,
+  std::variant<packet::Nop, packet::Copy, packet::Fence, packet::Add, packet::Poll,
                packet::Timestamp>
       action;
 };

@@ -116,11 +116,7 @@ void Engine::execute(const packet::Fence& fence) {
 
 void Engine::execute(const packet::Add& add) {
   transfers_.finish_all();
-  if (add.wide) {
-    __atomic_fetch_add(word_at<uint64_t>(add.address), add.value, __ATOMIC_ACQ_REL);
-  } else {
-    __atomic_fetch_add(word_at<uint32_t>(add.address), sdma::low(add.value), __ATOMIC_ACQ_REL);
-  }
+  __atomic_fetch_add(word_at<uint64_t>(add.address), add.value, __ATOMIC_ACQ_REL);
   wake_all(word_at<uint32_t>(add.address));
 }
 
@@ -128,7 +124,7 @@ void Engine::execute(const packet::Poll& poll) {
   const auto* gate = word_at<const uint32_t>(poll.address);
   for (uint32_t polls = 0; !stopping_; ++polls) {
     const uint32_t seen = load_relaxed(gate);
-    if (poll.passes(seen)) return;
+    if (seen == poll.reference) return;
     transfers_.finish_all();  // copies in flight carry on while the queue is held
     await_change(gate, seen, polls);
   }

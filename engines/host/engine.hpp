@@ -62,7 +62,6 @@ class Engine {
 
   void execute(const packet::Nop&) {}
   void execute(const packet::Copy& copy) { transfers_.start(copy); }
-  void execute(const packet::Fill& fill) { transfers_.start(fill); }
   void execute(const packet::Fence& fence);
   void execute(const packet::Add& add);
   void execute(const packet::Poll& poll);

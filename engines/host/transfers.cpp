@@ -19,12 +19,6 @@ void land(const packet::Copy& copy) {
   }
 }
 
-void land(const packet::Fill& fill) {
-  const uint64_t whole = fill.bytes / 4 * 4;
-  for (uint64_t i = 0; i < whole; i += 4) std::memcpy(pointer(fill.dst + i), &fill.pattern, 4);
-  std::memcpy(pointer(fill.dst + whole), &fill.pattern, fill.bytes - whole);
-}
-
 }  // namespace
 
 Transfers::Transfers(std::optional<uint64_t> hostile_seed) {
@@ -34,15 +28,7 @@ Transfers::Transfers(std::optional<uint64_t> hostile_seed) {
 void Transfers::start(const packet::Copy& copy) {
   if (!random_) return land(copy);
   scatter(copy, kCuts);
-  land_some();
-}
-
-void Transfers::start(const packet::Fill& fill) {
-  if (!random_) return land(fill);
-  const uint64_t cut = below(fill.bytes) / 4 * 4;
-  pieces_.emplace_back(packet::Fill{fill.dst, cut, fill.pattern});
-  pieces_.emplace_back(packet::Fill{fill.dst + cut, fill.bytes - cut, fill.pattern});
-  land_some();
+  if (pieces_.size() > kMaxPieces || below(4) == 0) land_until(below(pieces_.size()));
 }
 
 void Transfers::scatter(const packet::Copy& copy, int cuts) {
@@ -67,17 +53,13 @@ void Transfers::scatter(const packet::Copy& copy, int cuts) {
   scatter(tail, cuts - 1);
 }
 
-void Transfers::land_some() {
-  if (pieces_.size() > kMaxPieces || below(4) == 0) land_until(below(pieces_.size()));
-}
-
 void Transfers::land_until(size_t left) {
   if (pieces_.size() <= left) return;
   const size_t pause_at = left + below(pieces_.size() - left);
   while (pieces_.size() > left) {
     if (pieces_.size() - 1 == pause_at) dawdle();
     std::swap(pieces_[below(pieces_.size())], pieces_.back());
-    std::visit([](const auto& piece) { land(piece); }, pieces_.back());
+    land(pieces_.back());
     pieces_.pop_back();
   }
 }

@@ -1,4 +1,4 @@
-// The copies and fills that one engine has started.
+// The copies that one engine has started.
 //
 // A plain engine finishes each at once. A hostile one cuts them into pieces and lands those late
 // and in any order, as hardware may until it meets a fence or an atomic.
@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <optional>
 #include <random>
-#include <variant>
 #include <vector>
 
 #include "engines/host/decode.hpp"
@@ -19,7 +18,6 @@ class Transfers {
   explicit Transfers(std::optional<uint64_t> hostile_seed);
 
   void start(const packet::Copy& copy);
-  void start(const packet::Fill& fill);
   void finish_all() { land_until(0); }
 
   // Now and then holds up a hostile engine: by a few microseconds on average, and at most 2 ms.
@@ -28,11 +26,10 @@ class Transfers {
  private:
   uint64_t below(uint64_t bound) { return random_ ? (*random_)() % bound : 0; }
   void scatter(const packet::Copy& copy, int cuts);
-  void land_some();
   void land_until(size_t left);
 
   std::optional<std::mt19937_64> random_;
-  std::vector<std::variant<packet::Copy, packet::Fill>> pieces_;
+  std::vector<packet::Copy> pieces_;
 };
 
 }  // namespace ferry::host

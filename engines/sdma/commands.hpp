@@ -46,7 +46,7 @@ class CommandEncoder {
         if (const auto* wait = std::get_if<Wait>(&command)) {
           const Awaited& gate = wait->awaited;
           for (int i = 0; i < polls_; ++i) {
-            emit(Single<kPollWords>{poll(address_of(gate.word), Compare::kEqual, gate.value)});
+            emit(Single<kPollWords>{poll(address_of(gate.word), gate.value)});
           }
         } else {
           emit(Single<kTimestampWords>{timestamp(address_of(std::get<Stamp>(command).ticks))});

@@ -34,9 +34,8 @@ TEST(Decode, EveryReservedBitIsAFault) {
       {words_of(sdma::window_copy({kDst, 64}, {kSrc, 64}, 8, 2, 2)),
        {0x1FFF0000, 0, 0, 0xC000C000, 0x1FFF, all, 0, 0, 0xC000C000, 0x1FFF, all, 0xC000C000, all}},
       {words_of(sdma::fence(kDst, 1)), {0xFFFF0000}},
-      {words_of(sdma::poll(kDst, sdma::Compare::kEqual, 1)), {0x0FFF0000, 0, 0, 0, 0, 0xF0000000}},
+      {words_of(sdma::poll(kDst, 1)), {0x0FFF0000, 0, 0, 0, 0, 0xF0000000}},
       {words_of(sdma::atomic_add64(kDst, 1)), {0x01FF0000, 0, 0, 0, 0, all, all, all}},
-      {words_of(sdma::fill_bytes(kDst, 1, 1)), {0x3FFF0000, 0, 0, 0xFFFFFF00, 0xC0000000}},
       {words_of(sdma::timestamp(kDst)), {0xFFFF0000}}};
   for (const auto& [packet, reserved] : packets_and_reserved_bits) {
     EXPECT_EQ(decode(packet, packet.size()).words, packet.size());
@@ -52,7 +51,6 @@ TEST(Decode, EveryReservedBitIsAFault) {
 TEST(Decode, LimitsAreFaults) {
   EXPECT_TRUE(faults(words_of(sdma::linear_copy(kDst, kSrc, 0x3FFFE1)), "limit"));
   EXPECT_TRUE(faults(words_of(sdma::linear_copy(kDst, kSrc, 0)), "limit"));
-  EXPECT_TRUE(faults(words_of(sdma::fill_words(kDst, 0, 0x3FFFE4)), "limit"));
   EXPECT_TRUE(faults(words_of(sdma::window_copy({kDst, 64}, {kSrc, 64}, 32, 2, 5)), "limit"));
   EXPECT_TRUE(faults(words_of(sdma::window_copy({kDst, 8}, {kSrc, 64}, 12, 2, 0)), "wider"));
 }
@@ -60,8 +58,7 @@ TEST(Decode, LimitsAreFaults) {
 TEST(Decode, MisalignmentsAreFaults) {
   EXPECT_TRUE(faults(words_of(sdma::fence(kDst + 2, 1)), "aligned"));
   EXPECT_TRUE(faults(words_of(sdma::atomic_add64(kDst + 4, 1)), "aligned"));
-  EXPECT_TRUE(faults(words_of(sdma::poll(kDst + 1, sdma::Compare::kEqual, 1)), "aligned"));
-  EXPECT_TRUE(faults(words_of(sdma::fill_words(kDst + 2, 0, 8)), "aligned"));
+  EXPECT_TRUE(faults(words_of(sdma::poll(kDst + 1, 1)), "aligned"));
   EXPECT_TRUE(faults(words_of(sdma::timestamp(kDst + 8)), "aligned"));
   EXPECT_TRUE(faults(words_of(sdma::window_copy({kDst, 10}, {kSrc, 8}, 4, 2, 1)), "aligned"));
   EXPECT_TRUE(faults(words_of(sdma::fence(0, 1)), "null"));
@@ -76,6 +73,9 @@ TEST(Decode, OverlapIsAFaultButInterleavingIsNot) {
 
 TEST(Decode, UnknownAndTruncatedPacketsAreFaults) {
   EXPECT_TRUE(faults({0x00000A01, 0, 0, 0, 0, 0, 0}, "unknown packet"));
+  EXPECT_TRUE(faults({0x1E00000A, 8, 0, 1, 0, 0, 0, 0}, "no 64-bit addition"));
+  EXPECT_TRUE(faults({0xD0000008, 8, 0, 1, ~0U, 0x0FFF0004}, "equality"));
+  EXPECT_TRUE(faults({0xB0000008, 8, 0, 1, 0xFF, 0x0FFF0004}, "equality"));
   EXPECT_TRUE(faults({0x00000005, 8, 0}, "end of the ring"));
   EXPECT_TRUE(faults({0x00020000, 0}, "end of the ring"));
   EXPECT_TRUE(faults({0x00000005, 8, 0, 0}, "write pointer", 3));

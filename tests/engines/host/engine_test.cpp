@@ -25,8 +25,7 @@ void send(const Engine& engine, const sdma::Packet<N>&... packets) {
 }
 
 // Runs a split, or just drains the queue, and waits for it.
-template <typename Split = sdma::FillSplit>
-void complete(const Engine& engine, const Split& split = {0, 0, 0}) {
+void complete(const Engine& engine, const sdma::CopySplit& split = sdma::CopySplit(sdma::Copy{})) {
   uint32_t done = 0;
   ASSERT_EQ(sdma::submit(engine.ring(), split, sdma::fence(address_of(&done), 1), Deadline()),
             Outcome::kDone);
@@ -62,21 +61,14 @@ TEST_P(EngineTest, CopiesAnyRectangleAndNothingElse) {
   }
 }
 
-TEST_P(EngineTest, FillsAddsAndStamps) {
-  std::vector<uint8_t> bytes(16);
+TEST_P(EngineTest, SkipsAddsAndStamps) {
   uint64_t wide = 0xFFFFFFFF;
-  uint32_t narrow[2] = {0xFFFFFFFF, 0};
   alignas(32) uint64_t time = 0;
   const uint64_t before = now_ticks();
-  send(engine, sdma::fill_bytes(address_of(&bytes[1]), 9, 5),
-       sdma::fill_words(address_of(&bytes[8]), 0x04030201, 8), sdma::nop(4), sdma::fence(0, 0),
-       sdma::atomic_add64(address_of(&wide), 2), sdma::atomic_add32(address_of(narrow), 2),
+  send(engine, sdma::nop(4), sdma::fence(0, 0), sdma::atomic_add64(address_of(&wide), 2),
        sdma::timestamp(address_of(&time)));
   complete(engine);
-  EXPECT_EQ(bytes, (std::vector<uint8_t>{0, 9, 9, 9, 9, 9, 0, 0, 1, 2, 3, 4, 1, 2, 3, 4}));
   EXPECT_EQ(wide, 0x100000001U);
-  EXPECT_EQ(narrow[0], 1U);
-  EXPECT_EQ(narrow[1], 0U);
   EXPECT_GE(time, before);
   EXPECT_LE(time, now_ticks());
 }
@@ -84,21 +76,18 @@ TEST_P(EngineTest, FillsAddsAndStamps) {
 TEST_P(EngineTest, APollHoldsTheQueueUntilItsGateOpens) {
   uint32_t gate = 0xF02;
   uint32_t stage = 0;
-  send(engine, sdma::poll(address_of(&gate), sdma::Compare::kEqual, 2, 0xFF),
-       sdma::fence(address_of(&stage), 1),
-       sdma::poll(address_of(&gate), sdma::Compare::kAtLeast, 0x1000),
-       sdma::fence(address_of(&stage), 2));
+  send(engine, sdma::poll(address_of(&gate), 0xF02), sdma::fence(address_of(&stage), 1),
+       sdma::poll(address_of(&gate), 2), sdma::fence(address_of(&stage), 2));
   ASSERT_TRUE(reaches(stage, 1));
   EXPECT_FALSE(reaches(stage, 2, Deadline(0.02)));
-  store_relaxed(&gate, 0x80000000);
+  store_relaxed(&gate, 2U);
   EXPECT_TRUE(reaches(stage, 2));
 }
 
 TEST_P(EngineTest, StopsWhileHeldInAPoll) {
   uint32_t gate = 0;
   uint32_t after = 0;
-  send(engine, sdma::poll(address_of(&gate), sdma::Compare::kEqual, 1),
-       sdma::fence(address_of(&after), 1));
+  send(engine, sdma::poll(address_of(&gate), 1), sdma::fence(address_of(&after), 1));
   ASSERT_TRUE(reaches(*engine.ring().rptr, 24));
   engine.stop();
   EXPECT_EQ(after, 0U);

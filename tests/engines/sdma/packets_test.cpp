@@ -47,25 +47,14 @@ TEST(Packets, Fence) {
   EXPECT_EQ(words_of(fence(kDst, 0xDEADBEEF)), (Words{0x00000005, 0xCDEF0120, 0x7EAB, 0xDEADBEEF}));
 }
 
-TEST(Packets, Atomics) {
+TEST(Packets, AtomicAdd) {
   EXPECT_EQ(words_of(atomic_add64(kDst, 0x2'0000'0001)),
             (Words{0x5E00000A, 0xCDEF0120, 0x7EAB, 1, 2, 0, 0, 0}));
-  EXPECT_EQ(words_of(atomic_add32(kDst, 9)),
-            (Words{0x1E00000A, 0xCDEF0120, 0x7EAB, 9, 0, 0, 0, 0}));
 }
 
-TEST(Packets, Polls) {
-  EXPECT_EQ(words_of(poll(kDst, Compare::kEqual, 7)),
+TEST(Packets, Poll) {
+  EXPECT_EQ(words_of(poll(kDst, 7)),
             (Words{0xB0000008, 0xCDEF0120, 0x7EAB, 7, 0xFFFFFFFF, 0x0FFF0004}));
-  EXPECT_EQ(words_of(poll(kDst, Compare::kAtLeast, 7, 0xFF)),
-            (Words{0xD0000008, 0xCDEF0120, 0x7EAB, 7, 0xFF, 0x0FFF0004}));
-}
-
-TEST(Packets, Fills) {
-  EXPECT_EQ(words_of(fill_bytes(kDst + 1, 0xA5, 3)),
-            (Words{0x0000000B, 0xCDEF0121, 0x7EAB, 0xA5, 2}));
-  EXPECT_EQ(words_of(fill_words(kDst, 0x01020304, 256)),
-            (Words{0x8000000B, 0xCDEF0120, 0x7EAB, 0x01020304, 252}));
 }
 
 TEST(Packets, Timestamp) {

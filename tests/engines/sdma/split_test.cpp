@@ -14,8 +14,9 @@ namespace {
 constexpr uint64_t kFrom = 0x1000'FFFF'F000;
 constexpr uint64_t kTo = 0x5000'FFFF'0000;
 
-template <typename Action, typename Split>
-std::vector<Action> read_back(const Split& split) {
+using Action = host::packet::Copy;
+
+std::vector<Action> read_back(const CopySplit& split) {
   std::vector<Action> actions;
   uint64_t words = 0;
   encode_all(split, [&](const auto& packet) {
@@ -29,7 +30,7 @@ std::vector<Action> read_back(const Split& split) {
 
 // The packets must tile the rectangle in bands, each byte going to its own place.
 void expect_exact_cover(const Copy& copy) {
-  const auto pieces = read_back<host::packet::Copy>(CopySplit(copy));
+  const auto pieces = read_back(CopySplit(copy));
   if (copy.width == 0 || copy.height == 0) {
     EXPECT_TRUE(pieces.empty());
     return;
@@ -64,7 +65,6 @@ TEST(Split, EmptyRequestsHaveNoPackets) {
   EXPECT_EQ(CopySplit({kTo, kFrom, 0, 5, 8, 8}).words(), 0U);
   EXPECT_EQ(CopySplit({kTo, kFrom, 4, 0, 8, 8}).words(), 0U);
   EXPECT_EQ(CopySplit({kTo, kFrom, 8, 0, 8, 8}).words(), 0U);
-  EXPECT_EQ(FillSplit(kTo, 1, 0).words(), 0U);
 }
 
 TEST(Split, ChoosesTheFormThatTheHardwareCanTake) {
@@ -117,20 +117,6 @@ TEST(Split, AnyCopyIsCoveredExactly) {
     expect_exact_cover(copy);
   }
   EXPECT_GT(windowed, 500);
-}
-
-TEST(Split, AnyFillIsCoveredExactly) {
-  for (const uint64_t offset : {0, 1, 2, 4}) {
-    for (const uint64_t bytes : {1, 4, 7, 0x3FFFE0, 0x3FFFE1, 0x3FFFE4, 1 << 30}) {
-      uint64_t next = kTo + offset;
-      for (const auto& piece : read_back<host::packet::Fill>(FillSplit(next, 0xA5, bytes))) {
-        ASSERT_EQ(piece.dst, next);
-        ASSERT_EQ(piece.pattern, 0xA5A5A5A5);
-        next += piece.bytes;
-      }
-      EXPECT_EQ(next, kTo + offset + bytes);
-    }
-  }
 }
 
 }  // namespace

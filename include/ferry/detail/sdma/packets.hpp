@@ -3,8 +3,8 @@
 // Each is a pure function of its arguments, for host and device code, and expects them to be within
 // the limits below. split.hpp cuts larger requests down to size.
 //
-// Packets start in order, but copies and fills may overlap one another. Only a fence or an atomic
-// marks the completion of what came before it on the same queue.
+// Packets start in order, but copies may overlap one another. Only a fence or an atomic marks the
+// completion of what came before it on the same queue.
 #pragma once
 
 #include <cstdint>
@@ -23,17 +23,15 @@ inline constexpr uint32_t kWindowWords = 13;
 inline constexpr uint32_t kFenceWords = 4;
 inline constexpr uint32_t kAtomicWords = 8;
 inline constexpr uint32_t kPollWords = 6;
-inline constexpr uint32_t kFillWords = 5;
 inline constexpr uint32_t kTimestampWords = 3;
 
-// Drivers disagree on whether the count of a copy or fill has 22 or 30 bits. This suits them all.
+// Drivers disagree on whether the count of a copy has 22 or 30 bits. This suits them all.
 inline constexpr uint64_t kMaxLinearBytes = 0x3FFFE0;
 inline constexpr uint64_t kMaxWindowWidth = 1 << 14;  // elements
 inline constexpr uint64_t kMaxWindowHeight = 1 << 14;
 inline constexpr uint64_t kMaxWindowPitch = 1 << 19;  // elements
 inline constexpr uint32_t kMaxElementLog2 = 4;
 inline constexpr uint32_t kMaxNopSkip = (1 << 14) - 1;
-inline constexpr uint32_t kTimestampAlignment = 32;
 
 FERRY_HD constexpr uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
 FERRY_HD constexpr uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
@@ -72,36 +70,22 @@ FERRY_HD constexpr Packet<kFenceWords> fence(uint64_t address, uint32_t value) {
   return {{0x5, low(address), high(address), value}};
 }
 
-// Add to a naturally aligned counter once all earlier packets have completed.
-FERRY_HD constexpr Packet<kAtomicWords> atomic_add32(uint64_t address, uint32_t value) {
-  return {{0xA | 15U << 25, low(address), high(address), value, 0, 0, 0, 0}};
-}
+// Adds to a naturally aligned counter once all earlier packets have completed.
 FERRY_HD constexpr Packet<kAtomicWords> atomic_add64(uint64_t address, uint64_t value) {
   return {{0xA | 47U << 25, low(address), high(address), low(value), high(value), 0, 0, 0}};
 }
 
-// The comparisons that AMD's own runtimes rely on. kAtLeast is unsigned and knows nothing of wrap.
-enum class Compare : uint32_t { kEqual = 3, kAtLeast = 5 };
-
-// Holds the queue, with no time limit, until (word & mask) compares true with `reference`.
-FERRY_HD constexpr Packet<kPollWords> poll(uint64_t address, Compare compare, uint32_t reference,
-                                           uint32_t mask = ~0U) {
+// Holds the queue, with no time limit, until the word equals `reference`.
+FERRY_HD constexpr Packet<kPollWords> poll(uint64_t address, uint32_t reference) {
   constexpr uint32_t kInMemory = 1U << 31;
+  constexpr uint32_t kEqual = 3U << 28;
   constexpr uint32_t kRetryForEver = 0xFFFU << 16;
   constexpr uint32_t kInterval = 4;
-  return {{0x8 | kInMemory | static_cast<uint32_t>(compare) << 28, low(address), high(address),
-           reference, mask, kRetryForEver | kInterval}};
+  return {{0x8 | kInMemory | kEqual, low(address), high(address), reference, ~0U,
+           kRetryForEver | kInterval}};
 }
 
-// From 1 to kMaxLinearBytes bytes. For fill_words, address and size are multiples of 4.
-FERRY_HD constexpr Packet<kFillWords> fill_bytes(uint64_t address, uint8_t value, uint64_t bytes) {
-  return {{0xB, low(address), high(address), value, low(bytes - 1)}};
-}
-FERRY_HD constexpr Packet<kFillWords> fill_words(uint64_t address, uint32_t value, uint64_t bytes) {
-  return {{0xB | 2U << 30, low(address), high(address), value, low(bytes - 4)}};
-}
-
-// Stores the engine's 64-bit clock at an address aligned to kTimestampAlignment.
+// Stores the engine's 64-bit clock at an address aligned to 32 bytes.
 FERRY_HD constexpr Packet<kTimestampWords> timestamp(uint64_t address) {
   return {{0x20D, low(address), high(address)}};
 }

@@ -1,4 +1,4 @@
-// Cuts copies and fills of any size into packets that the hardware can take.
+// Cuts copies of any size into packets that the hardware can take.
 //
 // A split is a run of packets of one length, any of which can be encoded on its own. So a request
 // is sized before it is reserved, and can be submitted in pieces or written by many lanes at once.
@@ -88,31 +88,6 @@ class CopySplit {
   uint64_t columns_ = 0;
   uint32_t element_log2_ = 0;
   bool windowed_ = false;
-};
-
-// Sets `bytes` bytes to one value, a word at a time where alignment allows.
-class FillSplit {
- public:
-  FERRY_HD constexpr FillSplit(uint64_t address, uint8_t value, uint64_t bytes)
-      : address_(address), bytes_(bytes), value_(value) {}
-
-  FERRY_HD constexpr uint64_t packets() const { return ceil_div(bytes_, kMaxLinearBytes); }
-  FERRY_HD static constexpr uint32_t packet_words() { return kFillWords; }
-  FERRY_HD constexpr uint64_t words() const { return packets() * packet_words(); }
-
-  template <typename Sink>
-  FERRY_HD void encode(uint64_t index, Sink&& sink) const {
-    const uint64_t offset = index * kMaxLinearBytes;
-    const uint64_t address = address_ + offset;
-    const uint64_t bytes = lesser(bytes_ - offset, kMaxLinearBytes);
-    sink((address | bytes) % 4 == 0 ? fill_words(address, value_ * 0x01010101U, bytes)
-                                    : fill_bytes(address, value_, bytes));
-  }
-
- private:
-  uint64_t address_;
-  uint64_t bytes_;
-  uint8_t value_;
 };
 
 // Passes every packet of a split to `sink`: split.words() words in all.
