@@ -45,7 +45,9 @@ struct DeviceTraits {
   int ordinal = 0;
   int visible_devices = 1;
   DeviceId id;
-  int units = 1;                    // compute units, or cores
+  bool is_host =
+      false;      // its workgroups and engines are threads, and a call works before it returns
+  int units = 1;  // compute units, or cores
   std::vector<GemmKernel> kernels;  // empty if only the vendor's GEMM runs on it
   uint64_t ticks_per_second = 1'000'000'000;
   int queues = 1;  // how many a rank should spread its peers over, if it has that many peers

@@ -59,6 +59,7 @@ class HostDevice final : public Device {
  public:
   explicit HostDevice(const DeviceOptions& options)
       : traits_{.name = "CPU",
+                .is_host = true,
                 .units = usable_cores(),
                 .kernels = Gemm::kernels(),
                 .queues = 2,

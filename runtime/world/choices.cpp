@@ -22,7 +22,7 @@ void log_creation(const World& world) {
   const Roster& roster = world.roster;
   const DeviceTraits& traits = world.device.traits();
   if (!world.opened.passed_over.empty()) {
-    log.write(world.opened.backend == "host" ? kWarning : kInfo,
+    log.write(traits.is_host ? kWarning : kInfo,
               fmt::format("fell back to {}{}", world.opened.backend, world.opened.passed_over));
   }
   log.write(kInfo, fmt::format("Ferry {}, rank {} of {}, on {} device {} ({}); ranks on the "

@@ -93,7 +93,7 @@ void PeerQueues::agree_on_rates(Bootstrap& bootstrap, int queues) {
           make_rates(count, use.bytes_per_second, traits.chunk_seconds, kernels, gemm_units(false)),
           use.ring, local_ranks});
   rates_ = std::ranges::max_element(all, {}, &Proposal::local_ranks)->rates;
-  if (traits.id != DeviceId{}) rates_.small_bytes = small_bytes_on_gpu(rates_);
+  if (!traits.is_host) rates_.small_bytes = small_bytes_on_gpu(rates_);
   ring_ = std::ranges::any_of(all, &Proposal::ring);
 }
 
@@ -168,7 +168,7 @@ ferry_carrier PeerQueues::test(Queue& queue, int peer, ferry_memory memory) cons
 int PeerQueues::groups_for(int64_t bytes) const {
   // On the host a workgroup is a new thread. A GPU needs several on each unit to fill its memory
   // bus.
-  const bool host = device_.traits().id == DeviceId{};
+  const bool host = device_.traits().is_host;
   const int64_t each = host ? 4 << 20 : 4 << 10;
   return static_cast<int>(
       std::clamp<int64_t>(ceil_div(bytes, each), 1, gemm_units(false) * (host ? 1 : 8)));

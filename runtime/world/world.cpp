@@ -102,7 +102,7 @@ ferry_world::ferry_world(const ferry_world_options& options, Bootstrap& meeting,
     });
     log_creation(*this);
   });
-  if (device.traits().id == DeviceId{}) return;  // there the host checks around every call
+  if (device.traits().is_host) return;  // there the host checks around every call
   faults.monitor().set_alarm([this] {
     const SpoilArgs spreading{watch(), true};
     try {
