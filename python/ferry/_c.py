@@ -19,12 +19,13 @@ from ctypes import (
 )
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 BF16, F16, F32, BYTE = range(4)
 LAYOUT_NK, LAYOUT_KN = range(2)
 MEMORY_DEVICE = 0
-# In the order of ferry_gemm_operation, ferry_collective_operation and ferry_status.
-GEMMS = ("ag_gemm", "ag_gemm_k", "gemm_ag", "gemm_rs", "gemm_ar")
+# In the order of ferry_dimension, ferry_collective_operation and ferry_status.
+DIMENSIONS = ("", "m", "n", "k")
 COLLECTIVES = ("all_gather", "all_to_all", "all_reduce", "reduce_scatter")
 STATUSES = (
     "ok",
@@ -70,6 +71,18 @@ class PlanInfo(ctypes.Structure):
         ("size", c_size_t),
         ("choices", c_int32 * 14),  # which the package does not read
         ("reason", c_char_p),
+    )
+
+
+class GemmOperationInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("summary", c_char_p),
+        ("splits", c_int32 * 3),
+        ("sums", c_int32),
+        ("moves_a", c_int32),
+        ("gathers_a", c_int32),
     )
 
 
@@ -151,6 +164,8 @@ def _load(path: Path) -> ctypes.CDLL:
         "grow_workspace": (c_int, [c_void_p, c_size_t]),
         "alloc": (c_int, [c_void_p, c_int, c_size_t, c_void_p]),
         "free": (c_int, [c_void_p, c_void_p]),
+        "gemm_operation_count": (c_int32, []),
+        "gemm_operation_get_info": (c_int, [c_int64, c_void_p]),
         "gemm_workspace": (c_int, [c_void_p, c_int32, c_void_p]),
         "gemm": (c_int, [c_void_p, c_void_p, c_void_p]),
         "gemm_explain": (c_int, [c_void_p, c_void_p, c_void_p]),
@@ -189,6 +204,31 @@ def error_of(status: int) -> Exception:
 def check(status: int) -> None:
     if status != 0:
         raise error_of(status)
+
+
+class Gemm(NamedTuple):
+    """A row of the library's table of fused GEMMs, from which all else about one follows."""
+
+    value: int
+    name: str  # its method's
+    a: str  # the dimension along which the ranks split A, or "" if each has all of it
+    b: str
+    c: str
+    dimensions: str  # those that are split, in the order of their counts
+    sums: bool
+    gathers_a: bool
+
+
+def _read_gemm(value: int) -> Gemm:
+    info = GemmOperationInfo(size=ctypes.sizeof(GemmOperationInfo))
+    check(lib.ferry_gemm_operation_get_info(value, ctypes.byref(info)))
+    name = info.name.decode().replace("-", "_")
+    a, b, c = (DIMENSIONS[split] for split in info.splits)
+    dimensions = "".join(each for each in DIMENSIONS if each in (a, b, c))
+    return Gemm(value, name, a, b, c, dimensions, bool(info.sums), bool(info.gathers_a))
+
+
+GEMMS = {gemm.name: gemm for gemm in map(_read_gemm, range(lib.ferry_gemm_operation_count()))}
 
 
 def require_backend(backend: str) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ferry import _group_worlds
 from ferry._operators import batched
 from ferry._operators.autograd import call, refused
+from ferry._operators.gradients import without_autocast
 
 
 def _world_of(
@@ -62,10 +62,7 @@ def fused_all_gather_matmul(
         refused(world, error)
         raise
     C, whole = call("all_gather_matmul_and_a", world, A, first, dim, [B.shape[1] for B in Bs[1:]])
-    if torch.is_autocast_enabled(A.device.type):
-        with torch.autocast(A.device.type, enabled=False):
-            others = _products(whole, Bs[1:], dim)
-    else:
+    with without_autocast(A):
         others = _products(whole, Bs[1:], dim)
     return whole if return_A else None, [C, *others] if Bs else []
 
@@ -91,5 +88,4 @@ def fused_matmul_reduce_scatter(
     except ValueError as error:
         refused(world, error)
         raise
-    C: Tensor = call(operator, world, A, B, scatter_dim)
-    return C
+    return call(operator, world, A, B, scatter_dim)

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ferry._c import Error
+from ferry._c import GEMMS, Error
 from ferry._core import calls, heap, process_group, shapes, watchdog
 from ferry._core.member import Member, abandon, find, members
 from ferry._core.shapes import Counts
@@ -245,11 +245,8 @@ class World:
         return_a: bool = False,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [own m, k], b [own n, k] -> [m, own n], and with `return_a` all of a as well."""
-        args = self.name, a, b, bias, m_counts, n_counts
-        result: Tensor | tuple[Tensor, Tensor] = (
-            call("ag_gemm_and_a", *args) if return_a else call("ag_gemm", *args, None)
-        )
-        return result
+        operator = "ag_gemm_and_a" if return_a else "ag_gemm"
+        return call(operator, self.name, a, b, bias, m_counts, n_counts, None)
 
     @overload
     def ag_gemm_k(
@@ -282,8 +279,7 @@ class World:
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [m, own k], b [n, k] -> [m, n], and with `return_a` all of a as well."""
         operator = "ag_gemm_k_and_a" if return_a else "ag_gemm_k"
-        result: Tensor | tuple[Tensor, Tensor] = call(operator, self.name, a, b, bias, k_counts)
-        return result
+        return call(operator, self.name, a, b, bias, k_counts, None)
 
     def gemm_ag(
         self,
@@ -295,8 +291,7 @@ class World:
         out: Tensor | None = None,
     ) -> Tensor:
         """a [own m, k], b [n, k] -> [m, n]."""
-        c: Tensor = call("gemm_ag", self.name, a, b, bias, m_counts, out=out)
-        return c
+        return call("gemm_ag", self.name, a, b, bias, m_counts, None, out=out)
 
     def gemm_rs(
         self,
@@ -308,8 +303,7 @@ class World:
         k_counts: Counts = None,
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [own m, n], summed over the ranks, then biased once."""
-        c: Tensor = call("gemm_rs", self.name, a, b, bias, m_counts, k_counts, None)
-        return c
+        return call("gemm_rs", self.name, a, b, bias, m_counts, k_counts, None)
 
     def gemm_ar(
         self,
@@ -321,29 +315,27 @@ class World:
         out: Tensor | None = None,
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [m, n], summed over the ranks, then biased once."""
-        c: Tensor = call("gemm_ar", self.name, a, b, bias, k_counts, out=out)
-        return c
+        return call("gemm_ar", self.name, a, b, bias, k_counts, None, out=out)
 
     def explain(self, operation: str, a: Tensor, b: Tensor, **counts: Counts) -> str:
         """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.
 
         It takes that method's counts, and runs nothing. One rank may call it alone.
         """
-        if operation not in shapes.SPLITS:
-            raise ValueError(f"operation is {operation!r}; use {', '.join(shapes.SPLITS)}")
-        given = [counts.pop(f"{name}_counts", None) for name in shapes.SPLITS[operation]]
+        if operation not in GEMMS:
+            raise ValueError(f"operation is {operation!r}; use {', '.join(GEMMS)}")
+        given = [counts.pop(f"{name}_counts", None) for name in GEMMS[operation].dimensions]
         if counts:
             raise TypeError(f"{operation} has no argument {next(iter(counts))!r}")
         member = find(self.name)
-        planned = calls.plan_gemm(member, operation, a, b, None, given, None)
+        planned = calls.plan_gemm(member, GEMMS[operation], a, b, None, given, None)
         return calls.explain_gemm(member, planned, a, b)
 
     def all_gather(
         self, input: Tensor, *, counts: Counts = None, out: Tensor | None = None
     ) -> Tensor:
         """Joins the ranks' inputs along the first dimension."""
-        output: Tensor = call("all_gather", self.name, input, counts, out=out)
-        return output
+        return call("all_gather", self.name, input, counts, out=out)
 
     def all_to_all(
         self,
@@ -360,17 +352,14 @@ class World:
                 refused(self.name, error)
                 raise error
             flat = [count for row in counts for count in row]
-        output: Tensor = call("all_to_all", self.name, input, flat, out=out)
-        return output
+        return call("all_to_all", self.name, input, flat, out=out)
 
     def all_reduce(self, input: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Sums the ranks' inputs, in rank order in float32. `out` may be `input`."""
-        output: Tensor = call("all_reduce", self.name, input, None, out=out)
-        return output
+        return call("all_reduce", self.name, input, None, out=out)
 
     def reduce_scatter(
         self, input: Tensor, *, counts: Counts = None, out: Tensor | None = None
     ) -> Tensor:
         """This rank's part, along the first dimension, of the sum of the ranks' inputs."""
-        output: Tensor = call("reduce_scatter", self.name, input, counts, out=out)
-        return output
+        return call("reduce_scatter", self.name, input, counts, out=out)

@@ -37,9 +37,9 @@ def _array(counts: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
     return (ctypes.c_int64 * len(counts))(*counts)
 
 
-def _leading(columns: int, stride: int) -> int:
+def _leading(matrix: Tensor, dim: int = 0) -> int:
     """0 is dense. Only a matrix of at most one row gets here with a stride shorter than a row."""
-    return stride if stride > columns else 0
+    return matrix.stride(dim) if matrix.stride(dim) > matrix.shape[1 - dim] else 0
 
 
 def _measure(member: Member, args: Any, workspace_of: Any, result: tuple[int, ...]) -> Call:
@@ -49,25 +49,9 @@ def _measure(member: Member, args: Any, workspace_of: Any, result: tuple[int, ..
     return Call(args, ctypes.addressof(args), workspace.value, result, args.tag)
 
 
-def _gemm_args(
-    operation: str, shape: shapes.Gemm, a: Tensor, b: Tensor, out: Tensor | None
-) -> _c.GemmArgs:
-    args = _c.GemmArgs(operation=_c.GEMMS.index(operation), dtype=_DTYPES[a.dtype], **shape.sizes)
-    for name, counts in shape.counts.items():
-        setattr(args, f"{name}_counts", _array(counts))
-    args.lda = _leading(a.shape[1], a.stride(0))
-    if shapes.has_rows(b.shape, b.stride()):
-        args.b_layout, args.ldb = _c.LAYOUT_NK, _leading(b.shape[1], b.stride(0))
-    else:
-        args.b_layout, args.ldb = _c.LAYOUT_KN, _leading(b.shape[0], b.stride(1))
-    if out is not None:
-        args.ldc = _leading(out.shape[1], out.stride(0))
-    return args
-
-
 def plan_gemm(
     member: Member,
-    operation: str,
+    operation: _c.Gemm,
     a: Tensor,
     b: Tensor,
     bias: Tensor | None,
@@ -77,10 +61,19 @@ def plan_gemm(
 ) -> Call:
     """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide."""
     shape = shapes.gemm(member, operation, a, b, bias, counts, out)
-    args = _gemm_args(operation, shape, a, b, out)
+    args = _c.GemmArgs(operation=operation.value, dtype=_DTYPES[a.dtype], **shape.sizes)
+    for name, parts in shape.counts.items():
+        setattr(args, f"{name}_counts", _array(parts))
+    args.lda = _leading(a)
+    if shapes.has_rows(b.shape, b.stride()):
+        args.b_layout, args.ldb = _c.LAYOUT_NK, _leading(b)
+    else:
+        args.b_layout, args.ldb = _c.LAYOUT_KN, _leading(b, 1)
+    if out is not None:
+        args.ldc = _leading(out)
     # The library compares the sizes, the counts and the type. Each rank biases the part of a sum
     # that it adds up, so all need the bias.
-    args.tag = tag_of(operation in ("gemm_rs", "gemm_ar") and bias is not None, *facts)
+    args.tag = tag_of(operation.sums and bias is not None, *facts)
     return _measure(member, args, lib.ferry_gemm_workspace, shape.c)
 
 
@@ -134,7 +127,10 @@ def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
     return os.fsdecode(info.reason)
 
 
-def _collective_args(operation: str, shape: shapes.Collective, input: Tensor) -> _c.CollectiveArgs:
+def plan_collective(
+    member: Member, operation: str, input: Tensor, counts: Counts, out: Tensor | None
+) -> Call:
+    shape = shapes.collective(member, operation, input, counts, out)
     dtype = _DTYPES.get(input.dtype, _c.BYTE)
     args = _c.CollectiveArgs(operation=_c.COLLECTIVES.index(operation), dtype=dtype)
     if shape.counts is None:
@@ -145,14 +141,6 @@ def _collective_args(operation: str, shape: shapes.Collective, input: Tensor) ->
         row = math.prod(input.shape[1:]) * (input.element_size() if dtype == _c.BYTE else 1)
         args.counts = _array([rows * row for rows in shape.counts])
         args.count = sum(shape.counts) * row
-    return args
-
-
-def plan_collective(
-    member: Member, operation: str, input: Tensor, counts: Counts, out: Tensor | None
-) -> Call:
-    shape = shapes.collective(member, operation, input, counts, out)
-    args = _collective_args(operation, shape, input)
     return _measure(member, args, lib.ferry_collective_workspace, shape.output)
 
 

@@ -9,10 +9,9 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-Counts = Sequence[int] | None
+from ferry import _c
 
-# The dimensions that each fused operation splits among the ranks.
-SPLITS = {"ag_gemm": "mn", "ag_gemm_k": "k", "gemm_ag": "m", "gemm_rs": "mk", "gemm_ar": "k"}
+Counts = Sequence[int] | None
 
 
 class Place(Protocol):
@@ -118,18 +117,19 @@ class Gemm(NamedTuple):
     sizes: dict[str, int]  # the global m, n and k
     counts: dict[str, list[int]]  # of those that are split
     c: tuple[int, int]
+    gathered: tuple[int, int]
 
 
 def gemm(
     place: Place,
-    operation: str,
+    operation: _c.Gemm,
     a: Tensor,
     b: Tensor,
     bias: Tensor | None,
     given: Sequence[Counts],
     out: Tensor | None,
 ) -> Gemm:
-    """`given` has the counts of the dimensions in SPLITS[operation]."""
+    """`given` has the counts of the dimensions that the operation splits."""
     require_tensor("a", a, place.device)
     require_gemm_type("a", a)
     require_matrix("a", a)
@@ -144,25 +144,25 @@ def gemm(
     sizes = {"m": a.shape[0], "n": b.shape[0], "k": a.shape[1]}
     what = {"m": "rows in a", "n": "rows in b", "k": "columns in a"}
     counts = {}
-    for name, parts in zip(SPLITS[operation], given, strict=True):
-        read = shares if (operation, name) == ("gemm_rs", "m") else shards
+    for name, parts in zip(operation.dimensions, given, strict=True):
+        read = shards if name in (operation.a, operation.b) else shares
         counts[name] = read(place, f"{name}_counts", parts, sizes[name], what[name])
         if read is shards:
             sizes[name] = sum(counts[name])
-    _require_shape("b", b, (b.shape[0], sizes["k"] if operation == "ag_gemm_k" else a.shape[1]))
+    _require_shape("b", b, (b.shape[0], a.shape[1] if operation.b == "k" else sizes["k"]))
     if sizes["k"] == 0:
         raise ValueError("a has no columns on any rank")
 
-    c = (counts["m"][place.rank] if operation == "gemm_rs" else sizes["m"], b.shape[0])
+    m, n = (counts[name][place.rank] if name == operation.c else sizes[name] for name in "mn")
     if bias is not None:
         require_like("bias", bias, "a", a)
-        _require_shape("bias", bias, c[1:])
+        _require_shape("bias", bias, (b.shape[0],))
         _require_contiguous("bias", bias)
     if out is not None:
         require_like("out", out, "a", a)
-        _require_shape("out", out, c)
+        _require_shape("out", out, (m, n))
         _require_rows("out", out)
-    return Gemm(sizes, counts, c)
+    return Gemm(sizes, counts, (m, n), (sizes["m"], sizes["k"]))
 
 
 class Collective(NamedTuple):

@@ -180,7 +180,7 @@ class ColumnParallelLinear(_ParallelLinear):
         a, weight, bias, lengths = self._operands(input, counts, False)
         batch = list(input.shape[1:-1])
         rows = _rows(lengths, batch)
-        c: Tensor = call("ag_gemm", self.world.name, a, weight, bias, rows, self._held, batch)
+        c = call("ag_gemm", self.world.name, a, weight, bias, rows, self._held, batch)
         if self._cuts_differ:
             c = recut(c, self.world, self._from_held, self._to_held)
         return c.view(sum(lengths), *batch, c.shape[1])
@@ -203,5 +203,5 @@ class RowParallelLinear(_ParallelLinear):
             a = recut(a, self.world, self._to_held, self._from_held)
         batch = list(input.shape[1:-1])
         rows = _rows(lengths, batch)
-        c: Tensor = call("gemm_rs", self.world.name, a, weight, bias, rows, self._held, batch)
+        c = call("gemm_rs", self.world.name, a, weight, bias, rows, self._held, batch)
         return c.view(lengths[self.world.rank], *batch, c.shape[1])

@@ -71,7 +71,9 @@ def refused(world: str, error: BaseException) -> None:
     give_up(world, error)
 
 
-def call(name: str, world: str, *args: Any, out: Tensor | None = None) -> Any:
+def call(name: str, world: str, *args: Any, out: Tensor | None = None) -> Tensor:
+    """The operators that also return the gathered A give a pair instead."""
+    result: Tensor
     if out is not None:
         name, args = name + "_out", (*args, out)
     if is_dynamo_compiling():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ferry._c import GEMMS, Gemm
 from ferry._core import calls, shapes
 from ferry._core.member import Member, after_enqueuing, find
 from ferry._operators.definitions import define
@@ -17,7 +18,7 @@ from ferry._operators.shortcuts import Run, allocator
 
 
 class _Matrices(NamedTuple):
-    operation: str
+    operation: Gemm
     a: Tensor
     b: Tensor
     restore: Callable[[Tensor], Tensor]  # gives C, or the gathered A, its final shape
@@ -25,7 +26,7 @@ class _Matrices(NamedTuple):
 
     @property
     def counts(self) -> list[None]:
-        return [None] * len(shapes.SPLITS[self.operation])
+        return [None] * len(self.operation.dimensions)
 
 
 def _read_dim(name: str, dim: int, A: Tensor) -> int:
@@ -83,7 +84,7 @@ def _gathering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
     A = A.movedim(dim, 0)
     leading = (A.shape[0] * (1 if along_k else ranks), *A.shape[1:-1])
     return _Matrices(
-        "ag_gemm_k" if along_k else "ag_gemm",
+        GEMMS["ag_gemm_k" if along_k else "ag_gemm"],
         _as_a(A.flatten(0, -2)),
         _as_b(B.t()),
         lambda matrix: matrix.view(*leading, matrix.shape[1]).movedim(0, dim),
@@ -92,16 +93,16 @@ def _gathering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
 
 def _scattering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
     dim = read_scatter(A, B, dim, ranks)
-    along_n = dim == A.dim() - 1
+    operation, along_n = GEMMS["gemm_rs"], dim == A.dim() - 1
     length = B.shape[1] if along_n else A.shape[dim]
     if along_n:  # Ferry scatters rows, so it computes the transposed product
         shape = (*A.shape[:-1], length // ranks)
         a, b = _as_a(B.t()), _as_b(A.flatten(0, -2))
-        return _Matrices("gemm_rs", a, b, lambda c: c.t().contiguous().view(shape), True)
+        return _Matrices(operation, a, b, lambda c: c.t().contiguous().view(shape), True)
     A = A.movedim(dim, 0)
     shape = (length // ranks, *A.shape[1:-1], B.shape[1])
     a, b = _as_a(A.flatten(0, -2)), _as_b(B.t())
-    return _Matrices("gemm_rs", a, b, lambda c: c.view(shape).movedim(0, dim).contiguous())
+    return _Matrices(operation, a, b, lambda c: c.view(shape).movedim(0, dim).contiguous())
 
 
 def _define(
@@ -150,7 +151,7 @@ def _define(
         operation, a, b, restore, _ = matrices = lower(A, B, dim, member.ranks)
         shape = shapes.gemm(member, operation, a, b, None, matrices.counts, None)
         C = restore(a.new_empty(shape.c))
-        return (C, restore(a.new_empty((shape.sizes["m"], shape.sizes["k"])))) if return_a else C
+        return (C, restore(a.new_empty(shape.gathered))) if return_a else C
 
     ending = ", SymInt[]? widths) -> (Tensor, Tensor)" if return_a else ") -> Tensor"
     define(name, f"(str world, Tensor A, Tensor B, int dim{ending}", prepare, fake)

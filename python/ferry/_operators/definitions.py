@@ -1,6 +1,9 @@
 """The operators under torch.ops.ferry.
 
 NAME returns its result, NAME_out writes it to `out`, and NAME_and_a also returns the gathered A.
+A GEMM takes the counts of each dimension that it splits, and then `batch`: the batch dimensions
+that a layer's rows hide, for the ranks to agree on, or None.
+
 Each has a twin with the suffix _ordered, which stands for it in compiled graphs (see order.py).
 They are defined through Library, since the wrappers of torch.library.custom_op would double the
 cost of a call.
@@ -26,6 +29,7 @@ from ferry._operators.shortcuts import Run, allocator
 _library: Any = torch.library.Library("ferry", "DEF")  # type: ignore[no-untyped-call]
 # The second keeps tracers from making a call themselves, as they do if its tensors are constants.
 _TAGS = (torch.Tag.needs_exact_strides, torch.Tag.nondeterministic_seeded)
+_ENDINGS = {"": ") -> Tensor", "_out": ", Tensor(a!) out) -> ()", "_and_a": ") -> (Tensor, Tensor)"}
 
 
 def _register(
@@ -110,16 +114,13 @@ def define(name: str, schema: str, prepare: Callable[..., Run], fake: Callable[.
         )
 
 
-def _define_gemm(operation: str, suffix: str) -> None:
+def _define_gemm(operation: _c.Gemm, suffix: str) -> None:
     writes, return_a = suffix == "_out", suffix == "_and_a"
-    splits = shapes.SPLITS[operation]
-    # A layer passes the batch dimensions that its rows hide, for the ranks to agree on.
-    has_batch = operation + suffix in ("ag_gemm", "gemm_rs")
 
     def read(*rest: Any) -> tuple[Any, Any, Any]:
         """The counts, `out`, and the batch dimensions."""
-        batch = rest[-1] if has_batch else None
-        return rest[: len(splits)], rest[-1] if writes else None, batch or ()
+        *counts, batch = rest[:-1] if writes else rest
+        return counts, rest[-1] if writes else None, batch or ()
 
     def prepare(member: Member, a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Run:
         counts, out, batch = read(*rest)
@@ -142,13 +143,11 @@ def _define_gemm(operation: str, suffix: str) -> None:
         if writes:
             return None
         c = a.new_empty(shape.c)
-        return (c, a.new_empty((shape.sizes["m"], shape.sizes["k"]))) if return_a else c
+        return (c, a.new_empty(shape.gathered)) if return_a else c
 
-    counts = "".join(f", SymInt[]? {name}_counts" for name in splits)
-    counts += ", SymInt[]? batch" if has_batch else ""
-    ending = {"": ") -> Tensor", "_and_a": ") -> (Tensor, Tensor)", "_out": _OUT}[suffix]
-    schema = f"(str world, Tensor a, Tensor b, Tensor? bias{counts}{ending}"
-    define(operation + suffix, schema, prepare, fake)
+    counts = "".join(f", SymInt[]? {name}_counts" for name in operation.dimensions)
+    schema = f"(str world, Tensor a, Tensor b, Tensor? bias{counts}, SymInt[]? batch"
+    define(operation.name + suffix, schema + _ENDINGS[suffix], prepare, fake)
 
 
 def _define_collective(operation: str, suffix: str) -> None:
@@ -169,21 +168,14 @@ def _define_collective(operation: str, suffix: str) -> None:
         shape = shapes.collective(find(world), operation, input, counts, out)
         return input.new_empty(shape.output) if out is None else None
 
-    schema = "(str world, Tensor input, SymInt[]? counts" + (_OUT if suffix else ") -> Tensor")
+    schema = "(str world, Tensor input, SymInt[]? counts" + _ENDINGS[suffix]
     define(operation + suffix, schema, prepare, fake)
 
 
-def _define_all() -> None:
-    for operation in _c.GEMMS:
-        _define_gemm(operation, "")
-    for operation in ("ag_gemm", "ag_gemm_k"):
-        _define_gemm(operation, "_and_a")
-    for operation in ("gemm_ag", "gemm_ar"):  # whose C peers can write in place
-        _define_gemm(operation, "_out")
-    for operation in _c.COLLECTIVES:
-        _define_collective(operation, "")
-        _define_collective(operation, "_out")
-
-
-_OUT = ", Tensor(a!) out) -> ()"
-_define_all()
+for _suffix in _ENDINGS:
+    for _gemm in _c.GEMMS.values():
+        if _suffix != "_and_a" or _gemm.gathers_a:
+            _define_gemm(_gemm, _suffix)
+for _collective in _c.COLLECTIVES:
+    _define_collective(_collective, "")
+    _define_collective(_collective, "_out")

@@ -1,7 +1,9 @@
 """The backward pass of each operator.
 
-AG-GEMM and GEMM-RS are each other's. The other results are the same on several ranks, so their
-gradients depend on whether the loss is too; a backward pass through them raises.
+dA = dC B is itself a fused GEMM, whose matrices are split as C, B and A are, with n and k swapped.
+An operation has a gradient if the library has that one. A B or a bias that every rank holds gets
+its whole gradient on each. A result that every rank holds has none, as it would depend on whether
+the loss is the same on all of them; a backward pass through it raises.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -11,58 +13,79 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from ferry._c import GEMMS, Gemm
 from ferry._core.member import find
 from ferry._core.shapes import Counts, split
 from ferry._operators.dispatch import invoke, is_simulated, refuse
 
+_SWAPPED = {"": "", "m": "m", "n": "k", "k": "n"}
+# By each operation that has a gradient, the one that computes dA.
+_BACK = {
+    forth.name: back
+    for forth in GEMMS.values()
+    for back in GEMMS.values()
+    if forth.c
+    and [_SWAPPED[each] for each in (forth.c, forth.b, forth.a)] == [back.a, back.b, back.c]
+}
 
-class _AgGemm(torch.autograd.Function):
+
+class _Gemm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, world: str, *args: Any) -> Any:
-        a, b, _bias, m, n, _batch = args
-        # Only the shard is kept, which is the saving of sequence parallelism.
-        ctx.save_for_backward(a, b)
-        ctx.call = world, _copy(m), _copy(n)
-        return invoke("ag_gemm", world, args)
-
-    @staticmethod
-    def backward(ctx: Any, dc: Tensor) -> Any:
-        world, m, n = ctx.call
-        refuse_second_order(world)
-        a, b = ctx.saved_tensors
-        _, wants_a, wants_b, wants_bias, *_ = ctx.needs_input_grad
-        dc = dc.contiguous()
-        with _without_autocast(dc):
-            da = _call_back("gemm_rs", world, dc, b.t(), None, m, n, None) if wants_a else None
-            db = dc.t() @ _call_back("all_gather", world, a.contiguous(), m) if wants_b else None
-            return None, da, db, dc.sum(0) if wants_bias else None, None, None, None
-
-
-class _GemmRs(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, world: str, *args: Any) -> Any:
-        a, b, _bias, m, k, _batch = args
-        ctx.save_for_backward(a, b)
-        ctx.call = world, _copy(m), _copy(k)
-        return invoke("gemm_rs", world, args)
+    def forward(ctx: Any, name: str, world: str, *args: Any) -> Any:
+        # Only the shard of A is kept, which is the saving of sequence parallelism.
+        ctx.save_for_backward(args[0], args[1])
+        # The caller may reuse its lists of counts before the backward pass.
+        ctx.call = name, world, [each[:] if isinstance(each, list) else each for each in args[3:-1]]
+        return invoke(name, world, args)
 
     @staticmethod
     def backward(ctx: Any, dc: Tensor) -> Any:
-        world, m, k = ctx.call
+        name, world, given = ctx.call
         refuse_second_order(world)
+        forth, back = GEMMS[name], _BACK[name]
         a, b = ctx.saved_tensors
-        if m is None:  # the gradient is only a shard, so it does not give the others' sizes
-            m = split(a.shape[0], find(world).ranks)
-        _, wants_a, wants_b, wants_bias, *_ = ctx.needs_input_grad
+        counts = dict(zip(forth.dimensions, given, strict=True))
+        if counts[forth.c] is None and forth.c not in (forth.a, forth.b):
+            # dC is only a shard, so it does not give the others' sizes.
+            counts[forth.c] = split((a if forth.c == "m" else b).shape[0], find(world).ranks)
+        wants_a, wants_b, wants_bias = ctx.needs_input_grad[2:5]
+        da = db = dbias = None
         dc = dc.contiguous()
-        if wants_a:
-            da, whole = _call_back("ag_gemm_and_a", world, dc, b.t(), None, m, k)
+        args = dc, b.t(), None, *[counts[_SWAPPED[each]] for each in back.dimensions], None
+        if wants_a and back.gathers_a and (wants_b or wants_bias):
+            da, dc = _call_back(back.name + "_and_a", world, *args)
         else:
-            da, whole = None, _call_back("all_gather", world, dc, m)
-        with _without_autocast(dc):
-            db = whole.t() @ a if wants_b else None
-            # Every rank holds the same bias, and gets its whole gradient.
-            return None, da, db, whole.sum(0) if wants_bias else None, None, None, None
+            da = _call_back(back.name, world, *args) if wants_a else None
+            dc = _for_b(forth, world, dc, forth.c, counts) if wants_b or wants_bias else dc
+        with without_autocast(dc):
+            if wants_b:
+                db = dc.t() @ _for_b(forth, world, a, forth.a, counts)
+                db = db if forth.b else _call_back("all_reduce", world, db, None)
+            if wants_bias and forth.b:
+                dbias = dc.sum(0)
+            elif wants_bias:
+                dbias = _call_back("all_reduce", world, dc.sum(0, dtype=torch.float32), None).to(
+                    dc.dtype
+                )
+        return None, None, da, db, dbias, *[None] * (len(given) + 1)
+
+
+def _for_b(gemm: Gemm, world: str, matrix: Tensor, cut: str, counts: dict[str, Counts]) -> Any:
+    """A or dC, which is split along `cut`, as this rank needs it for dB = dC^T A.
+
+    A part of B needs all rows. For all of B, each rank takes its own rows, and the ranks add up.
+    """
+    if gemm.b and cut == "m":
+        return _call_back("all_gather", world, matrix.contiguous(), counts["m"])
+    if gemm.b or cut == "m":
+        return matrix
+    rank, ranks = find(world).rank, find(world).ranks
+    heights = counts["m"] or split(matrix.shape[0], ranks)
+    widths = counts[cut] or [matrix.shape[1]] * ranks
+    sizes = [height * width for width in widths for height in heights]
+    arrived = _call_back("all_to_all", world, matrix.contiguous().flatten(), sizes)
+    blocks = zip(arrived.split(sizes[rank::ranks]), widths, strict=True)
+    return torch.cat([block.view(heights[rank], width) for block, width in blocks], 1)
 
 
 class _NoGradient(torch.autograd.Function):
@@ -82,7 +105,7 @@ class _NoGradient(torch.autograd.Function):
 
 def _refuse_gradient(name: str) -> NoReturn:
     raise NotImplementedError(
-        f"ferry::{name} has no gradient; ag_gemm, gemm_rs and the linear layers do"
+        f"ferry::{name} has no gradient; {', '.join(_BACK)} and the linear layers do"
     )
 
 
@@ -100,12 +123,7 @@ def _no_gradient(name: str, gradients: list[Tensor]) -> Tensor:
 _no_gradient.register_fake(lambda _name, gradients: gradients[0].new_empty(()))
 
 
-def _copy(counts: Counts) -> Counts:
-    """The caller may reuse its list before the backward pass."""
-    return counts[:] if isinstance(counts, list) else counts
-
-
-def _without_autocast(tensor: Tensor) -> AbstractContextManager[Any]:
+def without_autocast(tensor: Tensor) -> AbstractContextManager[Any]:
     """Autocast leaves Ferry's own products alone, so it must leave PyTorch's share of them too."""
     kind = tensor.device.type
     return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
@@ -125,10 +143,8 @@ def refuse_second_order(world: str) -> None:
 
 def differentiate(name: str, world: str, args: tuple[Any, ...]) -> Any:
     """Makes a call, and records it for autograd."""
-    if name == "ag_gemm":
-        return _AgGemm.apply(world, *args)  # type: ignore[no-untyped-call]
-    if name == "gemm_rs":
-        return _GemmRs.apply(world, *args)  # type: ignore[no-untyped-call]
+    if name in _BACK:
+        return _Gemm.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name.endswith("_out"):
         refuse(world, ValueError("out cannot be used while an argument requires a gradient"))
     return _NoGradient.apply(name, world, *args)  # type: ignore[no-untyped-call]
