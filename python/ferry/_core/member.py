@@ -108,7 +108,7 @@ class Member:
         self._raced = False
         self._unaffordable = 2**64  # the least workspace that there was no memory for
         self._turn = Turn()
-        self.end_turn = self._turn.lock.release
+        self.end_turn, self.is_in_call = self._turn.lock.release, self._turn.is_taken
         self._lifetime = threading.RLock()
         self._borrowers = 0
         self._process = os.getpid()
@@ -170,7 +170,7 @@ class Member:
     def take_turn(self, report: bool = True) -> None:
         """Raises if the world is closed, or if threads have raced."""
         turn = self._turn
-        if not turn.lock.acquire(False):
+        if not turn.lock.acquire(False) and not turn.try_again():
             if not self.closed:
                 self._raced = True
             self._refuse_turn(report)
@@ -190,10 +190,6 @@ class Member:
                 self.reported = True
             raise fault
         raise ValueError("world is closed")
-
-    def is_in_call(self) -> bool:
-        """Whether another thread has the turn. Trying the lock could make a call see a race."""
-        return repr(self._turn.lock).startswith("<locked")
 
     def enqueue(self, function: Callable[..., int], *args: int) -> None:
         """Makes a collective C call that takes a stream. The caller has the turn."""

@@ -6,6 +6,9 @@ thread never waits for the turn: finding it taken is a race, which must fault th
 The first of two racing calls could pair wrongly, and return, before the second thread is next
 scheduled. So a thread that takes over from another first holds the turn idle for a moment, in which
 a rival runs into it. Only the holder of `lock` touches the other fields.
+
+is_taken() tries `lock` while it holds `_looking`, so a call that finds it taken tries once more
+under `_looking` before it concludes that there is a race.
 """
 
 import threading
@@ -22,11 +25,23 @@ _CREDIT_RATE = 0.01
 class Turn:
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self._looking = threading.RLock()
         # Unlike a thread's identifier, this is not passed on to a later thread.
         self.local = threading.local()
         self.holder = self.local.__dict__  # stands for the thread that had the turn last
         self._credit = _FIRST_CREDIT_S
         self._paused_at = time.monotonic()
+
+    def is_taken(self) -> bool:
+        """By another thread."""
+        with self._looking:
+            if free := self.lock.acquire(False):
+                self.lock.release()
+        return not free
+
+    def try_again(self) -> bool:
+        with self._looking:
+            return self.lock.acquire(False)
 
     def take_over(self) -> None:
         if torch._C._current_graph_task_id() != -1:
