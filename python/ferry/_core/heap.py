@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ferry import _c
 from ferry._c import Error, lib
-from ferry._core import calls, dlpack
+from ferry._core import calls
 from ferry._core.member import Member, after_enqueuing
 
 
@@ -64,7 +64,8 @@ def _allocate(member: Member, size: int) -> Tensor:
         member.fail(status)
     assert pointer.value is not None
     member.blocks[pointer.value] = False  # every rank must list it, even if the next line raises
-    block = dlpack.bytes_at(pointer.value, size, member.backend, member.ordinal)
+    storage = torch._C._construct_storage_from_data_pointer(pointer.value, member.device, size)
+    block = torch.empty(0, dtype=torch.uint8, device=member.device).set_(storage)
     member.blocks[pointer.value] = True
     weakref.finalize(block.untyped_storage(), member.release, pointer.value).atexit = False
     return block

@@ -96,8 +96,6 @@ class Member:
         self.group, self.device = group, device
         self.rank, self.ranks = group.rank(), group.size()
         self.on_gpu = device.type == "cuda"
-        # Never "auto", which could end at host for a GPU's pointers.
-        self.backend = "host" if not self.on_gpu else "rocm" if torch.version.hip else "cuda"
         self.ordinal = device.index if self.on_gpu else 0
         self.calls: dict[tuple[Any, ...] | None, Callable[..., Any]] = {}
         self.workspace_bytes = workspace_bytes
@@ -112,12 +110,15 @@ class Member:
         self._lifetime = threading.RLock()
         self._borrowers = 0
         self._process = os.getpid()
+        # Never "auto", which could end at host for a GPU's pointers.
+        backend = "host" if not self.on_gpu else "rocm" if torch.version.hip else "cuda"
+        _c.require_backend(backend)
         self.handle = self._create(
             _c.WorldOptions(
                 size=ctypes.sizeof(_c.WorldOptions),
                 rank=self.rank,
                 ranks=self.ranks,
-                backend=self.backend.encode(),
+                backend=backend.encode(),
                 device=self.ordinal,
                 timeout_ms=timeout_ms,
                 device_heap_bytes=heap_bytes,
@@ -131,7 +132,6 @@ class Member:
         members[self.name] = self
 
     def _create(self, options: _c.WorldOptions) -> int:
-        _c.require_backend(self.backend)
         failures: list[BaseException] = []
 
         def all_gather(_context: int, mine: int, everyones: int, size: int) -> int:
