@@ -10,6 +10,7 @@ import torch.distributed as dist
 from parts import assert_same, expect_fault, product
 
 import ferry
+from ferry._core.member import find
 
 BF16 = torch.bfloat16
 
@@ -143,6 +144,27 @@ def test_threads_that_race_fault_the_world(fresh, draw):
     messages = [None] * fresh.ranks
     dist.all_gather_object(messages, str(caught.value))
     assert any("two threads" in message for message in messages)
+
+
+def test_asking_whether_a_call_runs_is_no_race(solo, draw):
+    member, x, done = find(solo.name), draw(64), threading.Event()
+
+    def look():
+        while not done.is_set():
+            member.is_in_call()
+
+    with ThreadPoolExecutor(1) as pool:
+        member.take_turn()
+        assert pool.submit(member.is_in_call).result()
+        member.end_turn()
+        assert not pool.submit(member.is_in_call).result()
+        looker = pool.submit(look)
+        try:
+            for _ in range(100):
+                assert_same(solo.all_reduce(x), x)
+        finally:
+            done.set()
+        looker.result()
 
 
 def test_threads_may_take_turns_while_another_watches(fresh, draw):

@@ -14,6 +14,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DeviceMesh, Replicate, Shard, distribute_tensor
 from torch.testing import assert_close
+from training import compiled
 from twins import FEATURES, HIDDEN, assert_twins, full, give_gradients, sharded, twins, whole_model
 
 
@@ -281,12 +282,48 @@ def test_compiled_code_writes_to_views_that_keep_the_cut(world):
     assert_twins(model, whole)
 
 
-def test_compiled_code_reads_some_elements_and_refuses_to_write_them(world):
+def test_a_full_graph_reads_some_elements_and_refuses_what_could_lose_a_write(world):
     model, whole = twins(world)
-    weight, compile = model[1].weight.detach(), partial(torch.compile, backend="aot_eager")
-    assert_same(full(compile(lambda w: w[1:3] * 2)(weight)), whole[1].weight[1:3] * 2)
+    weight = model[1].weight.detach()
+    assert_same(full(compiled(lambda w: w[1:3] * 2)(weight)), whole[1].weight[1:3] * 2)
+    assert_same(full(compiled(lambda v: v * 2)(weight[1:3])), whole[1].weight[1:3] * 2)
     with pytest.raises(RuntimeError, match="compiled code cannot write to a view"):
-        compile(lambda w: w[1:3].mul_(2))(weight)
+        compiled(lambda w: w[1:3].mul_(2))(weight)
+    with pytest.raises(RuntimeError, match="compiled code cannot write to a view"):
+        compiled(lambda v: v.mul_(2))(weight[1:3].detach())
+    with pytest.raises(RuntimeError, match="cannot leave compiled code"):
+        compiled(lambda w: w.chunk(2))(weight)
+    assert_twins(model, whole)
+
+
+def write_after_a_graph_break(weight):
+    first, _ = weight.chunk(2)
+    torch._dynamo.graph_break()
+    first.neg_()
+
+
+def write_with_the_graph_of_a_replica(compile, weight):
+    negate, view = compile(lambda v: v.neg_()), weight[1:3].detach()
+    negate(view.clone())
+    negate(view)
+
+
+COMPILED_WRITES = {
+    "inside": lambda compile, w: compile(lambda w: w[1:3].neg_().sum())(w),
+    "entering": lambda compile, w: compile(lambda v: v.neg_())(w[1:3].detach()),
+    "leaving": lambda compile, w: compile(lambda w: w.chunk(2))(w)[0].neg_(),
+    "graph break": lambda compile, w: compile(write_after_a_graph_break)(w),
+    "cached graph": write_with_the_graph_of_a_replica,
+}
+
+
+@pytest.mark.parametrize("name", COMPILED_WRITES)
+def test_writes_to_views_in_and_around_compiled_code_are_not_lost(world, name):
+    torch.compiler.reset()
+    model, whole = twins(world)
+    COMPILED_WRITES[name](partial(torch.compile, backend="aot_eager"), model[1].weight.detach())
+    COMPILED_WRITES[name](lambda function: function, whole[1].weight.detach())
+    assert_twins(model, whole)
 
 
 def test_parameters_in_inference_mode(world):

@@ -42,6 +42,7 @@ def register(op: Any, handler: Callable[..., Any]) -> None:
     """`handler` sees the calls with a DTensor on a layer's group, and may return NotImplemented."""
     previous = current(op)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # or a graph break has it traced
     def handle(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if _has_ours((*args, *kwargs.values())):
             result = handler(op, *args, **kwargs)

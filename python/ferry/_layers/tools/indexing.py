@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
+from torch._dynamo import exc, symbolic_convert
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributed.tensor import DTensor, Placement, Shard
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
@@ -98,6 +99,7 @@ _WRITES = (
 
 # The memory of each gathered copy that has views, and the tensor that it stands for.
 _sources: weakref.WeakKeyDictionary[torch.UntypedStorage, DTensor] = weakref.WeakKeyDictionary()
+_OF_COPY = "ferry_view_of_copy"  # marks those views' specs
 
 
 def _has_memory(value: object) -> bool:
@@ -148,15 +150,46 @@ def _gathered_copy(tensor: DTensor) -> Tensor:
     return tensor._local_tensor.new_empty(tensor.shape).copy_(whole_of(tensor))
 
 
+def _views_of(copy: Tensor, op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
+    def wrap(view: Tensor) -> DTensor:
+        replica = shards.replica(view, tensor.device_mesh)
+        vars(replica._spec)[_OF_COPY] = True
+        return replica
+
+    views = op(copy, *args, **kwargs)
+    return wrap(views) if isinstance(views, Tensor) else list(map(wrap, views))
+
+
 def _view_of_copy(op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     """A view across the cut is of a gathered copy, so this notes where its writes belong."""
     whole = _gathered_copy(tensor)
     _watch_writes()
     _sources[whole.untyped_storage()] = shards.like(tensor, tensor._local_tensor)
-    views = op(whole, *args, **kwargs)
-    if isinstance(views, Tensor):
-        return shards.replica(views, tensor.device_mesh)
-    return [shards.replica(view, tensor.device_mesh) for view in views]
+    if isinstance(whole, FakeTensor) and (
+        tracer := getattr(symbolic_convert.tls, "current_tx", None)
+    ):
+        tracer.output.add_graph_finalizer(_keep_views_inside)
+    return _views_of(whole, op, tensor, *args, **kwargs)
+
+
+def _is_view_of_copy(value: Any) -> bool:
+    """For the compiler's fake of a real one too."""
+    if not _has_memory(value):
+        return False
+    part = value._local_tensor
+    memory = part.untyped_storage()
+    if memory in _sources or not isinstance(part, FakeTensor):
+        return memory in _sources
+    converter: Any = part.fake_mode.fake_tensor_converter.meta_converter
+    keys = map(converter.describer.lookup_storage.get, list(_sources))
+    return any(converter.storage_memo.get(key) is memory for key in keys)
+
+
+def _keep_views_inside(module: fx.GraphModule) -> None:
+    """Nothing would note the real copy, so Dynamo must leave the function to eager mode."""
+    results = module.graph.output_node().all_input_nodes
+    if any(_is_view_of_copy(node.meta.get("example_value")) for node in results):
+        raise exc.Unsupported("a view across a sharded parameter's cut cannot leave compiled code")
 
 
 def _view(view: Callable[..., Any], op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
@@ -164,6 +197,8 @@ def _view(view: Callable[..., Any], op: Any, tensor: DTensor, *args: Any, **kwar
 
     Which cuts it keeps depends on the release: 2.16 keeps none of a thin tensor in t() or split().
     """
+    if _is_view_of_copy(tensor):
+        return _views_of(tensor._local_tensor, op, tensor, *args, **kwargs)
     if not is_settled(tensor) or tensor.dim() == 0:
         return NotImplemented
     if op in _VIEWS:
@@ -196,20 +231,20 @@ def _write_through(write: Callable[..., Any], op: Any, *args: Any, **kwargs: Any
     for formal, value in arguments(op, args, kwargs):
         if formal.alias_info is None or not formal.alias_info.is_write:
             continue
-        for tensor in filter(_has_memory, value if isinstance(value, list | tuple) else [value]):
+        for tensor in filter(
+            _is_view_of_copy, value if isinstance(value, list | tuple) else [value]
+        ):
+            if isinstance(tensor._local_tensor, FakeTensor):  # this breaks the graph
+                raise NotImplementedError(
+                    "compiled code cannot write to a view across a sharded parameter's cut"
+                )
             memory = tensor._local_tensor.untyped_storage()
-            if (source := _sources.get(memory)) is not None:
-                copies[memory] = source
+            copies[memory] = _sources[memory]
     if not copies:
         return NotImplemented
     pending = []
     for memory, source in copies.items():
         part = source._local_tensor
-        if isinstance(part, FakeTensor):
-            raise RuntimeError(  # NotImplementedError would only break the graph
-                "compiled code cannot write to a view across a sharded parameter's cut; do so "
-                "in eager code"
-            )
         whole = part.new_empty(0).set_(memory).view(source.shape)
         whole.copy_(whole_of(source))  # which may have changed since
         pending.append((source, whole, part.clone()))
@@ -228,6 +263,14 @@ def _watch_writes() -> None:
         for op in overloads(name):
             if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags:
                 register(op, functools.partial(_write_through, current(op)))
+    equals = DTensorSpec._check_equals
+
+    def check_equals(self: DTensorSpec, other: Any, skip_shapes: bool = False) -> bool:
+        """Only Dynamo's guards skip the shapes. A graph for a true replica must not get a view."""
+        differ = skip_shapes and hasattr(self, _OF_COPY) != hasattr(other, _OF_COPY)
+        return not differ and equals(self, other, skip_shapes)
+
+    DTensorSpec._check_equals = check_equals  # type: ignore[method-assign]
 
 
 def _write_whole(op: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
