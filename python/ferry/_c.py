@@ -1,25 +1,12 @@
-"""The part of the C API that the package uses. ctypes releases the GIL during every call.
-
-Each struct starts with its size, so the library accepts these after it has gained fields.
-"""
+"""The part of the C API that the package uses. ctypes releases the GIL during every call."""
 
 import ctypes
 import os
 import re
-from ctypes import (
-    POINTER,
-    c_char_p,
-    c_int,
-    c_int32,
-    c_int64,
-    c_size_t,
-    c_uint32,
-    c_uint64,
-    c_void_p,
-)
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 BF16, F16, F32, BYTE = range(4)
 LAYOUT_NK, LAYOUT_KN = range(2)
@@ -40,12 +27,20 @@ STATUSES = (
 )
 OUT_OF_MEMORY, ABORTED = STATUSES.index("out_of_memory"), STATUSES.index("aborted")
 
-AllGatherFn = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+AllGatherFn = ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p, c_size_t)
 
 
-class WorldOptions(ctypes.Structure):
+class _Sized(ctypes.Structure):
+    """Each struct starts with its size, so the library accepts it after it has gained fields."""
+
+    _fields_: ClassVar[Any] = (("size", c_size_t),)
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(size=ctypes.sizeof(self), **fields)
+
+
+class WorldOptions(_Sized):
     _fields_ = (
-        ("size", c_size_t),
         ("rank", c_int32),
         ("ranks", c_int32),
         ("backend", c_char_p),
@@ -66,17 +61,15 @@ class WorldOptions(ctypes.Structure):
     )
 
 
-class PlanInfo(ctypes.Structure):
+class PlanInfo(_Sized):
     _fields_ = (
-        ("size", c_size_t),
         ("choices", c_int32 * 14),  # which the package does not read
         ("reason", c_char_p),
     )
 
 
-class GemmOperationInfo(ctypes.Structure):
+class GemmOperationInfo(_Sized):
     _fields_ = (
-        ("size", c_size_t),
         ("name", c_char_p),
         ("summary", c_char_p),
         ("splits", c_int32 * 3),
@@ -86,9 +79,8 @@ class GemmOperationInfo(ctypes.Structure):
     )
 
 
-class GemmArgs(ctypes.Structure):
+class GemmArgs(_Sized):
     _fields_ = (
-        ("size", c_size_t),
         ("operation", c_int64),
         ("m", c_int64),
         ("n", c_int64),
@@ -113,9 +105,8 @@ class GemmArgs(ctypes.Structure):
     )
 
 
-class CollectiveArgs(ctypes.Structure):
+class CollectiveArgs(_Sized):
     _fields_ = (
-        ("size", c_size_t),
         ("operation", c_int32),
         ("dtype", c_int32),
         ("count", c_int64),
@@ -153,24 +144,24 @@ def _load(path: Path) -> ctypes.CDLL:
     signatures: dict[str, tuple[type | None, list[type]]] = {
         "last_error": (c_char_p, []),
         "version": (c_char_p, []),
-        "world_create": (c_int, [c_void_p, c_void_p]),
+        "world_create": (c_int32, [c_void_p, c_void_p]),
         "world_destroy": (None, [c_void_p]),
-        "world_check": (c_int, [c_void_p]),
-        "world_leave": (c_int, [c_void_p]),
-        "world_abort": (c_int, [c_void_p]),
-        "synchronize": (c_int, [c_void_p, c_void_p]),
-        "barrier": (c_int, [c_void_p, c_void_p]),
-        "skip": (c_int, [c_void_p, c_void_p]),
-        "grow_workspace": (c_int, [c_void_p, c_size_t]),
-        "alloc": (c_int, [c_void_p, c_int, c_size_t, c_void_p]),
-        "free": (c_int, [c_void_p, c_void_p]),
+        "world_check": (c_int32, [c_void_p]),
+        "world_leave": (c_int32, [c_void_p]),
+        "world_abort": (c_int32, [c_void_p]),
+        "synchronize": (c_int32, [c_void_p, c_void_p]),
+        "barrier": (c_int32, [c_void_p, c_void_p]),
+        "skip": (c_int32, [c_void_p, c_void_p]),
+        "grow_workspace": (c_int32, [c_void_p, c_size_t]),
+        "alloc": (c_int32, [c_void_p, c_int32, c_size_t, c_void_p]),
+        "free": (c_int32, [c_void_p, c_void_p]),
         "gemm_operation_count": (c_int32, []),
-        "gemm_operation_get_info": (c_int, [c_int64, c_void_p]),
-        "gemm_workspace": (c_int, [c_void_p, c_int32, c_void_p]),
-        "gemm": (c_int, [c_void_p, c_void_p, c_void_p]),
-        "gemm_explain": (c_int, [c_void_p, c_void_p, c_void_p]),
-        "collective_workspace": (c_int, [c_void_p, c_int32, c_void_p]),
-        "collective": (c_int, [c_void_p, c_void_p, c_void_p]),
+        "gemm_operation_get_info": (c_int32, [c_int64, c_void_p]),
+        "gemm_workspace": (c_int32, [c_void_p, c_int32, c_void_p]),
+        "gemm": (c_int32, [c_void_p, c_void_p, c_void_p]),
+        "gemm_explain": (c_int32, [c_void_p, c_void_p, c_void_p]),
+        "collective_workspace": (c_int32, [c_void_p, c_int32, c_void_p]),
+        "collective": (c_int32, [c_void_p, c_void_p, c_void_p]),
     }
     for name, (result, arguments) in signatures.items():
         function = getattr(library, f"ferry_{name}")
@@ -220,7 +211,7 @@ class Gemm(NamedTuple):
 
 
 def _read_gemm(value: int) -> Gemm:
-    info = GemmOperationInfo(size=ctypes.sizeof(GemmOperationInfo))
+    info = GemmOperationInfo()
     check(lib.ferry_gemm_operation_get_info(value, ctypes.byref(info)))
     name = info.name.decode().replace("-", "_")
     a, b, c = (DIMENSIONS[split] for split in info.splits)

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ferry._c import GEMMS, Error
+from ferry._c import GEMMS, Error, WorldOptions
 from ferry._core import calls, heap, process_group, shapes, watchdog
 from ferry._core.member import Member, abandon, find, members
 from ferry._core.shapes import Counts
@@ -132,10 +132,14 @@ class World:
                 "that needs it, once before the capture",
                 "unsupported",
             )
-        timeout_ms = _read_timeout(timeout, group, self.device)
-        member = Member(
-            group, self.device, heap_bytes, workspace_bytes, timeout_ms, settings, table
+        options = WorldOptions(
+            timeout_ms=_read_timeout(timeout, group, self.device),
+            device_heap_bytes=heap_bytes,
+            workspace_bytes=workspace_bytes,
+            settings=settings.encode(),
+            tuning_table=table,
         )
+        member = Member(group, self.device, options)
         self.rank, self.ranks, self.name = member.rank, member.ranks, member.name
         watchdog.watch(member)
 

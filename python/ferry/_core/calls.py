@@ -43,7 +43,6 @@ def _leading(matrix: Tensor, dim: int = 0) -> int:
 
 
 def _measure(member: Member, args: Any, workspace_of: Any, result: tuple[int, ...]) -> Call:
-    args.size = ctypes.sizeof(args)
     workspace = ctypes.c_size_t()
     check(workspace_of(ctypes.byref(args), member.ranks, ctypes.byref(workspace)))
     return Call(args, ctypes.addressof(args), workspace.value, result, args.tag)
@@ -119,7 +118,7 @@ def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
             "out_of_memory",
         )
     c = a.new_empty(result)
-    info = _c.PlanInfo(size=ctypes.sizeof(_c.PlanInfo))
+    info = _c.PlanInfo()
     with member.borrow() as handle:
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
         if status := lib.ferry_gemm_explain(handle, address, ctypes.byref(info)):

@@ -84,21 +84,14 @@ def abandon(name: str, cause: BaseException) -> None:
 
 class Member:
     def __init__(
-        self,
-        group: dist.ProcessGroup,
-        device: torch.device,
-        heap_bytes: int,
-        workspace_bytes: int,
-        timeout_ms: int,
-        settings: str,
-        tuning_table: bytes | None,
+        self, group: dist.ProcessGroup, device: torch.device, options: _c.WorldOptions
     ) -> None:
         self.group, self.device = group, device
         self.rank, self.ranks = group.rank(), group.size()
         self.on_gpu = device.type == "cuda"
         self.ordinal = device.index if self.on_gpu else 0
         self.calls: dict[tuple[Any, ...] | None, Callable[..., Any]] = {}
-        self.workspace_bytes = workspace_bytes
+        self.workspace_bytes: int = options.workspace_bytes
         self.blocks: dict[int, bool] = {}  # of the heap, oldest first: whether a tensor uses it
         self.reported = False  # whether the program has been told of the fault
         self.aborted = False  # whether the program has given the world up
@@ -110,28 +103,17 @@ class Member:
         self._lifetime = threading.RLock()
         self._borrowers = 0
         self._process = os.getpid()
-        # Never "auto", which could end at host for a GPU's pointers.
-        backend = "host" if not self.on_gpu else "rocm" if torch.version.hip else "cuda"
-        _c.require_backend(backend)
-        self.handle = self._create(
-            _c.WorldOptions(
-                size=ctypes.sizeof(_c.WorldOptions),
-                rank=self.rank,
-                ranks=self.ranks,
-                backend=backend.encode(),
-                device=self.ordinal,
-                timeout_ms=timeout_ms,
-                device_heap_bytes=heap_bytes,
-                workspace_bytes=workspace_bytes,
-                settings=settings.encode(),
-                tuning_table=tuning_table,
-            )
-        )
+        self.handle = self._create(options)
         # Results' shapes depend on the rank and the size, so the compiler's caches must see them.
         self.name = f"world {next(_serials)}, rank {self.rank} of {self.ranks}"
         members[self.name] = self
 
     def _create(self, options: _c.WorldOptions) -> int:
+        # Never "auto", which could end at host for a GPU's pointers.
+        backend = "host" if not self.on_gpu else "rocm" if torch.version.hip else "cuda"
+        _c.require_backend(backend)
+        options.rank, options.ranks = self.rank, self.ranks
+        options.backend, options.device = backend.encode(), self.ordinal
         failures: list[BaseException] = []
 
         def all_gather(_context: int, mine: int, everyones: int, size: int) -> int:

@@ -57,7 +57,8 @@ class _ParallelLinear(nn.Module):
             part = world.all_gather(part.to(world.device).contiguous()[None])[0]
         device = part.device if part.is_meta else world.device
         part = part.to(device, copy=True, memory_format=torch.contiguous_format)
-        shard = shards.wrap(part, shards.mesh_of(world), placements, whole.shape)
+        dense = torch.empty(whole.shape, device="meta")
+        shard = shards.wrap(part, shards.mesh_of(world), placements, dense)
         return nn.Parameter(shard, whole.requires_grad)
 
     def register_parameter(self, name: str, param: nn.Parameter | None) -> None:

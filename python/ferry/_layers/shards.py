@@ -97,27 +97,23 @@ def chunks(total: int, ranks: int) -> list[int]:
 
 
 def wrap(
-    part: Tensor, mesh: DeviceMesh, placements: tuple[Placement, ...], shape: torch.Size
+    part: Tensor, mesh: DeviceMesh, placements: tuple[Placement, ...], whole: Tensor
 ) -> DTensor:
-    """A contiguous DTensor. Unlike from_local(), this leaves `part` on its device."""
-    strides = torch._prims_common.make_contiguous_strides_for(shape)
-    spec = DTensorSpec(mesh, placements, TensorMeta(shape, tuple(map(int, strides)), part.dtype))
-    return DTensor(part, spec, requires_grad=False)
+    """With the shape and strides of `whole`. Unlike from_local(), it leaves `part` where it is."""
+    meta = TensorMeta(whole.shape, whole.stride(), part.dtype)
+    return DTensor(part, DTensorSpec(mesh, placements, meta), requires_grad=False)
 
 
-def replica(value: Tensor, mesh: DeviceMesh) -> DTensor:
-    """With the strides and the memory of `value`."""
-    meta = TensorMeta(value.shape, value.stride(), value.dtype)
-    return DTensor(value, DTensorSpec(mesh, (Replicate(),) * mesh.ndim, meta), requires_grad=False)
+def replica(value: Tensor, model: DTensor) -> DTensor:
+    """On the mesh of `model`, with the strides and the memory of `value`."""
+    return wrap(value, model.device_mesh, (Replicate(),) * model.device_mesh.ndim, value)
 
 
 def like(model: DTensor, part: Tensor) -> DTensor:
     """`part` as this rank's of a tensor that is cut and laid out as `model`."""
-    spec = model._spec
     if part.dtype != model.dtype:
-        meta = TensorMeta(model.shape, model.stride(), part.dtype)
-        spec = DTensorSpec(spec.mesh, spec.placements, meta)
-    return DTensor(part, spec, requires_grad=False)
+        return wrap(part, model.device_mesh, model.placements, model)
+    return DTensor(part, model._spec, requires_grad=False)
 
 
 def part_of(whole: Tensor, model: DTensor) -> Tensor:

@@ -82,4 +82,5 @@ def fit(name: str, stored: Tensor, model: DTensor) -> DTensor:
         part = _fit_plain(name, stored.detach(), model)
     if not part.is_meta:
         part = part.to(model.device_mesh.device_type if model.is_meta else model.device)
-    return shards.wrap(part.contiguous(), model.device_mesh, model.placements, model.shape)
+    dense = torch.empty(model.shape, device="meta")
+    return shards.wrap(part.contiguous(), model.device_mesh, model.placements, dense)

@@ -335,6 +335,7 @@ def test_parameters_in_inference_mode(world):
             twin[2].weight.t().narrow(0, 2, 3)[1].neg_()
         assert model[1].weight.max().item() == whole[1].weight.max().item()
         assert model[1].weight.norm() > 0
+        assert_same(*(full(twin[2].weight.t().contiguous().half()) for twin in (model, whole)))
     assert_twins(model, whole)
 
 

@@ -99,7 +99,3 @@ def gather(values: Tensor, group: dist.ProcessGroup) -> Tensor:
 def sharding_groups(tensor: DTensor) -> tuple[dist.ProcessGroup, ...]:
     dims = [dim for dim, p in enumerate(tensor.placements) if not p.is_replicate()]
     return tuple(tensor.device_mesh.get_group(dim) for dim in dims)
-
-
-def replicated(value: Tensor, model: DTensor) -> DTensor:
-    return shards.replica(value, model.device_mesh)

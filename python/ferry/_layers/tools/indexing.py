@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._dynamo import exc, symbolic_convert
+from torch._library.utils import lookup_op
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributed.tensor import DTensor, Placement, Shard
-from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
+from torch.distributed.tensor._dtensor_spec import DTensorSpec
 
 from ferry._layers import shards
 from ferry._layers.tools.handlers import (
@@ -51,34 +52,6 @@ _OTHER_VIEWS = (
     aten.view.dtype,
     aten.view_as_complex.default,
     aten.view_as_real.default,
-)
-# Only in inference mode do these reach DTensor whole, and not as the views that they are made of.
-_COMPOSED_VIEWS = (
-    "adjoint",
-    "broadcast_to",
-    "chunk",
-    "dsplit",
-    "expand_as",
-    "flatten",
-    "hsplit",
-    "linalg_diagonal",
-    "mH",
-    "mT",
-    "matrix_H",
-    "moveaxis",
-    "movedim",
-    "narrow",
-    "numpy_T",
-    "ravel",
-    "reshape",
-    "reshape_as",
-    "split",
-    "swapaxes",
-    "swapdims",
-    "tensor_split",
-    "unflatten",
-    "view_as",
-    "vsplit",
 )
 _WRITES = (
     "cumprod_",
@@ -137,8 +110,7 @@ def _view_of_part(dims: list[int], op: Any, tensor: DTensor, *args: Any, **kwarg
     placements = tuple(_moved(placement, dims) for placement in tensor.placements)
 
     def wrap(part: Tensor, whole: Tensor) -> DTensor:
-        meta = TensorMeta(whole.shape, whole.stride(), part.dtype)
-        return DTensor(part, DTensorSpec(tensor.device_mesh, placements, meta), requires_grad=False)
+        return shards.wrap(part, tensor.device_mesh, placements, whole)
 
     wholes = op(torch.empty_strided(tensor.shape, tensor.stride(), device="meta"), *args, **kwargs)
     parts = op(tensor._local_tensor, *args, **kwargs)
@@ -152,7 +124,7 @@ def _gathered_copy(tensor: DTensor) -> Tensor:
 
 def _views_of(copy: Tensor, op: Any, tensor: DTensor, *args: Any, **kwargs: Any) -> Any:
     def wrap(view: Tensor) -> DTensor:
-        replica = shards.replica(view, tensor.device_mesh)
+        replica = shards.replica(view, tensor)
         vars(replica._spec)[_OF_COPY] = True
         return replica
 
@@ -308,8 +280,9 @@ def install() -> None:
     for op in (*_VIEWS, *_OTHER_VIEWS):
         register(op, functools.partial(_view, current(op)))
         register(op, functools.partial(_view_in_inference, current(op)))
-    for name in _COMPOSED_VIEWS:
-        for op in overloads(name):
+    # Only in inference mode do these reach DTensor whole, and not as the views they are made of.
+    for name in torch._C._dispatch_get_registrations_for_dispatch_key("CompositeImplicitAutograd"):
+        if name.startswith("aten::") and (op := lookup_op(name)).is_view:
             register(op, lambda op, *args, **kwargs: op.decompose(*args, **kwargs))
     # full_tensor() calls this in inference mode, and PyTorch 2.10 has no rule for it.
     register(aten.detach_.default, lambda _op, tensor: tensor)

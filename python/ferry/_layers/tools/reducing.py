@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor
 
+from ferry._layers import shards
 from ferry._layers.tools.handlers import (
     arguments,
     current,
@@ -14,7 +15,6 @@ from ferry._layers.tools.handlers import (
     is_scalar,
     is_settled,
     register,
-    replicated,
     sharding_groups,
     whole_of,
 )
@@ -57,8 +57,8 @@ def _reduce(reduce: Callable[..., Any], op: Any, tensor: DTensor, *args: Any, **
     if not is_settled(tensor) or given.get("dim") not in (None, [], ()):
         return NotImplemented
     if _is_even(tensor) and op not in _OF_THE_WHOLE:
-        return replicated(whole_of(reduce(tensor, *args, **kwargs)), tensor)
-    return replicated(op(whole_of(tensor), *args, **kwargs), tensor)
+        return shards.replica(whole_of(reduce(tensor, *args, **kwargs)), tensor)
+    return shards.replica(op(whole_of(tensor), *args, **kwargs), tensor)
 
 
 def _ask(op: Any, tensor: DTensor) -> Any:
@@ -67,7 +67,7 @@ def _ask(op: Any, tensor: DTensor) -> Any:
     answer = op(tensor._local_tensor)
     for group in sharding_groups(tensor):
         answer = op(gather(answer, group))
-    return replicated(answer, tensor)
+    return shards.replica(answer, tensor)
 
 
 def _item(op: Any, tensor: DTensor) -> Any:

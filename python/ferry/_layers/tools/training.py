@@ -17,7 +17,6 @@ from ferry._layers.tools.handlers import (
     is_settled,
     overloads,
     register,
-    replicated,
     sharding_groups,
     unwrap,
 )
@@ -103,7 +102,7 @@ def _norms(_op: Any, tensors: list[Tensor], order: float = 2, dtype: Any = None)
             norms = torch.linalg.vector_norm(gather(norms, group), order or 1, 0)
         for index, norm in zip(indices, norms.unbind(), strict=True):
             norm, tensor = norm.to(result_type.to_real(), copy=True), tensors[index]
-            results[index] = replicated(norm, tensor) if isinstance(tensor, DTensor) else norm
+            results[index] = shards.replica(norm, tensor) if isinstance(tensor, DTensor) else norm
     return [results[index] for index in range(len(tensors))]
 
 
@@ -129,7 +128,7 @@ def _norm(
     norm = op(tensor._local_tensor, order, dim, keepdim, dtype=wide)
     for group in sharding_groups(tensor):
         norm = op(gather(norm, group), order, [0])
-    return replicated(norm.to(result_type.to_real()), tensor)
+    return shards.replica(norm.to(result_type.to_real()), tensor)
 
 
 def _stack(op: Any, tensors: list[Tensor], dim: int = 0) -> Any:
