@@ -2,27 +2,20 @@
 // rows of each call before it makes the call. One thread at a time uses it, as with its Device.
 #pragma once
 
-#include <ferry/ferry.h>
-
-#include <cstdint>
 #include <string>
+
+#include "kernels/common/matrix_view.hpp"
 
 namespace ferry {
 
-// C = scale x A x B^T + bias, accumulated in fp32 and rounded once. Pointers are aligned to their
-// 2-byte elements and no more; leading dimensions count elements. m, n and k are at least 1.
+// C = scale x A x B^T + bias, accumulated in fp32 and rounded once. m, n and k are at least 1.
 struct Multiplication {
-  ferry_dtype dtype;
-  ferry_layout b_layout;
   int64_t m, n, k;
-  const uint16_t* a;
-  int64_t lda;
-  const uint16_t* b;
-  int64_t ldb;
-  const uint16_t* bias;  // [n] or null
-  uint16_t* c;
-  int64_t ldc;
+  ConstMatrixView a, b;
+  MatrixView c;
+  const void* bias;  // [n] of C's type, or null
   float scale = 1;
+  ferry_layout b_layout;
 };
 
 class VendorGemm {
@@ -39,9 +32,14 @@ class VendorGemm {
   // Comes before a call enqueues anything, for each of its multiplications. A library loads a
   // kernel at its first use, and that waits for the kernels which are running: so it does that
   // here. This may wait for the world's earlier calls. It refuses what the library cannot do.
-  virtual Bias ready(const Multiplication& call) = 0;
+  virtual Bias ready(const Multiplication& call) { return bias_in_c(call); }
   // In stream order. It neither blocks nor allocates, and can be captured.
   virtual void multiply(const Multiplication& call, ferry_stream stream) = 0;
+
+ protected:
+  static Bias bias_in_c(const Multiplication& call) {
+    return call.bias != nullptr ? Bias::kWantedInC : Bias::kAdded;
+  }
 };
 
 }  // namespace ferry

@@ -5,8 +5,7 @@
 //    of call, and loads it by capturing the call into a graph that it throws away. Only earlier
 //    calls can be running then, and they end without this thread.
 //  - Where ranks share a context, a peer's kernel may be waiting for this very call, so no moment
-//  is
-//    safe. There a few algorithms that take any operands are run at creation, and no other is used.
+//    is safe. There a few algorithms that take any operands are run at creation, and no others.
 //
 // The library is column-major, so it computes the transpose of C, which is B x A^T.
 #include "engines/cuda/cublas.hpp"
@@ -74,8 +73,10 @@ uint32_t alignment_of(const void* pointer) {
 
 // All that an algorithm depends on.
 auto kind_of(const Multiplication& call) {
-  return std::tuple(call.m, call.n, call.k, call.lda, call.ldb, call.ldc, call.dtype, call.b_layout,
-                    alignment_of(call.a), alignment_of(call.b), alignment_of(call.c),
+  const auto of = [](auto view) {
+    return std::tuple(view.ld, view.dtype, alignment_of(view.data));
+  };
+  return std::tuple(call.m, call.n, call.k, of(call.a), of(call.b), of(call.c), call.b_layout,
                     call.bias != nullptr ? alignment_of(call.bias) : 0);
 }
 using Kind = decltype(kind_of({}));
@@ -88,10 +89,10 @@ class Matmul {
         bias_(bias),
         operation_(create(lt, lt.cublasLtMatmulDescCreate, lt.cublasLtMatmulDescDestroy,
                           CUBLAS_COMPUTE_32F, CUDA_R_32F)),
-        b_(call.b_layout == FERRY_LAYOUT_NK ? layout(call, call.n, call.k, call.ldb)
-                                            : layout(call, call.k, call.n, call.ldb)),
-        a_(layout(call, call.m, call.k, call.lda)),
-        c_(layout(call, call.m, call.n, call.ldc)) {
+        b_(call.b_layout == FERRY_LAYOUT_NK ? layout(call.b, call.n, call.k)
+                                            : layout(call.b, call.k, call.n)),
+        a_(layout(call.a, call.m, call.k)),
+        c_(layout(call.c, call.m, call.n)) {
     set(CUBLASLT_MATMUL_DESC_TRANSA, call.b_layout == FERRY_LAYOUT_NK ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (!has_epilogue(call)) return;
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
@@ -114,10 +115,10 @@ class Matmul {
          may_split_k ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
     for (const auto& [name, pointer] :
          {std::pair<cublasLtMatmulPreferenceAttributes_t, const void*>{
-              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, call.b},
-          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, call.a},
-          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, call.c},
-          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, call.c}}) {
+              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, call.b.data},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, call.a.data},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, call.c.data},
+          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, call.c.data}}) {
       wish(name, alignment_of(pointer));
     }
     cublasLtMatmulHeuristicResult_t best{};
@@ -143,9 +144,9 @@ class Matmul {
                      cudaStream_t stream) const {
     if (has_epilogue(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
     const float alpha = call.scale, beta = bias_ == VendorGemm::Bias::kWantedInC ? 1 : 0;
-    return lt_.cublasLtMatmul(handle, operation_.get(), &alpha, call.b, b_.get(), call.a, a_.get(),
-                              &beta, call.c, c_.get(), call.c, c_.get(), &algorithm_, workspace,
-                              kWorkspaceBytes, stream);
+    return lt_.cublasLtMatmul(handle, operation_.get(), &alpha, call.b.data, b_.get(), call.a.data,
+                              a_.get(), &beta, call.c.data, c_.get(), call.c.data, c_.get(),
+                              &algorithm_, workspace, kWorkspaceBytes, stream);
   }
 
  private:
@@ -153,10 +154,9 @@ class Matmul {
     return call.bias != nullptr && bias_ == VendorGemm::Bias::kAdded;
   }
 
-  Owned<cublasLtMatrixLayout_t> layout(const Multiplication& call, uint64_t rows, uint64_t columns,
-                                       int64_t ld) const {
+  Owned<cublasLtMatrixLayout_t> layout(auto view, uint64_t rows, uint64_t columns) const {
     return create(lt_, lt_.cublasLtMatrixLayoutCreate, lt_.cublasLtMatrixLayoutDestroy,
-                  call.dtype == FERRY_BF16 ? CUDA_R_16BF : CUDA_R_16F, columns, rows, ld);
+                  view.dtype == FERRY_BF16 ? CUDA_R_16BF : CUDA_R_16F, columns, rows, view.ld);
   }
 
   template <typename Value>
@@ -233,7 +233,7 @@ class Cublas final : public VendorGemm {
     if (!matmul) {
       fail(FERRY_ERROR_UNSUPPORTED,
            "cuBLAS has no GEMM of {} x {} x {} with leading dimensions {}, {} and {}", call.m,
-           call.n, call.k, call.lda, call.ldb, call.ldc);
+           call.n, call.k, call.a.ld, call.b.ld, call.c.ld);
     }
     return known_.emplace(kind, std::move(*matmul)).first->second;
   }
@@ -261,13 +261,9 @@ class Cublas final : public VendorGemm {
     return status == CUBLAS_STATUS_SUCCESS;
   }
 
-  static Bias bias_in_c(const Multiplication& call) {
-    return call.bias != nullptr ? Bias::kWantedInC : Bias::kAdded;
-  }
-
   std::optional<Matmul> general(const Multiplication& call) const {
     Matmul matmul(lt_, call, bias_in_c(call));
-    const Matmul& loaded = general_.at({call.dtype, call.b_layout, matmul.bias()});
+    const Matmul& loaded = general_.at({call.b.dtype, call.b_layout, matmul.bias()});
     return matmul.adopt(handle_.get(), loaded) ? std::optional(std::move(matmul)) : std::nullopt;
   }
 
@@ -280,8 +276,9 @@ class Cublas final : public VendorGemm {
     for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
       for (const ferry_layout layout : {FERRY_LAYOUT_NK, FERRY_LAYOUT_KN}) {
         for (const uint16_t* bias : {input, static_cast<uint16_t*>(nullptr)}) {
-          const Multiplication call{dtype, layout, kSide, kSide, kSide,  input,
-                                    kSide, input,  kSide, bias,  output, kSide};
+          const ConstMatrixView square{input, kSide, dtype};
+          const Multiplication call{kSide, kSide, kSide, square, square, {output, kSide, dtype},
+                                    bias,  1,     layout};
           Matmul matmul(lt_, call, bias_in_c(call));
           if (!matmul.choose(handle_.get(), call, false)) {
             fail(FERRY_ERROR_UNSUPPORTED, "cuBLAS has no GEMM that takes every operand");

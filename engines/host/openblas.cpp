@@ -16,9 +16,6 @@ class OpenBlas final : public VendorGemm {
  public:
   std::string name() const override { return "OpenBLAS"; }
   bool competes() const override { return false; }
-  Bias ready(const Multiplication& call) override {
-    return call.bias != nullptr ? Bias::kWantedInC : Bias::kAdded;
-  }
 
   void multiply(const Multiplication& call, ferry_stream /*stream*/) override {
     for (int64_t row = 0; row < call.m; row += kSide) {
@@ -34,28 +31,23 @@ class OpenBlas final : public VendorGemm {
   }
 
   void multiply_block(const Multiplication& call, int64_t row, int64_t column) {
-    const auto load = [&](Block& block, const uint16_t* from, int64_t ld, int height, int width) {
-      for (int64_t y = 0; y < height; ++y)
-        widen(call.dtype, from + y * ld, &block[y * kSide], width);
+    const auto load = [](Block& block, ConstMatrixView from, int height, int width) {
+      for (int64_t y = 0; y < height; ++y) widen(from.dtype, from.at(y), &block[y * kSide], width);
     };
     const bool nk = call.b_layout == FERRY_LAYOUT_NK;
     const int rows = extent(call.m, row), columns = extent(call.n, column);
-    uint16_t* c = call.c + row * call.ldc + column;
-    if (call.bias != nullptr) load(c_, c, call.ldc, rows, columns);
+    const MatrixView c = call.c.from(row, column);
+    if (call.bias != nullptr) load(c_, {c.data, c.ld, c.dtype}, rows, columns);
     for (int64_t k = 0; k < call.k; k += kSide) {
       const int depth = extent(call.k, k);
-      load(a_, call.a + row * call.lda + k, call.lda, rows, depth);
-      if (nk) {
-        load(b_, call.b + column * call.ldb + k, call.ldb, columns, depth);
-      } else {
-        load(b_, call.b + k * call.ldb + column, call.ldb, depth, columns);
-      }
+      load(a_, call.a.from(row, k), rows, depth);
+      load(b_, view_of_b(call.b, call.b_layout, column, k), nk ? columns : depth,
+           nk ? depth : columns);
       cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, rows, columns, depth,
                   call.scale, a_.data(), kSide, b_.data(), kSide,
                   k > 0 || call.bias != nullptr ? 1 : 0, c_.data(), kSide);
     }
-    for (int64_t y = 0; y < rows; ++y)
-      narrow(call.dtype, &c_[y * kSide], c + y * call.ldc, columns);
+    for (int64_t y = 0; y < rows; ++y) narrow(c.dtype, &c_[y * kSide], c.at(y), columns);
   }
 
   Block a_ = Block(kSide * kSide), b_ = a_, c_ = a_;

@@ -47,25 +47,26 @@ class Rocblas final : public VendorGemm {
   bool competes() const override { return true; }
 
   Bias ready(const Multiplication& call) override {
-    if (std::max({call.lda, call.ldb, call.ldc}) > INT32_MAX) {
+    if (std::max({call.a.ld, call.b.ld, call.c.ld}) > INT32_MAX) {
       fail(FERRY_ERROR_UNSUPPORTED, "rocBLAS takes no leading dimension above {}", INT32_MAX);
     }
-    return call.bias != nullptr ? Bias::kWantedInC : Bias::kAdded;
+    return bias_in_c(call);
   }
 
   void multiply(const Multiplication& call, ferry_stream stream) override {
     const DeviceScope scope(ordinal_);
     const auto size = [](int64_t value) { return static_cast<int32_t>(value); };
-    const Type type = call.dtype == FERRY_BF16 ? Type::kBf16 : Type::kF16;
+    const auto type = [](auto view) { return view.dtype == FERRY_BF16 ? Type::kBf16 : Type::kF16; };
     const float alpha = call.scale, beta = call.bias != nullptr ? 1 : 0;
     check(set_stream_(handle_.get(),
                       stream == hipStreamLegacy ? nullptr : static_cast<hipStream_t>(stream)),
           "use the stream");
     check(gemm_(handle_.get(),
                 call.b_layout == FERRY_LAYOUT_NK ? Operation::kTranspose : Operation::kNone,
-                Operation::kNone, size(call.n), size(call.m), size(call.k), &alpha, call.b, type,
-                size(call.ldb), call.a, type, size(call.lda), &beta, call.c, type, size(call.ldc),
-                call.c, type, size(call.ldc), Type::kF32, 0, 0, 0),
+                Operation::kNone, size(call.n), size(call.m), size(call.k), &alpha, call.b.data,
+                type(call.b), size(call.b.ld), call.a.data, type(call.a), size(call.a.ld), &beta,
+                call.c.data, type(call.c), size(call.c.ld), call.c.data, type(call.c),
+                size(call.c.ld), Type::kF32, 0, 0, 0),
           "start a GEMM");
   }
 

@@ -19,9 +19,8 @@
 #pragma once
 
 #include "kernels/common/mailbox.hpp"
-#include "kernels/common/reduce.hpp"
 #include "kernels/common/round.hpp"
-#include "kernels/host/copy.hpp"
+#include "kernels/common/row_sum.hpp"
 
 namespace ferry {
 
@@ -84,6 +83,7 @@ FERRY_HD bool soon([[maybe_unused]] const Watch& watch, Ready ready) {
   return false;
 }
 
+template <typename BackendThread>
 class Workgroup {
  public:
   FERRY_HD Workgroup(const ExchangeArgs& args, const Thread& thread)
@@ -149,15 +149,15 @@ class Workgroup {
       const int64_t bytes = bytes_of(to.staged() ? from.span : to.span);
       if (bytes <= 0) continue;
       const auto width = static_cast<uint64_t>(bytes);
-#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-      // A processor has one lane, which takes two copies of one source together.
-      const Operand* next = args_.operands + phase.first + 2 * i + 2;
-      if (to.staged() && i + 1 < copies && next[1].span == from.span && next[1].slot == from.slot) {
-        host::copy_twice(address(to), address(next[0]), address(from), width);
-        ++i;
-        continue;
+      if constexpr (BackendThread::kPairsCopies) {
+        const Operand* next = args_.operands + phase.first + 2 * i + 2;
+        if (to.staged() && i + 1 < copies && next[1].span == from.span &&
+            next[1].slot == from.slot) {
+          BackendThread::copy_twice(address(to), address(next[0]), address(from), width);
+          ++i;
+          continue;
+        }
       }
-#endif
       copy_share({address(to), address(from), width, 1, width, width},
                  {thread_.lane % lanes, lanes, 0, 1});
     }
@@ -167,13 +167,11 @@ class Workgroup {
     const auto dtype = static_cast<ferry_dtype>(args_.call.dtype);
     const int64_t bytes = bytes_of(phase.span);
     if (bytes <= 0) return;
-    sum_share(
-        dtype, 1, dtype == FERRY_F32 ? bytes / 4 : bytes / 2, phase.aligned,
-        [&](int64_t) { return address(args_.operands[phase.first]); }, phase.operands - 1,
-        [&](int term, int64_t) -> const std::byte* {
-          return address(args_.operands[phase.first + 1 + term]);
-        },
-        {thread_.lane, thread_.lanes, 0, 1});
+    const BackendThread alone{{thread_.lane, thread_.lanes, 0, 1}};
+    alone.sum_rows(
+        {dtype, phase.operands - 1}, 1, dtype == FERRY_F32 ? bytes / 4 : bytes / 2, phase.aligned,
+        [&](int64_t) { return address(args_.operands[phase.first]); },
+        [&](int term, int64_t) { return address(args_.operands[phase.first + 1 + term]); });
   }
 
   FERRY_HD uint64_t* flag(Mailbox* mailbox, int writer) const {
@@ -294,8 +292,9 @@ class Workgroup {
 
 }  // namespace exchange_detail
 
-FERRY_HD void run_task(const ExchangeArgs& args, const Thread& thread) {
-  exchange_detail::Workgroup(args, thread).run();
+template <typename BackendThread>
+FERRY_HD void run_task(const ExchangeArgs& args, const BackendThread& thread) {
+  exchange_detail::Workgroup<BackendThread>(args, thread).run();
 }
 
 }  // namespace ferry

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ferry/detail/wait.hpp"
+#include "kernels/common/matrix_view.hpp"
 #include "kernels/common/move.hpp"
 #include "kernels/common/schedule.hpp"
 #include "kernels/common/spoil.hpp"
@@ -45,19 +46,14 @@ enum class Send : int32_t {
   kByKernelQueues,  // it gives list d of `movers` to the kernel queues
 };
 
-// Pointers are aligned to their 2-byte elements and no more; leading dimensions count elements.
-// m, n and k are at least 1.
+// m, n and k are at least 1. `input` has the type of A, and `c` that of C, even where it is unused.
 struct GemmArgs {
-  const uint16_t* input;  // its first row is row schedule.input_begin of A; unused if that is empty
-  int64_t ld_input;
-  const uint16_t* gathered;  // [m, k]; null if every row is in `input`
-  int64_t ld_gathered;
-  const uint16_t* b;
-  int64_t ldb;
-  const uint16_t* bias;  // [n] or null; added in fp32, before the one rounding
-  uint16_t* c;
-  int64_t ldc;
-  ferry_dtype dtype;
+  ConstMatrixView input;     // from row schedule.input_begin of A on; unused if that is empty
+  ConstMatrixView gathered;  // [m, k]; null if every row is in `input`
+  ConstMatrixView b;
+  MatrixView c;
+  const void* bias;  // [n] of C's type, or null
+  float scale = 1;   // of the fp32 sums, before the bias
   ferry_layout b_layout;
   int32_t workers;  // the most that may be resident; none may wait for another
   Watch watch;
@@ -69,16 +65,14 @@ struct GemmArgs {
   Reach reach;
   int32_t ranks;
   int64_t ld_remote;
-  uint16_t* remote[kMaxRanks];
-  bool
-      delivered;  // an earlier round brought every chunk, so the signals polled are Control::raised
+  void* remote[kMaxRanks];
+  bool delivered;  // an earlier round brought every chunk, so it polls Control::raised
   // The kernel before this one on the stream is the handshake's. Tiles that await no chunk may run
   // beside it.
   bool follows_meet;
   bool leaves;       // it ends the round, which has nothing to await but the GEMM's own chunks
   Footprint output;  // which it must then spoil after a fault
   bool forwarded;    // engines copy `c` to the peers' outputs, even after a fault
-  float scale = 1;   // of the fp32 sums, before the bias
 };
 
 // Chunks are cut along K only at multiples of this, which every kernel's K step divides.

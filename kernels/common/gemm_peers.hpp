@@ -59,20 +59,43 @@ FERRY_HD Source source_of(const GemmArgs& args, const Tile& tile, int32_t k) {
   return source_of(args.schedule, args.reach, tile, k);
 }
 
-template <typename Element>
-struct Corner {
-  Element* data;
-  int64_t ld;
+FERRY_HD bool reads_peers(const GemmArgs& args) {
+  return args.reach == Reach::kReadsRows || args.reach == Reach::kReadsColumns;
+}
+
+// A from element (row, k) on. `dtype` is its type, which a GPU's kernel knows as a constant.
+FERRY_HD ConstMatrixView view_of_a(const GemmArgs& args, ferry_dtype dtype, const Source& source,
+                                   int32_t row, int32_t k) {
+  ConstMatrixView buffer = args.input;
+  if (source.buffer == kFromGathered) buffer = args.gathered;
+  if (source.buffer >= 0) buffer = {args.remote[source.buffer], args.ld_remote};
+  return buffer.as(dtype).from(row - source.row, k - source.column);
+}
+
+// All that a GEMM may read of one buffer, for a launcher to judge or describe.
+struct InputBuffer : ConstMatrixView {
+  int32_t rows, columns;
+
+  bool empty() const { return data == nullptr || rows <= 0 || columns <= 0; }
 };
 
-// Element (row, k) of A.
-FERRY_HD Corner<const uint16_t> corner_of(const GemmArgs& args, const Source& source, int32_t row,
-                                          int32_t k) {
-  Corner<const uint16_t> corner{args.input, args.ld_input};
-  if (source.buffer == kFromGathered) corner = {args.gathered, args.ld_gathered};
-  if (source.buffer >= 0) corner = {args.remote[source.buffer], args.ld_remote};
-  corner.data += (row - source.row) * corner.ld + (k - source.column);
-  return corner;
+// For any Source::buffer, from kFromGathered up to args.ranks.
+inline InputBuffer buffer_of_a(const GemmArgs& args, int32_t buffer) {
+  const Schedule& s = args.schedule;
+  const ConstMatrixView view = view_of_a(args, args.input.dtype, {buffer}, 0, 0);
+  if (buffer == kFromGathered) return {view, args.reach == Reach::kReadsRows ? 0 : s.m, s.k};
+  if (reads_peers(args) != (buffer >= 0)) return {};
+  if (buffer == kFromInput) return {view, s.input_end - s.input_begin, s.k};
+  const int32_t begin = s.edges[buffer], end = s.edges[buffer + 1];
+  if (args.reach == Reach::kReadsRows) return {view, end - begin, s.k};
+  const int32_t last = end == s.k ? end : end / kSliceAlignment * kSliceAlignment;
+  return {view, s.m, last - round_up(begin, kSliceAlignment)};
+}
+
+inline InputBuffer buffer_of_b(const GemmArgs& args) {
+  const Schedule& s = args.schedule;
+  const bool nk = args.b_layout == FERRY_LAYOUT_NK;
+  return {args.b, nk ? s.n : s.k, nk ? s.k : s.n};
 }
 
 // ---- C ----
@@ -86,18 +109,18 @@ FERRY_HD bool must_not_store(const GemmArgs& args) {
   return (args.reach == Reach::kWritesAll || args.forwarded) && is_spoiled(args.watch);
 }
 
-// Where element (row, column) of C goes, for each `target` below target_count().
-FERRY_HD Corner<uint16_t> target_of(const GemmArgs& args, int target, int32_t row, int32_t column) {
-  Corner<uint16_t> corner{args.c, args.ldc};
+// Where C goes from element (row, column) on, for each `target` below target_count().
+FERRY_HD MatrixView view_of_c(const GemmArgs& args, ferry_dtype dtype, int target, int32_t row,
+                              int32_t column) {
+  MatrixView buffer = args.c;
   if (args.reach == Reach::kWritesOwner) {
     const int owner = owner_of(args.schedule, row);
-    corner = {args.remote[owner], args.ld_remote};
+    buffer = {args.remote[owner], args.ld_remote};
     row -= args.schedule.edges[owner];
   } else if (target > 0) {  // each rank starts with another peer
-    corner = {args.remote[(args.watch.rank + target) % args.ranks], args.ld_remote};
+    buffer = {args.remote[(args.watch.rank + target) % args.ranks], args.ld_remote};
   }
-  corner.data += row * corner.ld + column;
-  return corner;
+  return buffer.as(dtype).from(row, column);
 }
 
 // Whether the tile of this number belongs to a departure.

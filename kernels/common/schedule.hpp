@@ -65,7 +65,7 @@ FERRY_HD int64_t tile_count(const Schedule& schedule) {
   return count;
 }
 
-// The tile order. Worker w of W takes tiles w, w + W, ...
+// Where the tile of each number lies.
 class TileOrder {
  public:
   FERRY_HD explicit TileOrder(const Schedule& schedule) : schedule_(schedule) {}
@@ -102,6 +102,25 @@ class TileOrder {
   const Schedule& schedule_;
   int32_t strip_ = 0;
   int32_t first_ = 0;  // the index of that strip's first tile
+};
+
+struct Worker {
+  int index, count;
+};
+
+// Deals tiles to a worker of any kernel: worker w of W draws numbers w, w + W, ... Several threads
+// of one worker may each have a source, and then draw the same.
+class TileSource : public TileOrder {
+ public:
+  FERRY_HD TileSource(const Schedule& schedule, Worker worker)
+      : TileOrder(schedule), drawn_(worker.index - worker.count), workers_(worker.count) {}
+
+  FERRY_HD int32_t draw() { return drawn_ += workers_; }  // a number, perhaps past the last tile
+  FERRY_HD int32_t drawn() const { return drawn_; }
+  FERRY_HD bool next(Tile& tile) { return find(draw(), tile); }
+
+ private:
+  int32_t drawn_, workers_;
 };
 
 // The rank that has this row or column.

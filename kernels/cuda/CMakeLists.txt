@@ -1,4 +1,4 @@
-# Each tma_*.cu holds every shape of shapes.hpp for one type and layout.
+# Each tma_*.cu holds every shape of shapes.hpp for one GemmVariant.
 ferry_add_library(ferry_cuda_gemm
   SOURCES gemm.cpp tensor_maps.cpp tma_bf16_kn.cu tma_bf16_nk.cu tma_f16_kn.cu tma_f16_nk.cu
           unaligned.cu

@@ -12,17 +12,17 @@ namespace ferry::cuda {
 template <typename C>
 FERRY_DEVICE void start_step(float (&sums)[C::kBlockN / 2], const Stage<C>& stage, int warpgroup,
                              bool add) {
-  constexpr int kDepth = 16;  // of one instruction
+  constexpr int kDepthBytes = 32;  // of one instruction
   const uint32_t data = ptx::shared_address(stage.data());
   const uint64_t a = wgmma::describe(data + warpgroup * 64 * kRowBytes);
-  const uint64_t b = C::kRowsAlongN ? wgmma::describe(data + C::kABytes, kPanelBytes)
+  const uint64_t b = C::kRowsAlongN ? wgmma::describe(data + C::kABytes, C::kBoxBytes)
                                     : wgmma::describe(data + C::kABytes);
   wgmma::begin_batch();
 #pragma unroll
-  for (int k = 0; k < kRowElements; k += kDepth) {
-    wgmma::multiply<C::kHalf, C::kRowsAlongN>(
-        sums, wgmma::advance(a, 2 * k), wgmma::advance(b, C::kRowsAlongN ? k * kRowBytes : 2 * k),
-        add || k > 0);
+  for (int byte = 0; byte < kRowBytes; byte += kDepthBytes) {
+    const int b_byte = C::kRowsAlongN ? byte * C::kStepK : byte;
+    wgmma::multiply<C::kInput, C::kRowsAlongN>(sums, wgmma::advance(a, byte),
+                                               wgmma::advance(b, b_byte), add || byte > 0);
   }
   wgmma::end_batch();
 }
@@ -42,13 +42,13 @@ template <bool kMaySplit, typename C>
 FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& shared, int warp,
                           bool at_once) {
   const int lane = threadIdx.x % kWarp;
-  Epilogue<C> epilogue(args, shared, warp, lane);
+  OutputWriter<C> output(args, shared, warp, lane);
   Stage<C> stage(shared);
 
   // The stores have one copy of their code outside the K loop, since each is fetched from far away.
   // Votes keep the ring in uniform registers.
   for (;;) {
-    const bool holds_back = __any_sync(~0U, at_once && epilogue.pending());
+    const bool holds_back = __any_sync(~0U, at_once && output.pending());
     Patch patch{kNoPatch};
     if (!holds_back) {
       stage.await_data();
@@ -59,7 +59,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     const int32_t steps = patch.steps;
     float sums[C::kBlockN / 2];
     if (multiplies) {
-      epilogue.expect(patch);
+      output.expect(patch);
       int32_t step = 0;
 #pragma unroll 1
       do {
@@ -68,7 +68,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
         wgmma::wait<1>();
         if (step > 0) stage.previous().release(lane);
         stage.advance();
-        if (epilogue.due(step)) epilogue.store_panel();
+        if (output.due(step)) output.store_panel();
       } while (++step < steps);
       wgmma::wait<0>();
       wgmma::pin(sums);
@@ -79,7 +79,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       await_previous_kernel();
       spoiled = load_relaxed(&args.watch.control->spoiled);
     }
-    epilogue.flush();
+    output.flush();
     if (!multiplies) {
       if (holds_back) continue;
       // A block cannot tell whether it is the last, so each that finds a fault spoils all of C.
@@ -89,15 +89,15 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       }
       return;
     }
-    if (kMaySplit && steps < steps_along_k(args.schedule)) {
+    if (kMaySplit && steps < steps_along_k(args.schedule, C::kInput)) {
       if (__any_sync(~0U, warp * kWarpRows >= patch.rows) ||
           !Parts<C>(split, patch.slot, warp, lane).join(sums)) {
-        epilogue.skip();
+        output.skip();
         continue;
       }
     }
-    epilogue.prepare(patch);
-    epilogue.take(sums);
+    output.prepare(patch);
+    output.take(sums);
   }
 }
 

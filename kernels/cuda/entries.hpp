@@ -6,14 +6,15 @@
 #include <array>
 
 #include "kernels/common/gemm_peers.hpp"
+#include "kernels/common/gemm_variants.hpp"
 #include "kernels/cuda/gemm.hpp"
 #include "kernels/cuda/shapes.hpp"
 
 namespace ferry::cuda {
 
-// Elements in a row of shared memory, whose 128 bytes are the swizzle's width. It is the K step.
-inline constexpr int kRowElements = 64;
-static_assert(kSliceAlignment % kRowElements == 0);
+// A row of shared memory, which is the swizzle's width. One of A's is the K step.
+inline constexpr int kRowBytes = 128;
+FERRY_HD constexpr int row_elements(ferry_dtype dtype) { return kRowBytes / element_bytes(dtype); }
 
 // The most ranks whose A is read by TMA. Every launch carries a map for each.
 inline constexpr int kMappedRanks = 8;
@@ -21,8 +22,8 @@ inline constexpr int kMappedRanks = 8;
 inline constexpr int kFirstPiece = 2, kMostPieces = 4;
 static_assert(kFirstPiece + kMostPieces <= 1 + kMappedRanks);
 
-// Every box is kRowElements wide. It is at most block_m high for A, tile_n for B as [N, K], and
-// kRowElements for B as [K, N].
+// Every box is kRowBytes wide. It is at most block_m high for A, tile_n for B as [N, K], and
+// a K step for B as [K, N].
 struct TensorMaps {
   CUtensorMap b;
   CUtensorMap a[1 + kMappedRanks];
@@ -51,17 +52,13 @@ struct Split {
   Partials* partials;
 };
 
-FERRY_HD int32_t steps_along_k(const Schedule& schedule) {
-  return (schedule.k - 1) / kRowElements + 1;
+FERRY_HD int32_t steps_along_k(const Schedule& schedule, ferry_dtype input) {
+  return (schedule.k - 1) / row_elements(input) + 1;
 }
 
 // Which of TensorMaps::a describes a Source::buffer. No call reads both `input` and rank 0.
 FERRY_HD constexpr int map_of(int32_t buffer) {
   return buffer == kFromGathered ? 0 : 1 + greater(buffer, 0);
-}
-
-FERRY_HD bool reads_peers(const GemmArgs& args) {
-  return args.reach == Reach::kReadsRows || args.reach == Reach::kReadsColumns;
 }
 
 struct Entry {
@@ -70,13 +67,12 @@ struct Entry {
   int shared_bytes;
 };
 
-// One kernel(TensorMaps, GemmArgs, Split) for each of kShapes. Each type and layout has a source
-// file.
+// One kernel(TensorMaps, GemmArgs, Split) for each of kShapes. Each variant has a source file.
 using TmaEntries = std::array<Entry, kShapes.size()>;
-template <ferry_dtype kDtype, ferry_layout kLayout>
+template <typename Variant>
 TmaEntries tma_entries();
 
 // The kernel(GemmArgs, int blocks_per_worker) for operands that TMA cannot take, for any tile.
-Entry unaligned_entry(ferry_dtype dtype, ferry_layout layout);
+Entry unaligned_entry(size_t variant);
 
 }  // namespace ferry::cuda

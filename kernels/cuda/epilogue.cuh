@@ -1,4 +1,4 @@
-// Takes a consumer warp's 16 rows of a patch to C.
+// Takes a consumer warp's 16 rows of a patch through the epilogue to C.
 //
 // The tensor cores rest only while the sums are rounded into spare registers. From there they leave
 // a panel of 64 columns at a time, one in each K step of the next patch, through the warp's scratch
@@ -13,9 +13,9 @@
 namespace ferry::cuda {
 
 template <typename C>
-class Epilogue {
+class OutputWriter {
  public:
-  FERRY_DEVICE Epilogue(const GemmArgs& args, Shared<C>& shared, int warp, int lane)
+  FERRY_DEVICE OutputWriter(const GemmArgs& args, Shared<C>& shared, int warp, int lane)
       : args_(args),
         scratch_(shared.scratch[warp]),
         stored_(ptx::shared_address(&shared.stored[warp])),
@@ -31,14 +31,14 @@ class Epilogue {
   // Stores one panel to one target.
   FERRY_DEVICE void store_panel() {
     const uint32_t piece = --left_;
-    const int panel = C::kPanels - 1 - piece % C::kPanels;
-    const int32_t columns = lesser(columns_ - panel * kRowElements, kRowElements);
+    const int panel = kPanels - 1 - piece % kPanels;
+    const int32_t columns = lesser(columns_ - panel * kPanelColumns, kPanelColumns);
     spill_panel(panel);
     __syncwarp();
     if (rows_ > 0) {  // rows past the end of C have no owner
-      const Corner<uint16_t> target =
-          target_of(args_, piece / C::kPanels, row_, column_ + panel * kRowElements);
-      if ((reinterpret_cast<uintptr_t>(target.data) / 2 | target.ld | columns) % 8 == 0) {
+      const MatrixView target =
+          view_of_c(args_, C::kOutput, piece / kPanels, row_, column_ + panel * kPanelColumns);
+      if (target.has_whole_vectors(columns)) {
         store_vectors(target, columns);
       } else {
         store_elements(target, columns);
@@ -53,11 +53,12 @@ class Epilogue {
     while (pending()) store_panel();
   }
 
-  // Brings the patch's bias near while its sums are made.
+  // Brings the patch's column terms near while its sums are made.
   FERRY_DEVICE void expect(const Patch& patch) const {
-    constexpr int kSector = 16;  // elements
-    if (args_.bias == nullptr || lane_ * kSector >= patch.columns) return;
-    ptx::prefetch(args_.bias + patch.column + lane_ * kSector);
+    constexpr int kSector = 32 / element_bytes(C::kOutput);
+    const ConstMatrixView terms = epilogue().column_terms().as(C::kOutput);
+    if (terms.data == nullptr || lane_ * kSector >= patch.columns) return;
+    ptx::prefetch(terms.from(0, patch.column).at(0, lane_ * kSector));
   }
 
   // With nothing pending, this comes before take().
@@ -67,33 +68,34 @@ class Epilogue {
     rows_ = patch.rows - top_;
     columns_ = patch.columns;
     if (must_not_store(args_)) rows_ = 0;
-    if (is_plain()) return;
+    if (epilogue().is_identity()) return;
+    const auto* terms = static_cast<const uint16_t*>(epilogue().column_terms().data);
 #pragma unroll
     for (int first = 0; first < C::kBlockN; first += kWarp) {
       const int column = first + lane_;
-      const bool biased = args_.bias != nullptr && column < patch.columns;
-      const uint16_t bits = biased ? args_.bias[patch.column + column] : 0;
-      reinterpret_cast<float*>(scratch_)[column] = ptx::widen<C::kHalf>(bits);
+      const bool exists = terms != nullptr && column < patch.columns;
+      const uint16_t bits = exists ? terms[patch.column + column] : 0;
+      reinterpret_cast<float*>(scratch_)[column] = widen<C::kOutput>(bits);
     }
     __syncwarp();
   }
 
   FERRY_DEVICE void take(const float (&sums)[C::kBlockN / 2]) {
-    if (is_plain()) {
+    if (epilogue().is_identity()) {
 #pragma unroll
       for (int i = 0; i < kPairs; ++i) {
-        pairs_[i] = ptx::narrow_pair<C::kHalf>(sums[2 * i], sums[2 * i + 1]);
+        pairs_[i] = narrow_pair<C::kOutput>(sums[2 * i], sums[2 * i + 1]);
       }
     } else {
 #pragma unroll
       for (int i = 0; i < kPairs; ++i) {
-        const float2 bias = reinterpret_cast<const float2*>(scratch_)[i / 2 * 4 + lane_ % 4];
-        pairs_[i] = ptx::narrow_pair<C::kHalf>(fmaf(sums[2 * i], args_.scale, bias.x),
-                                               fmaf(sums[2 * i + 1], args_.scale, bias.y));
+        const float2 terms = reinterpret_cast<const float2*>(scratch_)[i / 2 * 4 + lane_ % 4];
+        pairs_[i] = narrow_pair<C::kOutput>(epilogue()(sums[2 * i], terms.x),
+                                            epilogue()(sums[2 * i + 1], terms.y));
       }
       __syncwarp();
     }
-    left_ = C::kPanels * target_count(args_);
+    left_ = kPanels * target_count(args_);
   }
 
   // In place of take(). It shows the compiler that the last patch's registers were free.
@@ -103,17 +105,20 @@ class Epilogue {
   }
 
  private:
+  static_assert(element_bytes(C::kOutput) == 2, "stmatrix moves such elements");
+  static constexpr int kPanelColumns = row_elements(C::kOutput);
+  static constexpr int kPanels = ceil_div(C::kBlockN, kPanelColumns);
   static constexpr int kPairs = C::kBlockN / 4;
   static constexpr int kSquares = ceil_div(C::kBlockN, 16);  // of 16 x 16; the last may be half
 
-  FERRY_DEVICE bool is_plain() const { return args_.bias == nullptr && args_.scale == 1; }
+  FERRY_DEVICE auto epilogue() const { return typename C::Epilogue(args_); }
 
   // One less than the number of K steps from one panel to the next, which is a power of two.
   static FERRY_DEVICE uint32_t pace_for(const GemmArgs& args) {
     if (args.reach != Reach::kWritesAll && args.reach != Reach::kWritesOwner) return 0;
-    const uint32_t steps = steps_along_k(args.schedule);
+    const uint32_t steps = steps_along_k(args.schedule, C::kInput);
     uint32_t period = 1;
-    while (2 * period * C::kPanels * target_count(args) <= steps) period *= 2;
+    while (2 * period * kPanels * target_count(args) <= steps) period *= 2;
     return period - 1;
   }
 
@@ -129,26 +134,26 @@ class Epilogue {
     }
   }
 
-  FERRY_DEVICE void store_vectors(Corner<uint16_t> target, int32_t columns) const {
+  FERRY_DEVICE void store_vectors(MatrixView target, int32_t columns) const {
     const int group = lane_ % 8;
     if (group * 8 >= columns) return;
+    std::byte* to = target.at(lane_ / 8, group * 8);
 #pragma unroll
-    for (int first = 0; first < kWarpRows; first += 4) {
+    for (int first = 0; first < kWarpRows; first += 4, to += 4 * target.pitch()) {
       const int row = first + lane_ / 8;
       const uint4 vector = *reinterpret_cast<const uint4*>(scratch_ + swizzled(row, group));
-      uint4* const to = reinterpret_cast<uint4*>(target.data + row * target.ld) + group;
-      if (row < rows_) __stcs(to, vector);
+      if (row < rows_) __stcs(reinterpret_cast<uint4*>(to), vector);
     }
   }
 
-  FERRY_DEVICE void store_elements(Corner<uint16_t> target, int32_t columns) const {
+  FERRY_DEVICE void store_elements(MatrixView target, int32_t columns) const {
 #pragma unroll 1
-    for (int row = 0; row < lesser(rows_, kWarpRows); ++row, target.data += target.ld) {
+    for (int row = 0; row < lesser(rows_, kWarpRows); ++row, target = target.from(1, 0)) {
 #pragma unroll
-      for (int first = 0; first < kRowElements; first += kWarp) {
+      for (int first = 0; first < kPanelColumns; first += kWarp) {
         const int column = first + lane_;
         const auto* group = reinterpret_cast<const uint16_t*>(scratch_ + swizzled(row, column / 8));
-        if (column < columns) target.data[column] = group[column % 8];
+        if (column < columns) static_cast<uint16_t*>(target.data)[column] = group[column % 8];
       }
     }
   }

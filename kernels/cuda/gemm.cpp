@@ -14,14 +14,8 @@ constexpr int kMaxDevices = 64;
 // How many workers of each shape fit on each device at once; 0 until its kernels are loaded.
 std::atomic<int> capacities[kMaxDevices][kShapes.size()];
 
-TmaEntries tma_entries_for(ferry_dtype dtype, ferry_layout layout) {
-  if (dtype == FERRY_F16) {
-    return layout == FERRY_LAYOUT_KN ? tma_entries<FERRY_F16, FERRY_LAYOUT_KN>()
-                                     : tma_entries<FERRY_F16, FERRY_LAYOUT_NK>();
-  }
-  return layout == FERRY_LAYOUT_KN ? tma_entries<FERRY_BF16, FERRY_LAYOUT_KN>()
-                                   : tma_entries<FERRY_BF16, FERRY_LAYOUT_NK>();
-}
+constexpr auto kTmaEntries =
+    for_each_variant([]<typename Variant>(Variant) { return &tma_entries<Variant>; });
 
 cudaError_t current_device(int& device) {
   if (const cudaError_t error = cudaGetDevice(&device)) return error;
@@ -83,7 +77,7 @@ cudaError_t load(const Entry& entry) {
 Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials, int blocks) {
   const Schedule& s = args.schedule;
   const auto tiles = static_cast<int32_t>(tile_count(s));
-  const int32_t count = tiles % workers, steps = steps_along_k(s);
+  const int32_t count = tiles % workers, steps = steps_along_k(s, args.b.dtype);
   const int slots = std::min({workers, static_cast<int>(partials.size()) / blocks, UINT8_MAX});
   const Split none{tiles, 0, 1};
   if (s.k_parts < 2 || count == 0 || count > slots || s.output_chunk_count > 0 ||
@@ -107,16 +101,17 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span
   const auto blocks_for = [&](int64_t turns) {
     return static_cast<int>(std::min<int64_t>(room, turns)) * shape.blocks + args.movers.groups;
   };
+  const size_t variant = variant_of(args);
+  if (variant == kTmaEntries.size()) return cudaErrorInvalidValue;
   if (blocks_for(tiles) == 0) return cudaSuccess;
   TensorMaps maps{};
   const Described described = describe_operands(args, shape, maps);
   if (described == Described::kRefused) return cudaErrorInvalidValue;
   if (described == Described::kUnsuited) {
-    return Launch(unaligned_entry(args.dtype, args.b_layout), blocks_for(tiles))
-        .start(stream, args, shape.blocks);
+    return Launch(unaligned_entry(variant), blocks_for(tiles)).start(stream, args, shape.blocks);
   }
   const Split split = split_for(args, room, partials, shape.blocks);
-  Launch launch(tma_entries_for(args.dtype, args.b_layout)[index],
+  Launch launch(kTmaEntries[variant]()[index],
                 blocks_for(tiles + int64_t{split.count} * (split.parts - 1)));
   if (shape.blocks > 1) launch.form_clusters(shape.blocks);
   if (args.follows_meet) launch.begin_early();
@@ -138,16 +133,14 @@ cudaError_t load_gemm_kernels() {
   if (!has_tensor_maps()) return cudaErrorSymbolNotFound;
   int device = 0;
   if (const cudaError_t error = current_device(device)) return error;
-  for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
-    for (const ferry_layout layout : {FERRY_LAYOUT_NK, FERRY_LAYOUT_KN}) {
-      if (const cudaError_t error = load(unaligned_entry(dtype, layout))) return error;
-      for (const Entry& entry : tma_entries_for(dtype, layout)) {
-        if (const cudaError_t error = load(entry)) return error;
-      }
+  for (size_t variant = 0; variant < kTmaEntries.size(); ++variant) {
+    if (const cudaError_t error = load(unaligned_entry(variant))) return error;
+    for (const Entry& entry : kTmaEntries[variant]()) {
+      if (const cudaError_t error = load(entry)) return error;
     }
   }
-  // Every kernel takes a whole SM, so type and layout do not change how many fit.
-  const TmaEntries entries = tma_entries_for(FERRY_BF16, FERRY_LAYOUT_NK);
+  // Every kernel takes a whole SM, so the variant does not change how many fit.
+  const TmaEntries entries = kTmaEntries[0]();
   for (size_t i = 0; i < kShapes.size(); ++i) {
     Launch one_worker(entries[i], kShapes[i].blocks);
     one_worker.form_clusters(kShapes[i].blocks);

@@ -21,8 +21,6 @@ namespace ferry::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr int kWarpgroup = 128;
 inline constexpr int kWarpRows = 16;  // of C, that a consumer warp holds
-inline constexpr int kRowBytes = 2 * kRowElements;
-inline constexpr int kPanelBytes = kRowElements * kRowBytes;  // 64 columns of B as [K, N]
 inline constexpr int kMaxSharedBytes = 227 * 1024;
 
 // Where the 16-byte `group` of `row` lies under the 128-byte swizzle.
@@ -39,23 +37,26 @@ struct alignas(16) Patch {
 };
 inline constexpr int32_t kNoPatch = -1;  // as `row`
 
-template <int kM, int kN, int kClusterBlocks, ferry_dtype kDtype, ferry_layout kLayout>
-struct Config {
+template <int kM, int kN, int kClusterBlocks, typename Variant>
+struct Config : Variant {
   static constexpr int kBlockM = kM, kBlockN = kN;
   static constexpr int kBlocks = kClusterBlocks;
-  static constexpr bool kHalf = kDtype == FERRY_F16;
-  static constexpr bool kRowsAlongN = kLayout == FERRY_LAYOUT_KN;
+  static constexpr bool kRowsAlongN = Variant::kLayout == FERRY_LAYOUT_KN;
+  static constexpr int kStepK = row_elements(Variant::kInput);
 
   static constexpr int kConsumerWarps = kBlockM / kWarpRows;
-  static constexpr int kPanels = ceil_div(kBlockN, kRowElements);
+  // B as [K, N] comes in square boxes, side by side.
+  static constexpr int kBoxesOfB = kRowsAlongN ? ceil_div(kBlockN, kStepK) : 1;
+  static constexpr int kBoxBytes = (kRowsAlongN ? kStepK : kBlockN) * kRowBytes;
   static constexpr int kABytes = kBlockM * kRowBytes;
-  static constexpr int kBBytes = kRowsAlongN ? kPanels * kPanelBytes : kBlockN * kRowBytes;
+  static constexpr int kBBytes = kBoxesOfB * kBoxBytes;
   static constexpr int kStageBytes = kABytes + kBBytes;
   static constexpr int kScratchBytes = kWarpRows * kRowBytes;  // of each consumer warp
   static constexpr int kStages =
       lesser((kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes, 18);
 
-  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % 8 == 0);
+  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % 8 == 0 &&
+                kSliceAlignment % kStepK == 0);
 };
 
 // The part of `tile` that starts `down` rows and `across` columns into it.
@@ -78,11 +79,6 @@ struct Segment {
   int32_t row, column;  // of A, where that map starts
   bool opens, closes;   // it is the patch's first, or last
   bool acquired;        // its input includes a chunk that is new to this block
-};
-
-// It takes tiles index, index + count, ...
-struct Worker {
-  int index, count;
 };
 
 // From the thread that waits for chunks to those that load. `posted` publishes the segment, and

@@ -1,5 +1,6 @@
 #include "kernels/cuda/protocol.hpp"
 
+#include "kernels/common/gpu/thread.hpp"
 #include "kernels/common/task_bodies.hpp"
 #include "kernels/cuda/launch.cuh"
 
@@ -39,8 +40,8 @@ __global__ void __launch_bounds__(kThreadsOf<Args>) task_kernel(const __grid_con
   if constexpr (kHasLookout<Args>) {
     if (threadIdx.x >= Args::kThreads) return look_out(args);
   }
-  run_task(args, {static_cast<int>(threadIdx.x), Args::kThreads, static_cast<int>(blockIdx.x),
-                  static_cast<int>(gridDim.x)});
+  run_task(args, GpuThread{{static_cast<int>(threadIdx.x), Args::kThreads,
+                            static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)}});
 }
 
 __global__ void stamp_kernel(uint64_t* ticks) { *ticks = now_ticks(); }

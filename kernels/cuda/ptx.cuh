@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#define FERRY_DEVICE __device__ __forceinline__
+#include "kernels/common/gpu/convert.hpp"
 
 namespace ferry::cuda::ptx {
 
@@ -201,29 +201,6 @@ FERRY_DEVICE void store_matrices(uint32_t row, uint32_t m0, uint32_t m1, uint32_
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
                "r"(m0), "r"(m1), "r"(m2), "r"(m3)
                : "memory");
-}
-
-// Rounds two values to the nearest, and packs them.
-template <bool kHalf>
-FERRY_DEVICE uint32_t narrow_pair(float low, float high) {
-  uint32_t pair;
-  if constexpr (kHalf) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-}
-
-template <bool kHalf>
-FERRY_DEVICE float widen(uint16_t bits) {
-  float value;
-  if constexpr (kHalf) {
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  } else {
-    value = __uint_as_float(uint32_t{bits} << 16);
-  }
-  return value;
 }
 
 }  // namespace ferry::cuda::ptx

@@ -1,7 +1,3 @@
 #include "kernels/cuda/tma_kernel.cuh"
 
-namespace ferry::cuda {
-
-template TmaEntries tma_entries<FERRY_BF16, FERRY_LAYOUT_KN>();
-
-}  // namespace ferry::cuda
+template ferry::cuda::TmaEntries ferry::cuda::tma_entries<ferry::Bf16Kn>();

@@ -1,7 +1,3 @@
 #include "kernels/cuda/tma_kernel.cuh"
 
-namespace ferry::cuda {
-
-template TmaEntries tma_entries<FERRY_F16, FERRY_LAYOUT_NK>();
-
-}  // namespace ferry::cuda
+template ferry::cuda::TmaEntries ferry::cuda::tma_entries<ferry::F16Nk>();

@@ -25,7 +25,7 @@ __global__ __launch_bounds__(kTmaThreads<C>,
   if (warp == kLoader && ptx::elect_one()) {
     if (!reads_peers(args)) {
       if (schedule.input_begin < schedule.input_end) ptx::prefetch_map(maps.a[map_of(kFromInput)]);
-      if (args.gathered != nullptr) ptx::prefetch_map(maps.a[map_of(kFromGathered)]);
+      if (args.gathered.data != nullptr) ptx::prefetch_map(maps.a[map_of(kFromGathered)]);
     }
 #pragma unroll 1
     for (int i = 0; i < maps.piece_count; ++i) ptx::prefetch_map(maps.a[kFirstPiece + i]);
@@ -60,21 +60,21 @@ __global__ __launch_bounds__(kTmaThreads<C>,
   if constexpr (C::kBlocks > 1) ptx::sync_cluster();
 }
 
-template <ferry_dtype kDtype, ferry_layout kLayout, size_t kIndex>
+template <typename Variant, size_t kIndex>
 Entry tma_entry() {
   constexpr Shape kShape = kShapes[kIndex];
-  using C = Config<kShape.block_m, kShape.tile_n, kShape.blocks, kDtype, kLayout>;
+  using C = Config<kShape.block_m, kShape.tile_n, kShape.blocks, Variant>;
   return {reinterpret_cast<const void*>(&tma_gemm<C>), kTmaThreads<C>, sizeof(Shared<C>)};
 }
 
-template <ferry_dtype kDtype, ferry_layout kLayout, size_t... kIndices>
+template <typename Variant, size_t... kIndices>
 TmaEntries tma_entries_of(std::index_sequence<kIndices...> /*indices*/) {
-  return {tma_entry<kDtype, kLayout, kIndices>()...};
+  return {tma_entry<Variant, kIndices>()...};
 }
 
-template <ferry_dtype kDtype, ferry_layout kLayout>
+template <typename Variant>
 TmaEntries tma_entries() {
-  return tma_entries_of<kDtype, kLayout>(std::make_index_sequence<kShapes.size()>());
+  return tma_entries_of<Variant>(std::make_index_sequence<kShapes.size()>());
 }
 
 }  // namespace ferry::cuda

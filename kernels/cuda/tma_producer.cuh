@@ -19,30 +19,30 @@
 namespace ferry::cuda {
 
 // One worker's turns: each is a tile, or one part of it.
+template <typename C>
 class Turns {
  public:
   FERRY_DEVICE Turns(const Schedule& schedule, const Split& split, Worker worker)
-      : schedule_(schedule),
-        split_(split),
-        order_(schedule),
-        worker_(worker),
-        whole_(worker.index) {}
+      : schedule_(schedule), split_(split), tiles_(schedule, worker), worker_(worker) {
+    tiles_.draw();
+  }
 
   // Returns false past the last.
   FERRY_DEVICE bool next() {
     k_begin = slot = 0;
     k_end = schedule_.k;
-    int32_t index = whole_ + (whole_ < split_.first ? 0 : split_.count);
+    const int32_t whole = tiles_.drawn();  // its number among the tiles that are not split
+    int32_t index = whole + (whole < split_.first ? 0 : split_.count);
     bool idle = false;
-    if (whole_ < split_.first || parts_taken_ == split_.turns) {
-      whole_ += worker_.count;
+    if (whole < split_.first || parts_taken_ == split_.turns) {
+      tiles_.draw();
     } else {
       take_part();
       const int among_split = split_.parts > 2 ? slot / split_.parts : slot;
       idle = among_split >= split_.count;
       index = split_.first + lesser(among_split, split_.count - 1);
     }
-    if ((idle && !split_.followed) || !order_.find(index, tile)) return false;
+    if ((idle && !split_.followed) || !tiles_.find(index, tile)) return false;
     if (idle) tile.rows = 0;
     return true;
   }
@@ -56,14 +56,14 @@ class Turns {
     const int own = worker_.index, count = split_.count;
     slot = own;
     if (split_.parts > 2) {
-      const int32_t part = own % split_.parts, steps = steps_along_k(schedule_);
-      k_begin = steps * part / split_.parts * kRowElements;
-      k_end = lesser(steps * (part + 1) / split_.parts * kRowElements, schedule_.k);
+      const int32_t part = own % split_.parts, steps = steps_along_k(schedule_, C::kInput);
+      k_begin = steps * part / split_.parts * C::kStepK;
+      k_end = lesser(steps * (part + 1) / split_.parts * C::kStepK, schedule_.k);
     } else if (own < count) {
-      k_begin = split_.helped * kRowElements;
+      k_begin = split_.helped * C::kStepK;
       parts_taken_ = split_.turns - 1;
     } else {
-      k_end = split_.helped * kRowElements;
+      k_end = split_.helped * C::kStepK;
       slot = own - count + parts_taken_ * (worker_.count - count);
     }
     ++parts_taken_;
@@ -71,18 +71,17 @@ class Turns {
 
   const Schedule& schedule_;
   const Split& split_;
-  TileOrder order_;
+  TileSource tiles_;
   Worker worker_;
-  int32_t whole_;  // the next tile's number among those that are not split
   int parts_taken_ = 0;
 };
 
-// Calls visit(panel, row, column) for each box of B in one K step.
+// Calls visit(box, row, column) for each box of B in one K step.
 template <typename C, typename Visit>
 FERRY_DEVICE void for_boxes_of_b(int32_t column, int32_t k, Visit visit) {
 #pragma unroll
-  for (int panel = 0; panel < (C::kRowsAlongN ? C::kPanels : 1); ++panel) {
-    visit(panel, C::kRowsAlongN ? k : column, C::kRowsAlongN ? column + panel * kRowElements : k);
+  for (int box = 0; box < C::kBoxesOfB; ++box) {
+    visit(box, C::kRowsAlongN ? k : column, C::kRowsAlongN ? column + box * C::kStepK : k);
   }
 }
 
@@ -103,10 +102,10 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, SegmentSlo
   };
 
   ChunkWaiter waiter(args, worker.index);
-  for (Turns work(args.schedule, split, worker); work.next();) {
+  for (Turns<C> work(args.schedule, split, worker); work.next();) {
     const Tile& tile = work.tile;
     const Patch patch = patch_of<C>(tile, block * C::kBlockM, 0,
-                                    ceil_div(work.k_end - work.k_begin, kRowElements), work.slot);
+                                    ceil_div(work.k_end - work.k_begin, C::kStepK), work.slot);
     uint64_t begin = 0;
     for (int32_t k = work.k_begin; k < work.k_end;) {
       ChunkWaiter::Readable readable{args.schedule.k, false};
@@ -151,8 +150,8 @@ class StepLoader {
       load_a(a, k, full);
       if constexpr (C::kBlocks > 1) return;
     }
-    for_boxes_of_b<C>(segment_.patch.column, k, [&](int panel, int32_t row, int32_t column) {
-      const uint32_t b = a + C::kABytes + panel * kPanelBytes;
+    for_boxes_of_b<C>(segment_.patch.column, k, [&](int box, int32_t row, int32_t column) {
+      const uint32_t b = a + C::kABytes + box * C::kBoxBytes;
       if constexpr (C::kBlocks > 1) {
         ptx::multicast_box(b, maps_.b, row, column, full, kBoth);
       } else {
@@ -192,11 +191,11 @@ FERRY_DEVICE void prefetch_first_step(const TensorMaps& maps, const GemmArgs& ar
                                       const Split& split) {
   const Worker worker{static_cast<int>(blockIdx.x / C::kBlocks),
                       static_cast<int>(gridDim.x / C::kBlocks)};
-  Turns work(args.schedule, split, worker);
+  Turns<C> work(args.schedule, split, worker);
   if (!work.next()) return;
-  for_boxes_of_b<C>(
-      work.tile.column, work.k_begin,
-      [&](int /*panel*/, int32_t row, int32_t column) { ptx::prefetch_box(maps.b, row, column); });
+  for_boxes_of_b<C>(work.tile.column, work.k_begin, [&](int /*box*/, int32_t row, int32_t column) {
+    ptx::prefetch_box(maps.b, row, column);
+  });
   if (reads_peers(args)) return;
   const Source source = source_of(args.schedule, Reach::kNothing, work.tile, work.k_begin);
   ptx::prefetch_box(maps.a[map_of(source.buffer)], work.tile.row - source.row, work.k_begin);
@@ -210,12 +209,12 @@ FERRY_DEVICE void prefetch_b(const TensorMaps& maps, const GemmArgs& args, const
   constexpr int kSteps = (192 << 10) / C::kBBytes;  // of all blocks, half of the cache
   constexpr int kPaceNs = C::kBBytes / 32;
   const uint32_t posted = ptx::shared_address(&shared.segment_slot.posted);
-  Turns work(args.schedule, split, shared.worker(args, C::kBlocks));
+  Turns<C> work(args.schedule, split, shared.worker(args, C::kBlocks));
   if (!work.next()) return;
-  const int32_t k_end = lesser(work.k_end, work.k_begin + kSteps * kRowElements);
+  const int32_t k_end = lesser(work.k_end, work.k_begin + kSteps * C::kStepK);
 #pragma unroll 1
-  for (int32_t k = work.k_begin; k < k_end && !ptx::barrier_test(posted, 0); k += kRowElements) {
-    for_boxes_of_b<C>(work.tile.column, k, [&](int /*panel*/, int32_t row, int32_t column) {
+  for (int32_t k = work.k_begin; k < k_end && !ptx::barrier_test(posted, 0); k += C::kStepK) {
+    for_boxes_of_b<C>(work.tile.column, k, [&](int /*box*/, int32_t row, int32_t column) {
       ptx::prefetch_box(maps.b, row, column);
     });
     __nanosleep(kPaceNs);
@@ -238,7 +237,7 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const
 
     const StepLoader<C> steps(maps, segment);
 #pragma unroll 1
-    for (int32_t k = segment.k_begin; k < segment.k_end; k += kRowElements) {
+    for (int32_t k = segment.k_begin; k < segment.k_end; k += C::kStepK) {
       stage.await_room();
       if (segment.opens && k == segment.k_begin) stage.patch() = segment.patch;
       steps.load(stage, k);
@@ -255,9 +254,9 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const
 template <typename C>
 FERRY_DEVICE void run_publisher(const GemmArgs& args, const Shared<C>& shared, Worker worker) {
   uint32_t patches = 0;
-  for (int32_t index = worker.index; departs(args.schedule, index); index += worker.count) {
+  for (TileSource tiles(args.schedule, worker); departs(args.schedule, tiles.draw());) {
     shared.await_stored(++patches);
-    publish_tile(args, index, C::kBlocks);
+    publish_tile(args, tiles.drawn(), C::kBlocks);
   }
 }
 

@@ -15,19 +15,19 @@ constexpr int kProducers = kProducerWarps * kWarp;
 constexpr int kPatchSize = 128;
 constexpr int kThreads = kPatchSize / kWarpRows * kWarp + kProducers;
 
-// One producer thread's share of kRows rows of a stage: two elements of every eighth row.
+// One producer thread's share of kRows rows of a stage: two 2-byte elements of every eighth row.
 template <int kRows>
 class Box {
  public:
   // What lies past `rows` or `columns` is zero.
-  FERRY_DEVICE void load(const uint16_t* corner, int64_t ld, int32_t rows, int32_t columns) {
-    const uint16_t* source = corner + warp() * ld + 2 * lane();
+  FERRY_DEVICE void load(ConstMatrixView from, int32_t rows, int32_t columns) {
+    const std::byte* source = from.at(warp(), 2 * lane());
     const int32_t low_rows = 2 * lane() < columns ? rows - warp() : 0;
     const int32_t high_rows = 2 * lane() + 1 < columns ? rows - warp() : 0;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i, source += kProducerWarps * ld) {
+    for (int i = 0; i < kCount; ++i, source += kProducerWarps * from.pitch()) {
       low_[i] = load_if(i * kProducerWarps < low_rows, source);
-      high_[i] = load_if(i * kProducerWarps < high_rows, source + 1);
+      high_[i] = load_if(i * kProducerWarps < high_rows, source + 2);
     }
   }
 
@@ -46,7 +46,7 @@ class Box {
   static FERRY_DEVICE int lane() { return threadIdx.x % kWarp; }
 
   // Spelled out, so that it can never become a non-coherent load.
-  static FERRY_DEVICE uint32_t load_if(bool wanted, const uint16_t* address) {
+  static FERRY_DEVICE uint32_t load_if(bool wanted, const std::byte* address) {
     uint32_t value = 0;
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
                  : "+r"(value)
@@ -60,6 +60,8 @@ class Box {
 
 template <typename C>
 class Producer {
+  static_assert(element_bytes(C::kInput) == 2, "Box loads such elements");
+
  public:
   FERRY_DEVICE Producer(const GemmArgs& args, Shared<C>& shared, int blocks_per_worker)
       : args_(args),
@@ -71,25 +73,24 @@ class Producer {
 
   FERRY_DEVICE void run() {
     const int block = blockIdx.x % blocks_;
-    TileOrder order(args_.schedule);
-    Tile tile;
+    TileSource tiles(args_.schedule, worker_);
     uint32_t patches = 0;
-    for (int32_t index = worker_.index; order.find(index, tile); index += worker_.count) {
+    for (Tile tile; tiles.next(tile);) {
       const bool traced = args_.log != nullptr && block == 0 && leads();
       if (traced) waiter_.await_column(tile, 0);
       const uint64_t begin = traced ? now_ticks() : 0;
       const int high = ceil_div(tile.rows, kPatchSize), wide = ceil_div(tile.columns, kPatchSize);
       for (int i = block; i < high * wide; i += blocks_, ++patches) {
         fill_patch(tile, patch_of<C>(tile, i % high * kPatchSize, i / high * kPatchSize,
-                                     steps_along_k(args_.schedule)));
+                                     steps_along_k(args_.schedule, C::kInput)));
       }
       if (traced) {
         stage_.previous().await_release();
         record_tile(args_, worker_.index, tile, begin);
       }
-      if (leads() && departs(args_.schedule, index)) {
+      if (leads() && departs(args_.schedule, tiles.drawn())) {
         shared_.await_stored(patches);
-        publish_tile(args_, index, blocks_);
+        publish_tile(args_, tiles.drawn(), blocks_);
       }
     }
     stage_.await_room();
@@ -108,37 +109,32 @@ class Producer {
       const Source source = source_of(args_, tile, k);
       const uint32_t k_end = lesser(shared_.segment_slot.segment.k_end, source.k_end);
       ptx::sync_some<kProducers>();
-      Corner<const uint16_t> a = corner_of(args_, source, patch.row, k);
+      ConstMatrixView a = view_of_a(args_, C::kInput, source, patch.row, k);
 #pragma unroll 1
-      for (; k < k_end; k += kRowElements, a.data += kRowElements) fill_stage(patch, a, k);
+      for (; k < k_end; k += C::kStepK, a = a.from(0, C::kStepK)) fill_stage(patch, a, k);
     }
   }
 
-  FERRY_DEVICE void fill_stage(const Patch& patch, Corner<const uint16_t> a, int32_t k) {
-    constexpr int kBBoxes = C::kRowsAlongN ? C::kPanels : 1;
+  FERRY_DEVICE void fill_stage(const Patch& patch, ConstMatrixView a, int32_t k) {
     const int32_t depth = args_.schedule.k - k;
-    const int64_t ldb = args_.ldb;
     Box<kPatchSize> a_box;
-    Box<kPatchSize / kBBoxes> b_boxes[kBBoxes];
+    Box<kPatchSize / C::kBoxesOfB> b_boxes[C::kBoxesOfB];
     const bool mixed = is_mixed(patch);
-    a_box.load(a.data, a.ld, mixed ? 0 : patch.rows, depth);
+    a_box.load(a, mixed ? 0 : patch.rows, depth);
 #pragma unroll
-    for (int i = 0; i < kBBoxes; ++i) {
-      if constexpr (C::kRowsAlongN) {
-        const int across = i * kRowElements;
-        b_boxes[i].load(args_.b + k * ldb + patch.column + across, ldb, depth,
-                        patch.columns - across);
-      } else {
-        b_boxes[i].load(args_.b + patch.column * ldb + k, ldb, patch.columns, depth);
-      }
+    for (int i = 0; i < C::kBoxesOfB; ++i) {
+      const int32_t across = i * C::kStepK, columns = patch.columns - across;
+      const ConstMatrixView b =
+          view_of_b(args_.b.as(C::kInput), C::kLayout, patch.column, k).from(0, across);
+      b_boxes[i].load(b, C::kRowsAlongN ? depth : columns, C::kRowsAlongN ? columns : depth);
     }
 
     stage_.await_room();
     if (k == 0 && leads()) stage_.patch() = patch;
     a_box.store(stage_.data());
 #pragma unroll
-    for (int i = 0; i < kBBoxes; ++i)
-      b_boxes[i].store(stage_.data() + C::kABytes + i * kPanelBytes);
+    for (int i = 0; i < C::kBoxesOfB; ++i)
+      b_boxes[i].store(stage_.data() + C::kABytes + i * C::kBoxBytes);
     if (mixed) fill_mixed_rows(patch, k);
     ptx::fence_async_shared();
     ptx::barrier_arrive(stage_.full());
@@ -163,7 +159,8 @@ class Producer {
                                 ? Source{kFromInput, s.input_begin}
                                 : Source{kFromGathered};
       Box<kProducerWarps> rows;
-      rows.load(corner_of(args_, source, row, k).data, 0, patch.rows - down, s.k - k);
+      rows.load({view_of_a(args_, C::kInput, source, row, k).data, 0, C::kInput}, patch.rows - down,
+                s.k - k);
       rows.store(stage_.data() + down * kRowBytes);
     }
   }
@@ -190,21 +187,13 @@ __global__ __launch_bounds__(kThreads, 1) void unaligned_gemm(const __grid_const
   }
 }
 
-template <ferry_dtype kDtype, ferry_layout kLayout>
-Entry entry() {
-  using C = Config<kPatchSize, kPatchSize, 1, kDtype, kLayout>;
-  return {reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
-}
-
 }  // namespace
 
-Entry unaligned_entry(ferry_dtype dtype, ferry_layout layout) {
-  if (dtype == FERRY_F16) {
-    return layout == FERRY_LAYOUT_KN ? entry<FERRY_F16, FERRY_LAYOUT_KN>()
-                                     : entry<FERRY_F16, FERRY_LAYOUT_NK>();
-  }
-  return layout == FERRY_LAYOUT_KN ? entry<FERRY_BF16, FERRY_LAYOUT_KN>()
-                                   : entry<FERRY_BF16, FERRY_LAYOUT_NK>();
+Entry unaligned_entry(size_t variant) {
+  return for_each_variant([]<typename Variant>(Variant) {
+    using C = Config<kPatchSize, kPatchSize, 1, Variant>;
+    return Entry{reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
+  })[variant];
 }
 
 }  // namespace ferry::cuda

@@ -83,9 +83,9 @@ FERRY_DEVICE void pin(float (&sums)[kCount]) {
 
 // multiply(sums, a, b, add) starts sums = a x b, or sums += a x b.
 #define FERRY_DEFINE_MULTIPLY(n, ...)                                                  \
-  template <bool kHalf, bool kRowsAlongN>                                              \
+  template <ferry_dtype kInput, bool kRowsAlongN>                                      \
   FERRY_DEVICE void multiply(float (&sums)[(n) / 2], uint64_t a, uint64_t b, bool add) { \
-    if constexpr (kHalf) {                                                             \
+    if constexpr (kInput == FERRY_F16) {                                               \
       FERRY_WGMMA(n, "f16", __VA_ARGS__);                                              \
     } else {                                                                           \
       FERRY_WGMMA(n, "bf16", __VA_ARGS__);                                             \

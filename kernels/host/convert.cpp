@@ -1,6 +1,8 @@
 #include "kernels/host/convert.hpp"
 
-#include <bit>
+#include <cstring>
+
+#include "base/half.hpp"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -8,40 +10,6 @@
 
 namespace ferry::host {
 namespace {
-
-constexpr uint32_t kInfinity = 0x7F800000;
-constexpr uint32_t kRebias = (127 - 15) << 23;  // between the exponents of fp32 and f16
-
-uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
-
-uint32_t shift_to_nearest_even(uint32_t bits, int shift) {
-  return (bits + (1U << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
-}
-
-float from_bf16(uint32_t bits) { return std::bit_cast<float>(bits << 16); }
-
-uint16_t to_bf16(float value) {
-  const uint32_t bits = bits_of(value);
-  return (bits & 0x7FFFFFFF) > kInfinity ? bits >> 16 | 0x40 : shift_to_nearest_even(bits, 16);
-}
-
-float from_f16(uint32_t bits) {
-  const uint32_t size = bits & 0x7FFF;
-  const uint32_t wide = size < 0x400    ? bits_of(static_cast<float>(size) * 0x1p-24F)
-                        : size < 0x7C00 ? (size << 13) + kRebias
-                                        : size << 13 | kInfinity;
-  return std::bit_cast<float>((bits & 0x8000) << 16 | wide);
-}
-
-uint16_t to_f16(float value) {
-  const uint32_t sign = bits_of(value) >> 16 & 0x8000;
-  const uint32_t size = bits_of(value) & 0x7FFFFFFF;
-  if (size > kInfinity) return sign | 0x7E00;
-  if (size >= bits_of(0x1p16F)) return sign | 0x7C00;
-  if (size >= bits_of(0x1p-14F)) return sign | shift_to_nearest_even(size - kRebias, 13);
-  // Floats next to 0.5 are as far apart as subnormal f16s, so this addition does the rounding.
-  return sign | (bits_of(std::bit_cast<float>(size) + 0.5F) - bits_of(0.5F));
-}
 
 #if defined(__x86_64__)
 
@@ -85,15 +53,19 @@ int64_t narrow_vectors(ferry_dtype, const float*, uint16_t*, int64_t) { return 0
 
 }  // namespace
 
-void widen(ferry_dtype dtype, const uint16_t* from, float* to, int64_t count) {
-  for (int64_t i = has_vectors() ? widen_vectors(dtype, from, to, count) : 0; i < count; ++i) {
-    to[i] = dtype == FERRY_F16 ? from_f16(from[i]) : from_bf16(from[i]);
+void widen(ferry_dtype dtype, const void* from, float* to, int64_t count) {
+  if (dtype == FERRY_F32) return void(std::memcpy(to, from, count * sizeof(float)));
+  const auto* halves = static_cast<const uint16_t*>(from);
+  for (int64_t i = has_vectors() ? widen_vectors(dtype, halves, to, count) : 0; i < count; ++i) {
+    to[i] = from_half(dtype, halves[i]);
   }
 }
 
-void narrow(ferry_dtype dtype, const float* from, uint16_t* to, int64_t count) {
-  for (int64_t i = has_vectors() ? narrow_vectors(dtype, from, to, count) : 0; i < count; ++i) {
-    to[i] = dtype == FERRY_F16 ? to_f16(from[i]) : to_bf16(from[i]);
+void narrow(ferry_dtype dtype, const float* from, void* to, int64_t count) {
+  if (dtype == FERRY_F32) return void(std::memcpy(to, from, count * sizeof(float)));
+  auto* halves = static_cast<uint16_t*>(to);
+  for (int64_t i = has_vectors() ? narrow_vectors(dtype, from, halves, count) : 0; i < count; ++i) {
+    halves[i] = to_half(dtype, from[i]);
   }
 }
 

@@ -1,4 +1,4 @@
-// Rows of bf16 or f16 to and from fp32, with AVX2 and F16C where the processor has them.
+// Rows of floats to and from fp32, with AVX2 and F16C where the processor has them.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -7,9 +7,9 @@
 
 namespace ferry::host {
 
-void widen(ferry_dtype dtype, const uint16_t* from, float* to, int64_t count);
+void widen(ferry_dtype dtype, const void* from, float* to, int64_t count);
 
 // Rounds to nearest, ties to even. A NaN stays a NaN.
-void narrow(ferry_dtype dtype, const float* from, uint16_t* to, int64_t count);
+void narrow(ferry_dtype dtype, const float* from, void* to, int64_t count);
 
 }  // namespace ferry::host

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "kernels/common/epilogues/scale_and_bias.hpp"
 #include "kernels/common/gemm_peers.hpp"
 #include "kernels/host/convert.hpp"
 #include "kernels/host/threads.hpp"
@@ -13,7 +14,7 @@ namespace ferry::host {
 namespace {
 
 // Operands are widened one step of K at a time, so that OpenBLAS finds them in the cache and main
-// memory is only ever read at 2 bytes an element. Steps start at its multiples wherever chunks and
+// memory is only ever read in their own type. Steps start at its multiples wherever chunks and
 // sources end, so the order of the sums, and with it the bits, depend on neither.
 constexpr int32_t kStep = 256;
 // The order in which OpenBLAS sums an element depends on the size of the call and on the element's
@@ -31,22 +32,16 @@ struct Block {
   float* row(int64_t index) const { return data + index * ld; }
 };
 
-Block widen_block(ferry_dtype dtype, const uint16_t* from, int64_t ld, int32_t rows,
-                  int32_t columns, float* scratch) {
-  const Block block{scratch, columns + kSkew};
-  for (int64_t y = 0; y < rows; ++y) widen(dtype, from + y * ld, block.row(y), columns);
-  return block;
+// Room for any one of A's step, B's step and the tile of C.
+size_t block_floats(const Schedule& schedule) {
+  const size_t side = std::max({schedule.tile_m, schedule.tile_n, kStep});
+  return side * (side + kSkew);
 }
 
-class Worker {
+template <typename Epilogue>
+class GemmWorker {
  public:
-  // Room for any one of A's step, B's step and the tile of C.
-  static size_t block_floats(const Schedule& schedule) {
-    const size_t side = std::max({schedule.tile_m, schedule.tile_n, kStep});
-    return side * (side + kSkew);
-  }
-
-  Worker(const GemmArgs& args, int index, float* scratch)
+  GemmWorker(const GemmArgs& args, int index, float* scratch)
       : args_(args),
         index_(index),
         waiter_(args, index),
@@ -56,11 +51,10 @@ class Worker {
         sums_{b_ + block_floats(args.schedule), args.schedule.tile_n + kSkew} {}
 
   void run(int workers) {
-    TileOrder order(args_.schedule);
-    Tile tile{};
-    for (int32_t i = index_; order.find(i, tile); i += workers) {
+    TileSource tiles(args_.schedule, {index_, workers});
+    for (Tile tile{}; tiles.next(tile);) {
       if (!abandoned()) compute(tile);
-      if (departs(args_.schedule, i)) publish_tile(args_, i);
+      if (departs(args_.schedule, tiles.drawn())) publish_tile(args_, tiles.drawn());
     }
   }
 
@@ -95,9 +89,9 @@ class Worker {
       if (abandoned()) return false;
       const Source source = source_of(args_, tile, k);
       const int32_t end = std::min({first + depth, arrived_, source.k_end});
-      const auto [from, ld] = corner_of(args_, source, tile.row, k);
+      const ConstMatrixView from = view_of_a(args_, args_.input.dtype, source, tile.row, k);
       for (int64_t y = 0; y < tile.rows; ++y) {
-        widen(args_.dtype, from + y * ld, a_.row(slot(tile, y)) + (k - first), end - k);
+        widen(from.dtype, from.at(y), a_.row(slot(tile, y)) + (k - first), end - k);
       }
       k = end;
     }
@@ -106,10 +100,10 @@ class Worker {
 
   void accumulate(const Tile& tile, int32_t k, int32_t depth) {
     const bool nk = args_.b_layout == FERRY_LAYOUT_NK;
-    const Block b = nk ? widen_block(args_.dtype, args_.b + tile.column * args_.ldb + k, args_.ldb,
-                                     tile.columns, depth, b_)
-                       : widen_block(args_.dtype, args_.b + k * args_.ldb + tile.column, args_.ldb,
-                                     depth, tile.columns, b_);
+    const ConstMatrixView from = view_of_b(args_.b, args_.b_layout, tile.column, k);
+    const int32_t height = nk ? tile.columns : depth, width = nk ? depth : tile.columns;
+    const Block b{b_, width + kSkew};
+    for (int64_t y = 0; y < height; ++y) widen(from.dtype, from.at(y), b.row(y), width);
     for (int32_t x = 0; x < tile.columns; x += kPatch) {
       for (int32_t y = 0; y < tile.rows; y += patch_rows_) {
         cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, patch_rows_,
@@ -120,21 +114,18 @@ class Worker {
   }
 
   void store(const Tile& tile) {
-    for (int64_t y = 0; y < tile.rows && args_.scale != 1; ++y) {
-      cblas_sscal(tile.columns, args_.scale, sums_.row(slot(tile, y)), 1);
-    }
-    if (args_.bias != nullptr) {
-      float* bias = b_;
-      widen(args_.dtype, args_.bias + tile.column, bias, tile.columns);
-      for (int64_t y = 0; y < tile.rows; ++y) {
-        float* sums = sums_.row(slot(tile, y));
-        for (int32_t x = 0; x < tile.columns; ++x) sums[x] += bias[x];
-      }
+    const Epilogue epilogue(args_);
+    const ConstMatrixView terms = epilogue.column_terms();
+    std::fill_n(b_, tile.columns, -0.0F);
+    if (terms.data != nullptr) widen(terms.dtype, terms.at(0, tile.column), b_, tile.columns);
+    for (int64_t y = 0; y < tile.rows && !epilogue.is_identity(); ++y) {
+      float* sums = sums_.row(slot(tile, y));
+      std::transform(sums, sums + tile.columns, b_, sums, epilogue);
     }
     for (int target = 0; target < target_count(args_); ++target) {
-      const auto [to, ld] = target_of(args_, target, tile.row, tile.column);
+      const MatrixView to = view_of_c(args_, args_.c.dtype, target, tile.row, tile.column);
       for (int64_t y = 0; y < tile.rows; ++y) {
-        narrow(args_.dtype, sums_.row(slot(tile, y)), to + y * ld, tile.columns);
+        narrow(to.dtype, sums_.row(slot(tile, y)), to.at(y), tile.columns);
       }
     }
   }
@@ -174,14 +165,14 @@ std::vector<GemmKernel> Gemm::kernels() {
 void Gemm::run(const GemmArgs& args) {
   const int workers = count_workers(args);
   if (std::ssize(scratch_) < workers) scratch_.resize(workers);
-  for (int i = 0; i < workers; ++i) scratch_[i].resize(3 * Worker::block_floats(args.schedule));
+  for (int i = 0; i < workers; ++i) scratch_[i].resize(3 * block_floats(args.schedule));
 
   const auto work = [&](int thread) {
     const Role role = args.movers.groups > 0 ? take_role(args, workers) : Role{false, thread};
     if (role.moves) {
       run_mover(args.watch, args.movers, role.index, 0, 1);
     } else {
-      Worker(args, role.index, scratch_[role.index].data()).run(workers);
+      GemmWorker<ScaleAndBias>(args, role.index, scratch_[role.index].data()).run(workers);
     }
   };
   run_threads(workers + args.movers.groups, work);

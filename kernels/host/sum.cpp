@@ -5,7 +5,6 @@
 #include <bit>
 #include <cfenv>
 #include <cmath>
-#include <cstring>
 
 #include "kernels/host/convert.hpp"
 
@@ -117,34 +116,27 @@ int64_t sum_vectors(ferry_dtype, std::byte*, const std::byte* const*, int, int64
 
 }  // namespace
 
-void sum(ferry_dtype dtype, std::byte* to, const std::byte* const* from, int sources, int64_t count,
-         Scaling scaling) {
+void sum(const RowSum& operation, std::byte* to, const std::byte* const* from, int64_t count) {
+  const ferry_dtype dtype = operation.dtype;
+  const int sources = operation.inputs();
   const DefaultArithmetic arithmetic;
   constexpr int64_t kBlock = 256;
-  const int64_t size = dtype == FERRY_F32 ? 4 : 2;
+  const int64_t size = element_bytes(dtype);
   std::array<float, kBlock> sums, terms;
   const int64_t done =
-      scaling.factor == 1 ? sum_vectors(dtype, to, from, sources, count * size) : 0;
+      operation.factor == 1 ? sum_vectors(dtype, to, from, sources, count * size) : 0;
   for (int64_t at = done; at < count * size; at += kBlock * size) {
     const int64_t length = std::min(kBlock, count - at / size);
     std::fill_n(sums.begin(), length, -0.0F);
     for (int s = 0; s < sources; ++s) {
-      if (dtype == FERRY_F32) {
-        std::memcpy(terms.data(), from[s] + at, length * size);
-      } else {
-        widen(dtype, reinterpret_cast<const uint16_t*>(from[s] + at), terms.data(), length);
-      }
+      widen(dtype, from[s] + at, terms.data(), length);
       for (int64_t i = 0; i < length; ++i) sums[i] += terms[i];
-      for (int64_t i = 0; i < length && s + 1 == scaling.terms; ++i) sums[i] *= scaling.factor;
+      for (int64_t i = 0; i < length && s + 1 == operation.terms; ++i) sums[i] *= operation.factor;
     }
     for (int64_t i = 0; i < length; ++i) {
       if (std::isnan(sums[i])) sums[i] = std::bit_cast<float>(quiet_nan(FERRY_F32));
     }
-    if (dtype == FERRY_F32) {
-      std::memcpy(to + at, sums.data(), length * size);
-    } else {
-      narrow(dtype, sums.data(), reinterpret_cast<uint16_t*>(to + at), length);
-    }
+    narrow(dtype, sums.data(), to + at, length);
   }
 }
 

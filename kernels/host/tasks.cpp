@@ -1,13 +1,39 @@
 #include "kernels/host/tasks.hpp"
 
 #include "kernels/common/task_bodies.hpp"
+#include "kernels/host/copy.hpp"
+#include "kernels/host/sum.hpp"
 #include "kernels/host/threads.hpp"
 
 namespace ferry::host {
+namespace {
+
+struct HostThread : Thread {
+  static constexpr bool kPairsCopies = true;
+  static constexpr auto& copy_twice = host::copy_twice;
+
+  // A share is a run of elements, counted along the rows.
+  template <typename To, typename Input>
+  void sum_rows(const RowSum& operation, int64_t rows, int64_t columns, bool /*aligned*/, To to,
+                Input input) const {
+    const auto share = ceil_div<int64_t>(rows * columns, groups);
+    const int64_t end = lesser(share * (group + 1), rows * columns);
+    for (int64_t at = share * group; at < end;) {
+      const int64_t row = at / columns, offset = at % columns * element_bytes(operation.dtype);
+      const int64_t count = lesser(columns - at % columns, end - at);
+      const std::byte* runs[kMaxRanks + 1];
+      for (int i = 0; i < operation.inputs(); ++i) runs[i] = input(i, row) + offset;
+      sum(operation, to(row) + offset, runs, count);
+      at += count;
+    }
+  }
+};
+
+}  // namespace
 
 void run_groups(Task task, int groups) {
   const auto run = [&](int group) {
-    std::visit([&](const auto* args) { run_task(*args, {0, 1, group, groups}); }, task);
+    std::visit([&](const auto* args) { run_task(*args, HostThread{{0, 1, group, groups}}); }, task);
   };
   run_threads(groups, run);
 }

@@ -1,5 +1,6 @@
 #include "kernels/rocm/launch.hpp"
 
+#include "kernels/common/gpu/thread.hpp"
 #include "kernels/common/task_bodies.hpp"
 #include "kernels/rocm/tasks.hpp"
 
@@ -9,8 +10,8 @@ namespace {
 template <typename Args>
 __global__ __attribute__((flatten))
 __launch_bounds__(Args::kThreads) void task_kernel(const Args args) {
-  run_task(args, {static_cast<int>(threadIdx.x), Args::kThreads, static_cast<int>(blockIdx.x),
-                  static_cast<int>(gridDim.x)});
+  run_task(args, GpuThread{{static_cast<int>(threadIdx.x), Args::kThreads,
+                            static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)}});
 }
 
 template <typename... Args>

@@ -309,17 +309,15 @@ class Executor {
   }
 
   void run(const ReduceStep& sum) {
-    ReduceArgs args{static_cast<ferry_dtype>(bindings_.call.dtype),
-                    0,
-                    sum.rect.rows,
-                    sum.rect.columns,
-                    addresses_.at(sum.to, sum.rect),
-                    addresses_.ld(sum.to),
-                    bindings_.bias};
-    args.factor = bindings_.factor;
+    ReduceArgs args{
+        {static_cast<ferry_dtype>(bindings_.call.dtype), 0, bindings_.factor, bindings_.bias},
+        sum.rect.rows,
+        sum.rect.columns,
+        addresses_.at(sum.to, sum.rect),
+        addresses_.ld(sum.to)};
     for (const Place& term : sum.from) {
-      args.from[args.sources] = addresses_.at(term, sum.rect);
-      args.from_ld[args.sources++] = addresses_.ld(term);
+      args.from[args.sum.terms] = addresses_.at(term, sum.rect);
+      args.from_ld[args.sum.terms++] = addresses_.ld(term);
     }
     launch(args);
   }
@@ -333,19 +331,15 @@ class Executor {
 
   Multiplication multiplication(const MultiplyStep& step) const {
     const GemmArgs& given = *bindings_.gemm;
-    Multiplication call{given.dtype,      given.b_layout, step.rect.rows, part_.schedule.n,
-                        part_.schedule.k, given.input,    given.ld_input, given.b,
-                        given.ldb,        given.bias,     given.c,        given.ldc,
-                        given.scale};
-    auto* moved = reinterpret_cast<uint16_t*>(addresses_.at(step.place, step.rect));
+    Multiplication call{step.rect.rows, part_.schedule.n, part_.schedule.k, given.input,   given.b,
+                        given.c,        given.bias,       given.scale,      given.b_layout};
+    std::byte* moved = addresses_.at(step.place, step.rect);
     if (part_.product.c) {
-      call.a += (step.rect.row - part_.product.first_row) * call.lda;
-      call.c = moved;
-      call.ldc = addresses_.ld(step.place);
+      call.a = call.a.from(step.rect.row - part_.product.first_row, 0);
+      call.c = {moved, addresses_.ld(step.place), call.c.dtype};
     } else {
-      call.a = moved;
-      call.lda = addresses_.ld(step.place);
-      call.c += step.rect.row * call.ldc;
+      call.a = {moved, addresses_.ld(step.place), call.a.dtype};
+      call.c = call.c.from(step.rect.row, 0);
     }
     return call;
   }
@@ -354,7 +348,7 @@ class Executor {
     const Multiplication call = multiplication(step);
     if (biases_[next_ - 1] == VendorGemm::Bias::kWantedInC) {
       // A sum of one term, whose rows are all the same row.
-      launch({call.dtype, 1, call.m, call.n, call.c, call.ldc, nullptr, {call.bias}});
+      launch({{call.c.dtype, 1}, call.m, call.n, call.c.data, call.c.ld, {call.bias}});
     }
     round_.flush();
     world_.gemms->vendor().multiply(call, stream_);
@@ -391,10 +385,10 @@ class Executor {
     const Product& product = part_.product;
     const auto point = [&](const Place& place, int64_t row, int64_t column, int64_t& ld) {
       ld = addresses_.ld(place);
-      return reinterpret_cast<uint16_t*>(addresses_.at(place, {row, 0, column, 0}));
+      return addresses_.at(place, {row, 0, column, 0});
     };
-    if (product.gathered) args.gathered = point(product.gathered, 0, 0, args.ld_gathered);
-    if (product.c) args.c = point(product.c, product.first_row, 0, args.ldc);
+    if (product.gathered) args.gathered.data = point(product.gathered, 0, 0, args.gathered.ld);
+    if (product.c) args.c.data = point(product.c, product.first_row, 0, args.c.ld);
     args.reach = product.reach;
     for (int rank = 0; rank < std::ssize(product.remote); ++rank) {
       const Place& place = product.remote[rank];

@@ -102,7 +102,7 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
   problem.rank = world.roster.rank;
   problem.passive_peers = world.roster.passive_peers;
   problem.hands_over_a = args.gathered_a != nullptr;
-  operands_.dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
+  operands_.b.dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
   operands_.b_layout = problem.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
   bindings_.phases = problem.tuning.phases;
   bindings_.traced = tuning.trace != 0;
@@ -124,7 +124,7 @@ GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning
                                   bindings_.traced);
   };
   const int units = units_for(problem);
-  const Key key{std::move(problem), operands_.dtype, units,
+  const Key key{std::move(problem), operands_.b.dtype, units,
                 world.chooser.entries().empty() ? 0 : peer_queues.gemm_units(true)};
   bool is_new = false;
   plan_ = world.plans.get(key, key.tag(), world.roster.rank, [&] {
@@ -184,12 +184,11 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
   }
 
   bindings_.results = {c.footprint, all.footprint};
-  operands_.input = a.data;
-  operands_.ld_input = a.ld;
-  operands_.b = b.data;
-  operands_.ldb = b.ld;
-  operands_.c = c.data;
-  operands_.ldc = c.ld;
+  const ferry_dtype dtype = operands_.b.dtype;
+  operands_.input = {a.data, a.ld, dtype};
+  operands_.gathered.dtype = dtype;
+  operands_.b = {b.data, b.ld, dtype};
+  operands_.c = {c.data, c.ld, dtype};
   if (problem.sums() && problem.ranks > 1) {
     bindings_.bias = bias.data;
   } else {

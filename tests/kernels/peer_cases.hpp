@@ -144,7 +144,7 @@ TEST_P(PeerGemm, WritesRowsToTheirOwners) {
   const std::vector<int32_t> edges = {0, 5, 5, subject.tile + 8, subject.tile + 11};
   PeerScene scene(subject, {0, 5, edges[3], edges[4]}, 24, 72);
   scene.set_reach(Reach::kWritesOwner, edges);
-  scene.args.c = nullptr;
+  scene.args.c.data = nullptr;
   std::vector<View> shards;
   for (int r = 0; r < 4; ++r) {
     shards.push_back(scene.matrix(edges[r + 1] - edges[r] + 1, 40));
@@ -177,6 +177,27 @@ TEST_P(PeerGemm, AGateOpensOnceItsTilesAreStored) {
   EXPECT_TRUE(same(scene.c, scene.expected));
   EXPECT_FALSE(scene.is_raised(gate_signal(2)));
   EXPECT_EQ(scene.control.stored[2], 0U);
+}
+
+// The first output chunk is the last column of tiles, which is short.
+TEST_P(PeerGemm, ColumnsStartAtTheFirstColumnAndWrapRound) {
+  PeerScene scene(subject, {0, 9}, 2 * subject.tile + 8, 72);
+  Schedule& schedule = scene.args.schedule;
+  schedule.first_column = 2;
+  schedule.output_chunk_count = schedule.output_chunk_ends[0] = 1;
+  const View last = scene.c.column_range(2 * subject.tile, scene.c.columns);
+  const View peer = scene.matrix(last.rows, last.columns);
+  scene.add_list(peer, last, gate_signal(0), kNoSignal);
+  scene.args.movers.groups = scene.args.workers = 1;
+  scene.args.log = scene.create<TraceLog>();
+  scene.run();
+  EXPECT_TRUE(same(scene.c, scene.expected));
+  EXPECT_TRUE(same(peer, scene.expected.column_range(2 * subject.tile, scene.c.columns)));
+  std::vector<int32_t> columns;
+  for (const TraceEvent& event : std::span(scene.args.log->events, scene.control.traced)) {
+    columns.push_back(event.column);
+  }
+  EXPECT_EQ(columns, (std::vector{2 * subject.tile, 0, subject.tile}));
 }
 
 TEST_P(PeerGemm, GatesOpenAfterAFault) {

@@ -66,22 +66,24 @@ class PeerScene {
     draw_operands(b, bias);
     set_timeout_ms(120'000);
     std::fill_n(control.peers, kMaxRanks, &control);
-    args = {.input = a.data,
-            .ld_input = a.ld,
-            .b = b.data,
-            .ldb = b.ld,
+    args = {.input = {a.data, a.ld, subject.dtype},
+            .b = {b.data, b.ld, subject.dtype},
+            .c = {expected.data, c.ld, subject.dtype},
             .bias = bias.data,
-            .c = expected.data,
-            .ldc = c.ld,
-            .dtype = subject.dtype,
             .b_layout = subject.layout,
             .workers = 2,
             .watch = {&control, &fault_page, 0, 100'000},
-            .schedule = {a.rows, n, k, subject.tile, subject.tile, 2, 0, 0, a.rows},
+            .schedule = {.m = a.rows,
+                         .n = n,
+                         .k = k,
+                         .tile_m = subject.tile,
+                         .tile_n = subject.tile,
+                         .group_m = 2,
+                         .input_end = a.rows},
             .movers = {.table = create<MoveTable>()}};
     set_strips(rows);
     run();
-    args.c = c.data;
+    args.c.data = c.data;
   }
 
   template <typename T>
@@ -114,16 +116,15 @@ class PeerScene {
     args.ranks = static_cast<int32_t>(edges.size() - 1);
     std::ranges::copy(edges, args.schedule.edges);
     if (reach == Reach::kReadsRows || reach == Reach::kReadsColumns) {
-      args.input = nullptr;
-      args.ld_input = args.schedule.input_end = 0;
+      args.input.data = nullptr;
+      args.input.ld = args.schedule.input_end = 0;
     }
   }
 
   // A gathered copy that has yet to arrive, from this row on.
   View gather_from(int32_t row) {
     const View gathered = matrix(a.rows, a.columns);
-    args.gathered = gathered.data;
-    args.ld_gathered = gathered.ld;
+    args.gathered = {gathered.data, gathered.ld, subject_.dtype};
     args.schedule.input_end = row;
     return gathered;
   }

@@ -1,49 +1,33 @@
-// The GEMM's variants, and the choice among them.
+// The GEMM's kernels, and the choice among them.
 #include "kernels/rocm/gemm.hpp"
 
 #include <algorithm>
 
+#include "kernels/common/gemm_variants.hpp"
 #include "kernels/rocm/gemm/estimates.hpp"
 #include "kernels/rocm/gemm/kernel.hpp"
+#include "kernels/rocm/launch.hpp"
 
 namespace ferry::rocm {
 namespace {
 
-using Kernel = void (*)(GemmArgs, int32_t, int32_t);
+struct Entry {
+  using Kernel = void (*)(GemmArgs, int32_t, int32_t);
 
-struct Variant {
   int32_t tile_m, tile_n;
-  ferry_dtype dtype;
-  ferry_layout layout;
   bool (*suits_wide)(const GemmArgs&);
   Kernel wide, narrow;
 };
 
-template <typename Shape, ferry_dtype Type, ferry_layout Layout>
-constexpr Variant variant() noexcept {
-  return {Shape::kRows,
-          Shape::kColumns,
-          Type,
-          Layout,
-          suits_wide_gemm<Shape, Type, Layout>,
-          wide_gemm<Shape, Type, Layout>,
-          narrow_gemm<Type, Layout>};
+template <typename Variant, typename... Shapes>
+constexpr std::array<Entry, sizeof...(Shapes)> entries_of() {
+  return {Entry{Shapes::kRows, Shapes::kColumns, suits_wide_gemm<Shapes, Variant>,
+                wide_gemm<Shapes, Variant>, narrow_gemm<Variant>}...};
 }
 
-const Variant kVariants[] = {
-    variant<LargeTile, FERRY_BF16, FERRY_LAYOUT_NK>(),
-    variant<LargeTile, FERRY_BF16, FERRY_LAYOUT_KN>(),
-    variant<LargeTile, FERRY_F16, FERRY_LAYOUT_NK>(),
-    variant<LargeTile, FERRY_F16, FERRY_LAYOUT_KN>(),
-    variant<SmallTile, FERRY_BF16, FERRY_LAYOUT_NK>(),
-    variant<SmallTile, FERRY_BF16, FERRY_LAYOUT_KN>(),
-    variant<SmallTile, FERRY_F16, FERRY_LAYOUT_NK>(),
-    variant<SmallTile, FERRY_F16, FERRY_LAYOUT_KN>(),
-    variant<TinyTile, FERRY_BF16, FERRY_LAYOUT_NK>(),
-    variant<TinyTile, FERRY_BF16, FERRY_LAYOUT_KN>(),
-    variant<TinyTile, FERRY_F16, FERRY_LAYOUT_NK>(),
-    variant<TinyTile, FERRY_F16, FERRY_LAYOUT_KN>(),
-};
+constexpr auto kEntries = for_each_variant([]<typename Variant>(Variant) {
+  return entries_of<Variant, LargeTile, SmallTile, TinyTile>();
+});
 
 template <typename Shape>
 constexpr bool has_tile(const GemmKernel& kernel) {
@@ -66,11 +50,9 @@ std::span<const GemmKernel> gemm_kernels(std::string_view architecture) {
 }
 
 hipError_t load_gemm_kernels() {
-  for (const Variant& each : kVariants) {
-    for (const Kernel kernel : {each.wide, each.narrow}) {
-      hipFuncAttributes attributes;
-      const hipError_t error =
-          hipFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
+  for (const auto& entries : kEntries) {
+    for (const Entry& entry : entries) {
+      const hipError_t error = load_kernels(entry.wide, entry.narrow);
       if (error != hipSuccess) return error;
     }
   }
@@ -78,13 +60,14 @@ hipError_t load_gemm_kernels() {
 }
 
 hipError_t launch_gemm(const GemmArgs& args, hipStream_t stream) {
-  const Variant* const chosen =
-      std::find_if(std::begin(kVariants), std::end(kVariants), [&](const Variant& each) {
-        return each.tile_m == args.schedule.tile_m && each.tile_n == args.schedule.tile_n &&
-               each.dtype == args.dtype && each.layout == args.b_layout;
-      });
-  if (chosen == std::end(kVariants) || args.workers < 1) return hipErrorInvalidValue;
-  auto workers = static_cast<int32_t>(std::min<int64_t>(args.workers, tile_count(args.schedule)));
+  const size_t variant = variant_of(args);
+  if (variant == kEntries.size() || args.workers < 1) return hipErrorInvalidValue;
+  const auto chosen = std::ranges::find_if(kEntries[variant], [&](const Entry& entry) {
+    return entry.tile_m == args.schedule.tile_m && entry.tile_n == args.schedule.tile_n;
+  });
+  if (chosen == kEntries[variant].end()) return hipErrorInvalidValue;
+  const auto workers =
+      static_cast<int32_t>(std::min<int64_t>(args.workers, tile_count(args.schedule)));
   const int32_t groups = workers + args.movers.groups;
   if (groups == 0) return hipSuccess;
 
@@ -94,12 +77,8 @@ hipError_t launch_gemm(const GemmArgs& args, hipStream_t stream) {
   if (error != hipSuccess) return error;
   error = hipDeviceGetAttribute(&compute_units, hipDeviceAttributeMultiprocessorCount, device);
   if (error != hipSuccess) return error;
-  int32_t xcds = guess_xcds(compute_units);
-
-  const Kernel kernel = chosen->suits_wide(args) ? chosen->wide : chosen->narrow;
-  void* parameters[] = {const_cast<GemmArgs*>(&args), &workers, &xcds};
-  return hipLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(groups), dim3(kGemmThreads),
-                         parameters, 0, stream);
+  return launch(chosen->suits_wide(args) ? chosen->wide : chosen->narrow, groups, kGemmThreads,
+                stream, args, workers, guess_xcds(compute_units));
 }
 
 }  // namespace ferry::rocm

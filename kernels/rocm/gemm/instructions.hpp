@@ -1,19 +1,17 @@
 // The instructions that the GEMM is built from, and all that differs between its targets.
 #pragma once
 
-#include <ferry/ferry.h>
 #include <hip/hip_runtime.h>
 
 #include <cstdint>
 
+#include "kernels/common/gpu/convert.hpp"
 #include "kernels/rocm/gemm/layout.hpp"
 
 #if defined(__HIP_DEVICE_COMPILE__) && \
     !(defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__))
 #error "Ferry's GEMM supports gfx90a, gfx942 and gfx950; check CMAKE_HIP_ARCHITECTURES"
 #endif
-
-#define FERRY_DEVICE __device__ __forceinline__
 
 namespace ferry::rocm {
 
@@ -62,33 +60,6 @@ FERRY_DEVICE uint32_t pair_of(uint32_t first, uint32_t second, int half) {
   return __builtin_amdgcn_perm(second, first, half == 0 ? 0x05040100 : 0x07060302);
 }
 
-template <ferry_dtype Type>
-FERRY_DEVICE float widen(uint16_t bits) {
-  if constexpr (Type == FERRY_BF16) {
-    return __builtin_bit_cast(float, uint32_t{bits} << 16);
-  } else {
-    return __builtin_bit_cast(_Float16, bits);
-  }
-}
-
-// Rounds two values to nearest, ties to even. A NaN stays a NaN.
-template <ferry_dtype Type>
-FERRY_DEVICE uint32_t narrow(Vector<float, 2> values) {
-  if constexpr (Type == FERRY_F16) {
-    return __builtin_bit_cast(uint32_t, __builtin_convertvector(values, Vector<_Float16, 2>));
-  } else {
-#if defined(__gfx950__)
-    return __builtin_bit_cast(uint32_t, __builtin_convertvector(values, Vector<__bf16, 2>));
-#else
-    const auto rounded = [](float value) {
-      const auto bits = __builtin_bit_cast(uint32_t, value);
-      return __builtin_isnan(value) ? 0x7FC00000U : bits + 0x7FFF + (bits >> 16 & 1);
-    };
-    return pair_of(rounded(values.x), rounded(values.y), 1);
-#endif
-  }
-}
-
 // Tells the compiler that the whole wave holds this value, so that it lives in a scalar register.
 template <typename Word>
 FERRY_DEVICE Word uniform(Word value) {
@@ -113,13 +84,10 @@ FERRY_DEVICE Piece load_in_window(uintptr_t window, uint32_t window_bytes, uint3
   return raw_buffer_load(descriptor, offset, 0, 0);
 }
 
-FERRY_HD bool is_piece_aligned(const uint16_t* address) {
-  return reinterpret_cast<uintptr_t>(address) % kPieceBytes == 0;
-}
-
-// Elements from `first` on of a row at any address, with zeros from `end` on, which is at least 1.
+// 2-byte elements from `first` on of a row at any address, with zeros from `end` on, at least 1.
 // It loads the row's last element in place of those, since without branches the loads overlap.
-FERRY_DEVICE Piece load_elements(const uint16_t* row, int first, int end) {
+FERRY_DEVICE Piece load_elements(const void* address, int first, int end) {
+  const auto* row = static_cast<const uint16_t*>(address);
   Vector<uint16_t, kPiece> elements;
 #pragma unroll
   for (int i = 0; i < kPiece; ++i) {

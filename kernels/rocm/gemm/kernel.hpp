@@ -1,4 +1,4 @@
-// The persistent GEMM: each workgroup is a mover, or a worker that takes its tiles from TileOrder.
+// The persistent GEMM: each workgroup is a mover, or a worker that draws tiles from a TileSource.
 //
 // Thread 0 alone polls and acquires. A workgroup barrier then publishes how far along K the tile
 // may be read, and the main loop runs over that range without loading ahead of it. So polling,
@@ -15,8 +15,6 @@
 #include "kernels/rocm/gemm/product.hpp"
 
 namespace ferry::rocm {
-
-static_assert(kSliceAlignment % kStepK == 0);
 
 // The kernel's first parameter, where the runtime put it, at an address that the compiler must take
 // to be new. So it is never copied to scratch memory, and each phase loads the fields that it needs
@@ -51,17 +49,10 @@ FERRY_DEVICE int32_t await_columns(ChunkWaiter& waiter, const Tile& tile, int32_
   });
 }
 
-template <ferry_layout Layout>
-FERRY_DEVICE Operand operand_b(const GemmArgs& args, const Tile& tile, int32_t k) {
-  const int64_t offset =
-      Layout == FERRY_LAYOUT_NK ? tile.column * args.ldb + k : k * args.ldb + tile.column;
-  return {args.b + offset, args.ldb, tile.columns};
-}
-
 // Computes a tile, or a part of one, of at most Shape. Returns when it began, if traced.
-template <typename Shape, ferry_dtype Type, ferry_layout Layout, Loads Width>
+template <typename Shape, typename Variant, Loads Width>
 FERRY_DEVICE uint64_t compute(const Tile& tile, ChunkWaiter& waiter, char* lds) {
-  TileProduct<Shape, Type, Layout> product(lds);
+  TileProduct<Shape, Variant> product(lds);
   uint64_t begin = 0;
   int32_t k = 0;
   do {
@@ -69,16 +60,17 @@ FERRY_DEVICE uint64_t compute(const Tile& tile, ChunkWaiter& waiter, char* lds) 
     const GemmArgs& args = fresh_args();
     if (k == 0 && args.log != nullptr) begin = now_ticks();
     const Source source = source_of(args, tile, k);
-    const Corner<const uint16_t> a = corner_of(args, source, tile.row, k);
+    const ConstMatrixView a = view_of_a(args, Variant::kInput, source, tile.row, k);
+    const ConstMatrixView b =
+        view_of_b(args.b.as(Variant::kInput), Variant::kLayout, tile.column, k);
     const int32_t k_end = lesser(arrived, source.k_end);
-    product.template add<Width>({a.data, a.ld, tile.rows}, operand_b<Layout>(args, tile, k),
-                                k_end - k);
+    product.template add<Width>({a, tile.rows}, {b, tile.columns}, k_end - k);
     k = k_end;
   } while (k < fresh_args().schedule.k);
   int target = 0;
 #pragma nounroll
   do {
-    store_tile<Shape, Type>(fresh_args(), tile, target, product.sums());
+    store_tile<Shape, Variant>(fresh_args(), tile, target, product.sums());
   } while (++target < target_count(fresh_args()));
   return begin;
 }
@@ -112,15 +104,14 @@ FERRY_DEVICE void run_workgroup(int workers, int xcds, char* lds, Compute comput
   const Role role = find_role(workers, xcds, lds);
   if (role.moves) return serve_as_mover(role.index);
   const GemmArgs& args = fresh_args();
-  TileOrder order(args.schedule);
+  TileSource tiles(args.schedule, {role.index, workers});
   ChunkWaiter waiter(args, role.index);
-  Tile tile;
-  for (int32_t index = role.index; order.find(index, tile); index += workers) {
+  for (Tile tile; tiles.next(tile);) {
     const uint64_t begin = compute_tile(tile, waiter);
     if (args.log != nullptr && fresh_thread_index() == 0)
       record_tile(args, role.index, tile, begin);
     __builtin_amdgcn_wave_barrier();  // or the compiler takes what follows to differ by lane
-    if (departs(fresh_args().schedule, index)) depart(index);
+    if (departs(fresh_args().schedule, tiles.drawn())) depart(tiles.drawn());
     __builtin_amdgcn_wave_barrier();
   }
 }
@@ -130,18 +121,18 @@ FERRY_DEVICE void run_workgroup(int workers, int xcds, char* lds, Compute comput
   __global__ __attribute__((flatten, amdgpu_flat_work_group_size(kGemmThreads, kGemmThreads), \
                             amdgpu_waves_per_eu(1, 1)))
 
-template <typename Shape, ferry_dtype Type, ferry_layout Layout>
+template <typename Shape, typename Variant>
 FERRY_GEMM_KERNEL void wide_gemm(GemmArgs, int32_t workers, int32_t xcds) {
-  alignas(2 * kLineBytes) __shared__ char lds[TileProduct<Shape, Type, Layout>::kSharedBytes];
+  alignas(2 * kLineBytes) __shared__ char lds[TileProduct<Shape, Variant>::kSharedBytes];
   run_workgroup(workers, xcds, lds, [&](const Tile& tile, ChunkWaiter& waiter) {
-    return compute<Shape, Type, Layout, Loads::kWide>(tile, waiter, lds);
+    return compute<Shape, Variant, Loads::kWide>(tile, waiter, lds);
   });
 }
 
 // For operands that wide_gemm() cannot load. It takes tiles of any shape, a small part at a time.
-template <ferry_dtype Type, ferry_layout Layout>
+template <typename Variant>
 FERRY_GEMM_KERNEL void narrow_gemm(GemmArgs, int32_t workers, int32_t xcds) {
-  alignas(2 * kLineBytes) __shared__ char lds[TileProduct<SmallTile, Type, Layout>::kSharedBytes];
+  alignas(2 * kLineBytes) __shared__ char lds[TileProduct<SmallTile, Variant>::kSharedBytes];
   run_workgroup(workers, xcds, lds, [&](const Tile& tile, ChunkWaiter& waiter) {
     uint64_t begin = UINT64_MAX;
     for (int32_t row = 0; row < tile.rows; row += SmallTile::kRows) {
@@ -149,42 +140,20 @@ FERRY_GEMM_KERNEL void narrow_gemm(GemmArgs, int32_t workers, int32_t xcds) {
         const Tile part{tile.row + row, lesser(SmallTile::kRows, tile.rows - row),
                         tile.column + column, lesser(SmallTile::kColumns, tile.columns - column),
                         tile.from_input};
-        begin = lesser(begin, compute<SmallTile, Type, Layout, Loads::kNarrow>(part, waiter, lds));
+        begin = lesser(begin, compute<SmallTile, Variant, Loads::kNarrow>(part, waiter, lds));
       }
     }
     return begin;
   });
 }
 
-// Whether `Stager` can load every buffer that source_of() may name.
-template <typename Stager>
-bool can_load_a_wide(const GemmArgs& args) {
-  const Schedule& s = args.schedule;
-  if (args.gathered != nullptr && !Stager::can_load_wide(args.gathered, args.ld_gathered, s.k)) {
-    return false;
-  }
-  if (args.reach != Reach::kReadsRows && args.reach != Reach::kReadsColumns) {
-    return s.input_begin == s.input_end || Stager::can_load_wide(args.input, args.ld_input, s.k);
-  }
-  for (int rank = 0; rank < args.ranks; ++rank) {
-    const bool by_rows = args.reach == Reach::kReadsRows;
-    const int32_t first = by_rows ? s.edges[rank] : round_up(s.edges[rank], kSliceAlignment);
-    if (first >= s.edges[rank + 1]) continue;
-    const Source source = by_rows ? source_of(args, {.row = first}, 0) : source_of(args, {}, first);
-    if (source.buffer == rank &&
-        !Stager::can_load_wide(args.remote[rank], args.ld_remote, source.k_end - source.column)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-template <typename Shape, ferry_dtype Type, ferry_layout Layout>
+template <typename Shape, typename Variant>
 bool suits_wide_gemm(const GemmArgs& args) {
-  using Product = TileProduct<Shape, Type, Layout>;
-  const int32_t b_width = Layout == FERRY_LAYOUT_NK ? args.schedule.k : args.schedule.n;
-  return can_load_a_wide<typename Product::StagerA>(args) &&
-         Product::StagerB::can_load_wide(args.b, args.ldb, b_width);
+  using Product = TileProduct<Shape, Variant>;
+  for (int buffer = kFromGathered; buffer < args.ranks; ++buffer) {
+    if (!Product::StagerA::can_load_wide(buffer_of_a(args, buffer))) return false;
+  }
+  return Product::StagerB::can_load_wide(buffer_of_b(args));
 }
 
 }  // namespace ferry::rocm

@@ -30,18 +30,21 @@ FERRY_DEVICE void interleave(Product product, Move move) {
 
 enum class Loads { kWide, kNarrow };
 
-template <typename Shape, ferry_dtype Type, ferry_layout Layout>
+template <typename Shape, typename Variant>
 class TileProduct {
  public:
+  static constexpr int kBytes = element_bytes(Variant::kInput), kStepK = kLineBytes / kBytes;
+  static_assert(kBytes == 2, "AlongN and load_elements() move such elements");
+  static_assert(kSliceAlignment % kStepK == 0);
   // A second stage saves one of the two barriers in a step. Only gfx950 has room for a large one.
   static constexpr int kStages = 2 * Shape::kStageBytes <= kLdsBytes ? 2 : 1;
   static constexpr int kSharedBytes = kStages * Shape::kStageBytes;
   using WaveSums = Sums[Shape::kFragmentsA][Shape::kFragmentsB];
 
-  using StagerA = Stager<AlongK<Shape::kRows, false>>;
+  using StagerA = Stager<AlongK<Shape::kRows, false, kBytes>>;
   using StagerB =
-      Stager<std::conditional_t<Layout == FERRY_LAYOUT_NK, AlongK<Shape::kColumns, true>,
-                                AlongN<Shape::kColumns>>>;
+      Stager<std::conditional_t<Variant::kLayout == FERRY_LAYOUT_NK,
+                                AlongK<Shape::kColumns, true, kBytes>, AlongN<Shape::kColumns>>>;
 
   FERRY_DEVICE explicit TileProduct(char* lds) : lds_(lds) {}
 
@@ -86,7 +89,8 @@ class TileProduct {
     FERRY_DEVICE void multiply(WaveSums& sums, int i) const {
       const int a = i / Shape::kFragmentsB;
       const int b = i % Shape::kFragmentsB;
-      sums[a][b] = multiply_add<Type>(pieces_[Shape::kFragmentsB + a], pieces_[b], sums[a][b]);
+      sums[a][b] =
+          multiply_add<Variant::kInput>(pieces_[Shape::kFragmentsB + a], pieces_[b], sums[a][b]);
     }
 
    private:

@@ -1,15 +1,15 @@
 // Carries one operand's panels from memory, through registers, to LDS.
 #pragma once
 
+#include "kernels/common/gemm_peers.hpp"
 #include "kernels/rocm/gemm/instructions.hpp"
 
 namespace ferry::rocm {
 
 // One tile's part of A or B, for one stretch along K, from whose start `k` counts.
 struct Operand {
-  const uint16_t* corner;  // the tile's first row of A or column of B
-  int64_t ld;
-  int32_t extent;  // how many rows of A or columns of B the tile may read
+  ConstMatrixView view;  // from the tile's first row of A or column of B on
+  int32_t extent;        // how many rows of A or columns of B the tile may read
 };
 
 // `Map` is AlongK or AlongN. Whatever lies outside the operand's extent, or past the stretch, is
@@ -17,12 +17,12 @@ struct Operand {
 template <typename Map>
 class Stager {
  public:
-  // Whether load() suits a matrix whose rows hold `width` elements: every piece is aligned, and
-  // wholly inside or outside, and a panel's offsets fit a window.
-  static bool can_load_wide(const uint16_t* matrix, int64_t ld, int32_t width) {
-    constexpr int kRows = Map::kTransposes ? kStepK : Map::kLoads * Map::kLoadRows;
-    return is_piece_aligned(matrix) && width % kPiece == 0 && ld % kPiece == 0 && ld >= width &&
-           ld < kOutside / 2 / kRows;
+  // Whether load() suits it: every piece is aligned, and wholly inside or outside, and a panel's
+  // offsets fit a window.
+  static bool can_load_wide(const InputBuffer& buffer) {
+    constexpr int kRows = Map::kTransposes ? Map::kStepK : Map::kLoads * Map::kLoadRows;
+    return buffer.empty() || (buffer.has_whole_vectors(buffer.columns) &&
+                              buffer.ld >= buffer.columns && buffer.pitch() < kOutside / kRows);
   }
 
   FERRY_DEVICE Stager(const Operand& operand, int thread)
@@ -31,16 +31,17 @@ class Stager {
         k_(Map::k(thread)),
         store_base_(Map::store_base(thread)) {}
 
-  // Points load() at the step that begins at `k`. The bounds are multiples of kPiece.
+  // Points load() at the step that begins at `k`. The bounds are whole pieces.
   FERRY_DEVICE void aim(int64_t k, int32_t remaining) {
-    window_ = reinterpret_cast<uintptr_t>(operand_.corner) +
-              (Map::kTransposes ? k * operand_.ld : k) * sizeof(uint16_t);
-    const uint32_t first = Map::kTransposes ? k_ * pitch() + outer_ * 2 : outer_ * pitch() + k_ * 2;
+    const int size = element_bytes(operand_.view.dtype);
+    window_ = reinterpret_cast<uintptr_t>(from_term(k).data);
+    const uint32_t first =
+        Map::kTransposes ? k_ * pitch() + outer_ * size : outer_ * pitch() + k_ * size;
     offset_ = k_ < remaining && outer_ < operand_.extent ? first : kOutside;
   }
 
   FERRY_DEVICE void load(int i) {
-    const uint32_t rows = Map::kTransposes ? kStepK : operand_.extent;
+    const uint32_t rows = Map::kTransposes ? Map::kStepK : operand_.extent;
     pieces_[i] = load_in_window(window_, rows * pitch(), offset_ + i * Map::kLoadRows * pitch());
   }
 
@@ -55,10 +56,9 @@ class Stager {
     for (int i = 0; i < Map::kLoads; ++i) {
       const int row = (Map::kTransposes ? k_ : outer_) + i * Map::kLoadRows;
       const int rows = Map::kTransposes ? remaining : operand_.extent;
-      const uint16_t* const corner = operand_.corner + (Map::kTransposes ? k * operand_.ld : k);
-      const Piece piece = load_elements(corner + lesser(row, rows - 1) * operand_.ld,
-                                        Map::kTransposes ? outer_ : k_,
-                                        Map::kTransposes ? operand_.extent : remaining);
+      const Piece piece =
+          load_elements(from_term(k).at(lesser(row, rows - 1)), Map::kTransposes ? outer_ : k_,
+                        Map::kTransposes ? operand_.extent : remaining);
       pieces_[i] = row < rows ? piece : Piece{};
     }
   }
@@ -91,7 +91,10 @@ class Stager {
   }
 
  private:
-  FERRY_DEVICE uint32_t pitch() const { return static_cast<uint32_t>(operand_.ld) * 2; }
+  FERRY_DEVICE uint32_t pitch() const { return static_cast<uint32_t>(operand_.view.pitch()); }
+  FERRY_DEVICE ConstMatrixView from_term(int64_t k) const {
+    return Map::kTransposes ? operand_.view.from(k, 0) : operand_.view.from(0, k);
+  }
 
   Operand operand_;
   int outer_, k_, store_base_;

@@ -7,7 +7,7 @@
 #pragma GCC visibility push(default)
 #include "engines/rocm/rocblas_abi.hpp"
 #pragma GCC visibility pop
-#include "kernels/common/reduce.hpp"
+#include "kernels/common/gpu/convert.hpp"
 
 namespace ferry::rocm::rocblas {
 
@@ -29,9 +29,7 @@ struct Operands {
 };
 
 template <ferry_dtype kDtype>
-__global__ void __launch_bounds__(kThreads) multiply([[maybe_unused]] Operands p) {
-#if defined(__HIP_DEVICE_COMPILE__)
-  using namespace reduce_detail;
+__global__ void __launch_bounds__(kThreads) multiply(Operands p) {
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (index >= p.m * p.n) return;
   const int64_t row = index % p.m, column = index / p.m;
@@ -41,8 +39,7 @@ __global__ void __launch_bounds__(kThreads) multiply([[maybe_unused]] Operands p
         widen<kDtype>(p.a[row * p.a_row + i * p.a_depth]) * widen<kDtype>(p.b[column * p.ldb + i]);
   }
   uint16_t& c = p.c[column * p.ldc + row];
-  c = narrow<kDtype>(p.beta != 0 ? sum + p.beta * widen<kDtype>(c) : sum);
-#endif
+  c = narrow_pair<kDtype>(p.beta != 0 ? sum + p.beta * widen<kDtype>(c) : sum, 0);
 }
 
 auto kernel_for(Type type) {

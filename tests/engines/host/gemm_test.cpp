@@ -34,40 +34,33 @@ struct Matrix {
 
 // The rank owns the last rows of A. The others come from rank 1, in two slices along K.
 struct Problem : test::LoneRank {
-  Problem(ferry_dtype dtype, ferry_layout layout, const GemmKernel& kernel)
+  Problem(ferry_dtype dtype, ferry_dtype c_dtype, ferry_layout layout, const GemmKernel& kernel)
       : nk(layout == FERRY_LAYOUT_NK),
         a(dtype, kM, kK, 1),
         b(dtype, nk ? kN : kK, nk ? kK : kN, 2),
-        bias(dtype, 1, kN, 3),
+        bias(c_dtype, 1, kN, 3),
         gathered(a.codes.size(), kNaN),
-        args{.input = &a.codes[kOwnBegin * a.ld],
-             .ld_input = a.ld,
-             .gathered = gathered.data(),
-             .ld_gathered = a.ld,
-             .b = b.codes.data(),
-             .ldb = b.ld,
+        args{.input = {&a.codes[kOwnBegin * a.ld], a.ld, dtype},
+             .gathered = {gathered.data(), a.ld, dtype},
+             .b = {b.codes.data(), b.ld, dtype},
+             .c = {c.data(), kN + kPad, c_dtype},
              .bias = bias.codes.data(),
-             .c = c.data(),
-             .ldc = kN + kPad,
-             .dtype = dtype,
              .b_layout = layout,
              .workers = 3,
              .watch = watch,
              .log = log.get(),
-             .schedule = {kM,
-                          kN,
-                          kK,
-                          kernel.tile_m,
-                          kernel.tile_n,
-                          2,
-                          0,
-                          kOwnBegin,
-                          kM,
-                          2,
-                          2,
-                          0,
-                          {{kOwnBegin, kM}, {0, kOwnBegin}},
-                          {{0, kOwnBegin, 0}, {0, kOwnBegin, kSlice}}}} {}
+             .schedule = {.m = kM,
+                          .n = kN,
+                          .k = kK,
+                          .tile_m = kernel.tile_m,
+                          .tile_n = kernel.tile_n,
+                          .group_m = 2,
+                          .input_begin = kOwnBegin,
+                          .input_end = kM,
+                          .strip_count = 2,
+                          .chunk_count = 2,
+                          .strips = {{kOwnBegin, kM}, {0, kOwnBegin}},
+                          .chunks = {{0, kOwnBegin, 0}, {0, kOwnBegin, kSlice}}}} {}
 
   void deliver(int chunk) {
     for (int y = 0; y < kOwnBegin; ++y) {
@@ -81,11 +74,12 @@ struct Problem : test::LoneRank {
     std::vector<uint16_t> result(c.size(), kNaN);
     for (int y = 0; y < kM; ++y) {
       for (int x = 0; x < kN; ++x) {
-        float sum = bias.values[x];
+        float sum = 0;
         for (int k = 0; k < kK; ++k) {
           sum += a.values[y * a.ld + k] * b.values[nk ? x * b.ld + k : k * b.ld + x];
         }
-        narrow(args.dtype, &sum, &result[y * args.ldc + x], 1);
+        sum = sum * args.scale + bias.values[x];
+        narrow(args.c.dtype, &sum, &result[y * args.c.ld + x], 1);
       }
     }
     return result;
@@ -105,7 +99,7 @@ TEST(HostGemm, WaitsForLateSlicesAndRoundsOnce) {
     for (const ferry_dtype dtype : {FERRY_BF16, FERRY_F16}) {
       for (const ferry_layout layout : {FERRY_LAYOUT_NK, FERRY_LAYOUT_KN}) {
         SCOPED_TRACE(testing::Message() << kernel.tile_m << " " << dtype << " " << layout);
-        Problem problem(dtype, layout, kernel);
+        Problem problem(dtype, dtype, layout, kernel);
         const std::jthread sender([&] {
           for (const int chunk : {0, 1}) {
             std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -123,8 +117,16 @@ TEST(HostGemm, WaitsForLateSlicesAndRoundsOnce) {
   }
 }
 
+TEST(HostGemm, CAndTheBiasHaveATypeOfTheirOwn) {
+  Problem problem(FERRY_BF16, FERRY_F16, FERRY_LAYOUT_NK, Gemm::kernels().back());
+  problem.args.scale = 0.25;
+  for (const int chunk : {0, 1}) problem.deliver(chunk);
+  Gemm().run(problem.args);
+  EXPECT_TRUE(problem.c == problem.expected());
+}
+
 TEST(HostGemm, AMissingChunkTimesOutAndIsNamed) {
-  Problem problem(FERRY_BF16, FERRY_LAYOUT_NK, Gemm::kernels().back());
+  Problem problem(FERRY_BF16, FERRY_BF16, FERRY_LAYOUT_NK, Gemm::kernels().back());
   problem.set_timeout_ms(20);
   problem.control.senders[1] = 1;
   problem.deliver(0);

@@ -26,7 +26,7 @@ Row sum_of(uint32_t first, uint32_t second) {
   const std::array from{reinterpret_cast<const std::byte*>(terms[0].data()),
                         reinterpret_cast<const std::byte*>(terms[1].data())};
   Row sums{};
-  sum(FERRY_F32, reinterpret_cast<std::byte*>(sums.data()), from.data(), 2, sums.size());
+  sum({FERRY_F32, 2}, reinterpret_cast<std::byte*>(sums.data()), from.data(), sums.size());
   return sums;
 }
 

@@ -67,7 +67,8 @@ struct Problem {
   bool bias = false;
   Placement input, gathered, b, c;
   int parts = 1;
-  bool mixed = false;  // one strip, if the kernel can mix rows
+  bool mixed = false;    // one strip, if the kernel can mix rows
+  bool rotated = false;  // the last column of tiles comes first
 };
 
 // It starts as NaN, and its allocation ends with its last element.
@@ -105,16 +106,11 @@ class Rig {
     std::generate_n(host_.get(), (p.m + p.n) * p.k + p.n, [&] { return narrow(values(random)); });
     *raised_ = kRaised;
     fault_page_->ranks[0].timeout_ticks = 20'000'000'000;
-    args_ = {.input = input_.at(0, 0),
-             .ld_input = input_.ld,
-             .gathered = p.ranks > 1 ? gathered_.at(0, 0) : nullptr,
-             .ld_gathered = gathered_.ld,
-             .b = b_.at(0, 0),
-             .ldb = b_.ld,
+    args_ = {.input = {input_.at(0, 0), input_.ld, dtype},
+             .gathered = {p.ranks > 1 ? gathered_.at(0, 0) : nullptr, gathered_.ld, dtype},
+             .b = {b_.at(0, 0), b_.ld, dtype},
+             .c = {c_.at(0, 0), c_.ld, dtype},
              .bias = p.bias ? bias_.at(0, 0) : nullptr,
-             .c = c_.at(0, 0),
-             .ldc = c_.ld,
-             .dtype = dtype,
              .b_layout = layout,
              .workers = p.workers,
              .watch = {control_.get(), fault_page_.get(), 0, 100'000},
@@ -249,15 +245,15 @@ class Rig {
   // A strip for each shard, the rank's own first. Each peer's comes in slices along K.
   Schedule plan(const GemmKernel& kernel) const {
     const Problem& p = problem_;
-    Schedule s{p.m,
-               p.n,
-               p.k,
-               kernel.tile_m,
-               kernel.tile_n,
-               2,
-               0,
-               shard_begin(p.rank),
-               shard_begin(p.rank + 1)};
+    Schedule s{.m = p.m,
+               .n = p.n,
+               .k = p.k,
+               .tile_m = kernel.tile_m,
+               .tile_n = kernel.tile_n,
+               .group_m = 2,
+               .first_column = p.rotated ? ceil_div(p.n, kernel.tile_n) - 1 : 0,
+               .input_begin = shard_begin(p.rank),
+               .input_end = shard_begin(p.rank + 1)};
     for (int i = 0; i < p.ranks; ++i) {
       const int peer = (p.rank + i) % p.ranks;
       const Strip strip{shard_begin(peer), shard_begin(peer + 1)};

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <set>
+#include <array>
 #include <thread>
 
 #include "tests/kernels/cuda/gemm_rig.hpp"
@@ -96,6 +96,21 @@ TEST_P(CudaGemm, MixesInputAndGatheredRows) {
   check_late_chunks({.m = 200, .n = 100, .k = 440, .parts = 2, .mixed = true});
 }
 
+TEST_P(CudaGemm, StartsAtAnotherColumn) {
+  for (const int offset : {0, 1}) {
+    check_late_chunks(
+        {.m = 700, .n = 530, .k = 440, .workers = 2, .bias = true, .b = {offset}, .rotated = true});
+  }
+  check({.m = 300, .n = 530, .k = 900, .workers = 7, .parts = 4, .mixed = true, .rotated = true});
+  check({.m = 300, .n = 530, .k = 1500, .workers = 5, .parts = 2, .rotated = true});
+}
+
+TEST_P(CudaGemm, RefusesTypesThatItIsNotCompiledFor) {
+  Rig gemm = rig({.m = 8, .n = 8, .k = 8, .ranks = 1, .rank = 0});
+  gemm.args().c.dtype = FERRY_F32;
+  EXPECT_EQ(launch_gemm(gemm.args(), {}, nullptr), cudaErrorInvalidValue);
+}
+
 TEST_P(CudaGemm, EndsWhenAChunkNeverComes) {
   for (const int offset : {0, 1}) {
     Rig gemm = rig({.m = 300, .n = 300, .k = 200, .ranks = 2, .workers = 2, .b = {offset}});
@@ -107,19 +122,20 @@ TEST_P(CudaGemm, EndsWhenAChunkNeverComes) {
   }
 }
 
-TEST_P(CudaGemm, TracesEachTileOnce) {
+TEST_P(CudaGemm, TracesEachTileOnceAndInOrder) {
   for (const int offset : {0, 1}) {
-    Rig gemm = rig({.m = 600, .n = 600, .k = 200, .workers = 3, .b = {offset}});
+    Rig gemm = rig({.m = 600, .n = 600, .k = 200, .workers = 3, .b = {offset}, .rotated = true});
     gemm.deliver_all();
-    std::multiset<std::pair<int, int>> traced, planned;
+    std::array<std::vector<std::pair<int, int>>, 3> traced, planned;  // by worker
     for (const TraceEvent& event : gemm.run_traced()) {
-      EXPECT_LT(event.worker, 3);
+      ASSERT_LT(event.worker, 3);
       EXPECT_LE(event.begin, event.end);
-      if (event.kind == FERRY_EVENT_TILE) traced.emplace(event.row, event.column);
+      if (event.kind == FERRY_EVENT_TILE)
+        traced[event.worker].emplace_back(event.row, event.column);
     }
     TileOrder order(gemm.schedule());
     Tile tile{};
-    for (int i = 0; order.find(i, tile); ++i) planned.emplace(tile.row, tile.column);
+    for (int i = 0; order.find(i, tile); ++i) planned[i % 3].emplace_back(tile.row, tile.column);
     EXPECT_EQ(traced, planned);
     EXPECT_EQ(gemm.wrong_elements(), 0);
   }

@@ -82,12 +82,12 @@ TEST_P(CudaGemmPeers, ReadsRows) {
     Rig gemm = rig(problem);
     set_reach(gemm, Reach::kReadsRows, problem, problem.m);
     GemmArgs& args = gemm.args();
-    args.input = args.gathered = nullptr;
+    args.input.data = args.gathered.data = nullptr;
     args.schedule.chunk_count = 0;
     const int32_t* edges = args.schedule.edges;
     const auto remotes = add_remotes(args, edges[1], problem.k, placement);
     for (int r = 0; r < problem.ranks; ++r) {
-      gemm.copy(args.remote[r], args.ld_remote, gemm.a(edges[r], 0), problem.k,
+      gemm.copy(remotes[r].at(0, 0), args.ld_remote, gemm.a(edges[r], 0), problem.k,
                 edges[r + 1] - edges[r], problem.k);
       if (edges[r] == edges[r + 1]) args.remote[r] = nullptr;
     }
@@ -107,7 +107,7 @@ TEST_P(CudaGemmPeers, ReadsColumns) {
     Rig gemm = rig(problem);
     set_reach(gemm, Reach::kReadsColumns, problem, problem.k);
     GemmArgs& args = gemm.args();
-    args.input = args.gathered = nullptr;
+    args.input.data = args.gathered.data = nullptr;
     args.schedule.chunk_count = 0;
     const int32_t* edges = args.schedule.edges;
     const auto remotes = add_remotes(args, problem.m, problem.k, placement);
@@ -118,7 +118,7 @@ TEST_P(CudaGemmPeers, ReadsColumns) {
       const Matrix& place = shared ? gemm.gathered() : remotes[owner];
       gemm.copy(place.at(0, shared ? k : k - round_up(edges[owner], kSliceAlignment)), place.ld,
                 gemm.a(0, k), problem.k, problem.m, columns);
-      if (shared) args.gathered = place.at(0, 0);
+      if (shared) args.gathered.data = place.at(0, 0);
     }
     run(gemm);
     EXPECT_EQ(gemm.wrong_elements(), 0);
@@ -156,7 +156,7 @@ TEST_P(CudaGemmPeers, WritesToOwners) {
     set_reach(gemm, Reach::kWritesOwner, problem, problem.m);
     const int32_t* edges = gemm.schedule().edges;
     const auto remotes = add_remotes(gemm.args(), edges[1], problem.n, placement);
-    gemm.args().c = nullptr;
+    gemm.args().c.data = nullptr;
     run(gemm);
     for (int r = 0; r < problem.ranks; ++r) {
       EXPECT_EQ(gemm.wrong_elements(remotes[r], edges[r], edges[r + 1]), 0);
@@ -189,6 +189,7 @@ TEST_P(CudaGemmPeers, MoversSendDepartures) {
   if (has_clusters()) GTEST_SKIP() << "clusters have no movers";
   for (const Problem& problem : {Problem{.m = 430, .n = 528, .k = 64, .workers = 2},
                                  {.m = 430, .n = 100, .k = 392},
+                                 {.m = 430, .n = 530, .k = 128, .workers = 2, .rotated = true},
                                  {.m = 430, .n = 301, .k = 70, .workers = 3, .b = kOdd}}) {
     SCOPED_TRACE(problem.k);
     Rig gemm = rig(problem);

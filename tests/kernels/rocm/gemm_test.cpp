@@ -84,9 +84,8 @@ void expect_waits_for_chunks(const Variant& variant, int k, int tail) {
   const Matrix gathered(70, k, 8, tail);
   const Mapped<TraceLog> log;
   GemmArgs& args = problem.args;
-  args.input += 40 * args.ld_input;
-  args.gathered = gathered.memory.device();
-  args.ld_gathered = gathered.ld;
+  args.input = args.input.from(40, 0);
+  args.gathered = {gathered.memory.device(), gathered.ld, variant.dtype};
   args.log = log.device();
   args.workers = 1;
   Schedule& schedule = args.schedule;
@@ -145,7 +144,6 @@ TEST_P(MfmaGemm, ReportsAChunkThatNeverComes) {
   Problem problem(GetParam(), {.m = 8, .n = 8, .k = 128});
   problem.fault_page->ranks[0].timeout_ticks = 1'000'000;
   problem.args.gathered = problem.args.input;
-  problem.args.ld_gathered = problem.args.ld_input;
   Schedule& schedule = problem.args.schedule;
   schedule.input_end = 0;
   schedule.chunks[0] = {0, 8, 0};
@@ -192,16 +190,16 @@ TEST_P(MfmaGemm, OffsetsPastFourGibibytes) {
       require(hipMemcpy2D(to, to_ld * 2, from, from_ld * 2, width * 2, height, hipMemcpyDefault));
     };
     GemmArgs& args = problem.args;
-    args.input = base;
-    args.b = base + 2048;
-    args.c = base + 4096;
-    args.ld_input = args.ldb = args.ldc = ld;
+    args.input.data = base;
+    args.b.data = base + 2048;
+    args.c.data = base + 4096;
+    args.input.ld = args.b.ld = args.c.ld = ld;
     args.schedule.strips[0] = {rows - 1, rows};
     const auto& [a, b, c] = std::tie(problem.a, problem.b, problem.c);
     copy(base + (rows - 1) * ld, ld, &a.at(rows - 1, 0), a.ld, a.columns, 1);
     copy(base + 2048, ld, b.memory.host(), b.ld, b.columns, b.rows);
     problem.run();
-    copy(&c.at(rows - 1, 0), c.ld, args.c + (rows - 1) * ld, ld, c.columns, 1);
+    copy(&c.at(rows - 1, 0), c.ld, args.c.at(rows - 1), ld, c.columns, 1);
     EXPECT_TRUE(problem.verdict()) << "ld = " << ld;
   }
 }
@@ -211,6 +209,12 @@ INSTANTIATE_TEST_SUITE_P(Rocm, MfmaGemm, testing::ValuesIn(variants()),
 
 TEST(MfmaKernels, NoneForAnotherArchitecture) {
   for (const char* name : {"gfx1100", "gfx94", ""}) EXPECT_TRUE(gemm_kernels(name).empty()) << name;
+}
+
+TEST(MfmaKernels, RefusesTypesThatItIsNotCompiledFor) {
+  const GemmArgs args{
+      .c = {.dtype = FERRY_F32}, .workers = 1, .schedule = {.tile_m = 64, .tile_n = 64}};
+  EXPECT_EQ(launch_gemm(args, nullptr), hipErrorInvalidValue);
 }
 
 TEST(MfmaKernels, RefusesAnotherTile) {

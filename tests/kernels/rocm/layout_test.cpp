@@ -82,14 +82,14 @@ void expect_stores_without_conflict() {
 // Every element of the panel is stored once, in the place where reads look for it.
 template <typename Map>
 void expect_stores_fill_panel(int lines, bool is_b) {
-  std::vector<int> stored(lines * kStepK);
+  std::vector<int> stored(lines * Map::kStepK);
   for (int thread = 0; thread < kGemmThreads; ++thread) {
     for (int i = 0; i < Map::kStores; ++i) {
       const int outer = Map::outer(thread) + i * Map::kLoadRows;
       const int offset = Map::store_offset(Map::store_base(thread), i);
       for (int j = 0; j < Map::kStoreBytes / 2; ++j) {
         ASSERT_EQ(offset + 2 * j,
-                  panel_offset(is_b ? line_of_column(outer) : outer, Map::k(thread) + j));
+                  panel_offset(is_b ? line_of_column(outer) : outer, 2 * (Map::k(thread) + j)));
         ++stored.at(offset / 2 + j);
       }
     }
@@ -106,7 +106,7 @@ void expect_reads_without_conflict(int (*wave_line)(int), int fragments) {
       EXPECT_EQ(worst_cycles(target.read128, offset), 1) << target.name << ", read " << read;
       for (int thread = 0; thread < kGemmThreads; ++thread) {
         ASSERT_EQ(offset(thread), panel_offset(wave_line(thread) + read / 2 * 16 + thread % 16,
-                                               read % 2 * 32 + thread % 64 / 16 * 8));
+                                               read % 2 * 64 + thread % 64 / 16 * 16));
       }
     }
   }
@@ -123,14 +123,14 @@ TYPED_TEST(MfmaLayout, ReadsHaveNoBankConflict) {
 }
 
 TYPED_TEST(MfmaLayout, StoresHaveNoBankConflict) {
-  expect_stores_without_conflict<AlongK<TypeParam::kRows, false>>();
-  expect_stores_without_conflict<AlongK<TypeParam::kColumns, true>>();
+  expect_stores_without_conflict<AlongK<TypeParam::kRows, false, 2>>();
+  expect_stores_without_conflict<AlongK<TypeParam::kColumns, true, 2>>();
   expect_stores_without_conflict<AlongN<TypeParam::kColumns>>();
 }
 
 TYPED_TEST(MfmaLayout, StoresFillEachPanelOnce) {
-  expect_stores_fill_panel<AlongK<TypeParam::kRows, false>>(TypeParam::kRows, false);
-  expect_stores_fill_panel<AlongK<TypeParam::kColumns, true>>(TypeParam::kColumns, true);
+  expect_stores_fill_panel<AlongK<TypeParam::kRows, false, 2>>(TypeParam::kRows, false);
+  expect_stores_fill_panel<AlongK<TypeParam::kColumns, true, 2>>(TypeParam::kColumns, true);
   expect_stores_fill_panel<AlongN<TypeParam::kColumns>>(TypeParam::kColumns, true);
 }
 

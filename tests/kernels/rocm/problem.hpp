@@ -132,14 +132,10 @@ struct Problem {
       }
     }
     fault_page->ranks[0].timeout_ticks = 12'000'000'000;  // two minutes at 100 MHz
-    args = {.input = a.memory.device(),
-            .ld_input = a.ld,
-            .b = b.memory.device(),
-            .ldb = b.ld,
+    args = {.input = {a.memory.device(), a.ld, variant.dtype},
+            .b = {b.memory.device(), b.ld, variant.dtype},
+            .c = {c.memory.device(), c.ld, variant.dtype},
             .bias = shape.bias ? bias.memory.device() : nullptr,
-            .c = c.memory.device(),
-            .ldc = c.ld,
-            .dtype = variant.dtype,
             .b_layout = variant.layout,
             .workers = 3,
             .watch = {control.device(), fault_page.device(), 0, 100'000},
@@ -164,12 +160,12 @@ struct Problem {
   }
 
   uint16_t expected(int row, int column) const {
-    const auto values = half_values(args.dtype);
+    const auto values = half_values(args.c.dtype);
     double sum = args.bias != nullptr ? values[bias.at(0, column)] : 0;
     for (int k = 0; k < a.columns; ++k) {
       sum += double{values[a.at(row, k)]} * values[weight(column, k)];
     }
-    return to_half(args.dtype, sum);
+    return to_half(args.c.dtype, sum);
   }
 
   // Whether the rows of every strip are right, and nothing else in C's memory was written.
@@ -177,7 +173,7 @@ struct Problem {
     if (fault_page->poison != 0)
       return testing::AssertionFailure() << "the kernel reported a fault";
     const std::span strips(args.schedule.strips, args.schedule.strip_count);
-    const auto is_nan = [&](uint16_t bits) { return std::isnan(from_half(args.dtype, bits)); };
+    const auto is_nan = [&](uint16_t bits) { return std::isnan(from_half(args.c.dtype, bits)); };
     for (int64_t i = 0; i < c.size; ++i) {
       const int row = i / c.ld;
       const int column = i % c.ld;
@@ -188,8 +184,8 @@ struct Problem {
       const uint16_t got = c.memory.host()[i];
       if (got != want && !(computed && is_nan(got) && is_nan(want))) {
         return testing::AssertionFailure()
-               << "C[" << row << ", " << column << "] is " << from_half(args.dtype, got) << ", not "
-               << from_half(args.dtype, want);
+               << "C[" << row << ", " << column << "] is " << from_half(args.c.dtype, got)
+               << ", not " << from_half(args.c.dtype, want);
       }
     }
     return testing::AssertionSuccess();

@@ -1,0 +1,131 @@
+// A thread of a portable kernel (task.hpp) on an NVIDIA or AMD GPU.
+#pragma once
+
+#include "kernels/common/gpu/convert.hpp"
+#include "kernels/common/row_sum.hpp"
+#include "kernels/common/thread.hpp"
+
+namespace ferry {
+namespace sum_detail {
+
+// A link is far away, so each thread has this many sources' loads under way before it adds.
+inline constexpr int kInFlight = 8;
+
+// What one instruction loads: 16 bytes, or a single element.
+template <ferry_dtype kDtype, int kBytes>
+struct Pack {
+  static constexpr int kPerWord = 4 / element_bytes(kDtype);
+  static constexpr int kElements = kBytes / element_bytes(kDtype);
+#if defined(__HIP__)
+  using Vector = uint32_t __attribute__((ext_vector_type(4)));
+#else
+  using Vector = uint4;
+#endif
+
+  uint32_t words[4];
+
+  FERRY_DEVICE static Pack load(const std::byte* from) {
+    if constexpr (kBytes == 16) {
+      const Vector vector = *reinterpret_cast<const Vector*>(from);
+      return {{vector.x, vector.y, vector.z, vector.w}};
+    } else if constexpr (kBytes == 4) {
+      return {{*reinterpret_cast<const uint32_t*>(from)}};
+    } else {
+      return {{*reinterpret_cast<const uint16_t*>(from)}};
+    }
+  }
+  FERRY_DEVICE void store(std::byte* to) const {
+    if constexpr (kBytes == 16) {
+      *reinterpret_cast<Vector*>(to) = Vector{words[0], words[1], words[2], words[3]};
+    } else if constexpr (kBytes == 4) {
+      *reinterpret_cast<uint32_t*>(to) = words[0];
+    } else {
+      *reinterpret_cast<uint16_t*>(to) = static_cast<uint16_t>(words[0]);
+    }
+  }
+  FERRY_DEVICE float get(int i) const {
+    return widen<kDtype>(words[i / kPerWord] >> i % kPerWord * 16);
+  }
+  FERRY_DEVICE void set(int i, float value) {
+    const uint32_t bits =
+        kPerWord == 1 ? __builtin_bit_cast(uint32_t, value) : narrow_pair<kDtype>(value, 0);
+    words[i / kPerWord] |= (value != value ? quiet_nan(kDtype) : bits) << i % kPerWord * 16;
+  }
+};
+
+template <ferry_dtype kDtype, int kBytes, typename From>
+FERRY_DEVICE void sum_pack(const RowSum& operation, std::byte* to, From from) {
+  const int sources = operation.inputs();
+  using Loaded = Pack<kDtype, kBytes>;
+  float sums[Loaded::kElements];
+#pragma unroll
+  for (float& sum : sums) sum = -0.0F;  // which added to anything leaves it as it is
+  for (int first = 0; first < sources; first += kInFlight) {
+    // With no branch between them, the look-ups of the addresses overlap too.
+    const std::byte* addresses[kInFlight];
+#pragma unroll
+    for (int s = 0; s < kInFlight; ++s) addresses[s] = from(lesser(first + s, sources - 1));
+    Loaded held[kInFlight] = {};
+#pragma unroll
+    for (int s = 0; s < kInFlight; ++s) {
+      if (first + s < sources) held[s] = Loaded::load(addresses[s]);
+    }
+#pragma unroll
+    for (int s = 0; s < kInFlight; ++s) {
+      if (first + s >= sources) break;
+#pragma unroll
+      for (int i = 0; i < Loaded::kElements; ++i) sums[i] += held[s].get(i);
+      if (operation.factor == 1 || first + s + 1 != operation.terms) continue;
+#pragma unroll
+      for (float& sum : sums) sum *= operation.factor;
+    }
+  }
+  Loaded result{};
+#pragma unroll
+  for (int i = 0; i < Loaded::kElements; ++i) result.set(i, sums[i]);
+  result.store(to);
+}
+
+}  // namespace sum_detail
+
+struct GpuThread : Thread {
+  static constexpr bool kPairsCopies = false;
+
+  template <typename To, typename Input>
+  FERRY_DEVICE void sum_rows(const RowSum& sum, int64_t rows, int64_t columns, bool aligned, To to,
+                             Input input) const {
+    if (sum.dtype == FERRY_BF16) {
+      sum_typed<FERRY_BF16>(sum, rows, columns, aligned, to, input);
+    } else if (sum.dtype == FERRY_F16) {
+      sum_typed<FERRY_F16>(sum, rows, columns, aligned, to, input);
+    } else {
+      sum_typed<FERRY_F32>(sum, rows, columns, aligned, to, input);
+    }
+  }
+
+ private:
+  template <ferry_dtype kDtype, typename To, typename Input>
+  FERRY_DEVICE void sum_typed(const RowSum& sum, int64_t rows, int64_t columns, bool aligned, To to,
+                              Input input) const {
+    const int64_t bytes = columns * element_bytes(kDtype);
+    const int64_t whole = aligned ? bytes / 16 * 16 : 0;
+    sum_packs<kDtype, 16>(sum, rows, 0, whole, to, input);
+    sum_packs<kDtype, element_bytes(kDtype)>(sum, rows, whole, bytes, to, input);
+  }
+
+  // Bytes `begin` up to `end` of every row.
+  template <ferry_dtype kDtype, int kBytes, typename To, typename Input>
+  FERRY_DEVICE void sum_packs(const RowSum& sum, int64_t rows, int64_t begin, int64_t end, To to,
+                              Input input) const {
+    const int64_t width = (end - begin) / kBytes;
+    for (int64_t i = int64_t{group} * lanes + lane; i < rows * width;
+         i += int64_t{groups} * lanes) {
+      const int64_t row = rows == 1 ? 0 : i / width;
+      const int64_t at = begin + (i - row * width) * kBytes;
+      sum_detail::sum_pack<kDtype, kBytes>(sum, to(row) + at,
+                                           [&](int s) { return input(s, row) + at; });
+    }
+  }
+};
+
+}  // namespace ferry

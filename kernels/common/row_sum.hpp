@@ -1,0 +1,27 @@
+// What the reduce and the exchange kernel do to a row: sum its terms in their order, multiply by a
+// factor and add a bias, in fp32, and round once to nearest even. Every back end gives the same
+// bits. The sum starts from the first term, so -0 survives, and every NaN comes out as quiet_nan().
+//
+// A back end's thread does its share in sum_rows(sum, rows, columns, aligned, to, input). to(row)
+// and input(i, row) give a row's first byte, and `aligned` says that all are multiples of 16.
+#pragma once
+
+#include "kernels/common/matrix_view.hpp"
+
+namespace ferry {
+
+FERRY_HD constexpr uint32_t quiet_nan(ferry_dtype dtype) {
+  return dtype == FERRY_F32 ? 0x7FC00000 : dtype == FERRY_F16 ? 0x7E00 : 0x7FC0;
+}
+
+struct RowSum {
+  ferry_dtype dtype;
+  int32_t terms;
+  float factor = 1;
+  const void* bias = nullptr;  // one for each column
+
+  // What it reads: the terms, and then the bias.
+  FERRY_HD int inputs() const { return terms + (bias != nullptr ? 1 : 0); }
+};
+
+}  // namespace ferry
