@@ -7,7 +7,7 @@
 #include "runtime/execute/round.hpp"
 #include "runtime/plan/operations/collective.hpp"
 #include "runtime/plan/operations/collective_nodes.hpp"
-#include "runtime/world/choices.hpp"
+#include "runtime/world/log_choices.hpp"
 
 namespace ferry {
 namespace {

@@ -7,7 +7,7 @@
 #include "ferry/detail/footprint.hpp"
 #include "runtime/execute/round.hpp"
 #include "runtime/plan/gemm.hpp"
-#include "runtime/world/choices.hpp"
+#include "runtime/world/log_choices.hpp"
 
 namespace ferry {
 namespace {

@@ -19,7 +19,7 @@ struct Process {
   std::map<std::tuple<DeviceId, DeviceId, bool, std::string>, ferry_carrier> tested;
   // Ranks of all worlds, by device. Where queues need compute units, GEMMs of two worlds that
   // together filled the device would starve the queues that both wait for.
-  std::map<DeviceId, int> tenants;
+  std::map<DeviceId, int> ranks_by_device;
 };
 
 Process& process() {
@@ -65,12 +65,12 @@ PeerQueues::PeerQueues(Bootstrap& bootstrap, const Roster& roster, Device& devic
   copies_need_units_ =
       host_carrier_ == FERRY_CARRIER_CU || std::ranges::count(carriers_, FERRY_CARRIER_CU) > 0;
   const std::lock_guard lock(process().mutex);
-  ++process().tenants[roster.self().device];
+  ++process().ranks_by_device[roster.self().device];
 }
 
 PeerQueues::~PeerQueues() {
   const std::lock_guard lock(process().mutex);
-  --process().tenants[roster_.self().device];
+  --process().ranks_by_device[roster_.self().device];
 }
 
 void PeerQueues::agree_on_rates(Bootstrap& bootstrap, int queues) {
@@ -180,7 +180,7 @@ int PeerQueues::gemm_units(bool commands) const {
   if (copies_need_units_ || (commands && device_.commands_need_units())) {
     units -= greater(units / 32, 2);
     const std::lock_guard lock(process().mutex);
-    sharers = greater(sharers, process().tenants[roster_.self().device]);
+    sharers = greater(sharers, process().ranks_by_device[roster_.self().device]);
   }
   return greater(units / sharers, 1);
 }

@@ -10,7 +10,7 @@ using Channel = Network::Channel;
 
 constexpr auto kSpinTime = 2ms;
 // After a fault only its message matters, and blocks ahead of it may never be taken.
-constexpr auto kLastWords = 200ms;
+constexpr auto kFaultFlushTime = 200ms;
 
 struct RemoteHello {
   Call call;
@@ -51,7 +51,8 @@ Relay::~Relay() {
     for (uint32_t polls = 0;; relax(polls++)) {
       pump();
       const auto waited = clock.elapsed();
-      if (!network_->is_sending() || waited > (poisoned() ? kLastWords : faults_.timeout())) return;
+      if (!network_->is_sending() || waited > (poisoned() ? kFaultFlushTime : faults_.timeout()))
+        return;
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nothing more can be sent
   }

@@ -22,7 +22,7 @@ uint64_t process_token() {
   return kRandom | static_cast<uint32_t>(getpid());
 }
 
-struct Introduction {
+struct RankRecord {
   Member member;
   Word version, backend;
   uint64_t device_heap_bytes, host_heap_bytes, workspace_bytes, first_round, kernel_queues;
@@ -47,21 +47,21 @@ int Roster::ranks_in_context() const {
 
 Roster take_roster(Bootstrap& bootstrap, const ferry_world_options& options,
                    std::string_view backend, const DeviceId& device, uint32_t first_round) {
-  const Introduction mine{{process_token(), device, machine_identity()},
-                          word(FERRY_BUILD_ID),
-                          word(backend),
-                          options.device_heap_bytes,
-                          options.host_heap_bytes,
-                          options.workspace_bytes,
-                          first_round,
-                          options.kernel_queues != 0 ? 1U : 0U,
-                          node_identity(options)};
+  const RankRecord mine{{process_token(), device, machine_identity()},
+                        word(FERRY_BUILD_ID),
+                        word(backend),
+                        options.device_heap_bytes,
+                        options.host_heap_bytes,
+                        options.workspace_bytes,
+                        first_round,
+                        options.kernel_queues != 0 ? 1U : 0U,
+                        node_identity(options)};
   Roster roster{options.rank, options.passive_peers != 0, std::vector<Member>(options.ranks),
                 bootstrap.nodes()};
   roster.members[roster.rank] = mine.member;
   if (roster.passive_peers) return roster;
 
-  const std::vector<Introduction> all = bootstrap.all_gather(BootstrapStep::kCreateWorld, mine);
+  const std::vector<RankRecord> all = bootstrap.all_gather(BootstrapStep::kCreateWorld, mine);
   for (int rank = 0; rank < roster.ranks(); ++rank) {
     const auto compare = [&](std::string_view name, const auto& first, const auto& other) {
       if (first == other) return;
@@ -71,7 +71,7 @@ Roster take_roster(Bootstrap& bootstrap, const ferry_world_options& options,
     const auto text = [](const Word& value) {
       return std::string_view(value.data(), strnlen(value.data(), value.size()));
     };
-    const Introduction &first = all[0], &other = all[rank];
+    const RankRecord &first = all[0], &other = all[rank];
     compare("the build of Ferry", text(first.version), text(other.version));
     compare("the back end", text(first.backend), text(other.backend));
     compare("device_heap_bytes", first.device_heap_bytes, other.device_heap_bytes);

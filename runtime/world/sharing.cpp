@@ -28,31 +28,31 @@ Region pin(Device& device, const std::shared_ptr<PinnedMemory>& pinned) {
 }
 
 // Hands device memory to the other threads of this process, for as long as it exists.
-class Offer {
+class LocalExport {
  public:
-  explicit Offer(const std::shared_ptr<DeviceMemory>& memory) {
+  explicit LocalExport(const std::shared_ptr<DeviceMemory>& memory) {
     const std::lock_guard lock(mutex_);
     ticket_ = ++last_ticket_;
-    offers_[ticket_] = memory;
+    exports_[ticket_] = memory;
   }
-  Offer(const Offer&) = delete;
-  ~Offer() {
+  LocalExport(const LocalExport&) = delete;
+  ~LocalExport() {
     const std::lock_guard lock(mutex_);
-    offers_.erase(ticket_);
+    exports_.erase(ticket_);
   }
 
   uint64_t ticket() const { return ticket_; }
 
-  static std::shared_ptr<DeviceMemory> accept(uint64_t ticket, int owner) {
+  static std::shared_ptr<DeviceMemory> find(uint64_t ticket, int owner) {
     const std::lock_guard lock(mutex_);
-    const auto found = offers_.find(ticket);
-    if (found == offers_.end()) fail(FERRY_ERROR_ABORTED, "rank {} left during set-up", owner);
+    const auto found = exports_.find(ticket);
+    if (found == exports_.end()) fail(FERRY_ERROR_ABORTED, "rank {} left during set-up", owner);
     return found->second;
   }
 
  private:
   static inline std::mutex mutex_;
-  static inline std::map<uint64_t, std::shared_ptr<DeviceMemory>> offers_;
+  static inline std::map<uint64_t, std::shared_ptr<DeviceMemory>> exports_;
   static inline uint64_t last_ticket_ = 0;
   uint64_t ticket_;
 };
@@ -105,7 +105,7 @@ std::vector<Region> share_device_regions(Bootstrap& bootstrap, BootstrapStep ste
     uint64_t ticket;
     decltype(MemoryHandle::bytes) handle;
   };
-  const Offer offer(mine);
+  const LocalExport local(mine);
   const bool other_processes = std::ranges::any_of(roster.members, [&](const Member& member) {
     return member.process != roster.self().process;
   });
@@ -113,14 +113,14 @@ std::vector<Region> share_device_regions(Bootstrap& bootstrap, BootstrapStep ste
   const FileDescriptor none;
   for (int owner = 0; owner < roster.ranks(); ++owner) {
     auto [exported, descriptor] =
-        bootstrap.broadcast(owner, Exported{offer.ticket(), own.bytes},
+        bootstrap.broadcast(owner, Exported{local.ticket(), own.bytes},
                             owner == roster.rank ? own.descriptor : none, step);
     if (owner == roster.rank) continue;
     const DeviceId& id = roster.members[owner].device;
     if (roster.is_remote(owner)) {
       regions[owner] = private_host_region(device, stand_in_bytes);
     } else if (roster.shares_process(owner)) {
-      const std::shared_ptr<DeviceMemory> theirs = Offer::accept(exported.ticket, owner);
+      const std::shared_ptr<DeviceMemory> theirs = LocalExport::find(exported.ticket, owner);
       device.attach(*theirs, id);
       regions[owner] = region_of(theirs);
     } else {
@@ -128,7 +128,7 @@ std::vector<Region> share_device_regions(Bootstrap& bootstrap, BootstrapStep ste
           region_of(device.import({std::move(descriptor), exported.handle}, bytes, id));
     }
   }
-  bootstrap.barrier(step);  // the offer and the handle must last until everyone has used them
+  bootstrap.barrier(step);  // the export and the handle must last until everyone has used them
   return regions;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/in_range.hpp"
 #include "runtime/topology/binding.hpp"
-#include "runtime/world/choices.hpp"
+#include "runtime/world/log_choices.hpp"
 #include "runtime/world/table_agreement.hpp"
 
 using namespace ferry;

@@ -17,7 +17,7 @@ constexpr auto kGrace = 500ms;
 
 // Connections that have not introduced themselves. Past this the oldest is dropped, so that silent
 // ones cannot use up the root's descriptors.
-constexpr size_t kMostGuests = 2 * FERRY_MAX_RANKS;
+constexpr size_t kMostPending = 2 * FERRY_MAX_RANKS;
 
 bool send(const FileDescriptor& socket, const BootstrapHeader& header,
           std::span<const std::byte> payload, const FileDescriptor& descriptor = {}) {
@@ -83,7 +83,7 @@ std::string Bootstrap::agree_on_name(const ferry_world_options& options, FileDes
 }
 
 void Bootstrap::admit(const FileDescriptor& listener) {
-  std::vector<FileDescriptor> guests;  // connected, but not yet introduced
+  std::vector<FileDescriptor> pending;  // connected, but not yet introduced
   bool refused = false;
   Deadline deadline(timeout_);
   const auto absent = [](const FileDescriptor& socket) { return !socket; };
@@ -95,36 +95,36 @@ void Bootstrap::admit(const FileDescriptor& listener) {
            timeout_.count(), refused ? "; a malformed message came, and was refused" : "");
     }
     std::vector<const FileDescriptor*> watched;
-    watched.reserve(guests.size() + 1);
-    for (const FileDescriptor& guest : guests) watched.push_back(&guest);
+    watched.reserve(pending.size() + 1);
+    for (const FileDescriptor& connection : pending) watched.push_back(&connection);
     watched.push_back(&listener);
     for (const size_t ready : poll(watched, BootstrapStep::kJoin)) {
       if (ready + 1 == watched.size()) {
-        guests.push_back(accept_own_user(listener));
+        pending.push_back(accept_own_user(listener));
         continue;
       }
-      FileDescriptor guest = std::move(guests[ready]);
-      std::optional<Datagram> datagram = receive_datagram(guest);
+      FileDescriptor connection = std::move(pending[ready]);
+      std::optional<Datagram> datagram = receive_datagram(connection);
       if (!datagram) continue;
       const std::optional<BootstrapHeader> introduction = read_introduction(*datagram);
       if (!introduction) {
         constexpr std::string_view kCause = "the rendezvous refused a malformed message";
-        send(guest, {.status = FERRY_ERROR_MISMATCH}, std::as_bytes(std::span(kCause)));
+        send(connection, {.status = FERRY_ERROR_MISMATCH}, std::as_bytes(std::span(kCause)));
         refused = true;
         continue;
       }
       const BootstrapHeader& header = *introduction;
       if (header.ranks == ranks_ && std::ranges::count(members_, header.rank) != 0 &&
           !sockets_[header.rank]) {
-        sockets_[header.rank] = std::move(guest);
+        sockets_[header.rank] = std::move(connection);
         continue;
       }
-      sockets_.push_back(std::move(guest));  // so that it hears the cause too
+      sockets_.push_back(std::move(connection));  // so that it hears the cause too
       fail(FERRY_ERROR_MISMATCH, "ranks disagree: {} rank {} of {} came to a world of {} ranks",
            header.ranks == ranks_ ? "a second" : "a", header.rank, header.ranks, ranks_);
     }
-    std::erase_if(guests, absent);
-    if (guests.size() > kMostGuests) guests.erase(guests.begin());
+    std::erase_if(pending, absent);
+    if (pending.size() > kMostPending) pending.erase(pending.begin());
   }
 }
 
@@ -147,7 +147,7 @@ void Bootstrap::join(const std::string& name, bool listening) {
 
 Datagram Bootstrap::exchange(BootstrapStep step, std::span<const std::byte> mine,
                              const FileDescriptor& descriptor) {
-  last_words_.reset();
+  grace_.reset();
   if (rank_ != root_) {
     send(sockets_[root_], {.step = step, .rank = rank_}, mine, descriptor);
     return await_reply(step, mine.size() * ranks_);
@@ -240,8 +240,8 @@ std::vector<size_t> Bootstrap::poll(std::span<const FileDescriptor* const> socke
 void Bootstrap::check_interruption(BootstrapStep step) {
   const uint64_t gone = interruption_ ? interruption_() : 0;
   if (gone == 0) return;
-  if (!last_words_) last_words_.emplace(kGrace);
-  if (!last_words_->has_passed()) return;
+  if (!grace_) grace_.emplace(kGrace);
+  if (!grace_->has_passed()) return;
   fail(FERRY_ERROR_ABORTED, "rank {} left the world before {}", std::countr_zero(gone),
        describe(step));
 }

@@ -79,7 +79,7 @@ class Bootstrap {
   int ranks_ = 1;
   std::chrono::milliseconds timeout_{};
   std::function<uint64_t()> interruption_;
-  std::optional<Deadline> last_words_;  // once this exchange has found a rank gone
+  std::optional<Deadline> grace_;  // once this exchange has found a rank gone
   Nodes nodes_;
   int root_ = 0;
   std::vector<int> members_;             // at a root: the other ranks of its node

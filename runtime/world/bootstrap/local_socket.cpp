@@ -43,14 +43,14 @@ bool is_own_user(const FileDescriptor& socket) {
 }
 
 // A message header with room for one descriptor.
-struct Envelope {
-  Envelope(void* data, size_t size) : part{data, size} {
+struct SocketMessage {
+  SocketMessage(void* data, size_t size) : part{data, size} {
     header.msg_iov = &part;
     header.msg_iovlen = 1;
     header.msg_control = control;
     header.msg_controllen = sizeof control;
   }
-  Envelope(const Envelope&) = delete;
+  SocketMessage(const SocketMessage&) = delete;
 
   iovec part;
   msghdr header{};
@@ -87,35 +87,36 @@ FileDescriptor connect_to(const std::string& name) {
 
 bool send_datagram(const FileDescriptor& socket, std::span<const std::byte> bytes,
                    const FileDescriptor& descriptor) {
-  Envelope envelope(const_cast<std::byte*>(bytes.data()), bytes.size());
+  SocketMessage message(const_cast<std::byte*>(bytes.data()), bytes.size());
   if (descriptor) {
-    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+    cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     rights->cmsg_len = CMSG_LEN(sizeof(int));
     const int number = descriptor.get();
     std::memcpy(CMSG_DATA(rights), &number, sizeof number);
   } else {
-    envelope.header.msg_control = nullptr;
-    envelope.header.msg_controllen = 0;
+    message.header.msg_control = nullptr;
+    message.header.msg_controllen = 0;
   }
   // The two sides take turns, so the socket's buffer has room.
-  if (TEMP_FAILURE_RETRY(sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL)) >= 0) return true;
+  if (TEMP_FAILURE_RETRY(sendmsg(socket.get(), &message.header, MSG_NOSIGNAL)) >= 0) return true;
   if (errno == EPIPE || errno == ECONNRESET || errno == ENOTCONN) return false;
   fail_errno("cannot send to another rank");
 }
 
 std::optional<Datagram> receive_datagram(const FileDescriptor& socket) {
   Datagram datagram{std::vector<std::byte>(kLargestDatagram)};
-  Envelope envelope(datagram.bytes.data(), datagram.bytes.size());
+  SocketMessage message(datagram.bytes.data(), datagram.bytes.size());
   const auto receive = [&] {
-    return TEMP_FAILURE_RETRY(recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC));
+    return TEMP_FAILURE_RETRY(recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC));
   };
   ssize_t size = receive();
-  // A side that closes with mail unread causes a reset, which is reported before its last words.
+  // A side that closes with messages unread causes a reset, which is reported before its last
+  // message.
   if (size < 0 && errno == ECONNRESET) size = receive();
   if (size <= 0) return std::nullopt;
-  const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   const bool has_rights = rights != nullptr && rights->cmsg_type == SCM_RIGHTS;
   const size_t descriptors = has_rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
   for (size_t i = 0; i < descriptors; ++i) {  // nothing may throw until each has an owner
@@ -123,8 +124,8 @@ std::optional<Datagram> receive_datagram(const FileDescriptor& socket) {
     std::memcpy(&number, CMSG_DATA(rights) + i * sizeof number, sizeof number);
     datagram.descriptor = FileDescriptor(number);
   }
-  if (descriptors > 1 || (envelope.header.msg_flags & MSG_TRUNC) != 0) return Datagram{};
-  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
+  if (descriptors > 1 || (message.header.msg_flags & MSG_TRUNC) != 0) return Datagram{};
+  if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
     fail(FERRY_ERROR_SYSTEM, "cannot receive a peer's memory: too many open files");
   }
   datagram.bytes.resize(static_cast<size_t>(size));

@@ -157,7 +157,7 @@ std::string describe(WaitTarget target, Operation operation) {
   }
 }
 
-Error error_of(const Fault& fault, int rank, bool bereft) {
+Error error_of(const Fault& fault, int rank, bool peer_gone) {
   switch (fault.kind) {
     case FaultKind::kMismatch:
       return {FERRY_ERROR_MISMATCH, fmt::format("ranks disagree in round {}: {}", fault.round,
@@ -186,7 +186,7 @@ Error error_of(const Fault& fault, int rank, bool bereft) {
     default:
       return {FERRY_ERROR_TIMEOUT,
               fmt::format("rank {} {} in round {}, waiting for {} (expected {}, saw {})", rank,
-                          bereft ? "gave up" : "timed out", fault.round, describe_awaited(fault),
+                          peer_gone ? "gave up" : "timed out", fault.round, describe_awaited(fault),
                           fault.expected, fault.seen)};
   }
 }

@@ -12,7 +12,7 @@ std::string describe(const Call& call);
 std::string describe(WaitTarget target, Operation operation);
 
 // `rank` is the one that recorded the fault.
-// `bereft`: some rank had gone, so a wait may have ended before its time.
-Error error_of(const Fault& fault, int rank, bool bereft);
+// `peer_gone`: some rank had gone, so a wait may have ended before its time.
+Error error_of(const Fault& fault, int rank, bool peer_gone);
 
 }  // namespace ferry

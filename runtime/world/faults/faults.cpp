@@ -24,7 +24,7 @@ Faults::~Faults() { leave(); }
 
 void Faults::leave() noexcept {
   if (left_.exchange(true)) return;
-  store_relaxed<uint32_t>(&presence().state, poisoned() ? Presence::kInformed : Presence::kLeft);
+  store_relaxed<uint32_t>(&liveness().state, poisoned() ? Liveness::kInformed : Liveness::kLeft);
 }
 
 Watch Faults::watch(Control* control) const {
@@ -49,16 +49,16 @@ void Faults::report(ferry_status status, std::string_view message) noexcept {
   compare_and_swap(&fault_page()->poison, 0U, kPoisonedByHost + rank_);
 }
 
-void Faults::report_own(ferry_status status, const char* deed, const char* detail) noexcept {
+void Faults::report_own(ferry_status status, const char* action, const char* detail) noexcept {
   char text[sizeof FaultPage::Entry::message];
   // Not fmt::format_to_n(), which Clang 18 and later do not find in a libfmt 9 that GCC built.
-  std::snprintf(text, sizeof text, "rank %d %s%s", rank_, deed, detail);
+  std::snprintf(text, sizeof text, "rank %d %s%s", rank_, action, detail);
   report(status, text);
 }
 
-void Faults::report_own(const std::exception& error, const char* deed) noexcept {
+void Faults::report_own(const std::exception& error, const char* action) noexcept {
   const auto [status, text] = cause_of(error);
-  report_own(status, deed, text);
+  report_own(status, action, text);
   for (uint32_t polls = 0; !poisoned(); ++polls) relax(polls);
 }
 
@@ -68,7 +68,7 @@ void Faults::check() {
   // Kernels on several devices can poison at once, and the last store stays.
   const std::lock_guard lock(wording_);
   if (!first_) {
-    if (!left_) store_relaxed<uint32_t>(&presence().state, Presence::kInformed);
+    if (!left_) store_relaxed<uint32_t>(&liveness().state, Liveness::kInformed);
     log_.write(LogLevel::kError, first_.emplace(error_for(poison)).what());
   }
   throw Error(*first_);

@@ -24,7 +24,7 @@ class Faults {
   // What the ranks of a node share.
   struct Shared {
     FaultPage fault_page;
-    Presence ranks[kMaxRanks];
+    Liveness ranks[kMaxRanks];
   };
 
   Faults(Region region, int rank, uint64_t ticks_per_second, Log log);
@@ -41,10 +41,10 @@ class Faults {
   // These do nothing if the world already has a fault. They allocate nothing, and a signal handler
   // may call the first two.
   void report(ferry_status status, std::string_view message) noexcept;
-  // As "rank N <deed><detail>".
-  void report_own(ferry_status status, const char* deed, const char* detail = "") noexcept;
+  // As "rank N <action><detail>".
+  void report_own(ferry_status status, const char* action, const char* detail = "") noexcept;
   // The fault page is poisoned on return, even if another thread came first.
-  void report_own(const std::exception& error, const char* deed = "failed: ") noexcept;
+  void report_own(const std::exception& error, const char* action = "failed: ") noexcept;
 
   // The rank will write nothing more to its peers.
   void leave() noexcept;
@@ -58,7 +58,7 @@ class Faults {
 
  private:
   Shared& shared() const { return *reinterpret_cast<Shared*>(region_.user); }
-  Presence& presence() const { return shared().ranks[rank_]; }
+  Liveness& liveness() const { return shared().ranks[rank_]; }
   Error error_for(uint32_t poison) const;
   std::string trace_timeout(int rank) const;
 

@@ -11,7 +11,7 @@ constexpr auto kPeriod = RunningClock::kLongestStep / 3;
 
 }  // namespace
 
-Monitor::Monitor(FaultPage& fault_page, std::span<Presence> ranks, int rank,
+Monitor::Monitor(FaultPage& fault_page, std::span<Liveness> ranks, int rank,
                  uint64_t ticks_per_second)
     : fault_page_(fault_page),
       ranks_(ranks),

@@ -1,6 +1,6 @@
 // A thread that tells a rank's waits what no kernel can see: for how long the process has really
 // run, and which ranks of the node have gone. It alone writes those two words of the rank's entry
-// on the fault page, and it holds the rank's presence. It decides nothing: a rank that has finished
+// on the fault page, and it holds the rank's liveness. It decides nothing: a rank that has finished
 // its work may go, and only a wait knows whether it is still needed.
 //
 // A healthy kernel never reads the fault page, as that takes microseconds. So when this rank's host
@@ -17,14 +17,14 @@
 #include <thread>
 
 #include "ferry/detail/control.hpp"
-#include "runtime/world/faults/presence.hpp"
+#include "runtime/world/faults/liveness.hpp"
 
 namespace ferry {
 
 class Monitor {
  public:
   // The rank is present on return.
-  Monitor(FaultPage& fault_page, std::span<Presence> ranks, int rank, uint64_t ticks_per_second);
+  Monitor(FaultPage& fault_page, std::span<Liveness> ranks, int rank, uint64_t ticks_per_second);
 
   // The old one is not running on return. It must not throw.
   void set_alarm(std::function<void()> alarm);
@@ -36,7 +36,7 @@ class Monitor {
   bool is_alarm_due() const noexcept;
 
   FaultPage& fault_page_;
-  std::span<Presence> ranks_;
+  std::span<Liveness> ranks_;
   int rank_;
   uint64_t ticks_per_second_;
   std::latch entered_{1};

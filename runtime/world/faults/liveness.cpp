@@ -1,4 +1,4 @@
-#include "runtime/world/faults/presence.hpp"
+#include "runtime/world/faults/liveness.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -6,8 +6,8 @@
 
 #include <cerrno>
 
-#include "ferry/detail/portable.hpp"
 #include "base/processes.hpp"
+#include "ferry/detail/portable.hpp"
 
 namespace ferry {
 namespace {
@@ -20,7 +20,7 @@ uint64_t own_pid_namespace() {
 
 }  // namespace
 
-void Presence::enter() noexcept {
+void Liveness::enter() noexcept {
   pid = getpid();
   pid_namespace = own_pid_namespace();
   pthread_mutexattr_t attributes;
@@ -33,9 +33,9 @@ void Presence::enter() noexcept {
   store_relaxed<uint32_t>(&state, kHere);
 }
 
-void Presence::exit() noexcept { pthread_mutex_unlock(&life); }
+void Liveness::exit() noexcept { pthread_mutex_unlock(&life); }
 
-bool Presence::is_gone() noexcept {
+bool Liveness::is_gone() noexcept {
   if (load_relaxed(&state) == kHere && load_relaxed(&ended) == 0) {
     const int result = pthread_mutex_trylock(&life);
     if (result == EOWNERDEAD) store_relaxed(&ended, 1U);
@@ -44,7 +44,7 @@ bool Presence::is_gone() noexcept {
   return load_relaxed(&ended) != 0 || load_relaxed(&state) == kLeft;
 }
 
-std::optional<std::string> Presence::absence(int rank) {
+std::optional<std::string> Liveness::absence(int rank) {
   const bool gone = is_gone();
   if (load_relaxed(&state) == kLeft) return fmt::format("rank {} has destroyed its world", rank);
   if (load_relaxed(&state) != kHere) return std::nullopt;

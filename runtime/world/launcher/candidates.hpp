@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/world/launcher/job_size.hpp"
 #include "base/processes.hpp"
+#include "runtime/world/launcher/job_size.hpp"
 
 namespace ferry {
 
 // A launcher's variables, by name. Those that it lacks are null.
-struct Convention {
+struct LauncherVariables {
   const char* launcher;
   const char* rank;
   const char* ranks = nullptr;
@@ -30,8 +30,8 @@ struct Convention {
 };
 
 // That this process is a task of a launcher. Its variables may as well be an ancestor's.
-struct Claim {
-  const Convention* convention;
+struct Candidate {
+  const LauncherVariables* names;
   Origin origin;
   std::string rank;
   std::string ranks;      // empty if unknown
@@ -47,6 +47,6 @@ std::string_view variable(const char* name);
 
 // In the order in which launchers usually nest, innermost first. Batch scripts and interactive
 // shells are left out.
-std::vector<Claim> find_claims();
+std::vector<Candidate> find_candidates();
 
 }  // namespace ferry

@@ -1,4 +1,4 @@
-#include "runtime/world/choices.hpp"
+#include "runtime/world/log_choices.hpp"
 
 #include "runtime/plan/names.hpp"
 #include "runtime/world/faults/fault_text.hpp"

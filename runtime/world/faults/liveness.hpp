@@ -14,7 +14,7 @@
 
 namespace ferry {
 
-struct Presence {
+struct Liveness {
   enum State : uint32_t {
     kUnknown,  // it is passive or remote
     kHere,

@@ -1,4 +1,4 @@
-#include "runtime/world/launcher/claims.hpp"
+#include "runtime/world/launcher/candidates.hpp"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ bool is_pbs_task() {
   return passes("PBS_TASKNUM", 1) || passes("PBS_VNODENUM", 0) || passes("PBS_NODENUM", 0);
 }
 
-constexpr std::array kConventions = std::to_array<Convention>({
+constexpr std::array kLaunchers = std::to_array<LauncherVariables>({
     // DeepSpeed sets the same, but counts nodes.
     {.launcher = "torchrun",
      .rank = "RANK",
@@ -115,30 +115,31 @@ Variables values_of(std::initializer_list<const char*> names) {
 }
 
 // Those that all tasks on this node share.
-Variables job_variables(const Convention& c) {
+Variables job_variables(const LauncherVariables& c) {
   return values_of({c.ranks, c.local_ranks, c.nodes, c.job[0], c.job[1], c.job[2], c.job[3]});
 }
 
 // An outer launcher may have given an ancestor the same rank, so the job's variables count too,
 // unless a wrapper may have added them.
-Claim make_claim(const Convention& convention) {
-  Variables own = convention.by_script ? values_of({convention.ranks}) : job_variables(convention);
-  own.push_back(fmt::format("{}={}", convention.rank, variable(convention.rank)));
-  Claim claim{&convention, origin_of(own), std::string(variable(convention.rank)),
-              std::string(variable(convention.ranks)), false};
-  if (std::string_view(convention.launcher) == "PALS") {
-    if (const auto size = read_pals_size(std::string(variable("PALS_APINFO")))) claim.take(*size);
+Candidate make_candidate(const LauncherVariables& names) {
+  Variables own = names.by_script ? values_of({names.ranks}) : job_variables(names);
+  own.push_back(fmt::format("{}={}", names.rank, variable(names.rank)));
+  Candidate candidate{&names, origin_of(own), std::string(variable(names.rank)),
+                      std::string(variable(names.ranks)), false};
+  if (std::string_view(names.launcher) == "PALS") {
+    if (const auto size = read_pals_size(std::string(variable("PALS_APINFO"))))
+      candidate.take(*size);
   }
-  return claim;
+  return candidate;
 }
 
 // The other tasks may start a little later than this one.
-bool has_fellow_tasks(const Claim& claim) {
+bool has_fellow_tasks(const Candidate& candidate) {
   using namespace std::chrono_literals;
-  if (claim.ranks == "1") return false;
-  const Convention& convention = *claim.convention;
+  if (candidate.ranks == "1") return false;
+  const LauncherVariables& names = *candidate.names;
   const auto deadline = std::chrono::steady_clock::now() + 500ms;
-  while (!any_process_has(job_variables(convention), fmt::format("{}=0", convention.rank))) {
+  while (!any_process_has(job_variables(names), fmt::format("{}=0", names.rank))) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(50ms);
   }
@@ -147,44 +148,44 @@ bool has_fellow_tasks(const Claim& claim) {
 
 // Slurm numbers its batch, external and interactive steps down from 2^32, and may print them
 // signed. A batch script that a task submits inherits that task's variables.
-bool is_slurm_script_or_shell(const Claim& claim) {
-  if (std::string_view(claim.convention->launcher) != "srun") return false;
+bool is_slurm_script_or_shell(const Candidate& candidate) {
+  if (std::string_view(candidate.names->launcher) != "srun") return false;
   constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
   const auto step = std::strtoll(std::string(variable("SLURM_STEP_ID")).c_str(), nullptr, 10);
   return static_cast<uint32_t>(step) >= kFirstSpecialStep ||
-         std::ranges::count(claim.origin.wrappers, "slurm_script", process_name) > 0;
+         std::ranges::count(candidate.origin.wrappers, "slurm_script", process_name) > 0;
 }
 
 // The mark of a terminal is not enough: the tasks of a job that is started from such a shell
 // inherit it, and a program can be given a terminal too.
-bool is_under_a_shell(const Claim& claim) {
-  const Convention& convention = *claim.convention;
-  if (!is_set(convention.terminal) || claim.rank != "0") return false;
-  if (std::ranges::any_of(claim.origin.wrappers, is_interactive_shell)) return true;
-  const std::string parent = process_name(claim.origin.process);
-  if (parent.empty() || parent == convention.daemon) return false;
+bool is_under_a_shell(const Candidate& candidate) {
+  const LauncherVariables& names = *candidate.names;
+  if (!is_set(names.terminal) || candidate.rank != "0") return false;
+  if (std::ranges::any_of(candidate.origin.wrappers, is_interactive_shell)) return true;
+  const std::string parent = process_name(candidate.origin.process);
+  if (parent.empty() || parent == names.daemon) return false;
   // It has left its ancestors behind, as a program that a shell has detached does.
-  return !has_fellow_tasks(claim);
+  return !has_fellow_tasks(candidate);
 }
 
 // Launchers set each other's variables for the sake of MPI libraries.
-bool comes_with(const Claim& claim, const Claim& shell) {
-  const Convention& convention = *claim.convention;
-  if (&convention == shell.convention) return true;
-  const bool own_launcher = convention.ranks != nullptr && is_set(convention.local_ranks);
-  return claim.distance() >= shell.distance() && !convention.by_script && claim.rank == "0" &&
-         (claim.ranks.empty() || (claim.ranks == shell.ranks && !own_launcher));
+bool comes_with(const Candidate& candidate, const Candidate& shell) {
+  const LauncherVariables& names = *candidate.names;
+  if (&names == shell.names) return true;
+  const bool own_launcher = names.ranks != nullptr && is_set(names.local_ranks);
+  return candidate.distance() >= shell.distance() && !names.by_script && candidate.rank == "0" &&
+         (candidate.ranks.empty() || (candidate.ranks == shell.ranks && !own_launcher));
 }
 
 }  // namespace
 
-void Claim::take(const JobSize& size) {
+void Candidate::take(const JobSize& size) {
   ranks = std::to_string(size.ranks);
   on_several_nodes = !size.on_one_node;
 }
 
-bool Claim::counts_its_node() const {
-  return is_set(convention->local_ranks) || is_set(convention->nodes);
+bool Candidate::counts_its_node() const {
+  return is_set(names->local_ranks) || is_set(names->nodes);
 }
 
 std::string_view variable(const char* name) {
@@ -192,19 +193,20 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-std::vector<Claim> find_claims() {
-  std::vector<Claim> all;
-  for (const Convention& convention : kConventions) {
-    if (convention.applies != nullptr ? convention.applies() : is_set(convention.rank)) {
-      all.push_back(make_claim(convention));
+std::vector<Candidate> find_candidates() {
+  std::vector<Candidate> all;
+  for (const LauncherVariables& names : kLaunchers) {
+    if (names.applies != nullptr ? names.applies() : is_set(names.rank)) {
+      all.push_back(make_candidate(names));
     }
   }
-  std::vector<Claim> claims = all;
-  for (const Claim& shell : all) {
+  std::vector<Candidate> candidates = all;
+  for (const Candidate& shell : all) {
     if (!is_slurm_script_or_shell(shell) && !is_under_a_shell(shell)) continue;
-    std::erase_if(claims, [&](const Claim& claim) { return comes_with(claim, shell); });
+    std::erase_if(candidates,
+                  [&](const Candidate& candidate) { return comes_with(candidate, shell); });
   }
-  return claims;
+  return candidates;
 }
 
 }  // namespace ferry
