@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <type_traits>
 
 namespace ferry {
@@ -28,5 +29,11 @@ class Digest {
  private:
   uint64_t value_ = 0xCBF29CE484222325;
 };
+
+inline uint64_t digest_of(std::string_view text) {
+  Digest digest;
+  digest.add_bytes(text.data(), text.size());
+  return digest.value();
+}
 
 }  // namespace ferry

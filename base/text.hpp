@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,13 @@ Decoded decode_utf8(std::string_view text);
 
 // Valid UTF-8 on one line: control characters become spaces, and stray bytes '?'.
 std::string printable(std::string_view text);
+
+inline const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+// Of the environment. Empty if it is not set, or if `name` is null.
+inline std::string_view variable(const char* name) {
+  return or_empty(name != nullptr ? std::getenv(name) : nullptr);
+}
 
 std::vector<std::string_view> split_words(std::string_view text);
 

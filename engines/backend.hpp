@@ -57,6 +57,8 @@ struct DeviceTraits {
   double unit_flops = 1e12;          // per second, of the vendor's GEMM on one unit
   std::string architecture;          // keys the tuning table
   bool orders_graphs = true;         // a graph's calls follow those that were launched before it
+  // A Stamp, or a Wait that is not on a gate, takes a compute unit, so a GEMM must leave some free.
+  bool commands_need_units = false;
 };
 
 // Lets another process map device memory. The runtime carries both parts to it.
@@ -75,12 +77,8 @@ class DeviceMemory {
   virtual MemoryHandle share() const = 0;
 };
 
-// Keeps host memory reachable by the device's kernels and engines.
-class Pin {
- public:
-  virtual ~Pin() = default;
-  virtual std::byte* device_address() const = 0;
-};
+// The device's address of host memory, which its kernels and engines reach for as long as it lasts.
+using Pin = std::shared_ptr<std::byte>;
 
 // The destructor returns even if the engine is stuck.
 class Queue {
@@ -135,7 +133,7 @@ class Device {
   virtual std::shared_ptr<DeviceMemory> import(const MemoryHandle& handle, size_t bytes,
                                                const DeviceId& owner) = 0;
   virtual void attach(const DeviceMemory& memory, const DeviceId& owner) = 0;
-  virtual std::unique_ptr<Pin> pin(const SharedMemory& memory) = 0;
+  virtual Pin pin(const SharedMemory& memory) = 0;
 
   // Called once, with the control block initialised, before any queue is made. It loads every
   // kernel and whatever else a later call could block on, or refuses ranks that could not make
@@ -181,6 +179,11 @@ class Device {
 
   // As ferry_copy(): the pointers are the caller's, and may be pageable.
   virtual void copy_bytes(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  // The same on own_stream(), and it waits. For set-up.
+  void upload(void* to, const void* from, size_t bytes) {
+    copy_bytes(to, from, bytes, own_stream());
+    synchronize(own_stream());
+  }
   // Between resolved addresses, of any alignment, by whatever is fastest.
   virtual void copy(const Copy& copy, Stream stream) = 0;
   // run_task() on `groups` workgroups.
@@ -208,10 +211,6 @@ class Device {
     start(submissions, stream);
     join(queues_of(submissions), stream);
   }
-
-  // Whether a Stamp, or a Wait that is not on a gate, takes a compute unit, so that the GEMM must
-  // leave some free.
-  virtual bool commands_need_units() const = 0;
 };
 
 struct DeviceOptions {

@@ -40,9 +40,7 @@ class CudaDevice final : public Device {
       static_cast<const VirtualMemory&>(memory).grant_access(gpu_.device);
   }
 
-  std::unique_ptr<Pin> pin(const SharedMemory& memory) override {
-    return pin_memory(gpu_.context, memory);
-  }
+  Pin pin(const SharedMemory& memory) override { return pin_memory(gpu_.context, memory); }
 
   void prepare(const Membership& membership) override {
     require_hardware_queues(membership.ranks_in_context, false);
@@ -184,8 +182,6 @@ class CudaDevice final : public Device {
     const Scope scope(gpu_.context);
     for (const Queue* queue : queues) native(*queue).join_into(native(stream));
   }
-
-  bool commands_need_units() const override { return true; }
 
  private:
   void reserve_partials(size_t blocks) {

@@ -74,9 +74,8 @@ Gpu open_gpu(const DeviceOptions& options) {
   traits.link_bytes_per_second = major == 8 ? 225e9 : major == 9 ? 340e9 : 675e9;
   traits.unit_flops = major == 8 ? 2.2e12 : major == 9 ? 5.6e12 : 11.4e12;
   traits.chunk_seconds = 4e-6;
-  traits.architecture =
-      fmt::format("sm_{}{}", attribute(gpu.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-                  attribute(gpu.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+  traits.architecture = fmt::format("sm_{}{}", major, minor);
+  traits.commands_need_units = true;
   return gpu;
 }
 

@@ -23,24 +23,6 @@ size_t whole_granules(CUdevice device, size_t bytes) {
   return round_up(bytes, granule);
 }
 
-class HostPin final : public Pin {
- public:
-  HostPin(CUcontext context, const SharedMemory& memory) : registration_(nullptr, {context}) {
-    const Scope scope(context);
-    check(cudaHostRegister(memory.data(), memory.size(),
-                           cudaHostRegisterMapped | cudaHostRegisterPortable),
-          fmt::format("pin {} bytes of host memory", memory.size()));
-    registration_.reset(memory.data());
-    check(cudaHostGetDevicePointer(&address_, memory.data(), 0), "map host memory");
-  }
-
-  std::byte* device_address() const override { return static_cast<std::byte*>(address_); }
-
- private:
-  std::unique_ptr<void, Destroyer<cudaHostUnregister>> registration_;
-  void* address_ = nullptr;
-};
-
 }  // namespace
 
 std::shared_ptr<VirtualMemory> VirtualMemory::create(CUdevice device, size_t bytes) {
@@ -95,8 +77,15 @@ MemoryHandle VirtualMemory::share() const {
   return {FileDescriptor(descriptor)};
 }
 
-std::unique_ptr<Pin> pin_memory(CUcontext context, const SharedMemory& memory) {
-  return std::make_unique<HostPin>(context, memory);
+Pin pin_memory(CUcontext context, const SharedMemory& memory) {
+  const Scope scope(context);
+  check(cudaHostRegister(memory.data(), memory.size(),
+                         cudaHostRegisterMapped | cudaHostRegisterPortable),
+        fmt::format("pin {} bytes of host memory", memory.size()));
+  const Pin registration(memory.data(), Destroyer<cudaHostUnregister>{context});
+  void* address = nullptr;
+  check(cudaHostGetDevicePointer(&address, memory.data(), 0), "map host memory");
+  return {registration, static_cast<std::byte*>(address)};
 }
 
 }  // namespace ferry::cuda

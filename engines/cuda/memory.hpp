@@ -31,6 +31,6 @@ class VirtualMemory final : public DeviceMemory {
   bool mapped_ = false;
 };
 
-std::unique_ptr<Pin> pin_memory(CUcontext context, const SharedMemory& memory);
+Pin pin_memory(CUcontext context, const SharedMemory& memory);
 
 }  // namespace ferry::cuda

@@ -42,9 +42,9 @@ ferry_carrier Probe::run(const StreamQueue& queue, std::span<const Copy> copies)
 
   *host = {};
   check(cudaMemsetAsync(device, 0, sizeof *device, stream_), "start a carrier test");
-  check(launch_filler(device, reinterpret_cast<FillerOnHost*>(pin_->device_address()),
-                      multiprocessors_, stream_),
-        "start a carrier test");
+  check(
+      launch_filler(device, reinterpret_cast<FillerOnHost*>(pin_.get()), multiprocessors_, stream_),
+      "start a carrier test");
   const uint64_t deadline = now_ticks() + kFillTimeoutNs;
   for (uint32_t polls = 0; load_relaxed(&host->full) == 0 && now_ticks() < deadline; ++polls) {
     relax(polls);

@@ -21,7 +21,7 @@ class Probe {
   cudaStream_t stream_;
   std::unique_ptr<void, Destroyer<cudaFree>> on_device_;
   SharedMemory on_host_;
-  std::unique_ptr<Pin> pin_;
+  Pin pin_;
 };
 
 }  // namespace ferry::cuda

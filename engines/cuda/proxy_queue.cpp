@@ -42,7 +42,7 @@ ProxyQueue::ProxyQueue(CUcontext context, const Membership& membership, Proxy& p
       pin_(pin_memory(context, slots_)),
       kernel_queue_(allocate_kernel_queue(), {context}),
       reader_(*new (slots_.data()) RequestSlots{}, kernel_queue_.get(), kFirstTicket) {
-  const KernelQueue initial{.requests = reinterpret_cast<Request*>(pin_->device_address()),
+  const KernelQueue initial{.requests = reinterpret_cast<Request*>(pin_.get()),
                             .finished = {kFirstTicket},
                             .tickets = kFirstTicket};
   // The signal changes nothing. It has the driver set up what it needs before any kernel waits.

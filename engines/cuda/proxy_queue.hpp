@@ -32,7 +32,7 @@ class ProxyQueue final : Proxy::Client {
   int peer_;
   cudaStream_t stream_;
   SharedMemory slots_{sizeof(RequestSlots)};
-  std::unique_ptr<Pin> pin_;
+  Pin pin_;
   std::unique_ptr<KernelQueue, Destroyer<cudaFree>> kernel_queue_;
   RequestReader reader_;
 };

@@ -26,15 +26,6 @@ class HostMemory final : public DeviceMemory {
   SharedMemory memory_;
 };
 
-class HostPin final : public Pin {
- public:
-  explicit HostPin(std::byte* address) : address_(address) {}
-  std::byte* device_address() const override { return address_; }
-
- private:
-  std::byte* address_;
-};
-
 // A queue that its device can find, in order to drain it.
 class ListedQueue final : public EngineQueue {
  public:
@@ -88,9 +79,7 @@ class HostDevice final : public Device {
     return std::make_shared<HostMemory>(handle.descriptor, bytes);
   }
   void attach(const DeviceMemory&, const DeviceId&) override {}
-  std::unique_ptr<Pin> pin(const SharedMemory& memory) override {
-    return std::make_unique<HostPin>(memory.data());
-  }
+  Pin pin(const SharedMemory& memory) override { return {Pin(), memory.data()}; }
 
   void prepare(const Membership& membership) override { membership_ = membership; }
   std::unique_ptr<VendorGemm> load_vendor_gemm(bool if_cheap) override {
@@ -141,7 +130,6 @@ class HostDevice final : public Device {
   void join(std::span<Queue* const> queues, Stream) override {
     for (Queue* queue : queues) static_cast<EngineQueue*>(queue)->finish();
   }
-  bool commands_need_units() const override { return false; }
 
  private:
   DeviceTraits traits_;

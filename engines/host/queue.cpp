@@ -22,7 +22,7 @@ EngineQueue::EngineQueue(const Membership& membership, int peer, const FaultInje
                .on_idle =
                    [this] {
                      const std::lock_guard lock(mutex_);
-                     feed();
+                     backlog_.feed(engine_.ring());
                    }}) {}
 
 std::string EngineQueue::description() const {
@@ -48,7 +48,7 @@ void EngineQueue::submit(std::span<const Command> commands) {
   // A ticket now spares finish() a round trip, but after a copy it would keep the next from
   // overlapping it.
   if (!backlog_.ends_in_copy()) append_ticket();
-  feed();
+  backlog_.feed(engine_.ring());
 }
 
 void EngineQueue::finish() noexcept {
@@ -63,7 +63,7 @@ void EngineQueue::finish() noexcept {
     if (!ticketed_) {
       const std::lock_guard lock(mutex_);
       append_ticket();
-      feed();
+      backlog_.feed(engine_.ring());
     }
     if (await(watch_, {&finished_, ticket_, FaultKind::kQueueTimeout, peer_, 0})) return;
   } catch (const std::exception& error) {
@@ -84,10 +84,6 @@ void EngineQueue::append_ticket() {
   const Command ticket = Signal{&finished_, ++ticket_};
   backlog_.append({&ticket, 1});
   ticketed_ = true;
-}
-
-void EngineQueue::feed() {
-  if (!backlog_.empty()) backlog_.feed(engine_.ring(), [] { return true; });
 }
 
 }  // namespace ferry::host

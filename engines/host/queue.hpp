@@ -45,7 +45,6 @@ class EngineQueue : public Queue {
  private:
   void append(std::span<const Command> commands);
   void append_ticket();
-  void feed();
 
   Watch watch_;
   std::function<void(ferry_status, const std::string&)> report_fault_;

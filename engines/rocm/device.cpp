@@ -85,9 +85,7 @@ class RocmDevice final : public Device {
   void attach(const DeviceMemory& memory, const DeviceId&) override {
     attach_memory(context_.gpu, memory);
   }
-  std::unique_ptr<Pin> pin(const SharedMemory& memory) override {
-    return pin_memory(context_.gpu, memory);
-  }
+  Pin pin(const SharedMemory& memory) override { return pin_memory(context_.gpu, memory); }
 
   void prepare(const Membership& membership) override {
     if (membership.ranks_in_context > hardware_queues()) {
@@ -147,9 +145,6 @@ class RocmDevice final : public Device {
 
   void run_aside(Task task) override {
     const DeviceScope scope(traits_.ordinal);
-    // Otherwise waiting would spoil a capture that another thread has open.
-    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
-    check(hipThreadExchangeStreamCaptureMode(&mode), "work beside a capture");
     check(launch_task(task, 1, context_.setup_stream.get()), "launch a kernel");
     synchronize(context_.setup_stream.get());
   }
@@ -235,7 +230,6 @@ class RocmDevice final : public Device {
       context_.log.acquire(hip(stream));  // copies may have landed outside the heap
     });
   }
-  bool commands_need_units() const override { return false; }
 
  private:
   // Within a call, its end stands for all of its work.

@@ -93,18 +93,6 @@ class Registration {
   void* data_;
 };
 
-class HipPin final : public Pin {
- public:
-  HipPin(int ordinal, const SharedMemory& memory) : registration_(ordinal, memory) {
-    check(hipHostGetDevicePointer(&address_, memory.data(), 0), "map pinned memory to the GPU");
-  }
-  std::byte* device_address() const override { return static_cast<std::byte*>(address_); }
-
- private:
-  Registration registration_;
-  void* address_ = nullptr;
-};
-
 bool is_mapped(const Gpu& gpu, const void* pointer) {
   hsa_amd_pointer_info_t info{.size = sizeof info};
   uint32_t count = 0;
@@ -147,9 +135,12 @@ void attach_memory(const Gpu& gpu, const DeviceMemory& memory) {
   }
 }
 
-std::unique_ptr<Pin> pin_memory(const Gpu& gpu, const SharedMemory& memory) {
+Pin pin_memory(const Gpu& gpu, const SharedMemory& memory) {
   const DeviceScope scope(gpu.ordinal);
-  return std::make_unique<HipPin>(gpu.ordinal, memory);
+  const auto registration = std::make_shared<Registration>(gpu.ordinal, memory);
+  void* address = nullptr;
+  check(hipHostGetDevicePointer(&address, memory.data(), 0), "map pinned memory to the GPU");
+  return {registration, static_cast<std::byte*>(address)};
 }
 
 void* resolve_pointer(const Gpu& gpu, const void* pointer) {

@@ -14,7 +14,7 @@ namespace ferry::rocm {
 std::shared_ptr<DeviceMemory> allocate_memory(const Gpu& gpu, size_t bytes);
 std::shared_ptr<DeviceMemory> import_memory(const Gpu& gpu, const MemoryHandle& handle);
 void attach_memory(const Gpu& gpu, const DeviceMemory& memory);
-std::unique_ptr<Pin> pin_memory(const Gpu& gpu, const SharedMemory& memory);
+Pin pin_memory(const Gpu& gpu, const SharedMemory& memory);
 
 // The GPU's address for a pointer, or null. The GPU must be current.
 void* resolve_pointer(const Gpu& gpu, const void* pointer);

@@ -85,11 +85,6 @@ class SdmaQueue final : public EngineQueue {
   sdma::CommandEncoder encoder() const {
     return sdma::CommandEncoder(address_of(&state_->scratch), polls_per_wait(context_.gpu.engines));
   }
-  // Calls emit(split) for each run of packets.
-  template <typename Emit>
-  void encode(std::span<const Command> commands, Emit emit) const {
-    encoder().encode(commands, emit);
-  }
   sdma::Single<sdma::kAtomicWords> count_as_finished() const {
     return {sdma::atomic_add64(address_of(state_->counters.finished), 1)};
   }
@@ -112,22 +107,23 @@ class SdmaQueue final : public EngineQueue {
   std::optional<Gate> put_behind_gate(std::span<const Command> commands, uint32_t number) override {
     const Gate gate{counters(), &state_->gates[number % kGates], number + 1, nullptr};
     const bool entered = put_from_host([&](auto emit) {
-      encode({{Wait{{gate.word, gate.value}}}}, emit);
-      encode(commands, emit);
+      encoder().encode({{Wait{{gate.word, gate.value}}}}, emit);
+      encoder().encode(commands, emit);
       emit(count_as_finished());
     });
     return entered ? std::optional(gate) : std::nullopt;
   }
 
   bool put_now(std::span<const Command> commands) override {
-    return wait_for(kAnswerTime,
-                    [&] { return put_from_host([&](auto emit) { encode(commands, emit); }); });
+    return wait_for(kAnswerTime, [&] {
+      return put_from_host([&](auto emit) { encoder().encode(commands, emit); });
+    });
   }
 
   void put_by_kernel(std::span<const Command> commands, const Turn& turn,
                      Launcher& launcher) override {
     const Launcher::Target target{turn, &state_->ring, ring_.max_words()};
-    encode(commands, [&]<typename Run>(const Run& run) {
+    encoder().encode(commands, [&]<typename Run>(const Run& run) {
       if constexpr (std::is_same_v<Run, sdma::CopySplit>) {
         launcher.write(target, run);
       } else {

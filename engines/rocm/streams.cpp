@@ -65,9 +65,6 @@ StreamLog::~StreamLog() {
   if (fence_ != nullptr) succeeded(hipEventDestroy(fence_));
 }
 
-void StreamLog::note_work(hipStream_t stream) { note(stream, false); }
-void StreamLog::note_call(hipStream_t stream) { note(stream, true); }
-
 void StreamLog::note(hipStream_t stream, bool call) {
   const std::lock_guard lock(mutex_);
   if (is_capturing(stream)) {

@@ -39,8 +39,8 @@ class StreamLog {
   StreamLog& operator=(const StreamLog&) = delete;
   ~StreamLog();
 
-  void note_work(hipStream_t stream);
-  void note_call(hipStream_t stream);
+  void note_work(hipStream_t stream) { note(stream, false); }
+  void note_call(hipStream_t stream) { note(stream, true); }
   // Orders the stream after the latest noted call. A graph cannot depend on work outside it.
   void follow_last_call(hipStream_t stream);
   // Has the command processor acquire from the system, as HIP does after its own copies. Unlike a

@@ -66,7 +66,7 @@ class CommandEncoder {
 };
 
 // Commands that have not yet entered the ring. They may be many times its size, and a wait among
-// them may hold the engine, so the caller chooses how long to wait for room. Not thread-safe.
+// them may hold the engine, so nothing waits for room. Not thread-safe.
 class Backlog {
  public:
   explicit Backlog(uint64_t scratch) : encoder_(scratch) {}
@@ -77,10 +77,9 @@ class Backlog {
   bool empty() const { return runs_.empty(); }
   bool ends_in_copy() const { return encoder_.copying(); }
 
-  // Submits in batches, one doorbell each, until it is empty or gives up waiting for room. The
-  // rest stays for the next call. It must be the ring's only producer.
-  template <typename GiveUp>
-  void feed(const Ring& ring, GiveUp&& give_up) {
+  // Submits in batches, one doorbell each, until it is empty or the ring is full. The rest
+  // stays for the next call. It must be the ring's only producer.
+  void feed(const Ring& ring) {
     while (!empty()) {
       uint64_t words = 0;
       const Cursor end = walk(ring.max_words(), [&](const auto& run, uint64_t /*index*/) {
@@ -89,7 +88,7 @@ class Backlog {
       const auto write = [&](Writer& writer) {
         walk(words, [&](const auto& run, uint64_t index) { run.encode(index, writer); });
       };
-      if (submit(ring, words, write, give_up) != Outcome::kDone) return;
+      if (submit(ring, words, write, [] { return true; }) != Outcome::kDone) return;
       runs_.erase(runs_.begin(), runs_.begin() + end.run);
       first_packet_ = end.packet;
     }

@@ -161,11 +161,9 @@ ferry_status ferry_signals_create(ferry_world* world, int32_t count, ferry_signa
     // a peer's first signal after the zeros.
     world->commit([&] {
       const std::vector<uint32_t> zeros(words);
-      Device& device = world->device;
-      device.copy_bytes(world->heap.signals(world->roster.rank) + first, zeros.data(),
-                        words * sizeof(uint32_t), device.own_stream());
-      device.synchronize(device.own_stream());
-      world->bootstrap.all_gather(BootstrapStep::kCreateSignals, char{});
+      world->device.upload(world->heap.signals(world->roster.rank) + first, zeros.data(),
+                           words * sizeof(uint32_t));
+      world->bootstrap.barrier(BootstrapStep::kCreateSignals);
     });
     world->signal_words.take(first, words);
     *signals = &world->signals.emplace_back(ferry_signals{world, first, count});

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/text.hpp"
 #include "runtime/api/guard.hpp"
 #include "runtime/topology/machine.hpp"
 #include "runtime/topology/placement.hpp"
@@ -14,8 +15,6 @@ struct ferry_topology {
 
 namespace ferry {
 namespace {
-
-std::string string_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
 size_t gpu_index(const ferry_topology* topology, int32_t gpu) {
   const size_t count = required(topology, "topology").machine.topology.gpus.size();
@@ -44,8 +43,8 @@ ferry_status ferry_topology_load(const ferry_topology_options* options, ferry_to
     required(topology, "topology") = nullptr;
     const auto given = options ? read_struct(options, "options") : ferry_topology_options{};
     auto loaded = std::make_unique<ferry_topology>();
-    loaded->machine = load_machine(
-        {string_or_empty(given.xml), string_or_empty(given.kfd), string_or_empty(given.machine)});
+    loaded->machine =
+        load_machine({or_empty(given.xml), or_empty(given.kfd), or_empty(given.machine)});
     const Topology& model = loaded->machine.topology;
     for (size_t gpu = 0; gpu < model.gpus.size(); ++gpu) {
       const PciAddress& pci = model.gpus[gpu].pci;

@@ -15,6 +15,7 @@ hwloc_topology* live_tree() {
 }
 
 const Gpu* live_gpu(const DeviceAddress& device) {
+  if (!device.pci.known()) return nullptr;  // the host, for which no machine need be discovered
   const Topology& topology = live_machine().topology;
   const auto index = topology.find(device);
   return index ? &topology.gpus[*index] : nullptr;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 
@@ -34,33 +35,12 @@ std::string_view to_string(GpuVendor vendor) {
 }
 
 std::string_view to_string(LinkKind kind) {
-  switch (kind) {
-    case LinkKind::kPcie:
-      return "pcie";
-    case LinkKind::kXgmi:
-      return "xgmi";
-    case LinkKind::kNvlink:
-      return "nvlink";
-    case LinkKind::kUnknown:
-      break;
-  }
-  return "unknown";
+  return std::array{"unknown", "pcie", "xgmi", "nvlink"}.at(static_cast<size_t>(kind));
 }
 
 std::string_view to_string(LinkPath path) {
-  switch (path) {
-    case LinkPath::kSamePackage:
-      return "same-package";
-    case LinkPath::kDirect:
-      return "direct";
-    case LinkPath::kSwitched:
-      return "switched";
-    case LinkPath::kIndirect:
-      return "indirect";
-    case LinkPath::kUnknown:
-      break;
-  }
-  return "unknown";
+  constexpr std::array kNames{"unknown", "same-package", "direct", "switched", "indirect"};
+  return kNames.at(static_cast<size_t>(path));
 }
 
 std::string gfx_name(int gfx_version) {

@@ -50,9 +50,8 @@ uint64_t Chooser::digest() const {
   digest.add(trials_);
   for (const TableEntry& entry : entries_) {
     const TableKey& key = entry.key;
-    const std::string words = key.setup.architecture + describe(entry.tuning);
-    digest.add(key.operation, key.dtype, key.b_layout, key.m, key.n, key.k);
-    digest.add_bytes(words.data(), words.size());
+    digest.add(key.operation, key.dtype, key.b_layout, key.m, key.n, key.k,
+               digest_of(key.setup.architecture + describe(entry.tuning)));
   }
   return digest.value();
 }

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/json_fields.hpp"
+#include "base/text.hpp"
 #include "runtime/plan/names.hpp"
 
 namespace ferry {
@@ -167,8 +167,7 @@ std::vector<TableEntry> read_table(const std::string& path) {
 }
 
 std::string table_path(const char* given) {
-  const char* path = given != nullptr ? given : std::getenv("FERRY_TUNING_TABLE");
-  return path != nullptr ? path : "";
+  return std::string(given != nullptr ? given : variable("FERRY_TUNING_TABLE"));
 }
 
 std::string describe(const Tuning& tuning) {

@@ -70,12 +70,11 @@ void Heap::initialise_control(const Roster& roster, Device& device, uint32_t fir
       if (!regions_[memory].empty()) initial.regions[memory][peer] = regions_[memory][peer].device;
     }
   }
-  device.copy_bytes(control(rank_), &initial, sizeof initial, device.own_stream());
+  device.upload(control(rank_), &initial, sizeof initial);
   const Mailbox::Words lowered{};
-  device.copy_bytes(mailbox(rank_), &lowered, sizeof lowered, device.own_stream());
+  device.upload(mailbox(rank_), &lowered, sizeof lowered);
   const auto no_laps = std::make_unique<Laps>();
-  device.copy_bytes(laps(rank_), no_laps.get(), sizeof(Laps), device.own_stream());
-  device.synchronize(device.own_stream());
+  device.upload(laps(rank_), no_laps.get(), sizeof(Laps));
 }
 
 void Heap::grow_workspace(Bootstrap& bootstrap, const Roster& roster, Device& device,

@@ -17,9 +17,7 @@ KernelQueues::KernelQueues(Bootstrap& bootstrap, const Roster& roster, Device& d
   std::array<const KernelQueue*, kMaxRanks> by_peer{};
   for (const int peer : roster.local_ranks())
     by_peer[peer] = kernel_queues[peer_queues.queue_number(peer) % kernel_queues.size()];
-  device.copy_bytes(&heap.control(roster.rank)->kernel_queues, &by_peer, sizeof by_peer,
-                    device.own_stream());
-  device.synchronize(device.own_stream());
+  device.upload(&heap.control(roster.rank)->kernel_queues, &by_peer, sizeof by_peer);
   // So that no rank's kernels spin on a device where another is still setting up.
   bootstrap.barrier();
 }

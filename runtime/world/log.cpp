@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace ferry {
 namespace {
@@ -26,7 +26,7 @@ LogLevel level_named(std::string_view name, const char* source) {
 Log::Log(Settings& settings, int rank) : rank_(rank) {
   if (const std::optional<std::string> setting = settings.take("log")) {
     level_ = level_named(*setting, "setting log");
-  } else if (const char* name = std::getenv("FERRY_LOG"); name != nullptr && *name != '\0') {
+  } else if (const std::string_view name = variable("FERRY_LOG"); !name.empty()) {
     level_ = level_named(name, "FERRY_LOG");
   }
 }

@@ -177,7 +177,7 @@ int PeerQueues::groups_for(int64_t bytes) const {
 int PeerQueues::gemm_units(bool commands) const {
   int units = device_.traits().units;
   int sharers = roster_.ranks_on_device();
-  if (copies_need_units_ || (commands && device_.commands_need_units())) {
+  if (copies_need_units_ || (commands && device_.traits().commands_need_units)) {
     units -= greater(units / 32, 2);
     const std::lock_guard lock(process().mutex);
     sharers = greater(sharers, process().ranks_by_device[roster_.self().device]);

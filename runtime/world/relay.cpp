@@ -29,7 +29,7 @@ Relay::Relay(std::shared_ptr<Network> network, const Roster& roster, Device& dev
           std::make_shared<SharedMemory>(sizeof(Header) + kStagingFactor * heap.workspace_bytes())),
       pin_(device.pin(place_near(device, *memory_))),
       on_host_(reinterpret_cast<Header*>(memory_->data())),
-      on_device_(reinterpret_cast<Header*>(pin_->device_address())),
+      on_device_(reinterpret_cast<Header*>(pin_.get())),
       round_(first_round),
       thread_(bind_thread, kSpinTime) {
   network_->keep(memory_);

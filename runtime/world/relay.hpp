@@ -90,7 +90,7 @@ class Relay final : Proxy::Client {
   Faults& faults_;
   int rank_;
   std::shared_ptr<SharedMemory> memory_;
-  std::unique_ptr<Pin> pin_;
+  Pin pin_;
   Header *on_host_, *on_device_;
   std::vector<Peer> peers_;
   uint64_t remote_ranks_ = 0;

@@ -13,7 +13,7 @@ struct PinnedMemory {
   explicit PinnedMemory(const Args&... args) : memory(args...) {}
 
   SharedMemory memory;
-  std::unique_ptr<Pin> pin;  // released first
+  Pin pin;  // released first
 };
 
 std::shared_ptr<PinnedMemory> create_near(const Device& device, size_t bytes) {
@@ -24,7 +24,7 @@ std::shared_ptr<PinnedMemory> create_near(const Device& device, size_t bytes) {
 
 Region pin(Device& device, const std::shared_ptr<PinnedMemory>& pinned) {
   pinned->pin = device.pin(pinned->memory);
-  return {pinned->memory.data(), pinned->pin->device_address(), pinned};
+  return {pinned->memory.data(), pinned->pin.get(), pinned};
 }
 
 // Hands device memory to the other threads of this process, for as long as it exists.
@@ -64,9 +64,7 @@ Region region_of(const std::shared_ptr<DeviceMemory>& memory) {
 }  // namespace
 
 SharedMemory& place_near(const Device& device, SharedMemory& memory) {
-  if (const DeviceAddress address = address_of(device.traits().id); address.pci.known()) {
-    bind_memory_near(address, memory.data(), memory.size());
-  }
+  bind_memory_near(address_of(device.traits().id), memory.data(), memory.size());
   return memory;
 }
 

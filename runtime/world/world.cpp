@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/in_range.hpp"
+#include "base/text.hpp"
 #include "runtime/topology/binding.hpp"
 #include "runtime/world/log_choices.hpp"
 #include "runtime/world/table_agreement.hpp"
@@ -16,7 +17,6 @@ constexpr uint32_t kDefaultTimeoutMs = 60'000;
 uint32_t or_default(uint32_t timeout_ms) {
   return timeout_ms != 0 ? timeout_ms : kDefaultTimeoutMs;
 }
-const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
 
 std::atomic<uint32_t> fork_count = 0;
 [[maybe_unused]] const int kCountsForks = pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
@@ -35,12 +35,8 @@ std::unique_ptr<World> ferry_world::create(const ferry_world_options& options) {
   }
   try {
     return std::make_unique<World>(options, bootstrap, Settings(or_empty(options.settings)));
-  } catch (const Error& error) {
-    bootstrap.announce(error);
-    throw;
   } catch (const std::exception& error) {
-    const auto [status, text] = cause_of(error);
-    bootstrap.announce({status, text});
+    bootstrap.announce(error);
     throw;
   }
 }
@@ -73,9 +69,8 @@ ferry_world::ferry_world(const ferry_world_options& options, Bootstrap& meeting,
   settings.require_all_taken(opened.backend);
   faults.set_timeout(or_default(options.timeout_ms));
 
-  const DeviceAddress address = address_of(device.traits().id);
-  const auto bind_thread = [address] {
-    if (address.pci.known()) bind_thread_near(address);
+  const auto bind_thread = [address = address_of(device.traits().id)] {
+    bind_thread_near(address);
   };
   device.prepare(
       {watch(), faults.fault_page(), roster.ranks_on_device(), roster.ranks_in_context(),

@@ -2,10 +2,10 @@
 #include <amdgpu_drm.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <memory>
 
+#include "base/file.hpp"
 #include "base/shared_library.hpp"
 #include "base/text.hpp"
 #include "runtime/topology/driver.hpp"
@@ -24,14 +24,11 @@ std::optional<DriverDevice> query_libdrm(int render_minor) {
   if (!initialize || !deinitialize || !marketing_name || !query_info || !query_ip) return {};
 
   const std::string path = fmt::format("/dev/dri/renderD{}", render_minor);
-  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  if (file < 0) return {};
+  const FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));  // libdrm keeps a duplicate
   uint32_t major = 0;
   uint32_t minor = 0;
   amdgpu_device_handle handle = nullptr;
-  const int result = initialize(file, &major, &minor, &handle);
-  close(file);  // libdrm keeps a duplicate.
-  if (result != 0) return {};
+  if (!file || initialize(file.get(), &major, &minor, &handle) != 0) return {};
   // Handles are counted, so this leaves the one that ROCr shares with us open.
   const std::unique_ptr<amdgpu_device, decltype(deinitialize)> owner(handle, deinitialize);
 

@@ -246,17 +246,18 @@ void Bootstrap::check_interruption(BootstrapStep step) {
        describe(step));
 }
 
-void Bootstrap::announce(const Error& error) noexcept {
+void Bootstrap::announce(const std::exception& error) noexcept {
   try {
+    const auto [status, cause] = cause_of(error);
     const bool relayed = dynamic_cast<const RemoteError*>(&error) != nullptr;
-    const std::string text = relayed ? error.what() : as_reported(rank_, error.what());
+    const std::string text = relayed ? cause : as_reported(rank_, cause);
     for (FileDescriptor& socket : sockets_) {
-      if (socket) send(socket, {.status = error.status()}, std::as_bytes(std::span(text)));
+      if (socket) send(socket, {.status = status}, std::as_bytes(std::span(text)));
       socket = {};
     }
     for (const int root : far_roots_) {
       network_->post(root, Network::Channel::kBootstrap,
-                     pack({.status = error.status()}, std::as_bytes(std::span(text))));
+                     pack({.status = status}, std::as_bytes(std::span(text))));
     }
   } catch (const std::exception&) {
     sockets_.clear();  // the others then learn that this rank has left

@@ -52,7 +52,7 @@ class Bootstrap {
   void barrier(BootstrapStep step = BootstrapStep::kCreateWorld) { all_gather(step, char{}); }
 
   // Makes the other ranks' next exchange fail with this error. The bootstrap is useless afterwards.
-  void announce(const Error& error) noexcept;
+  void announce(const std::exception& error) noexcept;
 
  private:
   template <typename T>

@@ -15,10 +15,8 @@ namespace {
 
 struct Address {
   explicit Address(const std::string& name) {
-    Digest digest;
-    digest.add_bytes(name.data(), name.size());
     const std::string path =
-        fmt::format("ferry/{}/{:016x}/{:.64}", geteuid(), digest.value(), name);
+        fmt::format("ferry/{}/{:016x}/{:.64}", geteuid(), digest_of(name), name);
     const size_t used = std::min(path.size(), sizeof address.sun_path - 1);
     std::memcpy(&address.sun_path[1], path.data(), used);
     length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + used);

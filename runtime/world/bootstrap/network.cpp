@@ -2,11 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <cstring>
-#include <fstream>
-
 #include "base/digest.hpp"
+#include "base/file.hpp"
 #include "base/settings.hpp"
+#include "base/text.hpp"
 #include "engines/modules.hpp"
 #include "runtime/world/bootstrap/records.hpp"
 
@@ -16,7 +15,7 @@ namespace {
 // Malformed settings are reported later, once the ranks have met and all can hear of it.
 std::string node_setting(const ferry_world_options& options) {
   try {
-    return Settings(options.settings != nullptr ? options.settings : "").take("node").value_or("");
+    return Settings(or_empty(options.settings)).take("node").value_or("");
   } catch (const Error&) {
     return {};
   }
@@ -39,26 +38,20 @@ const NetworkModule& usable_module(const ferry_world_options& options) {
 }  // namespace
 
 uint64_t machine_identity() {
-  std::string boot;
-  std::ifstream file("/proc/sys/kernel/random/boot_id");
+  const std::optional<std::string> boot = read_file("/proc/sys/kernel/random/boot_id", SIZE_MAX);
   // A machine may have no such file, but a rank that only lacks the means would seem to be
   // elsewhere.
-  if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+  if (!boot && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
     fail_errno("cannot identify the machine");
   }
-  file >> boot;
-  Digest digest;
-  digest.add_bytes(boot.data(), boot.size());
-  return digest.value();
+  return digest_of(boot.value_or(""));
 }
 
 uint64_t node_identity(const ferry_world_options& options) {
   struct stat space {};
   stat("/proc/self/ns/net", &space);
-  const std::string name = node_setting(options);
   Digest digest;
-  digest.add(machine_identity(), space.st_ino);
-  digest.add_bytes(name.data(), name.size());
+  digest.add(machine_identity(), space.st_ino, digest_of(node_setting(options)));
   return digest.value();
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/world/launcher/candidates.hpp"
 
+#include "base/text.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -186,11 +188,6 @@ void Candidate::take(const JobSize& size) {
 
 bool Candidate::counts_its_node() const {
   return is_set(names->local_ranks) || is_set(names->nodes);
-}
-
-std::string_view variable(const char* name) {
-  const char* value = name != nullptr ? std::getenv(name) : nullptr;
-  return value != nullptr ? value : "";
 }
 
 std::vector<Candidate> find_candidates() {

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/processes.hpp"
@@ -41,9 +40,6 @@ struct Candidate {
   bool counts_its_node() const;
   size_t distance() const { return origin.wrappers.size(); }
 };
-
-// Empty if it is not set, or if `name` is null.
-std::string_view variable(const char* name);
 
 // In the order in which launchers usually nest, innermost first. Batch scripts and interactive
 // shells are left out.

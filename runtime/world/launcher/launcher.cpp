@@ -104,9 +104,7 @@ std::string name_job(const std::vector<Candidate>& candidates) {
     job = fmt::format("{} {} ", process, process_start_time(process));
   }
   job += variable("SLURM_JOB_ID");
-  Digest digest;
-  digest.add_bytes(job.data(), job.size());
-  return fmt::format("{}-{:016x}", candidates.front().names->launcher, digest.value());
+  return fmt::format("{}-{:016x}", candidates.front().names->launcher, digest_of(job));
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class KernelQueueRig : public LoneRank,
   Proxy::Activity pump() noexcept override try {
     const auto commands = reader_.take();
     if (commands) backlog_.append(*commands);
-    backlog_.feed(engine.ring(), [] { return true; });
+    backlog_.feed(engine.ring());
     return commands ? Proxy::Activity::kProgress : Proxy::Activity::kWaiting;
   } catch (const std::exception& error) {
     ADD_FAILURE() << error.what();
