@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "base/shared_memory.hpp"
 #include "runtime/world/bootstrap/bootstrap.hpp"
 
 namespace ferry {
