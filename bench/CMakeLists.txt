@@ -9,7 +9,7 @@ add_executable(ferry-bench
   main.cpp options.cpp
   harness/case.cpp harness/nccl.cpp harness/passive_gemm.cpp harness/summary.cpp harness/thread_ranks.cpp
   rows/collectives.cpp rows/fused.cpp rows/small_gemm.cpp
-  rows/copy/beside.cpp rows/copy/route.cpp rows/copy/rows.cpp)
+  rows/copy/beside.cpp rows/copy/peer_copier.cpp rows/copy/rows.cpp)
 target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11 ${CMAKE_DL_LIBS})
 add_dependencies(ferry-bench ferry_backends)
 
@@ -31,7 +31,7 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     LINK ferry_cuda_toolchain)
   target_sources(ferry-bench PRIVATE
     cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp cuda/link.cpp
-    cuda/link_case.cpp cuda/product.cpp cuda/round_trip.cpp cuda/rows.cpp cuda/stopwatch.cpp
+    cuda/link_case.cpp cuda/product.cpp cuda/round_trip.cpp cuda/rows.cpp cuda/graph_timer.cpp
     cuda/torch_peer.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
 else()

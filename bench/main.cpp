@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "bench/harness/nccl.hpp"
-#include "bench/rows/copy/route.hpp"
+#include "bench/rows/copy/peer_copier.hpp"
 #include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
@@ -25,14 +25,14 @@ void add_context(const char* name, const std::string& value) {
 }
 
 // Settles what depends on the back end, and describes the machine in the report's header.
-void meet_machine(Options& options) {
+void inspect_machine(Options& options) {
   const World alone({.ranks = 1, .backend = options.backend.c_str()});
   const ferry_world_info& info = alone.info();
   options.backend = info.backend;
   options.devices = info.visible_devices;
   if (options.fused_size == 0) options.fused_size = options.backend == "host" ? 512 : 4096;
 
-  add_context("samples", std::to_string(options.effort.samples));
+  add_context("samples", std::to_string(options.sampling.samples));
   add_context("cpu", cpu_model());
   if (const char* table = std::getenv("FERRY_TUNING_TABLE")) add_context("tuning_table", table);
   add_context("backend", options.backend);
@@ -55,7 +55,7 @@ int main(int argc, char** argv) {
   int status_on_error = 2;
   try {
     Options options = parse_options(argc, argv);
-    meet_machine(options);
+    inspect_machine(options);
     add_gemm_rows(options);
     add_copy_rows(options);
     add_fused_rows(options);

@@ -178,8 +178,8 @@ Options parse_options(int argc, char** argv) {
   app.add_option("--backend", options.backend,
                  "Back end of the rows that run on any [the first that works]")
       ->check(CLI::IsMember({"auto", "host", "cuda", "rocm"}));
-  add_samples(app, options.effort);
-  app.add_option("--seconds", options.effort.seconds,
+  add_samples(app, options.sampling);
+  app.add_option("--seconds", options.sampling.seconds,
                  "A row that has run for this long stops at 3 samples or more [0.6]")
       ->check(CLI::Range(0.0, 3600.0));
   app.add_option("--timeout-ms", options.timeout_ms, "For each of Ferry's waits [3000]")

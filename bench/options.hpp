@@ -25,7 +25,7 @@ using Variants = std::vector<Variant>;
 struct Options {
   std::string backend;
   int devices = 1;  // that it sees
-  Effort effort;
+  Sampling sampling;
   uint32_t timeout_ms = 3000;
 
   std::vector<Case> cases;

@@ -38,8 +38,8 @@ class Calls {
  protected:
   int next_version() { return calls_++ % kVersions; }
 
-  Workshop shop_;
-  Product product_{shop_, layer(kLargestCalled), kVersions};
+  CudaHandles cuda_;
+  Product product_{cuda_, layer(kLargestCalled), kVersions};
   int calls_ = 0;
 };
 
@@ -52,12 +52,12 @@ class PassiveCalls : public Calls {
     const int version = next_version();
     gemm_.reshape(layer(m));
     product_.scatter(gemm_, version, m);
-    shop_.stream.synchronize();
+    cuda_.stream.synchronize();
     const ferry_gemm_args args = gemm_.args(version, nullptr, product_.b(), c_.get(), tuning_);
     ferry_world* const world = gemm_.world().get();
     const double microseconds =
-        time_on_host([&] { check(ferry_gemm(world, &args, shop_.stream.get())); });
-    check(ferry_synchronize(world, shop_.stream.get()));
+        time_on_host([&] { check(ferry_gemm(world, &args, cuda_.stream.get())); });
+    check(ferry_synchronize(world, cuda_.stream.get()));
     product_.verify("the call", c_.get(), m, version);
     return microseconds;
   }
@@ -102,15 +102,15 @@ class RealCalls : public Calls {
   ThreadRanks ranks_;
 };
 
-double measure_known(benchmark::State& state, const Effort& effort, Calls& calls, int64_t m) {
-  return report(state, compete(effort, {{"call", [&] { return calls.time(m); }}}), "call");
+double measure_known(benchmark::State& state, const Sampling& sampling, Calls& calls, int64_t m) {
+  return report(state, time_in_turns(sampling, {{"call", [&] { return calls.time(m); }}}), "call");
 }
 
 // The row's time is what the first call with an M takes beyond the second.
-double measure_unseen(benchmark::State& state, const Effort& effort, Calls& calls) {
+double measure_unseen(benchmark::State& state, const Sampling& sampling, Calls& calls) {
   constexpr int64_t kStride = 461;  // odd, so no M comes twice; and 18 of them span the range
   int64_t below = 1 - kStride * kVersions;
-  const auto standings = take_turns<Standings>(effort, [&](Standings& into) {
+  const auto timings = take_turns<Timings>(sampling, [&](Timings& into) {
     below += kStride;
     const int64_t m = kLargestCalled - (below + kLargestCalled) % kLargestCalled;
     const double first = calls.time(m);
@@ -119,8 +119,8 @@ double measure_unseen(benchmark::State& state, const Effort& effort, Calls& call
     into["second"].add(second);
     into["extra"].add(std::max(first - second, 0.001));
   });
-  state.counters["worst_us"] = standings.at("extra").most();
-  return report(state, standings, "extra");
+  state.counters["worst_us"] = timings.at("extra").most();
+  return report(state, timings, "extra");
 }
 
 // Nothing runs, so the matrices are never filled. A plan that fails its check is an error.
@@ -149,11 +149,11 @@ class Planning {
 };
 
 // Each sample has one row fewer, so that none finds its plan in the cache.
-double measure_planning(benchmark::State& state, const Effort& effort, const Planning& planning,
+double measure_planning(benchmark::State& state, const Sampling& sampling, const Planning& planning,
                         int64_t m) {
   int64_t fewer = 0;
-  const Entrant plan{"plan", [&] { return planning.time(m - fewer++ % (m / 8)); }};
-  const double microseconds = report(state, compete(effort, {plan}), "plan");
+  const Contender plan{"plan", [&] { return planning.time(m - fewer++ % (m / 8)); }};
+  const double microseconds = report(state, time_in_turns(sampling, {plan}), "plan");
   state.counters["ns_per_row"] = 1e3 * microseconds / static_cast<double>(m);
   return microseconds;
 }
@@ -163,12 +163,12 @@ void add_eager_rows(const Options& options, const Variant& variant, const std::s
   const std::string group = stem + variant.suffix;
   for (const int64_t m : {int64_t{64}, int64_t{1024}, kLargestCalled}) {
     const auto measure = [&options, &variant, m](benchmark::State& state) {
-      return measure_known(state, options.effort, set_up<Peers>(options, variant), m);
+      return measure_known(state, options.sampling, fixture<Peers>(options, variant), m);
     };
     add_row(fmt::format("{}m:{}{}", stem, m, variant.suffix), measure, group);
   }
   const auto measure = [&options, &variant](benchmark::State& state) {
-    return measure_unseen(state, options.effort, set_up<Peers>(options, variant));
+    return measure_unseen(state, options.sampling, fixture<Peers>(options, variant));
   };
   add_row(stem + "unseen-m" + variant.suffix, measure, group);
 }
@@ -181,7 +181,7 @@ void add_call_rows(const Options& options) {
     add_eager_rows<RealCalls>(options, variant, "call/ranks/");
     for (int64_t m = 2 * kLargestCalled; m <= kLargestPlanned; m *= 2) {
       const auto measure = [&options, &variant, m](benchmark::State& state) {
-        return measure_planning(state, options.effort, set_up<Planning>(options, variant), m);
+        return measure_planning(state, options.sampling, fixture<Planning>(options, variant), m);
       };
       add_row(fmt::format("call/plan/m:{}{}", m, variant.suffix), measure,
               "call/plan" + variant.suffix);

@@ -19,7 +19,7 @@ namespace {
 
 constexpr ferry_dtype kDtype = FERRY_BF16;
 
-enum Contender { kBare, kFerry, kNobody };  // who gathers
+enum Gatherer { kBare, kFerry, kNobody };  // who gathers
 
 class Gather {
  public:
@@ -49,11 +49,11 @@ class Gather {
     return plan;
   }
 
-  Graph capture(Contender contender, int calls) const {
+  Graph capture(Gatherer who, int calls) const {
     const ferry_collective_args args = collective_.args(vector_, vector_, &tuning_);
     return stream_.capture([&] {
       for (int call = 0; call < calls; ++call) {
-        if (contender == kFerry) {
+        if (who == kFerry) {
           check(ferry_collective(world_.get(), &args, stream_.get()));
           continue;
         }
@@ -74,19 +74,19 @@ class Gather {
     stream_.synchronize();
   }
 
-  void verify(Contender contender) const {
+  void verify(Gatherer who) const {
     check(ferry_synchronize(world_.get(), stream_.get()));
     const uint64_t wrong =
         comparer_.count_wrong(kDtype, vector_, expected_.get(), collective_.count(), {});
     if (wrong == 0) return;
     throw std::runtime_error(fmt::format("wrong result: {} values from {}", wrong,
-                                         contender == kFerry ? "Ferry" : "the bare copies"));
+                                         who == kFerry ? "Ferry" : "the bare copies"));
   }
 
-  double time_checked(Contender contender, const Graph& graph) {
+  double time_checked(Gatherer who, const Graph& graph) {
     renew();
     const double microseconds = stream_.time(graph);
-    verify(contender);
+    verify(who);
     return microseconds;
   }
 
@@ -105,7 +105,7 @@ class Gather {
 };
 
 // The row's time is of calls back to back. A single call also bears its graph's launch.
-double measure_alone(benchmark::State& state, const Effort& effort, Gather& gather) {
+double measure_alone(benchmark::State& state, const Sampling& sampling, Gather& gather) {
   const Collective& collective = gather.collective();
   const auto calls = static_cast<int>(std::clamp<int64_t>((256 << 20) / collective.bytes, 2, 16));
   const std::array batches{gather.capture(kBare, calls), gather.capture(kFerry, calls)};
@@ -113,8 +113,8 @@ double measure_alone(benchmark::State& state, const Effort& effort, Gather& gath
   struct Times {
     std::array<Samples, 2> batch, single;
   };
-  const auto times = take_turns<Times>(effort, [&](Times& into) {
-    for (const Contender who : {kBare, kFerry}) {
+  const auto times = take_turns<Times>(sampling, [&](Times& into) {
+    for (const Gatherer who : {kBare, kFerry}) {
       into.batch[who].add(gather.time_checked(who, batches[who]) / calls);
       into.single[who].add(gather.time_checked(who, singles[who]));
     }
@@ -130,8 +130,8 @@ double measure_alone(benchmark::State& state, const Effort& effort, Gather& gath
 }
 
 // cuBLAS GEMMs on a stream of their own: `timed` of them, after a quarter as many that are not.
-struct Neighbour {
-  Neighbour(int64_t side, int64_t depth, int count) : m(side), k(depth), timed(count) {
+struct ConcurrentGemms {
+  ConcurrentGemms(int64_t side, int64_t depth, int count) : m(side), k(depth), timed(count) {
     fill_uniform(kDtype, matrices.get(), 2 * m * k, 0, stream);
     multiply(1);
     graph = stream.capture([&] { multiply(timed); });
@@ -153,15 +153,15 @@ struct Neighbour {
 // The GEMMs run alone, beside bare copies and beside Ferry, in rotating order and at a fixed
 // period, so that all three meet the same heat and power. The gathers start first and end last.
 template <int64_t kSide, int64_t kDepth, int kCount>
-double measure_beside(benchmark::State& state, const Effort& effort, Gather& gather) {
-  const Neighbour gemms(kSide, kDepth, kCount);
-  StartLine start;
-  StartLine::load();
+double measure_beside(benchmark::State& state, const Sampling& sampling, Gather& gather) {
+  const ConcurrentGemms gemms(kSide, kDepth, kCount);
+  StreamHold start;
+  StreamHold::load();
   const DeviceArray<double> megahertz = allocate_pinned<double>(1);
   read_megahertz(megahertz.get(), gemms.stream);
   const double window = gemms.stream.time(gemms.graph);
 
-  const auto least_time = [&](Contender who, const Graph& graph) {
+  const auto least_time = [&](Gatherer who, const Graph& graph) {
     return std::min(gather.time_checked(who, graph), gather.time_checked(who, graph));
   };
   const double call = least_time(kBare, gather.capture(kBare, 4)) / 4;
@@ -175,10 +175,10 @@ double measure_beside(benchmark::State& state, const Effort& effort, Gather& gat
     Samples busy;
   };
   int turn = 0;
-  const auto times = take_turns<Times>(effort, [&](Times& into) {
+  const auto times = take_turns<Times>(sampling, [&](Times& into) {
     ++turn;
     for (int place = 0; place < 3; ++place) {
-      const auto who = static_cast<Contender>((turn + place) % 3);
+      const auto who = static_cast<Gatherer>((turn + place) % 3);
       const auto next = std::chrono::steady_clock::now() + period;
       gather.renew();
       start.hold(gather.stream());
@@ -227,7 +227,8 @@ void add_gather_rows(const Options& options) {
         const std::string name = fmt::format("ranks:{}/shard:{}{}", ranks, bytes, variant.suffix);
         const auto add = [&](const char* stem, auto* measure) {
           const auto row = [&options, &variant, ranks, bytes, measure](benchmark::State& state) {
-            return measure(state, options.effort, set_up<Gather>(options, ranks, bytes, variant));
+            return measure(state, options.sampling,
+                           fixture<Gather>(options, ranks, bytes, variant));
           };
           add_row(stem + name, row, "gather/" + name);
         };

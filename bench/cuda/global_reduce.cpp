@@ -33,12 +33,12 @@ class SumCase {
     stream_.synchronize();
   }
 
-  double compare(benchmark::State& state, const Effort& effort) const {
+  double compare(benchmark::State& state, const Sampling& sampling) const {
     struct Times {
       Samples fenced, ferry;
     };
     const Graph fenced = capture(sum_with_fences), ferry = capture(sum_without_fence);
-    const auto times = take_turns<Times>(effort, [&](Times& into) {
+    const auto times = take_turns<Times>(sampling, [&](Times& into) {
       into.fenced.add(time_checked("the fenced form", fenced));
       into.ferry.add(time_checked("Ferry", ferry));
     });
@@ -93,7 +93,7 @@ void add_global_reduce_rows(const Options& options) {
     for (const uint32_t count : {1, 32}) {
       add_row(fmt::format("global-reduce/{}x{}", blocks, count),
               [&options, blocks, count](benchmark::State& state) {
-                return SumCase(blocks, count).compare(state, options.effort);
+                return SumCase(blocks, count).compare(state, options.sampling);
               });
     }
   }

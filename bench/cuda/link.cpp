@@ -14,26 +14,27 @@ namespace ferry::bench {
 namespace {
 
 struct Outcome {
-  Standings standings;  // "ferry" is the row's subject
+  Timings timings;  // "ferry" is the row's subject
   Ratios ratios;
   ferry_plan_info plan;
 
-  double time(const char* name) const { return standings.at(name).median(); }
+  double time(const char* name) const { return timings.at(name).median(); }
   double over(const char* name) const { return time("ferry") / time(name); }
 };
 
-using Contest = std::function<Outcome(LinkCase&, const Case&, const ferry_tuning&, const Options&)>;
+using Comparison =
+    std::function<Outcome(LinkCase&, const Case&, const ferry_tuning&, const Options&)>;
 
 // The floor is the longer of the bare copies and cuBLAS alone.
 Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tuning,
                       const Options& options, TorchPeer* torch) {
   Outcome outcome{.plan = link.explain(tuning)};
-  std::vector<Entrant> entrants{link.copies(), link.cublas(), link.serial(),
-                                link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)};
+  std::vector<Contender> contenders{link.copies(), link.cublas(), link.serial(),
+                                    link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)};
   if (shape.operation == FERRY_AG_GEMM) {
-    entrants.push_back(link.pipelined());
+    contenders.push_back(link.pipelined());
     if (torch != nullptr && torch->load(shape)) {
-      entrants.push_back({"torch", [&] { return torch->time(link.rest_microseconds()); }});
+      contenders.push_back({"torch", [&] { return torch->time(link.rest_microseconds()); }});
     }
   }
 
@@ -46,15 +47,15 @@ Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tun
                          link.accepts(halves, FERRY_PHASES_TRANSFER_ONLY) &&
                          link.accepts(halves, FERRY_PHASES_GEMM_ONLY);
   if (separable) {
-    entrants.push_back(link.ferry("transfer", halves, FERRY_PHASES_TRANSFER_ONLY));
-    entrants.push_back(link.ferry("gemm", halves, FERRY_PHASES_GEMM_ONLY));
+    contenders.push_back(link.ferry("transfer", halves, FERRY_PHASES_TRANSFER_ONLY));
+    contenders.push_back(link.ferry("gemm", halves, FERRY_PHASES_GEMM_ONLY));
   }
-  outcome.standings = compete(options.effort, entrants);
+  outcome.timings = time_in_turns(options.sampling, contenders);
 
   const double floor = std::max(outcome.time("copies"), outcome.time("cublas"));
   double best_peer = std::numeric_limits<double>::infinity();
   for (const char* peer : {"serial", "pipelined", "torch"}) {
-    if (outcome.standings.contains(peer)) best_peer = std::min(best_peer, outcome.time(peer));
+    if (outcome.timings.contains(peer)) best_peer = std::min(best_peer, outcome.time(peer));
   }
   outcome.ratios = {{"over_floor", outcome.time("ferry") / floor},
                     {"over_serial", outcome.over("serial")},
@@ -74,9 +75,9 @@ Outcome against_cublas(LinkCase& link, const Case& /*shape*/, const ferry_tuning
   if (polling.gemm == FERRY_MULTIPLIER_AUTO) polling.gemm = FERRY_MULTIPLIER_FERRY;
   polling.phases = FERRY_PHASES_GEMM_ONLY;
   Outcome outcome{.plan = link.explain(polling)};
-  outcome.standings =
-      compete({2 * options.effort.samples, options.effort.seconds / 3},
-              {link.cublas(), link.ferry("ferry", polling, FERRY_PHASES_GEMM_ONLY)});
+  outcome.timings =
+      time_in_turns({2 * options.sampling.samples, options.sampling.seconds / 3},
+                    {link.cublas(), link.ferry("ferry", polling, FERRY_PHASES_GEMM_ONLY)});
   outcome.ratios = {{"over_cublas", outcome.over("cublas")}};
   return outcome;
 }
@@ -84,9 +85,9 @@ Outcome against_cublas(LinkCase& link, const Case& /*shape*/, const ferry_tuning
 Outcome against_serial(LinkCase& link, const Case& /*shape*/, const ferry_tuning& tuning,
                        const Options& options) {
   Outcome outcome{.plan = link.explain(tuning)};
-  outcome.standings =
-      compete({2 * options.effort.samples, options.effort.seconds / 6},
-              {link.serial(), link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)});
+  outcome.timings =
+      time_in_turns({2 * options.sampling.samples, options.sampling.seconds / 6},
+                    {link.serial(), link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)});
   outcome.ratios = {{"over_serial", outcome.over("serial")}};
   return outcome;
 }
@@ -95,20 +96,20 @@ struct Family {
   std::string stem;
   std::vector<Case> cases;
   const Variants& variants;
-  Contest contest;
+  Comparison comparison;
   int versions = kVersions;
 };
 
 double report_outcome(benchmark::State& state, const Case& shape, const Outcome& outcome) {
   state.counters.insert(outcome.ratios.begin(), outcome.ratios.end());
   state.counters["chunks"] = outcome.plan.chunks;
-  if (outcome.standings.contains("copies") && !shape.sends_c()) {
+  if (outcome.timings.contains("copies") && !shape.sends_c()) {
     state.counters["workspace_over_a"] = static_cast<double>(workspace_for(shape)) /
                                          static_cast<double>(shape.m * shape.k * sizeof(uint16_t));
   }
   state.SetLabel(fmt::format("{}x{}x{} on {} ranks, mover {}, {}", shape.m, shape.n, shape.k,
                              shape.ranks, kMovers.at(outcome.plan.mover), describe(outcome.plan)));
-  return report(state, outcome.standings, "ferry");
+  return report(state, outcome.timings, "ferry");
 }
 
 // A row for each case and variant, then for each variant a summary of those that ran and were
@@ -117,11 +118,11 @@ void add_family(const Options& options, const Family& family) {
   const auto summaries = std::make_shared<std::map<std::string, Summary>>();
   for (const Case& shape : family.cases) {
     for (const Variant& variant : family.variants) {
-      const auto measure = [&options, &variant, shape, summaries, contest = family.contest,
+      const auto measure = [&options, &variant, shape, summaries, comparison = family.comparison,
                             versions = family.versions](benchmark::State& state) {
-        auto& link = set_up<LinkCase>(options, versions);
+        auto& link = fixture<LinkCase>(options, versions);
         link.load(shape, variant.settings);
-        const Outcome outcome = contest(link, shape, variant.tuning, options);
+        const Outcome outcome = comparison(link, shape, variant.tuning, options);
         (*summaries)[variant.suffix].add(shape.name, outcome.time("ferry"), outcome.ratios);
         return report_outcome(state, shape, outcome);
       };
@@ -156,7 +157,7 @@ void add_link_rows(const Options& options) {
     torch = std::make_shared<TorchPeer>(options.torch_script);
     benchmark::AddCustomContext("torch", torch->version());
   }
-  const Contest with_peers = [torch](LinkCase& link, const auto&... rest) {
+  const Comparison with_peers = [torch](LinkCase& link, const auto&... rest) {
     return against_floor(link, rest..., torch.get());
   };
   for (const auto operation : {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG}) {

@@ -20,17 +20,17 @@ void LinkCase::load(const Case& shape, const std::string& settings) {
     }
     if (new_product) {
       product_.reset();
-      product_ = std::make_unique<Product>(shop_, shape, versions_);
+      product_ = std::make_unique<Product>(cuda_, shape, versions_);
       c_ = allocate<uint16_t>(product_->c_elements());
       landing_ = allocate<uint16_t>(product_->a_elements());
       const auto multiply = [&] { product_->multiply(product_->a(0), shape.own_m(), c_.get()); };
       multiply();
-      rest_microseconds_ = shop_.stream.time(shop_.stream.capture(multiply));
+      rest_microseconds_ = cuda_.stream.time(cuda_.stream.capture(multiply));
     }
     for (int version = 0; version < versions_ && !shape.sends_c(); ++version) {
       product_->scatter(*gemm_, version, shape.m);
     }
-    shop_.stream.synchronize();
+    cuda_.stream.synchronize();
   } catch (...) {
     product_.reset();
     throw;
@@ -65,56 +65,56 @@ void LinkCase::copy_bare(int version, int peer, const Stream& stream) const {
 }
 
 void LinkCase::copy_bare(int version) const {
-  for (int peer = 1; peer < shape().ranks; ++peer) copy_bare(version, peer, shop_.stream);
+  for (int peer = 1; peer < shape().ranks; ++peer) copy_bare(version, peer, cuda_.stream);
 }
 
 LinkCase::Graphs LinkCase::capture_each(const std::function<void(int)>& enqueue) const {
   Graphs graphs(versions_);
   for (int version = 0; version < versions_; ++version) {
-    graphs[version] = shop_.stream.capture([&] { enqueue(version); });
+    graphs[version] = cuda_.stream.capture([&] { enqueue(version); });
   }
   return graphs;
 }
 
 // A thread that has slept is slow to launch, so this one only yields.
 double LinkCase::time(const Graph& graph) const {
-  shop_.stream.synchronize();
+  cuda_.stream.synchronize();
   const auto end = std::chrono::steady_clock::now() +
                    std::chrono::duration<double, std::micro>(rest_microseconds_);
   while (std::chrono::steady_clock::now() < end) std::this_thread::yield();
-  return shop_.stream.time(graph);
+  return cuda_.stream.time(graph);
 }
 
-Entrant LinkCase::copies() {
+Contender LinkCase::copies() {
   const Graphs graphs = capture_each([&](int version) { copy_bare(version); });
   return {"copies", [this, graphs] { return time(graphs[advance(landed_)]); }};
 }
 
 // If it `lands`, it multiplies what its own copies brought, behind rank 0's rows.
-Entrant LinkCase::baseline(const std::string& name, bool lands,
-                           const std::function<void(int)>& enqueue) {
+Contender LinkCase::baseline(const std::string& name, bool lands,
+                             const std::function<void(int)>& enqueue) {
   enqueue(landed_);  // cuBLAS loads its kernels
   const Graphs graphs = capture_each(enqueue);
   return {name, [this, name, lands, graphs] {
             const int version = lands ? advance(landed_) : landed_;
             if (lands) {
-              shop_.stream.copy(landing_.get(), product_->a(version),
+              cuda_.stream.copy(landing_.get(), product_->a(version),
                                 shape().shard_of(0).rows * shape().k * sizeof(uint16_t));
             }
-            poison(c_.get(), product_->c_elements(), shop_.stream);
+            poison(c_.get(), product_->c_elements(), cuda_.stream);
             const double microseconds = time(graphs[version]);
             product_->verify(name, c_.get(), shape().own_m(), version, Sums::kRounded);
             return microseconds;
           }};
 }
 
-Entrant LinkCase::cublas() {
+Contender LinkCase::cublas() {
   return baseline("cublas", false, [&](int version) {
     product_->multiply(product_->a(version), shape().own_m(), c_.get());
   });
 }
 
-Entrant LinkCase::serial() {
+Contender LinkCase::serial() {
   const bool lands = shape().operation == FERRY_AG_GEMM;
   return baseline("serial", lands, [&](int version) {
     if (!shape().sends_c()) copy_bare(version);
@@ -123,13 +123,13 @@ Entrant LinkCase::serial() {
   });
 }
 
-Entrant LinkCase::pipelined() {
+Contender LinkCase::pipelined() {
   return baseline("pipelined", true, [&](int version) {
-    side_.follow(shop_.stream);
+    side_.follow(cuda_.stream);
     for (int rank = 0; rank < shape().ranks; ++rank) {
       if (rank != 0) {
         copy_bare(version, rank, side_);
-        shop_.stream.follow(side_);
+        cuda_.stream.follow(side_);
       }
       const Shard shard = shape().shard_of(rank);
       product_->multiply(landing_.get() + shard.first, shard.rows,
@@ -144,13 +144,13 @@ double LinkCase::time_ferry(const std::string& name, const Graph& graph,
   const bool sends = shape().sends_c() && phases == FERRY_PHASES_OVERLAPPED;
   const int holders = sends ? shape().ranks : 1;
   uint16_t* const own = shape().sends_c() ? gemm_->c(0) : c_.get();
-  if (multiplies) poison(own, product_->c_elements(), shop_.stream);
-  for (int peer = 1; peer < holders; ++peer) shop_.stream.copy(gemm_->c(peer), own, c_bytes());
+  if (multiplies) poison(own, product_->c_elements(), cuda_.stream);
+  for (int peer = 1; peer < holders; ++peer) cuda_.stream.copy(gemm_->c(peer), own, c_bytes());
   const double microseconds = time(graph);
   check(ferry_world_check(gemm_->world().get()));
 
   for (int rank = 0; rank < holders && multiplies; ++rank) {
-    if (rank != 0) shop_.stream.copy(c_.get(), gemm_->c(rank), c_bytes());
+    if (rank != 0) cuda_.stream.copy(c_.get(), gemm_->c(rank), c_bytes());
     product_->verify(fmt::format("{} on rank {}", name, rank), rank == 0 ? own : c_.get(),
                      shape().own_m(), gathered_);
   }
@@ -158,10 +158,10 @@ double LinkCase::time_ferry(const std::string& name, const Graph& graph,
 }
 
 // Each transfer moves another version than the one before it. A GEMM alone takes the latest.
-Entrant LinkCase::ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases) {
+Contender LinkCase::ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases) {
   const auto enqueue = [&](int version) {
     const ferry_gemm_args call = args(version, tuning);
-    check(ferry_gemm(gemm_->world().get(), &call, shop_.stream.get()));
+    check(ferry_gemm(gemm_->world().get(), &call, cuda_.stream.get()));
   };
   const bool moves = phases != FERRY_PHASES_GEMM_ONLY;
   tuning.phases = FERRY_PHASES_TRANSFER_ONLY;

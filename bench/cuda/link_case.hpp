@@ -15,17 +15,17 @@ class LinkCase {
   LinkCase(const Options& options, int versions) : options_(options), versions_(versions) {}
 
   // Keeps the operands and the world where they serve, as pinning the peers' heaps can take
-  // seconds. Entrants made before are void.
+  // seconds. Contenders made before are void.
   void load(const Case& shape, const std::string& settings);
 
   ferry_plan_info explain(const ferry_tuning& tuning) const;
   bool accepts(ferry_tuning tuning, ferry_phases phases) const;
 
-  Entrant copies();     // one contiguous cudaMemcpyAsync for each peer
-  Entrant cublas();     // one GEMM for the rank's whole product
-  Entrant serial();     // one, then the other
-  Entrant pipelined();  // for AG-GEMM: one GEMM for each shard, as soon as its copy has landed
-  Entrant ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases);
+  Contender copies();     // one contiguous cudaMemcpyAsync for each peer
+  Contender cublas();     // one GEMM for the rank's whole product
+  Contender serial();     // one, then the other
+  Contender pipelined();  // for AG-GEMM: one GEMM for each shard, as soon as its copy has landed
+  Contender ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases);
 
   double rest_microseconds() const { return rest_microseconds_; }
 
@@ -39,13 +39,13 @@ class LinkCase {
   void copy_bare(int version) const;
   ferry_gemm_args args(int version, const ferry_tuning& tuning) const;
   Graphs capture_each(const std::function<void(int)>& enqueue) const;
-  Entrant baseline(const std::string& name, bool lands, const std::function<void(int)>& enqueue);
+  Contender baseline(const std::string& name, bool lands, const std::function<void(int)>& enqueue);
   double time_ferry(const std::string& name, const Graph& graph, ferry_phases phases) const;
   double time(const Graph& graph) const;
 
   const Options& options_;
   int versions_;
-  Workshop shop_;
+  CudaHandles cuda_;
   Stream side_;  // for the pipelined copies
   std::unique_ptr<Product> product_;
   DeviceArray<uint16_t> c_{nullptr, cudaFree};

@@ -7,22 +7,22 @@
 
 namespace ferry::bench {
 
-Product::Product(const Workshop& shop, Case shape, int versions)
-    : shop_(shop), shape_(std::move(shape)), b_(allocate<uint16_t>(shape_.own_n() * shape_.k)) {
-  fill_uniform(shape_.dtype(), b_.get(), shape_.own_n() * shape_.k, kVersions, shop.stream);
+Product::Product(const CudaHandles& cuda, Case shape, int versions)
+    : cuda_(cuda), shape_(std::move(shape)), b_(allocate<uint16_t>(shape_.own_n() * shape_.k)) {
+  fill_uniform(shape_.dtype(), b_.get(), shape_.own_n() * shape_.k, kVersions, cuda.stream);
   for (int version = 0; version < versions; ++version) {
     a_.push_back(allocate<uint16_t>(a_elements()));
     expected_.push_back(allocate<uint16_t>(c_elements()));
-    fill_uniform(shape_.dtype(), a_.back().get(), a_elements(), version, shop.stream);
-    shop.cublas.set_math(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    fill_uniform(shape_.dtype(), a_.back().get(), a_elements(), version, cuda.stream);
+    cuda.cublas.set_math(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     multiply(a(version), shape_.own_m(), expected_.back().get());
-    shop.cublas.set_math(CUBLAS_DEFAULT_MATH);
+    cuda.cublas.set_math(CUBLAS_DEFAULT_MATH);
   }
-  shop.stream.synchronize();
+  cuda.stream.synchronize();
 }
 
 void Product::multiply(const uint16_t* a, int64_t rows, uint16_t* c) const {
-  if (rows != 0) shop_.cublas.multiply(shape_.dtype(), rows, shape_.own_n(), shape_.k, a, b(), c);
+  if (rows != 0) cuda_.cublas.multiply(shape_.dtype(), rows, shape_.own_n(), shape_.k, a, b(), c);
 }
 
 void Product::scatter(const PassiveGemm& gemm, int version, int64_t m) const {
@@ -32,7 +32,7 @@ void Product::scatter(const PassiveGemm& gemm, int version, int64_t m) const {
     if (shard.rows == 0 || shard.columns == 0) break;
     check(cudaMemcpy2DAsync(gemm.shard(version, rank), shape_.lda() * kElement,
                             a(version) + shard.first, shape_.k * kElement, shard.columns * kElement,
-                            shard.rows, cudaMemcpyDefault, shop_.stream.get()));
+                            shard.rows, cudaMemcpyDefault, cuda_.stream.get()));
   }
 }
 
@@ -45,7 +45,7 @@ void Product::verify(const std::string& source, const uint16_t* c, int64_t rows,
                             scale * std::sqrt(static_cast<float>(shape_.k)) / 3 / 256};
   const size_t count = rows * shape_.own_n();
   const uint64_t wrong =
-      shop_.comparer.count_wrong(shape_.dtype(), c, expected_[version].get(), count, tolerance);
+      cuda_.comparer.count_wrong(shape_.dtype(), c, expected_[version].get(), count, tolerance);
   if (wrong == 0) return;
   throw std::runtime_error(fmt::format(
       "wrong result: {} of {} elements from {} differ from the reference", wrong, count, source));

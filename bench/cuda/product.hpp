@@ -10,7 +10,7 @@
 namespace ferry::bench {
 
 // What outlasts a product.
-struct Workshop {
+struct CudaHandles {
   Stream stream;
   Cublas cublas{stream};
   Comparer comparer{stream};
@@ -21,7 +21,7 @@ enum class Sums { kExact, kRounded };
 
 class Product {
  public:
-  Product(const Workshop& shop, Case shape, int versions);
+  Product(const CudaHandles& cuda, Case shape, int versions);
 
   const Case& shape() const { return shape_; }
   int versions() const { return static_cast<int>(a_.size()); }
@@ -39,7 +39,7 @@ class Product {
               Sums sums = Sums::kExact) const;
 
  private:
-  const Workshop& shop_;
+  const CudaHandles& cuda_;
   Case shape_;
   DeviceArray<uint16_t> b_;
   std::vector<DeviceArray<uint16_t>> a_, expected_;

@@ -42,9 +42,9 @@ class WordCall {
 };
 
 // Both sides copy between the same buffers, whose contents change in every round.
-class Course {
+class RoundTrips {
  public:
-  Course(const Options& options, const Variant& variant, bool kernel_queues, bool after_idling)
+  RoundTrips(const Options& options, const Variant& variant, bool kernel_queues, bool after_idling)
       : world_({.ranks = 2,
                 .backend = "cuda",
                 .timeout_ms = options.timeout_ms,
@@ -57,11 +57,11 @@ class Course {
         after_idling_(after_idling) {
     check(ferry_signals_create(world_.get(), 1, &signals_));
     check(ferry_world_get_handle(world_.get(), FERRY_HANDLE_LAYOUT, block_, signals_, &handle_));
-    StartLine::load();
+    StreamHold::load();
     load_trip_kernels();
   }
 
-  double triggered(benchmark::State& state, const Effort& effort, bool from_graph) {
+  double triggered(benchmark::State& state, const Sampling& sampling, bool from_graph) {
     ferry_triggered* const plan = create_plan();
     const auto enqueue = [&] {
       check(ferry_triggered_begin(plan, stream_.get()));
@@ -74,16 +74,16 @@ class Course {
       from_graph ? stream_.replay(graph) : enqueue();
       start_.release();
     };
-    return compare(state, effort, by_ferry, [&] { queue_bare(); });
+    return compare(state, sampling, by_ferry, [&] { queue_bare(); });
   }
 
-  double proxied(benchmark::State& state, const Effort& effort) {
+  double proxied(benchmark::State& state, const Sampling& sampling) {
     uint32_t made = 0;
     const auto by_ferry = [&] {
       launch_proxied_trips(trips(), handle_, made, stream_);
       made += kTrips;
     };
-    return compare(state, effort, by_ferry, [&] { serve_bare(); });
+    return compare(state, sampling, by_ferry, [&] { serve_bare(); });
   }
 
  private:
@@ -158,12 +158,12 @@ class Course {
                                          contender, report_->completed, kTrips, report_->wrong));
   }
 
-  double compare(benchmark::State& state, const Effort& effort, const Round& by_ferry,
+  double compare(benchmark::State& state, const Sampling& sampling, const Round& by_ferry,
                  const Round& bare) {
     struct Times {
       Samples bare, ferry;
     };
-    const auto times = take_turns<Times>(effort, [&](Times& into) {
+    const auto times = take_turns<Times>(sampling, [&](Times& into) {
       into.bare.add(time_checked("the bare calls", bare));
       into.ferry.add(time_checked("Ferry", by_ferry));
     });
@@ -175,7 +175,7 @@ class Course {
   }
 
   Stream stream_, copies_;
-  StartLine start_;
+  StreamHold start_;
   WordCall wait_for_word_{"cuStreamWaitValue32"}, write_word_{"cuStreamWriteValue32"};
   DeviceArray<uint16_t> expected_ = allocate<uint16_t>(kSourceValues);
   DeviceArray<uint16_t> landing_ = allocate<uint16_t>(kLandingValues);
@@ -197,13 +197,13 @@ void add_round_trip_rows(const Options& options) {
     for (const bool idle : {false, true}) {
       const std::string suffix = (idle ? "/after-idling" : "") + variant.suffix;
       add_row("round-trip/triggered" + suffix, [&, idle](benchmark::State& state) {
-        return Course(options, variant, false, idle).triggered(state, options.effort, true);
+        return RoundTrips(options, variant, false, idle).triggered(state, options.sampling, true);
       });
       add_row("round-trip/triggered-eager" + suffix, [&, idle](benchmark::State& state) {
-        return Course(options, variant, false, idle).triggered(state, options.effort, false);
+        return RoundTrips(options, variant, false, idle).triggered(state, options.sampling, false);
       });
       add_row("round-trip/proxy" + suffix, [&, idle](benchmark::State& state) {
-        return Course(options, variant, true, idle).proxied(state, options.effort);
+        return RoundTrips(options, variant, true, idle).proxied(state, options.sampling);
       });
     }
   }

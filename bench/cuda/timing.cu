@@ -21,19 +21,19 @@ __global__ void clock_kernel(double* megahertz) {
 
 }  // namespace
 
-StartLine::StartLine() : releases_(allocate_pinned<uint32_t>(1)) { *releases_ = 0; }
+StreamHold::StreamHold() : releases_(allocate_pinned<uint32_t>(1)) { *releases_ = 0; }
 
-void StartLine::load() {
+void StreamHold::load() {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, hold_kernel));
 }
 
-void StartLine::hold(const Stream& stream) const {
+void StreamHold::hold(const Stream& stream) const {
   hold_kernel<<<1, 1, 0, stream.get()>>>(releases_.get(), *releases_);
   check(cudaGetLastError());
 }
 
-void StartLine::release() { ++std::atomic_ref(*releases_); }
+void StreamHold::release() { ++std::atomic_ref(*releases_); }
 
 void read_megahertz(double* pinned, const Stream& stream) {
   clock_kernel<<<1, 1, 0, stream.get()>>>(pinned);

@@ -7,9 +7,9 @@ namespace ferry::bench {
 
 // Holds streams while the host fills them, so that they start together and never wait for a launch.
 // The host alone writes the word, and the kernels that hold the streams poll it.
-class StartLine {
+class StreamHold {
  public:
-  StartLine();
+  StreamHold();
 
   // Loads the kernel on the current device. Do this while no kernel waits for the host.
   static void load();

@@ -22,8 +22,8 @@ inline void add_sizes(CLI::App& app, const char* name, std::vector<int64_t>& siz
       ->check(CLI::Range(least, int64_t{1} << 32).description(""));
 }
 
-inline void add_samples(CLI::App& app, Effort& effort) {
-  app.add_option("--samples", effort.samples, "Timed runs of each contender [15]")
+inline void add_samples(CLI::App& app, Sampling& sampling) {
+  app.add_option("--samples", sampling.samples, "Timed runs of each contender [15]")
       ->check(CLI::Range(1, 100'000));
 }
 

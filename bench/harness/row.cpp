@@ -17,7 +17,7 @@ ResultsFile results;
 
 void enter_group(const std::string& group) {
   static std::string current;
-  if (std::exchange(current, group) != group) kept_set_up().reset();
+  if (std::exchange(current, group) != group) kept_fixture().reset();
 }
 
 }  // namespace
@@ -40,35 +40,36 @@ double time_on_host(const std::function<void()>& work) {
       .count();
 }
 
-void repeat(const Effort& effort, int least, const std::function<void()>& turn) {
+void repeat(const Sampling& sampling, int least, const std::function<void()>& turn) {
   double seconds = 0;
-  for (int done = 0; done < effort.samples && (done < least || seconds < effort.seconds); ++done) {
+  for (int done = 0; done < sampling.samples && (done < least || seconds < sampling.seconds);
+       ++done) {
     seconds += 1e-6 * time_on_host(turn);
   }
 }
 
 // The turns are the rows of a balanced Latin square, which are then walked backwards.
-Standings compete(const Effort& effort, const std::vector<Entrant>& entrants) {
-  const size_t count = entrants.size();
+Timings time_in_turns(const Sampling& sampling, const std::vector<Contender>& contenders) {
+  const size_t count = contenders.size();
   size_t turn = 0;
-  return take_turns<Standings>(effort, [&](Standings& into) {
+  return take_turns<Timings>(sampling, [&](Timings& into) {
     for (size_t step = 0; step < count; ++step) {
       const size_t place = turn / count % 2 == 0 ? step : count - 1 - step;
       const size_t shift = place % 2 == 1 ? (place + 1) / 2 : count - place / 2;
-      const Entrant& entrant = entrants[(turn + shift) % count];
-      into[entrant.name].add(entrant.time());
+      const Contender& contender = contenders[(turn + shift) % count];
+      into[contender.name].add(contender.time());
     }
     ++turn;
   });
 }
 
-double report(benchmark::State& state, const Standings& standings, const std::string& own) {
-  for (const auto& [name, samples] : standings) {
+double report(benchmark::State& state, const Timings& timings, const std::string& own) {
+  for (const auto& [name, samples] : timings) {
     if (name == own) continue;
     state.counters[name + "_us"] = samples.median();
     state.counters[name + "_spread_pct"] = samples.spread();
   }
-  const Samples& samples = standings.at(own);
+  const Samples& samples = timings.at(own);
   state.counters["spread_pct"] = samples.spread();
   state.counters["samples"] = static_cast<double>(samples.size());
   return samples.median();
@@ -115,14 +116,14 @@ void start_benchmark(char* program, std::vector<std::string> flags) {
 
 int run_rows(benchmark::BenchmarkReporter* display) {
   const size_t rows = benchmark::RunSpecifiedBenchmarks(display);
-  kept_set_up().reset();
+  kept_fixture().reset();
   benchmark::Shutdown();
   if (rows == 0) return 2;
   results.save();
   return failed ? 1 : 0;
 }
 
-std::shared_ptr<void>& kept_set_up() {
+std::shared_ptr<void>& kept_fixture() {
   static std::shared_ptr<void> kept;
   return kept;
 }

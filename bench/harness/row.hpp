@@ -33,35 +33,35 @@ class Samples {
 // Microseconds on the host's clock.
 double time_on_host(const std::function<void()>& work);
 
-struct Effort {
+struct Sampling {
   int samples = 15;
   double seconds = 0.6;  // after which three samples will do
 };
 
-// Calls `turn` until the effort is spent, but not fewer than `least` times for lack of time.
-void repeat(const Effort& effort, int least, const std::function<void()>& turn);
+// Calls `turn` until there are enough samples, but not fewer than `least` times for lack of time.
+void repeat(const Sampling& sampling, int least, const std::function<void()>& turn);
 
 // Each `turn` adds one sample of every contender to a Result. The first few turns only warm up.
 template <typename Result, typename Turn>
-Result take_turns(const Effort& effort, Turn turn) {
+Result take_turns(const Sampling& sampling, Turn turn) {
   Result warm_up, result;
-  repeat({kVersions, effort.seconds / 4}, 1, [&] { turn(warm_up); });
-  repeat(effort, 3, [&] { turn(result); });
+  repeat({kVersions, sampling.seconds / 4}, 1, [&] { turn(warm_up); });
+  repeat(sampling, 3, [&] { turn(result); });
   return result;
 }
 
-struct Entrant {
+struct Contender {
   std::string name;
   std::function<double()> time;  // of one run, in microseconds; throws if its result is wrong
 };
 
-using Standings = std::map<std::string, Samples>;
+using Timings = std::map<std::string, Samples>;
 
-// Takes turns in changing orders, so that each entrant follows each other one equally often.
-Standings compete(const Effort& effort, const std::vector<Entrant>& entrants);
+// Takes turns in changing orders, so that each contender follows each other one equally often.
+Timings time_in_turns(const Sampling& sampling, const std::vector<Contender>& contenders);
 
 // Sets NAME_us and NAME_spread_pct for all but `own`, the row's subject, whose time it returns.
-double report(benchmark::State& state, const Standings& standings, const std::string& own);
+double report(benchmark::State& state, const Timings& timings, const std::string& own);
 
 // This machine cannot run the row.
 struct Unsupported : std::runtime_error {
@@ -70,7 +70,7 @@ struct Unsupported : std::runtime_error {
 
 // `measure` sets the counters and returns the row's time in microseconds. If it throws, the row
 // reports the error, or a skip for Unsupported, and the others still run. Adjacent rows of one
-// `group` share a set-up.
+// `group` share a fixture.
 void add_row(const std::string& name, std::function<double(benchmark::State&)> measure,
              const std::string& group = "");
 void add_skipped_row(const std::string& name, const std::string& reason);
@@ -80,12 +80,12 @@ void start_benchmark(char* program, std::vector<std::string> flags);
 // Returns the program's exit status.
 int run_rows(benchmark::BenchmarkReporter* display = nullptr);
 
-// The running row's set-up, or null. It is destroyed before a row of another group runs.
-std::shared_ptr<void>& kept_set_up();
+// The running row's fixture, or null. It is destroyed before a row of another group runs.
+std::shared_ptr<void>& kept_fixture();
 
 template <typename T, typename... Args>
-T& set_up(const Args&... args) {
-  std::shared_ptr<void>& kept = kept_set_up();
+T& fixture(const Args&... args) {
+  std::shared_ptr<void>& kept = kept_fixture();
   if (kept == nullptr) kept = std::make_shared<T>(args...);
   return *static_cast<T*>(kept.get());
 }

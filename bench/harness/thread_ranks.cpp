@@ -41,9 +41,9 @@ void ThreadRanks::each(const RankWork& work) const {
   if (first) std::rethrow_exception(first);
 }
 
-Stopwatch make_stopwatch(const ThreadRanks& ranks, const RankWork& batch) {
+Timer make_timer(const ThreadRanks& ranks, const RankWork& batch) {
   if (ranks[0].info().backend == std::string_view("cuda")) {
-    if (Stopwatch stopwatch = graph_stopwatch(ranks, batch)) return stopwatch;
+    if (Timer timer = graph_timer(ranks, batch)) return timer;
   }
   return [&ranks, batch] {
     std::vector<double> microseconds(ranks.size());

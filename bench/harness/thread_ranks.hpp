@@ -28,12 +28,12 @@ class ThreadRanks {
 };
 
 // Runs a batch of calls on every rank's own stream, and returns the slowest rank's microseconds.
-using Stopwatch = std::function<double()>;
+using Timer = std::function<double()>;
 
 // The batch is replayed from graphs on `cuda`, and else enqueued anew each time.
-Stopwatch make_stopwatch(const ThreadRanks& ranks, const RankWork& batch);
+Timer make_timer(const ThreadRanks& ranks, const RankWork& batch);
 
 // For ranks on `cuda`. Null in a build without it.
-Stopwatch graph_stopwatch(const ThreadRanks& ranks, const RankWork& batch);
+Timer graph_timer(const ThreadRanks& ranks, const RankWork& batch);
 
 }  // namespace ferry::bench

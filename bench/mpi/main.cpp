@@ -21,7 +21,7 @@ constexpr int64_t kLongestBatch = 30;
 
 struct Job {
   int rank = 0, ranks = 0;
-  Effort effort{.seconds = INFINITY};  // the ranks must take equally many turns
+  Sampling sampling{.seconds = INFINITY};  // the ranks must take equally many turns
   std::vector<int64_t> bytes{1 << 20, 4 << 20, 16 << 20, 64 << 20};
   std::string settings;
   uint32_t timeout_ms = 10'000;
@@ -53,9 +53,9 @@ struct Slot {
 using Slots = std::array<Slot, kVersions>;
 using Call = std::function<void(const Slot&)>;
 
-class Race {
+class MpiComparison {
  public:
-  Race(const Job& job, const Collective& collective)
+  MpiComparison(const Job& job, const Collective& collective)
       : job_(job),
         collective_(collective),
         data_(collective),
@@ -88,7 +88,7 @@ class Race {
     };
     int turn = 0;
     int64_t wrong = 0;
-    const auto times = take_turns<Times>(job_.effort, [&](Times& into) {
+    const auto times = take_turns<Times>(job_.sampling, [&](Times& into) {
       ++turn;
       into.mpi.add(time([&](const Slot& slot) { call_mpi(slot); }, for_mpi, turn));
       // With more ranks MPI may sum in another order, and so round differently.
@@ -176,7 +176,7 @@ void add_rows(const Job& job) {
                             in_heap ? "heap" : "ordinary", collective.bytes,
                             settings_suffix(job.settings)),
                 [&job, collective, in_heap](benchmark::State& state) {
-                  return Race(job, collective).measure(state, in_heap);
+                  return MpiComparison(job, collective).measure(state, in_heap);
                 });
       }
     }
@@ -200,7 +200,7 @@ int run(int argc, char** argv) {
   Job job;
   CLI::App app("Measures the host back end's collectives against MPI's. Start it with mpirun.",
                "ferry-bench-mpi");
-  add_samples(app, job.effort);
+  add_samples(app, job.sampling);
   add_sizes(app, "--bytes", job.bytes, "Sizes of the whole vector of f32 [1M,4M,16M,64M]");
   app.add_option("--settings", job.settings, "World settings, such as queues=2");
   app.add_option("--timeout-ms", job.timeout_ms, "For each of Ferry's waits [10000]");

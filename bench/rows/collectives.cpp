@@ -41,7 +41,7 @@ class CollectiveRanks {
   bool usable() const { return ranks_[0].usable(); }
 
   // The calls of a batch go round the slots, and each slot gets another version in every turn.
-  double measure(benchmark::State& state, const Effort& effort, const Collective& collective,
+  double measure(benchmark::State& state, const Sampling& sampling, const Collective& collective,
                  const ferry_tuning& tuning) {
     const auto args = [&](int rank, int64_t call) {
       const Slot& slot = slots_[rank][call % kVersions];
@@ -55,18 +55,18 @@ class CollectiveRanks {
         std::clamp<int64_t>(kBatchBytes / collective.bytes, kVersions, kLongestBatch);
     const CollectiveData data(collective);
     int turn = 0;
-    const auto entrant = [&](const char* name, bool any_order, const auto& enqueue) {
-      const Stopwatch stopwatch = make_stopwatch(ranks_, [calls, enqueue](int rank) {
+    const auto contender = [&](const char* name, bool any_order, const auto& enqueue) {
+      const Timer timer = make_timer(ranks_, [calls, enqueue](int rank) {
         for (int64_t call = 0; call < calls; ++call) enqueue(rank, call);
       });
-      return Entrant{name, [&, name, any_order, stopwatch] {
-                       write_inputs(data, ++turn);
-                       const double microseconds = stopwatch();
-                       verify(name, data, turn, any_order);
-                       return microseconds / static_cast<double>(calls);
-                     }};
+      return Contender{name, [&, name, any_order, timer] {
+                         write_inputs(data, ++turn);
+                         const double microseconds = timer();
+                         verify(name, data, turn, any_order);
+                         return microseconds / static_cast<double>(calls);
+                       }};
     };
-    std::vector entrants{entrant("ferry", false, [&](int rank, int64_t call) {
+    std::vector contenders{contender("ferry", false, [&](int rank, int64_t call) {
       const ferry_collective_args own = args(rank, call);
       check(ferry_collective(ranks_[rank].get(), &own, ranks_[rank].info().stream));
     })};
@@ -80,14 +80,14 @@ class CollectiveRanks {
         by_nccl(rank, 0);
         ranks_[rank].synchronize();
       });
-      entrants.push_back(entrant("nccl", true, by_nccl));
+      contenders.push_back(contender("nccl", true, by_nccl));
     }
 
-    const Standings standings = compete(effort, entrants);
-    const double microseconds = report(state, standings, "ferry");
-    collective.report(state, standings.at("ferry"), 0);
-    if (standings.contains("nccl")) {
-      state.counters["over_nccl"] = microseconds / standings.at("nccl").median();
+    const Timings timings = time_in_turns(sampling, contenders);
+    const double microseconds = report(state, timings, "ferry");
+    collective.report(state, timings.at("ferry"), 0);
+    if (timings.contains("nccl")) {
+      state.counters["over_nccl"] = microseconds / timings.at("nccl").median();
     }
     state.SetLabel(fmt::format("{}, on {}", describe(plan), ranks_[0].info().backend));
     return microseconds;
@@ -137,10 +137,10 @@ void add_rows(const Options& options, const char* kind, Collective collective,
       collective.bytes = bytes;
       const auto measure = [&options, &variant, collective, largest](benchmark::State& state) {
         const auto ranks = [&]() -> CollectiveRanks& {
-          return set_up<CollectiveRanks>(options, largest, variant.settings);
+          return fixture<CollectiveRanks>(options, largest, variant.settings);
         };
-        if (!ranks().usable()) kept_set_up().reset();
-        return ranks().measure(state, options.effort, collective, variant.tuning);
+        if (!ranks().usable()) kept_fixture().reset();
+        return ranks().measure(state, options.sampling, collective, variant.tuning);
       };
       add_row(fmt::format("{}/bytes:{}{}", stem, bytes, variant.suffix), measure,
               stem + variant.settings);

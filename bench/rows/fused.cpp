@@ -62,12 +62,12 @@ class FusedRanks {
 
   bool usable() const { return ranks_[0].usable(); }
 
-  double measure(benchmark::State& state, const Effort& effort, const ferry_tuning& tuning) {
+  double measure(benchmark::State& state, const Sampling& sampling, const ferry_tuning& tuning) {
     const ferry_gemm_args first = args(0, &tuning);
     ferry_plan_info plan{sizeof plan};
     check(ferry_gemm_explain(ranks_[0].get(), &first, &plan));
 
-    const Stopwatch overlapped = stopwatch(tuning, FERRY_PHASES_OVERLAPPED);
+    const Timer overlapped = timer(tuning, FERRY_PHASES_OVERLAPPED);
     const auto checked = [&] {
       version_ = 1 - version_;
       ranks_.each([&](int rank) { upload(rank, members_[rank].a, a_[version_], parts_.a); });
@@ -77,17 +77,16 @@ class FusedRanks {
     };
     checked();  // it gathers A for the GEMM alone, and takes the reference's time
     checked();
-    const Standings standings =
-        compete({effort.samples, effort.seconds / 3},
-                {{"ferry", checked},
-                 {"transfer", stopwatch(tuning, FERRY_PHASES_TRANSFER_ONLY)},
-                 {"gemm", stopwatch(tuning, FERRY_PHASES_GEMM_ONLY)}});
-    const double floor = std::max(standings.at("transfer").median(), standings.at("gemm").median());
-    state.counters["over_floor"] = standings.at("ferry").median() / floor;
+    const Timings timings = time_in_turns({sampling.samples, sampling.seconds / 3},
+                                          {{"ferry", checked},
+                                           {"transfer", timer(tuning, FERRY_PHASES_TRANSFER_ONLY)},
+                                           {"gemm", timer(tuning, FERRY_PHASES_GEMM_ONLY)}});
+    const double floor = std::max(timings.at("transfer").median(), timings.at("gemm").median());
+    state.counters["over_floor"] = timings.at("ferry").median() / floor;
     const ferry_world_info& info = ranks_[0].info();
     state.SetLabel(fmt::format("{0}x{0}x{0} on {1}, {2} ranks to a device, {3}", side_,
                                info.backend, info.ranks_on_device, describe(plan)));
-    return report(state, standings, "ferry");
+    return report(state, timings, "ferry");
   }
 
  private:
@@ -123,9 +122,9 @@ class FusedRanks {
     return call;
   }
 
-  Stopwatch stopwatch(ferry_tuning tuning, ferry_phases phases) const {
+  Timer timer(ferry_tuning tuning, ferry_phases phases) const {
     tuning.phases = phases;
-    return make_stopwatch(ranks_, [this, tuning](int rank) {
+    return make_timer(ranks_, [this, tuning](int rank) {
       const ferry_gemm_args call = args(rank, &tuning);
       check(ferry_gemm(ranks_[rank].get(), &call, ranks_[rank].info().stream));
     });
@@ -180,10 +179,10 @@ void add_rows(const Options& options, ferry_gemm_operation operation, int ranks)
        operation == FERRY_AG_GEMM ? options.every_mover : options.variants_of(operation)) {
     const auto measure = [&options, &variant, operation, ranks](benchmark::State& state) {
       const auto team = [&]() -> FusedRanks& {
-        return set_up<FusedRanks>(options, operation, ranks, variant.settings);
+        return fixture<FusedRanks>(options, operation, ranks, variant.settings);
       };
-      if (!team().usable()) kept_set_up().reset();
-      return team().measure(state, options.effort, variant.tuning);
+      if (!team().usable()) kept_fixture().reset();
+      return team().measure(state, options.sampling, variant.tuning);
     };
     add_row(stem + variant.suffix, measure, stem + variant.settings);
   }

@@ -6,6 +6,6 @@ namespace ferry::bench {
 
 void add_cuda_rows(const Options&) { skip_cuda_rows("built without CUDA or cuBLAS"); }
 
-Stopwatch graph_stopwatch(const ThreadRanks&, const RankWork&) { return nullptr; }
+Timer graph_timer(const ThreadRanks&, const RankWork&) { return nullptr; }
 
 }  // namespace ferry::bench

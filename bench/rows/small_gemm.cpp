@@ -108,15 +108,16 @@ double measure(benchmark::State& state, const Options& options, const Case& shap
                const Variant& variant) {
   SmallGemm gemm(shape, options, variant);
   const ferry_plan_info plan = gemm.explain(variant.tuning);
-  const auto entrant = [&](const char* name, ferry_phases phases) {
-    return Entrant{name, [&, phases] { return gemm.time(variant.tuning, phases); }};
+  const auto contender = [&](const char* name, ferry_phases phases) {
+    return Contender{name, [&, phases] { return gemm.time(variant.tuning, phases); }};
   };
-  std::vector entrants{entrant("ferry", FERRY_PHASES_OVERLAPPED)};
-  if (plan.mover != FERRY_MOVER_LOAD) entrants.push_back(entrant("serial", FERRY_PHASES_SERIAL));
-  const Standings standings = compete(options.effort, entrants);
-  const double microseconds = report(state, standings, "ferry");
-  if (standings.contains("serial")) {
-    state.counters["over_serial"] = microseconds / standings.at("serial").median();
+  std::vector contenders{contender("ferry", FERRY_PHASES_OVERLAPPED)};
+  if (plan.mover != FERRY_MOVER_LOAD)
+    contenders.push_back(contender("serial", FERRY_PHASES_SERIAL));
+  const Timings timings = time_in_turns(options.sampling, contenders);
+  const double microseconds = report(state, timings, "ferry");
+  if (timings.contains("serial")) {
+    state.counters["over_serial"] = microseconds / timings.at("serial").median();
   }
   state.counters["chunks"] = plan.chunks;
   const ferry_world_info& info = gemm.world().info();

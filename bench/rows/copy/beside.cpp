@@ -26,59 +26,59 @@ int64_t copy_bytes(const Options& options) {
 }
 
 // A square GEMM of which rank 0 has all the rows and all the columns, so that nothing crosses.
-class Neighbours {
+class GemmBesideCopies {
  public:
-  Neighbours(const Options& options, Peer peer)
+  GemmBesideCopies(const Options& options, Peer peer)
       : bytes_(copy_bytes(options)),
         shape_(square(bytes_, options.backend)),
         elements_(shape_.m * shape_.m),
         counts_{shape_.m, 0},
         operands_(2 * elements_),
-        route_(options, peer, bytes_, heap_for(3 * elements_ * sizeof(uint16_t)),
-               workspace_for(bare(), shape_.ranks)),
-        matrices_(route_.ranks().size()) {
+        copier_(options, peer, bytes_, heap_for(3 * elements_ * sizeof(uint16_t)),
+                workspace_for(bare(), shape_.ranks)),
+        matrices_(copier_.ranks().size()) {
     tuning_.phases = FERRY_PHASES_GEMM_ONLY;
     tuning_.mover = FERRY_MOVER_ENGINE;
     tuning_.gemm = FERRY_MULTIPLIER_FERRY;
-    route_.ranks().each([&](int rank) {
-      matrices_[rank] = route_.ranks()[rank].allocate<uint16_t>(3 * elements_);
+    copier_.ranks().each([&](int rank) {
+      matrices_[rank] = copier_.ranks()[rank].allocate<uint16_t>(3 * elements_);
     });
     fill_random(shape_.dtype(), 0, operands_);
-    route_.world().copy(matrices_[0], operands_.data(), operands_.size() * sizeof(uint16_t));
+    copier_.world().copy(matrices_[0], operands_.data(), operands_.size() * sizeof(uint16_t));
   }
 
-  double measure(benchmark::State& state, const Effort& effort, bool pushes) {
+  double measure(benchmark::State& state, const Sampling& sampling, bool pushes) {
     const Copies copies = Copies::of(bytes_, false, pushes, bytes_);
     const double window = kOutlasts * kCalls * std::min(multiply(), multiply());
-    const double by_engine = std::min(route_.by_host(copies, 1), route_.by_host(copies, 1));
-    const double by_units = std::min(route_.by_units(copies), route_.by_units(copies));
+    const double by_engine = std::min(copier_.by_host(copies, 1), copier_.by_host(copies, 1));
+    const double by_units = std::min(copier_.by_units(copies), copier_.by_units(copies));
 
     double covered = 1;  // the least share of the GEMMs' time for which the copies would last alone
     const auto beside = [&](ferry_carrier carrier, double each) {
       const double repeats = std::min<double>(std::ceil(window / each), kMostRepeats);
       double gemm = 0;
-      route_.beside(copies, carrier, static_cast<int>(repeats), [&] { gemm = multiply(); });
+      copier_.beside(copies, carrier, static_cast<int>(repeats), [&] { gemm = multiply(); });
       covered = std::min(covered, repeats * each / (kCalls * gemm));
       return gemm;
     };
     const std::vector<uint16_t> nans(elements_, kHalfNan);
-    route_.world().copy(c(), nans.data(), elements_ * sizeof(uint16_t));
-    const Standings standings =
-        compete(effort, {{"alone", [&] { return multiply(); }},
-                         {"engine", [&] { return beside(FERRY_CARRIER_ENGINE, by_engine); }},
-                         {"cu", [&] { return beside(FERRY_CARRIER_CU, by_units); }}});
+    copier_.world().copy(c(), nans.data(), elements_ * sizeof(uint16_t));
+    const Timings timings = time_in_turns(
+        sampling, {{"alone", [&] { return multiply(); }},
+                   {"engine", [&] { return beside(FERRY_CARRIER_ENGINE, by_engine); }},
+                   {"cu", [&] { return beside(FERRY_CARRIER_CU, by_units); }}});
     verify();
 
     const auto slowdown = [&](const char* name) {
-      return 100 * (standings.at(name).median() / standings.at("alone").median() - 1);
+      return 100 * (timings.at(name).median() / timings.at("alone").median() - 1);
     };
     state.counters.insert({{"slowdown_pct", slowdown("engine")},
                            {"cu_slowdown_pct", slowdown("cu")},
-                           {"cu_groups", route_.groups(copies)},
+                           {"cu_groups", copier_.groups(copies)},
                            {"covered_pct", 100 * covered}});
     state.SetLabel(fmt::format("{0}x{0}x{0} beside copies of {1} KiB, {2}", shape_.m, bytes_ >> 10,
-                               route_.describe()));
-    return report(state, standings, "engine");
+                               copier_.describe()));
+    return report(state, timings, "engine");
   }
 
  private:
@@ -100,8 +100,8 @@ class Neighbours {
   // Microseconds of one call.
   double multiply() {
     double microseconds = 0;
-    route_.ranks().each([&](int rank) {
-      const World& world = route_.ranks()[rank];
+    copier_.ranks().each([&](int rank) {
+      const World& world = copier_.ranks()[rank];
       ferry_gemm_args args = bare();
       args.a = matrices_[rank];
       args.b = matrices_[rank] + elements_;
@@ -111,7 +111,7 @@ class Neighbours {
         for (int i = 0; i < kCalls; ++i) check(ferry_gemm(world.get(), &args, world.info().stream));
       };
       if (rank == 0) {
-        microseconds = route_.platform().time(world.info().stream, enqueue);
+        microseconds = copier_.platform().time(world.info().stream, enqueue);
       } else {
         enqueue();
       }
@@ -122,7 +122,7 @@ class Neighbours {
 
   void verify() const {
     std::vector<uint16_t> found(elements_);
-    route_.world().copy(found.data(), c(), elements_ * sizeof(uint16_t));
+    copier_.world().copy(found.data(), c(), elements_ * sizeof(uint16_t));
     const Verdict verdict = check_product({.dtype = shape_.dtype(),
                                            .m = shape_.m,
                                            .n = shape_.n,
@@ -139,7 +139,7 @@ class Neighbours {
   std::array<int64_t, 2> counts_;
   std::vector<uint16_t> operands_;  // A, then B
   ferry_tuning tuning_{sizeof tuning_};
-  Route route_;
+  PeerCopier copier_;
   std::vector<uint16_t*> matrices_;  // by rank: A, B and C
 };
 
@@ -148,7 +148,7 @@ class Neighbours {
 void add_beside_rows(const Options& options, Peer peer, const std::string& stem) {
   for (const bool pushes : {false, true}) {
     const auto row = [&options, peer, pushes](benchmark::State& state) {
-      return set_up<Neighbours>(options, peer).measure(state, options.effort, pushes);
+      return fixture<GemmBesideCopies>(options, peer).measure(state, options.sampling, pushes);
     };
     add_row(fmt::format("{}{}/bytes:{}{}", stem, pushes ? "push" : "pull", copy_bytes(options),
                         settings_suffix(options.copy_settings)),

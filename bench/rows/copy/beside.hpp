@@ -1,7 +1,7 @@
 // How much copies slow Ferry's GEMM beside them: by an engine, and by compute units.
 #pragma once
 
-#include "bench/rows/copy/route.hpp"
+#include "bench/rows/copy/peer_copier.hpp"
 
 namespace ferry::bench {
 

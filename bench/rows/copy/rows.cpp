@@ -12,36 +12,38 @@ namespace {
 
 struct Method {
   const char* name;
-  double (*time)(Route&, const Copies&);
+  double (*time)(PeerCopier&, const Copies&);
 };
 
 constexpr std::array<Method, 4> kMethods{{
-    {"host", [](Route& route, const Copies& copies) { return route.by_host(copies, 1); }},
-    {"host-queues", [](Route& route, const Copies& c) { return route.by_host(c, kManyQueues); }},
-    {"triggered", [](Route& route, const Copies& copies) { return route.by_trigger(copies); }},
-    {"kernel", [](Route& route, const Copies& copies) { return route.by_kernel(copies); }},
+    {"host", [](PeerCopier& copier, const Copies& copies) { return copier.by_host(copies, 1); }},
+    {"host-queues",
+     [](PeerCopier& copier, const Copies& c) { return copier.by_host(c, kManyQueues); }},
+    {"triggered",
+     [](PeerCopier& copier, const Copies& copies) { return copier.by_trigger(copies); }},
+    {"kernel", [](PeerCopier& copier, const Copies& copies) { return copier.by_kernel(copies); }},
 }};
 
 // The row's time is the latency: of a copy that is awaited before the next one starts. The
 // bandwidth is that of copies back to back, which for compute units is the same thing.
-double measure(benchmark::State& state, const Effort& effort, Route& route, const Method& method,
-               const Copies& copies) {
+double measure(benchmark::State& state, const Sampling& sampling, PeerCopier& copier,
+               const Method& method, const Copies& copies) {
   Copies streamed = copies;
   streamed.waits_for_each = false;
-  std::vector<Entrant> entrants{{"engine", [&] { return method.time(route, copies); }},
-                                {"cu", [&] { return route.by_units(copies); }}};
+  std::vector<Contender> contenders{{"engine", [&] { return method.time(copier, copies); }},
+                                    {"cu", [&] { return copier.by_units(copies); }}};
   const bool several = copies.batch.count > 1;
-  if (several) entrants.push_back({"streamed", [&] { return method.time(route, streamed); }});
-  const Standings standings = compete({effort.samples, effort.seconds / 10}, entrants);
+  if (several) contenders.push_back({"streamed", [&] { return method.time(copier, streamed); }});
+  const Timings timings = time_in_turns({sampling.samples, sampling.seconds / 10}, contenders);
 
-  const auto time = [&](const char* name) { return standings.at(name).median(); };
+  const auto time = [&](const char* name) { return timings.at(name).median(); };
   const double kilobytes = static_cast<double>(copies.bytes()) / 1e3;
   state.counters.insert({{"gbps", kilobytes / time(several ? "streamed" : "engine")},
                          {"cu_gbps", kilobytes / time("cu")},
-                         {"cu_groups", route.groups(copies)},
+                         {"cu_groups", copier.groups(copies)},
                          {"over_cu", time("engine") / time("cu")}});
-  state.SetLabel(route.describe());
-  return report(state, standings, "engine");
+  state.SetLabel(copier.describe());
+  return report(state, timings, "engine");
 }
 
 // The least size from which on the engine's latency is within 5% of the compute units', or better.
@@ -68,9 +70,11 @@ void add_series(const Options& options, Peer peer, const std::string& stem, bool
   const uint64_t largest = options.copy_bytes.back();
   for (const int64_t bytes : options.copy_bytes) {
     const auto row = [=, &options, &method](benchmark::State& state) {
-      const auto route = [&]() -> Route& { return set_up<Route>(options, peer, largest); };
-      if (!route().world().usable()) kept_set_up().reset();
-      const double microseconds = measure(state, options.effort, route(), method,
+      const auto copier = [&]() -> PeerCopier& {
+        return fixture<PeerCopier>(options, peer, largest);
+      };
+      if (!copier().world().usable()) kept_fixture().reset();
+      const double microseconds = measure(state, options.sampling, copier(), method,
                                           Copies::of(bytes, in_rows, pushes, largest));
       (*over_cu)[bytes] = state.counters.at("over_cu");
       return microseconds;

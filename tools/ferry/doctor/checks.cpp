@@ -19,9 +19,9 @@ using nlohmann::json;
 constexpr double kTimeoutSeconds = 20;
 constexpr double kSlowGemmSeconds = 0.05;
 
-class Journal {
+class CheckLog {
  public:
-  explicit Journal(const Emit& emit) : emit_(emit) {}
+  explicit CheckLog(const Emit& emit) : emit_(emit) {}
 
   void add(const json& entry) const {
     emit_(entry.dump(-1, ' ', false, json::error_handler_t::replace) + '\n');
@@ -35,33 +35,33 @@ class Journal {
   const Emit& emit_;
 };
 
-void check_routes(Rank& rank, const Journal& journal) {
+void check_routes(Rank& rank, const CheckLog& log) {
   const std::vector<int> leaders = rank.device_leaders();
   RouteProbe probe(rank);
   const int self = rank.rank();
   for (int distance = 1; distance < rank.ranks(); ++distance) {
-    journal.start(Check::kQueue);
+    log.start(Check::kQueue);
     probe.connect(distance);
     const int target = probe.target();
     const ferry_queue_info queue = probe.queue_info();
-    journal.add({{"route", {self, target}},
-                 {"queue", queue.description},
-                 {"carrier", carrier_name(queue.carrier)},
-                 {"same_device", leaders[self] == leaders[target]}});
+    log.add({{"route", {self, target}},
+             {"queue", queue.description},
+             {"carrier", carrier_name(queue.carrier)},
+             {"same_device", leaders[self] == leaders[target]}});
 
-    journal.start(Check::kData);
-    journal.judge(Check::kData, probe.source(), self, probe.check_put());
+    log.start(Check::kData);
+    log.judge(Check::kData, probe.source(), self, probe.check_put());
     const std::string wrong = probe.check_get();
-    journal.judge(Check::kData, self, target, wrong.empty() ? "" : "in a get, " + wrong);
-    journal.start(Check::k2d);
-    journal.judge(Check::k2d, probe.source(), self, probe.check_put_2d());
-    journal.start(Check::kOrder);
-    journal.judge(Check::kOrder, probe.source(), self, probe.check_signal_order());
+    log.judge(Check::kData, self, target, wrong.empty() ? "" : "in a get, " + wrong);
+    log.start(Check::k2d);
+    log.judge(Check::k2d, probe.source(), self, probe.check_put_2d());
+    log.start(Check::kOrder);
+    log.judge(Check::kOrder, probe.source(), self, probe.check_signal_order());
 
-    journal.start(Check::kSpeed);
+    log.start(Check::kSpeed);
     const RouteProbe::Speed speed = probe.measure_speed();
-    journal.add({{"route", {self, target}},
-                 {"speed", {speed.bytes, speed.bytes_per_second, speed.latency_seconds}}});
+    log.add({{"route", {self, target}},
+             {"speed", {speed.bytes, speed.bytes_per_second, speed.latency_seconds}}});
     rank.barrier();
   }
 }
@@ -79,8 +79,8 @@ std::vector<Problem> gemm_problems(int ranks) {
   return problems;
 }
 
-void check_gemms(const std::vector<Problem>& problems, Rank& rank, const Journal& journal) {
-  journal.start(Check::kGemm);
+void check_gemms(const std::vector<Problem>& problems, Rank& rank, const CheckLog& log) {
+  log.start(Check::kGemm);
   for (const Problem& problem : problems) {
     const std::unique_ptr<Operation> operation = Operation::create(rank, problem);
     const ferry_plan_info plan = operation->explain();
@@ -92,7 +92,7 @@ void check_gemms(const std::vector<Problem>& problems, Rank& rank, const Journal
     const Verdict verdict = operation->verify();
     if (!verdict.ok()) fail_run("{}: {}", name, verdict.mismatch);
     if (rank.rank() == 0) {
-      journal.add({{"gemm", fmt::format("{}: ok, error {:.2e}", name, verdict.relative_error())}});
+      log.add({{"gemm", fmt::format("{}: ok, error {:.2e}", name, verdict.relative_error())}});
     }
     if (&problem == problems.data() && seconds > kSlowGemmSeconds) return;
   }
@@ -106,17 +106,17 @@ Problem vendor_problem(int ranks) {
 }
 
 // The library is optional, so its absence is no fault.
-void check_vendor_gemm(const Problem& problem, Rank& rank, const Journal& journal) {
+void check_vendor_gemm(const Problem& problem, Rank& rank, const CheckLog& log) {
   const std::unique_ptr<Operation> operation = Operation::create(rank, problem);
   try {
     operation->explain();
   } catch (const Failure& refusal) {
-    return journal.add({{"vendor_gemm", refusal.what()}});
+    return log.add({{"vendor_gemm", refusal.what()}});
   }
   operation->run_fresh();
   const Verdict verdict = operation->verify();
   if (!verdict.ok()) fail_run("{}", verdict.mismatch);
-  journal.add({{"vendor_gemm", fmt::format("ok, error {:.2e}", verdict.relative_error())}});
+  log.add({{"vendor_gemm", fmt::format("ok, error {:.2e}", verdict.relative_error())}});
 }
 
 void read_entry(const json& entry, Findings& findings) {
@@ -149,7 +149,7 @@ void read_entry(const json& entry, Findings& findings) {
 }
 
 // Returns the check that the hindmost rank had reached.
-Check read_journals(const JobResult& result, Check first, Findings& findings) {
+Check read_logs(const JobResult& result, Check first, Findings& findings) {
   std::vector<std::pair<int, Check>> progress;
   for (const std::string& output : result.output) {
     auto& [started, check] = progress.emplace_back(0, first);
@@ -174,10 +174,10 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   job.limit_seconds = 60 + 10 * timeout;
 
   JobResult result = start_job(job, [](Rank& rank, const Emit& emit) {
-    Journal(emit).add(
+    CheckLog(emit).add(
         {{"device", rank.info().device_name}, {"devices", rank.info().visible_devices}});
   });
-  read_journals(result, Check::kOpen, findings);
+  read_logs(result, Check::kOpen, findings);
   if (result.failure) {
     if (result.failure->exit_status() == kExitUsage) {
       findings.unavailable = result.failure->what();
@@ -196,10 +196,10 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   const std::vector<Problem> problems = gemm_problems(job.ranks);
   for (const Problem& problem : problems) Operation::reserve(problem.shape, job);
   result = start_job(job, [&](Rank& rank, const Emit& emit) {
-    check_routes(rank, Journal(emit));
-    check_gemms(problems, rank, Journal(emit));
+    check_routes(rank, CheckLog(emit));
+    check_gemms(problems, rank, CheckLog(emit));
   });
-  const Check reached = read_journals(result, Check::kWorld, findings);
+  const Check reached = read_logs(result, Check::kWorld, findings);
   if (result.failure) findings.faults.push_back({reached, result.failure->what()});
   if (!findings.faults.empty()) return findings;
 
@@ -207,8 +207,8 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   const Problem problem = vendor_problem(job.ranks);
   Operation::reserve(problem.shape, job);
   result = start_job(
-      job, [&](Rank& rank, const Emit& emit) { check_vendor_gemm(problem, rank, Journal(emit)); });
-  read_journals(result, Check::kVendorGemm, findings);
+      job, [&](Rank& rank, const Emit& emit) { check_vendor_gemm(problem, rank, CheckLog(emit)); });
+  read_logs(result, Check::kVendorGemm, findings);
   if (result.failure) findings.faults.push_back({Check::kVendorGemm, result.failure->what()});
   return findings;
 }

@@ -14,14 +14,14 @@ namespace {
 // Two tunings are timed in pairs, and a pair is won by taking less than this share of the time.
 constexpr double kWin = 0.99;
 
-struct Contest {
+struct PairedTest {
   int pairs, most_losses;
   double hopeless;  // a pair lost by this factor ends it
 };
-constexpr Contest kScreening{6, 1, 1.5};
+constexpr PairedTest kScreening{6, 1, 1.5};
 // The best of many candidates has had luck, so it meets the default anew. One that gains no more
 // than kWin asks passes less than once in a hundred times.
-constexpr Contest kFinal{20, 4, 1e9};
+constexpr PairedTest kFinal{20, 4, 1e9};
 
 constexpr ferry_tuning kDefault = {sizeof(ferry_tuning)};
 
@@ -89,24 +89,23 @@ class Search {
     trials_.proceed(best_, done);
     if (improved_ && beats(best_, kDefault, kFinal)) {
       trials_.check(best_);
-      return {best_, median(rivals_), median(challengers_), candidates_, complete_};
+      return {best_, median(baseline_times_), median(candidate_times_), candidates_, complete_};
     }
     std::vector<double> samples(kScreening.pairs);
     for (double& sample : samples) sample = trials_.seconds(kDefault);
     return {unchanged_, median(samples), median(samples), candidates_, complete_};
   }
 
-  bool beats(const ferry_tuning& challenger, const ferry_tuning& rival, const Contest& contest) {
-    challengers_.clear();
-    rivals_.clear();
-    for (int pair = 0, losses = 0; pair < contest.pairs; ++pair) {
+  bool beats(const ferry_tuning& candidate, const ferry_tuning& baseline, const PairedTest& test) {
+    candidate_times_.clear();
+    baseline_times_.clear();
+    for (int pair = 0, losses = 0; pair < test.pairs; ++pair) {
       // They take turns at going first, so that drift favours neither.
-      if (pair % 2 == 0) rivals_.push_back(trials_.seconds(rival));
-      challengers_.push_back(trials_.seconds(challenger));
-      if (pair % 2 == 1) rivals_.push_back(trials_.seconds(rival));
-      const double share = challengers_.back() / rivals_.back();
-      if (share >= kWin && (++losses > contest.most_losses || share > contest.hopeless))
-        return false;
+      if (pair % 2 == 0) baseline_times_.push_back(trials_.seconds(baseline));
+      candidate_times_.push_back(trials_.seconds(candidate));
+      if (pair % 2 == 1) baseline_times_.push_back(trials_.seconds(baseline));
+      const double share = candidate_times_.back() / baseline_times_.back();
+      if (share >= kWin && (++losses > test.most_losses || share > test.hopeless)) return false;
     }
     return true;
   }
@@ -203,9 +202,9 @@ class Search {
   Trials& trials_;
   ferry_tuning unchanged_ = kDefault;  // it gives the default's plan
   ferry_tuning best_ = kDefault;
-  ferry_plan_info plan_{};                      // of the best
-  std::vector<decltype(outline(plan_))> seen_;  // in this stage
-  std::vector<double> challengers_, rivals_;    // the samples of the latest contest
+  ferry_plan_info plan_{};                                // of the best
+  std::vector<decltype(outline(plan_))> seen_;            // in this stage
+  std::vector<double> candidate_times_, baseline_times_;  // the samples of the latest test
   int candidates_ = 0;
   bool improved_ = false, complete_ = true;
 };

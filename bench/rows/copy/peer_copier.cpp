@@ -1,4 +1,4 @@
-#include "bench/rows/copy/route.hpp"
+#include "bench/rows/copy/peer_copier.hpp"
 
 #include <fmt/core.h>
 
@@ -40,8 +40,8 @@ std::unique_ptr<Platform> open_platform(const std::string& backend) {
   return platform;
 }
 
-Route::Route(const Options& options, Peer peer, uint64_t largest, size_t spare_bytes,
-             size_t workspace_bytes)
+PeerCopier::PeerCopier(const Options& options, Peer peer, uint64_t largest, size_t spare_bytes,
+                       size_t workspace_bytes)
     : ranks_({.ranks = 2,
               .backend = options.backend.c_str(),
               .timeout_ms = options.timeout_ms,
@@ -61,29 +61,29 @@ Route::Route(const Options& options, Peer peer, uint64_t largest, size_t spare_b
   check(ferry_world_get_handle(world().get(), FERRY_HANDLE_LAYOUT, block_, nullptr, &handle_));
 }
 
-std::string Route::describe() const {
+std::string PeerCopier::describe() const {
   ferry_queue_info queue{sizeof queue};
   check(ferry_queue_get_info(queues_[0], &queue));
   return fmt::format("carried by {}; {}", kCarriers.at(queue.carrier), queue.description);
 }
 
 // Up to a quarter of the device, as the planner gives the `cu` mover.
-int Route::groups(const Copies& copies) const {
+int PeerCopier::groups(const Copies& copies) const {
   return static_cast<int>(std::clamp<uint64_t>(copies.bytes() / platform_->grain(), 1,
                                                std::max(world().info().compute_units / 4, 1)));
 }
 
-Pattern Route::pattern(const Batch& batch) const {
+Pattern PeerCopier::pattern(const Batch& batch) const {
   return {reinterpret_cast<uint64_t*>(block_), batch, seed_};
 }
 
-void Route::launch_on_all(const Kernel& kernel, const Batch& batch) const {
+void PeerCopier::launch_on_all(const Kernel& kernel, const Batch& batch) const {
   const uint64_t groups = std::clamp<uint64_t>(batch.extent() / platform_->grain() / 4, 1,
                                                uint64_t{4} * world().info().compute_units);
   platform_->launch(kernel, static_cast<int>(groups), stream());
 }
 
-void Route::prepare(const Copies& copies) {
+void PeerCopier::prepare(const Copies& copies) {
   const Batch& batch = copies.batch;
   ++seed_;
   launch_on_all(Fill{pattern(batch)}, batch);
@@ -94,7 +94,7 @@ void Route::prepare(const Copies& copies) {
   world().synchronize();
 }
 
-void Route::verify(const Copies& copies) {
+void PeerCopier::verify(const Copies& copies) {
   const Batch& batch = copies.batch;
   world().synchronize();
   if (copies.pushes) {
@@ -110,14 +110,14 @@ void Route::verify(const Copies& copies) {
       fmt::format("wrong result: the word at offset {} of {}", wrong, batch.extent()));
 }
 
-double Route::time_checked(const Copies& copies, const std::function<void()>& enqueue) {
+double PeerCopier::time_checked(const Copies& copies, const std::function<void()>& enqueue) {
   prepare(copies);
   const double microseconds = platform_->time(stream(), enqueue);
   verify(copies);
   return microseconds / copies.batch.count;
 }
 
-Transfer Route::direct(const Copies& copies, int copy) const {
+Transfer PeerCopier::direct(const Copies& copies, int copy) const {
   const Batch& batch = copies.batch;
   std::byte* to = block_ + batch.offset(copy);
   std::byte* from = world().on_rank(1, to);
@@ -125,7 +125,7 @@ Transfer Route::direct(const Copies& copies, int copy) const {
   return {to, from, batch.width, batch.height, batch.pitch, batch.pitch};
 }
 
-double Route::by_units(const Copies& copies) {
+double PeerCopier::by_units(const Copies& copies) {
   return time_checked(copies, [&] {
     for (int copy = 0; copy < copies.batch.count; ++copy) {
       platform_->launch(CopyByUnits{direct(copies, copy)}, groups(copies), stream());
@@ -134,8 +134,8 @@ double Route::by_units(const Copies& copies) {
 }
 
 // The queue's share of one copy: some of its rows, or a part of its only one.
-void Route::submit(const Copies& copies, int copy, int queue, int queues,
-                   ferry_stream stream) const {
+void PeerCopier::submit(const Copies& copies, int copy, int queue, int queues,
+                        ferry_stream stream) const {
   const Batch& batch = copies.batch;
   const bool in_rows = batch.height > 1;
   int64_t first = 0;
@@ -152,7 +152,7 @@ void Route::submit(const Copies& copies, int copy, int queue, int queues,
   check((copies.pushes ? ferry_put : ferry_get)(queues_[queue], &transfer, stream));
 }
 
-double Route::by_host(const Copies& copies, int queues) {
+double PeerCopier::by_host(const Copies& copies, int queues) {
   return time_checked(copies, [&] {
     for (int copy = 0; copy < copies.batch.count; ++copy) {
       for (int queue = 0; queue < queues; ++queue) submit(copies, copy, queue, queues, stream());
@@ -162,13 +162,13 @@ double Route::by_host(const Copies& copies, int queues) {
   });
 }
 
-double Route::by_kernel(const Copies& copies) {
+double PeerCopier::by_kernel(const Copies& copies) {
   const Issue issue{handle_, block_, copies.batch, copies.pushes, copies.waits_for_each};
   return time_checked(copies, [&] { platform_->launch(issue, 1, stream()); });
 }
 
 // A put's own arrival is raised at the peer, so each gate ends with an empty get.
-std::vector<ferry_triggered_transfer> Route::gated(const Copies& copies) const {
+std::vector<ferry_triggered_transfer> PeerCopier::gated(const Copies& copies) const {
   const Batch& batch = copies.batch;
   std::vector<ferry_triggered_transfer> transfers;
   for (int copy = 0; copy < batch.count; ++copy) {
@@ -189,7 +189,7 @@ std::vector<ferry_triggered_transfer> Route::gated(const Copies& copies) const {
 }
 
 // The time includes the round's handshake, which the batch shares.
-double Route::by_trigger(const Copies& copies) {
+double PeerCopier::by_trigger(const Copies& copies) {
   const std::vector<ferry_triggered_transfer> transfers = gated(copies);
   const Trigger trigger{handle_, copies.waits_for_each ? copies.batch.count : 1};
   double microseconds = 0;
@@ -216,8 +216,8 @@ double Route::by_trigger(const Copies& copies) {
   return microseconds / copies.batch.count;
 }
 
-void Route::beside(const Copies& copies, ferry_carrier carrier, int repeats,
-                   const std::function<void()>& work) {
+void PeerCopier::beside(const Copies& copies, ferry_carrier carrier, int repeats,
+                        const std::function<void()>& work) {
   Copies first = copies;
   first.batch.count = 1;
   prepare(first);

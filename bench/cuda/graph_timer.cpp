@@ -13,27 +13,27 @@ class Replays {
   Replays(const ThreadRanks& ranks, const RankWork& batch) : ranks_(ranks) {
     for (int rank = ranks.size() - 1; rank >= 0; --rank) {  // ends on device 0
       use_device(rank);
-      StartLine::load();
+      StreamHold::load();
       const Stream stream(ranks[rank].info().stream);
-      lanes_.insert(lanes_.begin(), {stream, stream.capture([&] { batch(rank); })});
+      graphs_.insert(graphs_.begin(), {stream, stream.capture([&] { batch(rank); })});
     }
   }
 
   double time() {
     ranks_.each([&](int rank) {
       use_device(rank);
-      start_.hold(lanes_[rank].stream);
-      lanes_[rank].stream.replay(lanes_[rank].graph);
+      start_.hold(graphs_[rank].stream);
+      graphs_[rank].stream.replay(graphs_[rank].graph);
     });
     start_.release();
     double slowest = 0;
-    for (const Lane& lane : lanes_) slowest = std::max(slowest, lane.stream.replay_time());
+    for (const RankGraph& rank : graphs_) slowest = std::max(slowest, rank.stream.replay_time());
     for (int rank = 0; rank < ranks_.size(); ++rank) ranks_[rank].synchronize();
     return slowest;
   }
 
  private:
-  struct Lane {
+  struct RankGraph {
     Stream stream;
     Graph graph;
   };
@@ -41,13 +41,13 @@ class Replays {
   void use_device(int rank) const { check(cudaSetDevice(ranks_[rank].info().device)); }
 
   const ThreadRanks& ranks_;
-  StartLine start_;
-  std::vector<Lane> lanes_;  // by rank
+  StreamHold start_;
+  std::vector<RankGraph> graphs_;  // by rank
 };
 
 }  // namespace
 
-Stopwatch graph_stopwatch(const ThreadRanks& ranks, const RankWork& batch) {
+Timer graph_timer(const ThreadRanks& ranks, const RankWork& batch) {
   return [replays = std::make_shared<Replays>(ranks, batch)] { return replays->time(); };
 }
 

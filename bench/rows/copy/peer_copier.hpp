@@ -27,11 +27,11 @@ struct Copies {
 
 std::unique_ptr<Platform> open_platform(const std::string& backend);
 
-class Route {
+class PeerCopier {
  public:
   // `spare_bytes` of heap and `workspace_bytes` are for the caller.
-  Route(const Options& options, Peer peer, uint64_t largest, size_t spare_bytes = 0,
-        size_t workspace_bytes = 0);
+  PeerCopier(const Options& options, Peer peer, uint64_t largest, size_t spare_bytes = 0,
+             size_t workspace_bytes = 0);
 
   const ThreadRanks& ranks() const { return ranks_; }
   const World& world() const { return ranks_[0]; }
