@@ -45,7 +45,9 @@ void check_structure(std::string_view text) {
   });
 }
 
-std::shared_ptr<const Json> parse(std::string_view text) {
+}  // namespace
+
+Json parse_json(std::string_view text) {
   // The parser would take it for the end, and drop what follows.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON in UTF-8: byte {} is zero, as in UTF-16",
@@ -53,7 +55,7 @@ std::shared_ptr<const Json> parse(std::string_view text) {
   }
   try {
     check_structure(text);
-    return std::make_shared<const Json>(Json::parse(text));
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // it starts with the exception's id
     fail(FERRY_ERROR_INVALID_ARGUMENT, "it is not JSON: {}",
@@ -61,9 +63,8 @@ std::shared_ptr<const Json> parse(std::string_view text) {
   }
 }
 
-}  // namespace
-
-JsonFields::JsonFields(std::string_view text) : JsonFields(parse(text), "") {}
+JsonFields::JsonFields(std::string_view text)
+    : JsonFields(std::make_shared<const Json>(parse_json(text)), "") {}
 
 JsonFields::JsonFields(std::shared_ptr<const Json> object, std::string place)
     : object_(std::move(object)), place_(std::move(place)) {
@@ -89,6 +90,13 @@ double JsonFields::positive_number(const char* name) const {
   return value.get<double>();
 }
 
+std::optional<double> JsonFields::quantity(const char* name) const {
+  if (!has(name) || at(name).is_null()) return std::nullopt;
+  const double value = at(name).is_number() ? at(name).get<double>() : -1;
+  if (value < 0 || value > 1e30) refuse(name, "a number from 0 to 1e30");
+  return value;
+}
+
 bool JsonFields::flag(const char* name) const {
   const Json& value = at(name);
   if (!value.is_boolean()) refuse(name, "true or false");
@@ -99,6 +107,11 @@ std::string JsonFields::text(const char* name) const {
   const Json& value = at(name);
   if (!value.is_string()) refuse(name, "a string");
   return value.get<std::string>();
+}
+
+std::string JsonFields::as_text(const char* name) const {
+  if (at(name).is_number()) return fmt::format("{}", at(name).get<double>());
+  return at(name).is_string() ? text(name) : shown(at(name));
 }
 
 std::string JsonFields::identifier(const char* name) const {

@@ -5,12 +5,16 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace ferry {
+
+// Refuses names that come twice, and deep nesting, as well as what is not JSON.
+nlohmann::json parse_json(std::string_view text);
 
 class JsonFields {
  public:
@@ -22,8 +26,10 @@ class JsonFields {
 
   int64_t whole_number(const char* name, int64_t least, int64_t most) const;
   double positive_number(const char* name) const;
+  std::optional<double> quantity(const char* name) const;  // not negative; null is missing too
   bool flag(const char* name) const;
   std::string text(const char* name) const;
+  std::string as_text(const char* name) const;     // of a value of any type
   std::string identifier(const char* name) const;  // lower-case letters, digits and '_'
   int word(const char* name, std::span<const char* const> words) const;  // its index
   JsonFields object(const char* name) const;

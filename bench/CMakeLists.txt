@@ -3,14 +3,15 @@ find_package(CLI11 REQUIRED)
 
 ferry_add_library(ferry_bench_common
   SOURCES harness/collective_data.cpp harness/results_file.cpp harness/row.cpp harness/world.cpp
-  LINK ferry ferry_files ferry_tools_common benchmark::benchmark)
+  LINK ferry_files ferry_tools_shapes benchmark::benchmark)
 
 add_executable(ferry-bench
   main.cpp options.cpp
   harness/case.cpp harness/nccl.cpp harness/passive_gemm.cpp harness/summary.cpp harness/thread_ranks.cpp
-  rows/collectives.cpp rows/fused.cpp rows/small_gemm.cpp
+  rows/collectives.cpp rows/fused.cpp
   rows/copy/beside.cpp rows/copy/peer_copier.cpp rows/copy/rows.cpp)
 target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11 ${CMAKE_DL_LIBS})
+ferry_unite(ferry-bench)
 add_dependencies(ferry-bench ferry_backends)
 
 function(add_platform backend source)

@@ -3,60 +3,65 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
+#include <span>
 
+#include "base/text.hpp"
 #include "bench/harness/command_line.hpp"
-#include "bench/harness/names.hpp"
+#include "runtime/plan/names.hpp"
+#include "tools/common/elements.hpp"
 
 namespace ferry::bench {
 namespace {
 
-// N if there is no such name.
-template <size_t N>
-int value_of(const Names<N>& names, std::string_view name) {
+using Names = std::span<const char* const>;
+
+int value_of(Names names, std::string_view name) {
   return static_cast<int>(std::ranges::find(names, name) - names.begin());
 }
 
-template <size_t N>
-std::vector<std::string> words(const Names<N>& names, size_t first = 0) {
+std::vector<std::string> words(Names names, int first = 0) {
   return {names.begin() + first, names.end()};
 }
 
 // The numbers between the separators, each from 1 to FERRY_MAX_DIMENSION; else none.
 std::vector<int> numbers_in(std::string_view text, char separator) {
   std::vector<int> numbers;
-  const char* const end = text.data() + text.size();
-  for (const char* at = text.data();; ++at) {
-    int number = 0;
-    at = std::from_chars(at, end, number).ptr;
-    if (number < 1 || number > FERRY_MAX_DIMENSION) return {};
-    numbers.push_back(number);
-    if (at == end) return numbers;
-    if (*at != separator) return {};
+  for (size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
+    end = text.find(separator, begin);
+    numbers.push_back(parse_number<int>(text.substr(begin, end - begin)).value_or(0));
+    if (numbers.back() < 1 || numbers.back() > FERRY_MAX_DIMENSION) return {};
   }
+  return numbers;
+}
+
+// Passive peers compute nothing, so they cannot take part in the GEMMs that sum.
+std::string passive_gemms(const char* separator) {
+  std::vector<const char*> names;
+  for (const Shape& each : every_gemm()) {
+    if (!each.sums()) names.push_back(each.info().name);
+  }
+  return fmt::to_string(fmt::join(names, separator));
 }
 
 void add_case(std::vector<Case>& cases, const std::string& text) {
   const std::string name = text.substr(0, text.find(':'));
   std::string_view rest = std::string_view(text).substr(std::min(name.size() + 1, text.size()));
-  auto operation = FERRY_AG_GEMM;
   const size_t last = rest.rfind(':');
-  if (const int named = value_of(kGemms, rest.substr(last + 1)); named < std::ssize(kGemms)) {
-    operation = static_cast<ferry_gemm_operation>(named);
-    rest = rest.substr(0, last);
-  }
+  const auto named = find_gemm(rest.substr(last + 1));
+  if (named) rest = rest.substr(0, last);
+  const Shape kind{.gemm = named.value_or(Shape{}.gemm)};
   const std::vector<int> v = numbers_in(rest, ':');
-  if (name.empty() || v.size() != 4 || v[0] < 2 || v[0] > FERRY_MAX_RANKS) {
+  if (name.empty() || kind.sums() || v.size() != 4 || v[0] < 2 || v[0] > FERRY_MAX_RANKS) {
     throw CLI::ValidationError(
         "--case", fmt::format("'{}' is not NAME:RANKS:M:N:K[:{}], with 2 to {} ranks and sizes "
                               "from 1 to {}",
-                              text, fmt::join(kGemms, "|"), FERRY_MAX_RANKS, FERRY_MAX_DIMENSION));
+                              text, passive_gemms("|"), FERRY_MAX_RANKS, FERRY_MAX_DIMENSION));
   }
-  const auto same = [&](const Case& c) { return c.name == name && c.operation == operation; };
+  const auto same = [&](const Case& c) { return c.label == name && c.gemm == kind.gemm; };
   if (std::ranges::any_of(cases, same)) {
     throw CLI::ValidationError("--case", fmt::format("there is already a case named '{}'", name));
   }
-  cases.push_back({name, v[0], v[1], v[2], v[3], operation});
+  cases.emplace_back(name, v[0], v[1], v[2], v[3], kind.gemm);
 }
 
 void set_tile(Variant& variant, const std::string& text) {
@@ -68,7 +73,7 @@ void set_tile(Variant& variant, const std::string& text) {
 }
 
 void set_multiplier(Variant& variant, const std::string& name) {
-  variant.tuning.gemm = value_of(kMultipliers, name);
+  variant.tuning.gemm = value_of(kMultiplierNames, name);
   if (variant.tuning.gemm != FERRY_MULTIPLIER_VENDOR) return;
   variant.settings.insert(0, variant.settings.empty() ? "vendor_gemm=1" : "vendor_gemm=1,");
 }
@@ -93,8 +98,7 @@ void sweep(Variants& variants, const char* name, const std::vector<T>& values, A
   variants = std::move(product);
 }
 
-template <size_t N>
-auto set_named(int32_t ferry_tuning::*field, const Names<N>& names) {
+auto set_named(int32_t ferry_tuning::*field, Names names) {
   return [=](Variant& v, const std::string& name) { v.tuning.*field = value_of(names, name); };
 }
 
@@ -107,8 +111,8 @@ struct Sweeps {
   Variants variants() const {
     Variants all{Variant{}};
     sweep(all, "settings", settings, [](Variant& v, const auto& x) { v.settings = x; });
-    sweep(all, "mover", movers, set_named(&ferry_tuning::mover, kMovers));
-    sweep(all, "issuer", issuers, set_named(&ferry_tuning::issuer, kIssuers),
+    sweep(all, "mover", movers, set_named(&ferry_tuning::mover, kMoverNames));
+    sweep(all, "issuer", issuers, set_named(&ferry_tuning::issuer, kIssuerNames),
           {FERRY_MOVER_CU, FERRY_MOVER_LOAD});
     sweep(all, "units", mover_units, [](Variant& v, int x) { v.tuning.mover_units = x; },
           {FERRY_MOVER_ENGINE, FERRY_MOVER_LOAD});
@@ -127,20 +131,25 @@ struct Sweeps {
 
 void set_variants(Options& options, Sweeps sweeps) {
   options.variants = options.all_reduces = options.every_form = sweeps.variants();
-  const auto set_form = set_named(&ferry_tuning::form, kForms);
+  const auto set_form = set_named(&ferry_tuning::form, kFormNames);
   sweep(options.all_reduces, "form", sweeps.forms, set_form);
-  sweep(options.every_form, "form", sweeps.forms.empty() ? words(kForms) : sweeps.forms, set_form);
-  if (sweeps.movers.empty()) {
-    sweeps.movers = words(kMovers, FERRY_MOVER_ENGINE);
-    if (sweeps.issuers.empty()) sweeps.issuers = words(kIssuers, FERRY_ISSUER_HOST);
-  }
-  options.every_mover = sweeps.variants();
-  sweeps.k_slices.clear();
-  options.unsliced = options.summed = sweeps.variants();
+  sweep(options.every_form, "form", sweeps.forms.empty() ? words(kFormNames) : sweeps.forms,
+        set_form);
   std::erase_if(sweeps.forms, [](const std::string& form) {
-    return value_of(kForms, form) > FERRY_FORM_TWO_STAGE;
+    return value_of(kFormNames, form) > FERRY_FORM_TWO_STAGE;
   });
-  sweep(options.summed, "form", sweeps.forms, set_form);
+  for (const Shape& each : every_gemm()) {
+    Sweeps own = sweeps;
+    if (!each.moves_a()) own.k_slices.clear();
+    const Variants as_given = own.variants();
+    if (own.movers.empty()) {
+      own.movers = words(kMoverNames, FERRY_MOVER_ENGINE);
+      if (own.issuers.empty()) own.issuers = words(kIssuerNames, FERRY_ISSUER_HOST);
+    }
+    Variants& fused = options.fused.emplace_back(own.variants());
+    if (each.sums() && each.replicated()) sweep(fused, "form", own.forms, set_form);
+    options.passive.push_back(each.replicated() ? fused : as_given);
+  }
   if (!sweeps.settings.empty()) options.copy_settings = sweeps.settings.front();
 }
 
@@ -150,17 +159,18 @@ Options parse_options(int argc, char** argv) {
   Options options{.cases = link_cases()};
   Sweeps sweeps;
   std::vector<std::string> cases;
-  std::string dtype(kDtypes[options.dtype]);
+  std::string dtype(kDtypeNames[options.dtype]);
 
   CLI::App app("Measures Ferry's operations on one machine, and checks their results.",
                "ferry-bench");
-  app.footer(
+  app.footer(fmt::format(
       "Lists are separated by commas, and every combination gets a row. 0, or auto among words, "
       "leaves the choice to Ferry.\n"
       "Google Benchmark's flags apply too, such as --benchmark_filter=REGEX and "
       "--benchmark_out=FILE.\n\n"
       "Rows on any back end:\n"
-      "  ag-gemm, ag-gemm-k, gemm-ag  a small fused GEMM with passive peers\n"
+      "  {}\n"
+      "                               a small fused GEMM with passive peers\n"
       "  copy/                        engines against compute units, with a passive peer\n"
       "  peer-copy/                   the same between two GPUs\n"
       "  fused/                       each fused GEMM by each mover, among thread ranks\n"
@@ -174,7 +184,8 @@ Options parse_options(int argc, char** argv) {
       "  call/                        what an eager call and its planning cost the CPU\n"
       "  gather/                      all-gather, against bare copies and beside cuBLAS\n"
       "  round-trip/                  from a kernel through a copy, against bare driver calls\n"
-      "  global-reduce/               the reduction across workgroups, against its fenced form");
+      "  global-reduce/               the reduction across workgroups, against its fenced form",
+      passive_gemms(", ")));
   app.add_option("--backend", options.backend,
                  "Back end of the rows that run on any [the first that works]")
       ->check(CLI::IsMember({"auto", "host", "cuda", "rocm"}));
@@ -184,7 +195,7 @@ Options parse_options(int argc, char** argv) {
       ->check(CLI::Range(0.0, 3600.0));
   app.add_option("--timeout-ms", options.timeout_ms, "For each of Ferry's waits [3000]")
       ->check(CLI::Range(1, 3'600'000));
-  app.add_option("--case", cases, "Add a link case: ag-gemm in bf16; ag-gemm-k or gemm-ag in f16")
+  app.add_option("--case", cases, "Add a link case: in f16 if every rank gets all of C, else bf16")
       ->type_name("NAME:RANKS:M:N:K[:OP]");
   app.add_option("--torch", options.torch_script,
                  "Let PyTorch contend in the link rows; give bench/torch_peer.py")
@@ -198,21 +209,23 @@ Options parse_options(int argc, char** argv) {
                  "M, N and K of the fused rows [4096; 512 on host]")
       ->check(CLI::Range(1, 32768));
   add_sizes(app, "--bytes", options.bytes, "The collectives' whole vectors [2K,16K,128K,1M,8M]");
-  app.add_option("--dtype", dtype, "Their type [bf16]")->check(CLI::IsMember(words(kDtypes)));
+  app.add_option("--dtype", dtype, "Their type [bf16]")->check(CLI::IsMember(words(kDtypeNames)));
   add_sizes(app, "--shard-bytes", options.shard_bytes, "Shards of the gather rows [8M,32M]");
   app.add_option("--settings", sweeps.settings,
                  "World settings to sweep, such as queues=2; one word each");
-  add_list(app, "--mover", sweeps.movers, "Movers to sweep [all for ag-gemm-k and gemm-ag]")
-      ->check(CLI::IsMember(words(kMovers)));
+  add_list(app, "--mover", sweeps.movers,
+           "Movers to sweep [all in fused/, and where every rank gets all of C]")
+      ->check(CLI::IsMember(words(kMoverNames)));
   add_list(app, "--issuer", sweeps.issuers, "Issuers to sweep, of the engine mover")
-      ->check(CLI::IsMember(words(kIssuers)));
+      ->check(CLI::IsMember(words(kIssuerNames)));
   add_list(app, "--mover-units", sweeps.mover_units,
            "Copying workgroups to sweep, of the cu mover");
   add_list(app, "--queues", sweeps.queues, "Queues of a rank to sweep");
   add_list(app, "--gemm", sweeps.multipliers, "Whose GEMMs to sweep")
-      ->check(CLI::IsMember(words(kMultipliers)));
-  add_list(app, "--form", sweeps.forms, "Forms of all-reduce and gemm-ar to sweep [all for decode]")
-      ->check(CLI::IsMember(words(kForms)));
+      ->check(CLI::IsMember(words(kMultiplierNames)));
+  add_list(app, "--form", sweeps.forms,
+           "Forms of an all-reduce, fused or not, to sweep [all for decode]")
+      ->check(CLI::IsMember(words(kFormNames)));
   add_sizes(app, "--chunk-bytes", sweeps.chunk_bytes, "Chunk sizes to sweep, such as 0,4M,16M", 0);
   add_list(app, "--k-slices", sweeps.k_slices, "Slices of the last rows to sweep");
   add_list(app, "--tile", sweeps.tiles, "Tiles to sweep, such as 0,128x256");
@@ -228,7 +241,7 @@ Options parse_options(int argc, char** argv) {
     options.copy_bytes.erase(repeats.begin(), repeats.end());
   });
   start_benchmark(argv[0], parse_own_flags(app, argc, argv));
-  options.dtype = static_cast<ferry_dtype>(value_of(kDtypes, dtype));
+  options.dtype = static_cast<ferry_dtype>(value_of(kDtypeNames, dtype));
   if (options.backend == "auto") options.backend.clear();
   return options;
 }

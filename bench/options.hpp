@@ -29,11 +29,10 @@ struct Options {
   uint32_t timeout_ms = 3000;
 
   std::vector<Case> cases;
-  std::string torch_script;   // empty if PyTorch takes no part
-  Variants variants;          // as the flags say
-  Variants every_mover;       // the same, for each mover unless the flags name some
-  Variants unsliced;          // those without the sweep of slices, for GEMMs that send C
-  Variants summed;            // those, for each form of GEMM-AR that the flags name
+  std::string torch_script;  // empty if PyTorch takes no part
+  Variants variants;         // as the flags say
+  // By operation, of its rows among thread ranks and with passive peers.
+  std::vector<Variants> fused, passive;
   std::string copy_settings;  // the first that the flags name
 
   std::vector<int> ranks{4};
@@ -45,12 +44,6 @@ struct Options {
   ferry_dtype dtype = FERRY_BF16;
   Variants all_reduces;  // `variants`, for each form that the flags name
   Variants every_form;   // the same, for each form unless the flags name some
-
-  const Variants& variants_of(ferry_gemm_operation operation) const {
-    if (operation == FERRY_AG_GEMM) return variants;
-    if (operation == FERRY_GEMM_AR) return summed;
-    return operation == FERRY_AG_GEMM_K ? every_mover : unsliced;
-  }
 };
 
 // Also initialises Google Benchmark. Exits after --help, and with status 2 on bad usage.

@@ -4,13 +4,11 @@
 // With passive peers one rank plans for itself and pulls. Real ranks each plan and check all eight,
 // and push. Here they share device 0, and one thread calls for each in turn, so that no call waits
 // for another inside the driver.
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "bench/cuda/product.hpp"
-#include "bench/cuda/rows.hpp"
 #include "bench/harness/thread_ranks.hpp"
+#include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -23,7 +21,7 @@ ThreadRanks real_ranks(const Options& options, const Variant& variant, const Cas
   return ThreadRanks({.ranks = largest.ranks,
                       .backend = "cuda",
                       .timeout_ms = options.timeout_ms,
-                      .workspace_bytes = workspace_for(largest),
+                      .workspace_bytes = largest.workspace_bytes(),
                       .settings = variant.settings.c_str(),
                       .kernel_queues = issued_by_kernel(variant)},
                      0);
@@ -46,7 +44,7 @@ class Calls {
 class PassiveCalls : public Calls {
  public:
   PassiveCalls(const Options& options, const Variant& variant)
-      : tuning_(variant.tuning), gemm_(product_.shape(), options, "cuda", variant.settings) {}
+      : tuning_(variant.tuning), gemm_(product_.shape(), options, variant.settings) {}
 
   double time(int64_t m) override {
     const int version = next_version();
@@ -79,13 +77,10 @@ class RealCalls : public Calls {
     const Case shape = layer(m);
     Samples calls;
     for (int rank = 0; rank < ranks_.size(); ++rank) {
-      ferry_gemm_args args = bare_args(shape);
-      args.a = product_.a(version) + shape.shard_of(rank).first;
-      args.b = product_.b();
-      args.c = c(rank);
-      args.tuning = &tuning_;
+      const uint16_t* const a = product_.a(version) + shape.blocks(rank).a.row * shape.k;
+      const ferry_gemm_args args = shape.gemm_args(rank, a, product_.b(), c(rank), &tuning_);
       const World& world = ranks_[rank];
-      calls.add(time_on_host([&] { check(ferry_gemm(world.get(), &args, world.info().stream)); }));
+      calls.add(time_on_host([&] { check(ferry_gemm(world.get(), &args, world.stream())); }));
     }
     for (int rank = 0; rank < ranks_.size(); ++rank) ranks_[rank].synchronize();
     for (int rank = 0; rank < ranks_.size(); ++rank) {
@@ -130,19 +125,14 @@ class Planning {
       : tuning_(variant.tuning), ranks_(real_ranks(options, variant, largest_)) {}
 
   double time(int64_t m) const {
-    ferry_gemm_args args = bare_args(layer(m));
-    args.a = a_.get();
-    args.b = b_.get();
-    args.c = c_.get();
-    args.tuning = &tuning_;
-    ferry_plan_info plan{sizeof plan};
-    return time_on_host([&] { check(ferry_gemm_explain(ranks_[0].get(), &args, &plan)); });
+    const ferry_gemm_args args = layer(m).gemm_args(0, a_.get(), b_.get(), c_.get(), &tuning_);
+    return time_on_host([&] { explain(ranks_[0], args); });
   }
 
  private:
   Case largest_ = layer(kLargestPlanned);
   ferry_tuning tuning_;
-  DeviceArray<uint16_t> a_ = allocate<uint16_t>(largest_.shard_of(0).rows * largest_.k);
+  DeviceArray<uint16_t> a_ = allocate<uint16_t>(area(largest_.blocks(0).a));
   DeviceArray<uint16_t> b_ = allocate<uint16_t>(largest_.own_n() * largest_.k);
   DeviceArray<uint16_t> c_ = allocate<uint16_t>(largest_.m * largest_.own_n());
   ThreadRanks ranks_;

@@ -1,8 +1,6 @@
 #include "bench/cuda/cublas.hpp"
 
-#include <fmt/core.h>
-
-#include <stdexcept>
+#include "tools/common/failure.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -11,7 +9,7 @@ constexpr size_t kWorkspace = 32 << 20;  // what cuBLAS recommends for Hopper
 
 void check_cublas(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw std::runtime_error(fmt::format("cuBLAS: {}", cublasGetStatusString(status)));
+  fail_run("cuBLAS: {}", cublasGetStatusString(status));
 }
 
 }  // namespace

@@ -1,18 +1,15 @@
 // All-gather by engine, in place, from passive peers in pinned host memory.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <stdexcept>
 #include <thread>
 
 #include "bench/cuda/cublas.hpp"
 #include "bench/cuda/data.hpp"
-#include "bench/cuda/rows.hpp"
 #include "bench/cuda/timing.hpp"
 #include "bench/harness/collective_data.hpp"
 #include "bench/harness/world.hpp"
+#include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -42,11 +39,8 @@ class Gather {
   const Collective& collective() const { return collective_; }
   const Stream& stream() const { return stream_; }
 
-  ferry_plan_info explain() const {
-    const ferry_collective_args args = collective_.args(vector_, vector_, &tuning_);
-    ferry_plan_info plan{sizeof plan};
-    check(ferry_collective_explain(world_.get(), &args, &plan));
-    return plan;
+  std::string label() const {
+    return describe(explain(world_, collective_.args(vector_, vector_, &tuning_)));
   }
 
   Graph capture(Gatherer who, int calls) const {
@@ -79,8 +73,7 @@ class Gather {
     const uint64_t wrong =
         comparer_.count_wrong(kDtype, vector_, expected_.get(), collective_.count(), {});
     if (wrong == 0) return;
-    throw std::runtime_error(fmt::format("wrong result: {} values from {}", wrong,
-                                         who == kFerry ? "Ferry" : "the bare copies"));
+    fail_run("wrong result: {} values from {}", wrong, who == kFerry ? "Ferry" : "the bare copies");
   }
 
   double time_checked(Gatherer who, const Graph& graph) {
@@ -125,7 +118,7 @@ double measure_alone(benchmark::State& state, const Sampling& sampling, Gather& 
        {"of_bare_pct", 100 * times.batch[kBare].median() / times.batch[kFerry].median()},
        {"single_us", times.single[kFerry].median()},
        {"single_of_bare_pct", 100 * times.single[kBare].median() / times.single[kFerry].median()}});
-  state.SetLabel(describe(gather.explain()));
+  state.SetLabel(gather.label());
   return times.batch[kFerry].median();
 }
 
@@ -198,7 +191,7 @@ double measure_beside(benchmark::State& state, const Sampling& sampling, Gather&
         if (who == kFerry) into.busy.add(100 * std::clamp(1 - lost / multiplying, 0.0, 1.0));
         gather.verify(who);
         if (!gather.stream().spans(gemms.stream)) {
-          throw std::runtime_error("the gathers did not last for as long as the GEMMs");
+          fail_run("the gathers did not last for as long as the GEMMs");
         }
       }
       std::this_thread::sleep_until(next);
@@ -213,8 +206,8 @@ double measure_beside(benchmark::State& state, const Sampling& sampling, Gather&
                          {"mhz", times.megahertz[kFerry].median()},
                          {"alone_mhz", times.megahertz[kNobody].median()},
                          {"spread_pct", times.gemm[kFerry].spread()}});
-  state.SetLabel(fmt::format("{0} cuBLAS {1}x{1}x{2}, gather {3}", kCount, kSide, kDepth,
-                             describe(gather.explain())));
+  state.SetLabel(
+      fmt::format("{0} cuBLAS {1}x{1}x{2}, gather {3}", kCount, kSide, kDepth, gather.label()));
   return times.gemm[kFerry].median();
 }
 

@@ -2,12 +2,9 @@
 // one graph of many launches.
 #include "bench/cuda/global_reduce.hpp"
 
-#include <fmt/core.h>
-
 #include <random>
-#include <stdexcept>
 
-#include "bench/cuda/rows.hpp"
+#include "bench/rows/rows.hpp"
 #include "ferry/detail/global_reduce.hpp"
 
 namespace ferry::bench {
@@ -34,18 +31,12 @@ class SumCase {
   }
 
   double compare(benchmark::State& state, const Sampling& sampling) const {
-    struct Times {
-      Samples fenced, ferry;
-    };
     const Graph fenced = capture(sum_with_fences), ferry = capture(sum_without_fence);
-    const auto times = take_turns<Times>(sampling, [&](Times& into) {
-      into.fenced.add(time_checked("the fenced form", fenced));
-      into.ferry.add(time_checked("Ferry", ferry));
-    });
-    state.counters.insert({{"fenced_us", times.fenced.median()},
-                           {"over_fenced", times.ferry.median() / times.fenced.median()},
-                           {"spread_pct", times.ferry.spread()}});
-    return times.ferry.median();
+    const Timings timings = time_in_turns(
+        sampling, {{"fenced", [&] { return time_checked("the fenced form", fenced); }},
+                   {"ferry", [&] { return time_checked("Ferry", ferry); }}});
+    state.counters["over_fenced"] = timings.ratio("ferry", "fenced");
+    return report(state, timings, "ferry");
   }
 
  private:
@@ -71,8 +62,8 @@ class SumCase {
     for (size_t i = 0; i < sums.size(); ++i) {
       const float expected = expected_[i % expected_.size()];
       if (sums[i] == expected) continue;
-      throw std::runtime_error(fmt::format("wrong result: {} gave {}, not {}, in launch {}",
-                                           contender, sums[i], expected, i / count_));
+      fail_run("wrong result: {} gave {}, not {}, in launch {}", contender, sums[i], expected,
+               i / count_);
     }
     return microseconds / kLaunches;
   }

@@ -14,7 +14,7 @@ class Replays {
     for (int rank = ranks.size() - 1; rank >= 0; --rank) {  // ends on device 0
       use_device(rank);
       StreamHold::load();
-      const Stream stream(ranks[rank].info().stream);
+      const Stream stream(ranks[rank].stream());
       graphs_.insert(graphs_.begin(), {stream, stream.capture([&] { batch(rank); })});
     }
   }

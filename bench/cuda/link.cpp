@@ -1,14 +1,12 @@
 // The rows whose contenders share a LinkCase: link/, gemm/, kernel/ and auto/.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <limits>
 
 #include "bench/cuda/link_case.hpp"
-#include "bench/cuda/rows.hpp"
 #include "bench/cuda/torch_peer.hpp"
-#include "bench/harness/names.hpp"
 #include "bench/harness/summary.hpp"
+#include "bench/rows/rows.hpp"
+#include "runtime/plan/names.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -17,9 +15,6 @@ struct Outcome {
   Timings timings;  // "ferry" is the row's subject
   Ratios ratios;
   ferry_plan_info plan;
-
-  double time(const char* name) const { return timings.at(name).median(); }
-  double over(const char* name) const { return time("ferry") / time(name); }
 };
 
 using Comparison =
@@ -31,7 +26,7 @@ Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tun
   Outcome outcome{.plan = link.explain(tuning)};
   std::vector<Contender> contenders{link.copies(), link.cublas(), link.serial(),
                                     link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)};
-  if (shape.operation == FERRY_AG_GEMM) {
+  if (shape.fetches_rows()) {
     contenders.push_back(link.pipelined());
     if (torch != nullptr && torch->load(shape)) {
       contenders.push_back({"torch", [&] { return torch->time(link.rest_microseconds()); }});
@@ -52,16 +47,16 @@ Outcome against_floor(LinkCase& link, const Case& shape, const ferry_tuning& tun
   }
   outcome.timings = time_in_turns(options.sampling, contenders);
 
-  const double floor = std::max(outcome.time("copies"), outcome.time("cublas"));
+  const double floor = std::max(outcome.timings.time("copies"), outcome.timings.time("cublas"));
   double best_peer = std::numeric_limits<double>::infinity();
   for (const char* peer : {"serial", "pipelined", "torch"}) {
-    if (outcome.timings.contains(peer)) best_peer = std::min(best_peer, outcome.time(peer));
+    if (outcome.timings.contains(peer)) best_peer = std::min(best_peer, outcome.timings.time(peer));
   }
-  outcome.ratios = {{"over_floor", outcome.time("ferry") / floor},
-                    {"over_serial", outcome.over("serial")},
-                    {"over_best_peer", outcome.time("ferry") / best_peer},
+  outcome.ratios = {{"over_floor", outcome.timings.time("ferry") / floor},
+                    {"over_serial", outcome.timings.ratio("ferry", "serial")},
+                    {"over_best_peer", outcome.timings.time("ferry") / best_peer},
                     {"best_peer_over_floor", best_peer / floor}};
-  if (separable) outcome.ratios["gemm_over_cublas"] = outcome.time("gemm") / outcome.time("cublas");
+  if (separable) outcome.ratios["gemm_over_cublas"] = outcome.timings.ratio("gemm", "cublas");
   return outcome;
 }
 
@@ -78,7 +73,7 @@ Outcome against_cublas(LinkCase& link, const Case& /*shape*/, const ferry_tuning
   outcome.timings =
       time_in_turns({2 * options.sampling.samples, options.sampling.seconds / 3},
                     {link.cublas(), link.ferry("ferry", polling, FERRY_PHASES_GEMM_ONLY)});
-  outcome.ratios = {{"over_cublas", outcome.over("cublas")}};
+  outcome.ratios = {{"over_cublas", outcome.timings.ratio("ferry", "cublas")}};
   return outcome;
 }
 
@@ -88,7 +83,7 @@ Outcome against_serial(LinkCase& link, const Case& /*shape*/, const ferry_tuning
   outcome.timings =
       time_in_turns({2 * options.sampling.samples, options.sampling.seconds / 6},
                     {link.serial(), link.ferry("ferry", tuning, FERRY_PHASES_OVERLAPPED)});
-  outcome.ratios = {{"over_serial", outcome.over("serial")}};
+  outcome.ratios = {{"over_serial", outcome.timings.ratio("ferry", "serial")}};
   return outcome;
 }
 
@@ -103,12 +98,13 @@ struct Family {
 double report_outcome(benchmark::State& state, const Case& shape, const Outcome& outcome) {
   state.counters.insert(outcome.ratios.begin(), outcome.ratios.end());
   state.counters["chunks"] = outcome.plan.chunks;
-  if (outcome.timings.contains("copies") && !shape.sends_c()) {
-    state.counters["workspace_over_a"] = static_cast<double>(workspace_for(shape)) /
+  if (outcome.timings.contains("copies") && shape.moves_a()) {
+    state.counters["workspace_over_a"] = static_cast<double>(shape.workspace_bytes()) /
                                          static_cast<double>(shape.m * shape.k * sizeof(uint16_t));
   }
   state.SetLabel(fmt::format("{}x{}x{} on {} ranks, mover {}, {}", shape.m, shape.n, shape.k,
-                             shape.ranks, kMovers.at(outcome.plan.mover), describe(outcome.plan)));
+                             shape.ranks, kMoverNames.at(outcome.plan.mover),
+                             describe(outcome.plan)));
   return report(state, outcome.timings, "ferry");
 }
 
@@ -123,10 +119,11 @@ void add_family(const Options& options, const Family& family) {
         auto& link = fixture<LinkCase>(options, versions);
         link.load(shape, variant.settings);
         const Outcome outcome = comparison(link, shape, variant.tuning, options);
-        (*summaries)[variant.suffix].add(shape.name, outcome.time("ferry"), outcome.ratios);
+        (*summaries)[variant.suffix].add(shape.label, outcome.timings.time("ferry"),
+                                         outcome.ratios);
         return report_outcome(state, shape, outcome);
       };
-      add_row(family.stem + shape.name + variant.suffix, measure, family.stem);
+      add_row(family.stem + shape.label + variant.suffix, measure, family.stem);
     }
   }
   for (const Variant& variant : family.variants) {
@@ -139,13 +136,13 @@ void add_family(const Options& options, const Family& family) {
 
 std::vector<Case> cases_of(const Options& options, ferry_gemm_operation operation) {
   std::vector<Case> cases = options.cases;
-  std::erase_if(cases, [&](const Case& shape) { return shape.operation != operation; });
+  std::erase_if(cases, [&](const Case& shape) { return shape.gemm != operation; });
   return cases;
 }
 
 // Rank 0's product in a world of its own, where no chunk shapes the tiles or their order.
 std::vector<Case> on_one_rank(std::vector<Case> cases) {
-  for (Case& shape : cases) shape = {shape.name, 1, shape.m, shape.own_n(), shape.k};
+  for (Case& shape : cases) shape = {shape.label, 1, shape.m, shape.own_n(), shape.k};
   return cases;
 }
 
@@ -160,15 +157,17 @@ void add_link_rows(const Options& options) {
   const Comparison with_peers = [torch](LinkCase& link, const auto&... rest) {
     return against_floor(link, rest..., torch.get());
   };
-  for (const auto operation : {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG}) {
+  const ferry_gemm_operation unnamed = Shape{}.gemm;  // its rows' names leave it out
+  for (const Shape& each : every_gemm()) {
+    if (each.sums()) continue;
     const std::string stem =
-        operation == FERRY_AG_GEMM ? "link/" : fmt::format("link/{}/", kGemms[operation]);
+        each.gemm == unnamed ? "link/" : fmt::format("link/{}/", each.info().name);
     add_family(options,
-               {stem, cases_of(options, operation), options.variants_of(operation), with_peers});
+               {stem, cases_of(options, each.gemm), options.passive[each.gemm], with_peers});
   }
   const Variants& variants = options.variants;
   for (const auto& [stem, cases] :
-       {std::pair{"", cases_of(options, FERRY_AG_GEMM)}, std::pair{"other/", other_gemm_cases()}}) {
+       {std::pair{"", cases_of(options, unnamed)}, std::pair{"other/", other_gemm_cases()}}) {
     add_family(options, {fmt::format("gemm/{}", stem), cases, variants, against_cublas, 1});
     add_family(options,
                {fmt::format("kernel/{}", stem), on_one_rank(cases), variants, against_cublas, 1});

@@ -1,7 +1,5 @@
 #include "bench/cuda/link_case.hpp"
 
-#include <fmt/core.h>
-
 #include <chrono>
 #include <thread>
 
@@ -15,7 +13,7 @@ void LinkCase::load(const Case& shape, const std::string& settings) {
   try {
     if (new_world) {
       gemm_.reset();
-      gemm_ = std::make_unique<PassiveGemm>(shape, options_, "cuda", settings, 0, versions_);
+      gemm_ = std::make_unique<PassiveGemm>(shape, options_, settings, versions_);
       settings_ = settings;
     }
     if (new_product) {
@@ -27,7 +25,7 @@ void LinkCase::load(const Case& shape, const std::string& settings) {
       multiply();
       rest_microseconds_ = cuda_.stream.time(cuda_.stream.capture(multiply));
     }
-    for (int version = 0; version < versions_ && !shape.sends_c(); ++version) {
+    for (int version = 0; version < versions_ && shape.moves_a(); ++version) {
       product_->scatter(*gemm_, version, shape.m);
     }
     cuda_.stream.synchronize();
@@ -42,10 +40,7 @@ ferry_gemm_args LinkCase::args(int version, const ferry_tuning& tuning) const {
 }
 
 ferry_plan_info LinkCase::explain(const ferry_tuning& tuning) const {
-  const ferry_gemm_args call = args(0, tuning);
-  ferry_plan_info plan{sizeof plan};
-  check(ferry_gemm_explain(gemm_->world().get(), &call, &plan));
-  return plan;
+  return bench::explain(gemm_->world(), args(0, tuning));
 }
 
 bool LinkCase::accepts(ferry_tuning tuning, ferry_phases phases) const {
@@ -55,13 +50,18 @@ bool LinkCase::accepts(ferry_tuning tuning, ferry_phases phases) const {
   return ferry_gemm_explain(gemm_->world().get(), &call, &plan) == FERRY_OK;
 }
 
-// Shards along K land one after the other, so the baselines are spared interleaving them.
+// Each peer's part lies dense, after the part before it. So where the ranks split columns, the
+// baselines are spared interleaving them.
 void LinkCase::copy_bare(int version, int peer, const Stream& stream) const {
-  if (shape().sends_c()) return stream.copy(gemm_->c(peer), c_.get(), c_bytes());
-  const Shard shard = shape().shard_of(peer);
-  const int64_t first = shard.first * (shape().operation == FERRY_AG_GEMM_K ? shape().m : 1);
-  const size_t bytes = shard.rows * shard.columns * sizeof(uint16_t);
-  if (bytes != 0) stream.copy(landing_.get() + first, gemm_->shard(version, peer), bytes);
+  const ferry_block part = shape().shared(peer);
+  const int64_t first = part.row * part.columns + part.column * part.rows;
+  const size_t bytes = area(part) * sizeof(uint16_t);
+  if (bytes == 0) return;
+  if (shape().moves_a()) {
+    stream.copy(landing_.get() + first, gemm_->block(peer, version), bytes);
+  } else {
+    stream.copy(gemm_->block(peer), c_.get() + first, bytes);
+  }
 }
 
 void LinkCase::copy_bare(int version) const {
@@ -99,7 +99,7 @@ Contender LinkCase::baseline(const std::string& name, bool lands,
             const int version = lands ? advance(landed_) : landed_;
             if (lands) {
               cuda_.stream.copy(landing_.get(), product_->a(version),
-                                shape().shard_of(0).rows * shape().k * sizeof(uint16_t));
+                                area(shape().shared(0)) * sizeof(uint16_t));
             }
             poison(c_.get(), product_->c_elements(), cuda_.stream);
             const double microseconds = time(graphs[version]);
@@ -115,11 +115,11 @@ Contender LinkCase::cublas() {
 }
 
 Contender LinkCase::serial() {
-  const bool lands = shape().operation == FERRY_AG_GEMM;
+  const bool lands = shape().fetches_rows();
   return baseline("serial", lands, [&](int version) {
-    if (!shape().sends_c()) copy_bare(version);
+    if (shape().moves_a()) copy_bare(version);
     product_->multiply(lands ? landing_.get() : product_->a(version), shape().own_m(), c_.get());
-    if (shape().sends_c()) copy_bare(version);
+    if (!shape().moves_a()) copy_bare(version);
   });
 }
 
@@ -131,28 +131,48 @@ Contender LinkCase::pipelined() {
         copy_bare(version, rank, side_);
         cuda_.stream.follow(side_);
       }
-      const Shard shard = shape().shard_of(rank);
-      product_->multiply(landing_.get() + shard.first, shard.rows,
-                         c_.get() + shard.first / shape().k * shape().own_n());
+      const ferry_block shard = shape().shared(rank);
+      product_->multiply(landing_.get() + shard.row * shape().k, shard.rows,
+                         c_.get() + shard.row * shape().own_n());
     }
   });
+}
+
+// What the ranks hold of rank 0's product is put together in `c_`, and checked whenever it is
+// whole.
+void LinkCase::verify_sent(const std::string& name) const {
+  constexpr size_t kElement = sizeof(uint16_t);
+  const int64_t n = shape().own_n();
+  for (int rank = 0; rank < shape().ranks; ++rank) {
+    const ferry_block part = shape().shared(rank);
+    if (area(part) == 0) continue;
+    check(cudaMemcpy2DAsync(c_.get() + part.row * n + part.column, n * kElement, gemm_->block(rank),
+                            shape().moving().columns * kElement, part.columns * kElement, part.rows,
+                            cudaMemcpyDefault, cuda_.stream.get()));
+    if (part.row + part.rows < shape().own_m() || part.column + part.columns < n) continue;
+    const std::string holders = shape().replicated() ? fmt::format("rank {}", rank) : "the ranks";
+    product_->verify(fmt::format("{} on {}", name, holders), c_.get(), shape().own_m(), gathered_);
+  }
 }
 
 double LinkCase::time_ferry(const std::string& name, const Graph& graph,
                             ferry_phases phases) const {
   const bool multiplies = phases != FERRY_PHASES_TRANSFER_ONLY;
-  const bool sends = shape().sends_c() && phases == FERRY_PHASES_OVERLAPPED;
-  const int holders = sends ? shape().ranks : 1;
-  uint16_t* const own = shape().sends_c() ? gemm_->c(0) : c_.get();
-  if (multiplies) poison(own, product_->c_elements(), cuda_.stream);
-  for (int peer = 1; peer < holders; ++peer) cuda_.stream.copy(gemm_->c(peer), own, c_bytes());
+  const bool sends = !shape().moves_a() && phases == FERRY_PHASES_OVERLAPPED;
+  uint16_t* const own = shape().moves_a() ? c_.get() : gemm_->block(0);
+  const size_t elements = shape().moves_a() ? product_->c_elements() : area(shape().shared(0));
+  if (multiplies) poison(own, elements, cuda_.stream);
+  for (int peer = 1; sends && peer < shape().ranks; ++peer) {
+    cuda_.stream.copy(gemm_->block(peer), own, elements * sizeof *own);
+  }
   const double microseconds = time(graph);
   check(ferry_world_check(gemm_->world().get()));
 
-  for (int rank = 0; rank < holders && multiplies; ++rank) {
-    if (rank != 0) cuda_.stream.copy(c_.get(), gemm_->c(rank), c_bytes());
-    product_->verify(fmt::format("{} on rank {}", name, rank), rank == 0 ? own : c_.get(),
-                     shape().own_m(), gathered_);
+  // A GEMM alone leaves its product in the workspace, unless all of it belongs in this rank's C.
+  if (sends) {
+    verify_sent(name);
+  } else if (multiplies && elements == product_->c_elements()) {
+    product_->verify(name, own, shape().own_m(), gathered_);
   }
   return microseconds;
 }

@@ -1,5 +1,6 @@
-// The contenders of the link benchmark. One rank computes on the whole GPU. The other ranks' shards
-// of A come from pinned host memory, or its rows of C go there, over the GPU's link to the host.
+// The contenders of the link benchmark. One rank computes on the whole GPU. What it reads of the
+// other ranks' A comes from pinned host memory, or what it makes of their C goes there, over the
+// GPU's link to the host.
 //
 // Each contender is replayed from a graph, after the same steps: C is poisoned, and the GPU rests
 // for as long as one GEMM takes, so that what ran before does not set its clock.
@@ -24,7 +25,7 @@ class LinkCase {
   Contender copies();     // one contiguous cudaMemcpyAsync for each peer
   Contender cublas();     // one GEMM for the rank's whole product
   Contender serial();     // one, then the other
-  Contender pipelined();  // for AG-GEMM: one GEMM for each shard, as soon as its copy has landed
+  Contender pipelined();  // if it fetches rows: one GEMM for each shard, once its copy has landed
   Contender ferry(const std::string& name, ferry_tuning tuning, ferry_phases phases);
 
   double rest_microseconds() const { return rest_microseconds_; }
@@ -33,7 +34,6 @@ class LinkCase {
   using Graphs = std::vector<Graph>;  // by version
 
   const Case& shape() const { return product_->shape(); }
-  size_t c_bytes() const { return product_->c_elements() * sizeof(uint16_t); }
   int advance(int& version) const { return version = (version + 1) % versions_; }
   void copy_bare(int version, int peer, const Stream& stream) const;
   void copy_bare(int version) const;
@@ -41,6 +41,7 @@ class LinkCase {
   Graphs capture_each(const std::function<void(int)>& enqueue) const;
   Contender baseline(const std::string& name, bool lands, const std::function<void(int)>& enqueue);
   double time_ferry(const std::string& name, const Graph& graph, ferry_phases phases) const;
+  void verify_sent(const std::string& name) const;
   double time(const Graph& graph) const;
 
   const Options& options_;

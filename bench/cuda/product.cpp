@@ -1,38 +1,40 @@
 #include "bench/cuda/product.hpp"
 
-#include <fmt/core.h>
-
 #include <cmath>
-#include <stdexcept>
 
 namespace ferry::bench {
 
 Product::Product(const CudaHandles& cuda, Case shape, int versions)
-    : cuda_(cuda), shape_(std::move(shape)), b_(allocate<uint16_t>(shape_.own_n() * shape_.k)) {
-  fill_uniform(shape_.dtype(), b_.get(), shape_.own_n() * shape_.k, kVersions, cuda.stream);
+    : cuda_(cuda),
+      shape_(std::move(shape)),
+      m_(shape_.own_m()),
+      n_(shape_.own_n()),
+      b_(allocate<uint16_t>(n_ * shape_.k)) {
+  fill_uniform(shape_.dtype, b_.get(), n_ * shape_.k, kVersions, cuda.stream);
   for (int version = 0; version < versions; ++version) {
     a_.push_back(allocate<uint16_t>(a_elements()));
     expected_.push_back(allocate<uint16_t>(c_elements()));
-    fill_uniform(shape_.dtype(), a_.back().get(), a_elements(), version, cuda.stream);
+    fill_uniform(shape_.dtype, a_.back().get(), a_elements(), version, cuda.stream);
     cuda.cublas.set_math(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    multiply(a(version), shape_.own_m(), expected_.back().get());
+    multiply(a(version), m_, expected_.back().get());
     cuda.cublas.set_math(CUBLAS_DEFAULT_MATH);
   }
   cuda.stream.synchronize();
 }
 
 void Product::multiply(const uint16_t* a, int64_t rows, uint16_t* c) const {
-  if (rows != 0) cuda_.cublas.multiply(shape_.dtype(), rows, shape_.own_n(), shape_.k, a, b(), c);
+  if (rows != 0) cuda_.cublas.multiply(shape_.dtype, rows, n_, shape_.k, a, b(), c);
 }
 
 void Product::scatter(const PassiveGemm& gemm, int version, int64_t m) const {
   constexpr size_t kElement = sizeof(uint16_t);
   for (int rank = 0; rank < shape_.ranks; ++rank) {
-    const Shard shard = shape_.with_m(m).shard_of(rank);
-    if (shard.rows == 0 || shard.columns == 0) break;
-    check(cudaMemcpy2DAsync(gemm.shard(version, rank), shape_.lda() * kElement,
-                            a(version) + shard.first, shape_.k * kElement, shard.columns * kElement,
-                            shard.rows, cudaMemcpyDefault, cuda_.stream.get()));
+    const ferry_block part = shape_.with_m(m).shared(rank);
+    if (area(part) == 0) continue;
+    check(cudaMemcpy2DAsync(gemm.block(rank, version), shape_.moving().columns * kElement,
+                            a(version) + part.row * shape_.k + part.column, shape_.k * kElement,
+                            part.columns * kElement, part.rows, cudaMemcpyDefault,
+                            cuda_.stream.get()));
   }
 }
 
@@ -41,14 +43,14 @@ void Product::verify(const std::string& source, const uint16_t* c, int64_t rows,
   // One unit in the last place, and some slack. An element of C is about sqrt(k) / 3 in size. Sums
   // in another order differ by far less than 1/256 of that, and 64 stale columns of A move it by 4.
   const float scale = sums == Sums::kExact ? 1 : 8;
-  const Tolerance tolerance{scale * (shape_.dtype() == FERRY_BF16 ? 0x1p-7F : 0x1p-10F),
+  const Tolerance tolerance{scale * (shape_.dtype == FERRY_BF16 ? 0x1p-7F : 0x1p-10F),
                             scale * std::sqrt(static_cast<float>(shape_.k)) / 3 / 256};
-  const size_t count = rows * shape_.own_n();
+  const size_t count = rows * n_;
   const uint64_t wrong =
-      cuda_.comparer.count_wrong(shape_.dtype(), c, expected_[version].get(), count, tolerance);
+      cuda_.comparer.count_wrong(shape_.dtype, c, expected_[version].get(), count, tolerance);
   if (wrong == 0) return;
-  throw std::runtime_error(fmt::format(
-      "wrong result: {} of {} elements from {} differ from the reference", wrong, count, source));
+  fail_run("wrong result: {} of {} elements from {} differ from the reference", wrong, count,
+           source);
 }
 
 }  // namespace ferry::bench

@@ -4,7 +4,6 @@
 
 #include "bench/cuda/cublas.hpp"
 #include "bench/cuda/data.hpp"
-#include "bench/harness/case.hpp"
 #include "bench/harness/passive_gemm.hpp"
 
 namespace ferry::bench {
@@ -24,15 +23,14 @@ class Product {
   Product(const CudaHandles& cuda, Case shape, int versions);
 
   const Case& shape() const { return shape_; }
-  int versions() const { return static_cast<int>(a_.size()); }
-  size_t a_elements() const { return shape_.own_m() * shape_.k; }
-  size_t c_elements() const { return shape_.own_m() * shape_.own_n(); }
+  size_t a_elements() const { return m_ * shape_.k; }
+  size_t c_elements() const { return m_ * n_; }
   const uint16_t* a(int version) const { return a_[version].get(); }
   const uint16_t* b() const { return b_.get(); }
 
   // Enqueues cuBLAS's product of `rows` rows with B.
   void multiply(const uint16_t* a, int64_t rows, uint16_t* c) const;
-  // Enqueues copies of each rank's shard to its heap, as if A had only `m` rows.
+  // Enqueues copies to each rank's heap of what rank 0 reads there, as if A had only `m` rows.
   void scatter(const PassiveGemm& gemm, int version, int64_t m) const;
   // Throws unless these are the first rows of C. Waits for the stream.
   void verify(const std::string& source, const uint16_t* c, int64_t rows, int version,
@@ -41,6 +39,7 @@ class Product {
  private:
   const CudaHandles& cuda_;
   Case shape_;
+  int64_t m_, n_;  // of the product
   DeviceArray<uint16_t> b_;
   std::vector<DeviceArray<uint16_t>> a_, expected_;
 };

@@ -1,16 +1,14 @@
 // A kernel's round trip through a copy from pinned host memory, by Ferry and by bare driver calls.
 #include <cudaTypedefs.h>
-#include <fmt/core.h>
 
 #include <atomic>
 #include <chrono>
-#include <stdexcept>
 
 #include "bench/cuda/data.hpp"
-#include "bench/cuda/rows.hpp"
 #include "bench/cuda/timing.hpp"
 #include "bench/cuda/trips.hpp"
 #include "bench/harness/world.hpp"
+#include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -26,14 +24,14 @@ class WordCall {
  public:
   explicit WordCall(const char* name) : name_(name) {
     check(cudaGetDriverEntryPointByVersion(name, &function_, 12000, cudaEnableDefault));
-    if (function_ == nullptr) throw std::runtime_error(fmt::format("the driver lacks {}", name));
+    if (function_ == nullptr) fail_run("the driver lacks {}", name);
   }
 
   void operator()(const Stream& stream, uint32_t* word, uint32_t value) const {
     const CUresult result = reinterpret_cast<PFN_cuStreamWriteValue32_v11070>(function_)(
         stream.get(), reinterpret_cast<CUdeviceptr>(word), value, 0);
     if (result == CUDA_SUCCESS) return;
-    throw std::runtime_error(fmt::format("CUDA: error {}, in {}", static_cast<int>(result), name_));
+    fail_run("CUDA: error {}, in {}", static_cast<int>(result), name_);
   }
 
  private:
@@ -154,24 +152,18 @@ class RoundTrips {
     check(ferry_synchronize(world_.get(), stream_.get()));
     copies_.synchronize();
     if (report_->completed == kTrips && report_->wrong == 0) return report_->microseconds;
-    throw std::runtime_error(fmt::format("wrong result: {} completed {} of {} trips, {} wrongly",
-                                         contender, report_->completed, kTrips, report_->wrong));
+    fail_run("wrong result: {} completed {} of {} trips, {} wrongly", contender, report_->completed,
+             kTrips, report_->wrong);
   }
 
   double compare(benchmark::State& state, const Sampling& sampling, const Round& by_ferry,
                  const Round& bare) {
-    struct Times {
-      Samples bare, ferry;
-    };
-    const auto times = take_turns<Times>(sampling, [&](Times& into) {
-      into.bare.add(time_checked("the bare calls", bare));
-      into.ferry.add(time_checked("Ferry", by_ferry));
-    });
-    state.counters.insert({{"bare_us", times.bare.median()},
-                           {"over_bare", times.ferry.median() / times.bare.median()},
-                           {"spread_pct", times.ferry.spread()}});
+    const Timings timings =
+        time_in_turns(sampling, {{"bare", [&] { return time_checked("the bare calls", bare); }},
+                                 {"ferry", [&] { return time_checked("Ferry", by_ferry); }}});
+    state.counters["over_bare"] = timings.ratio("ferry", "bare");
     state.SetLabel(fmt::format("{} KiB, {} trips a round", kTripBytes >> 10, kTrips));
-    return times.ferry.median();
+    return report(state, timings, "ferry");
   }
 
   Stream stream_, copies_;

@@ -1,7 +1,5 @@
-#include "bench/cuda/rows.hpp"
-
 #include <cublas_v2.h>
-#include <fmt/core.h>
+#include <cuda_runtime_api.h>
 
 #include "bench/rows/rows.hpp"
 

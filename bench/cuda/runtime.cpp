@@ -27,7 +27,7 @@ void check(cudaError_t error, const char* caller) {
   throw std::runtime_error(fmt::format("CUDA: {}, in {}", cudaGetErrorString(error), caller));
 }
 
-Stream::Stream() : start_(create_event()), stop_(create_event()) {
+Stream::Stream() : Stream(nullptr) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   stream_ = {stream, cudaStreamDestroy};

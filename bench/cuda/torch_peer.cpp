@@ -1,6 +1,5 @@
 #include "bench/cuda/torch_peer.hpp"
 
-#include <fmt/core.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -11,6 +10,8 @@
 #include <csignal>
 #include <system_error>
 #include <utility>
+
+#include "tools/common/failure.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -69,12 +70,12 @@ std::optional<std::string> TorchPeer::ask(const std::string& request) {
   const std::optional<std::string> reply = sent ? read_line() : std::nullopt;
   if (!reply) {
     end();
-    throw std::runtime_error(fmt::format("PyTorch's process gave no answer to '{}'", request));
+    fail_run("PyTorch's process gave no answer to '{}'", request);
   }
   std::string value = reply->substr(reply->find(' ') + 1);
   if (reply->starts_with("ok ")) return value;
   if (reply->starts_with("skip ")) return std::nullopt;
-  throw std::runtime_error("PyTorch: " + value);
+  fail_run("PyTorch: {}", value);
 }
 
 bool TorchPeer::load(const Case& shape) {

@@ -2,31 +2,41 @@
 // the model has one. Among cases of equal ranks the largest A comes first, so one world serves all.
 #include "bench/harness/case.hpp"
 
+#include <algorithm>
+
 namespace ferry::bench {
 
-// Of the last two operations, each has one layer at three heights, and two whose copies take about
-// as long as their GEMM on a Hopper GPU with PCIe 5.
 std::vector<Case> link_cases() {
-  return {{"llama-405b-up", 8, 8192, 106496, 16384},
-          {"llama-405b-up-short", 8, 1024, 106496, 16384},
-          {"llama-70b-up", 8, 8192, 57344, 8192},
-          {"llama-70b-qkv", 8, 8192, 10240, 8192},
-          {"gpt3-up", 8, 4096, 49152, 12288},
-          {"llama-70b-up-tp4", 4, 2048, 57344, 8192},
-          {"llama-8b-up-tp2", 2, 4096, 28672, 4096},
-          {"llama-70b-qkv-tp2", 2, 8192, 10240, 8192},
+  const std::vector<Case> layers{
+      {"llama-405b-up", 8, 8192, 106496, 16384}, {"llama-405b-up-short", 8, 1024, 106496, 16384},
+      {"llama-70b-up", 8, 8192, 57344, 8192},    {"llama-70b-qkv", 8, 8192, 10240, 8192},
+      {"gpt3-up", 8, 4096, 49152, 12288},        {"llama-70b-up-tp4", 4, 2048, 57344, 8192},
+      {"llama-8b-up-tp2", 2, 4096, 28672, 4096}, {"llama-70b-qkv-tp2", 2, 8192, 10240, 8192}};
+  // Each of these operations has one layer at three heights, and two whose copies take about as
+  // long as their GEMM on a Hopper GPU with PCIe 5.
+  const std::vector<Case> own{{"m1024", 8, 1024, 3584, 8192, FERRY_AG_GEMM_K},
+                              {"m4096", 8, 4096, 3584, 8192, FERRY_AG_GEMM_K},
+                              {"m16384", 8, 16384, 3584, 8192, FERRY_AG_GEMM_K},
+                              {"gpt3-out", 8, 4096, 12288, 12288, FERRY_AG_GEMM_K},
+                              {"deepseek-v3-out-tp2", 2, 4096, 7168, 16384, FERRY_AG_GEMM_K},
 
-          {"m1024", 8, 1024, 3584, 8192, FERRY_AG_GEMM_K},
-          {"m4096", 8, 4096, 3584, 8192, FERRY_AG_GEMM_K},
-          {"m16384", 8, 16384, 3584, 8192, FERRY_AG_GEMM_K},
-          {"gpt3-out", 8, 4096, 12288, 12288, FERRY_AG_GEMM_K},
-          {"deepseek-v3-out-tp2", 2, 4096, 7168, 16384, FERRY_AG_GEMM_K},
+                              {"m1024", 8, 8 * 1024, 3584, 8192, FERRY_GEMM_AG},
+                              {"m4096", 8, 8 * 4096, 3584, 8192, FERRY_GEMM_AG},
+                              {"m16384", 8, 8 * 16384, 3584, 8192, FERRY_GEMM_AG},
+                              {"llama-8b-down-tp2", 2, 2 * 8192, 4096, 14336, FERRY_GEMM_AG},
+                              {"llama-70b-down-tp3", 3, 3 * 4096, 8192, 28672, FERRY_GEMM_AG}};
 
-          {"m1024", 8, 8 * 1024, 3584, 8192, FERRY_GEMM_AG},
-          {"m4096", 8, 8 * 4096, 3584, 8192, FERRY_GEMM_AG},
-          {"m16384", 8, 8 * 16384, 3584, 8192, FERRY_GEMM_AG},
-          {"llama-8b-down-tp2", 2, 2 * 8192, 4096, 14336, FERRY_GEMM_AG},
-          {"llama-70b-down-tp3", 3, 3 * 4096, 8192, 28672, FERRY_GEMM_AG}};
+  // Any other takes the layers. The ranks split a layer's heads or its inner width, which is N on
+  // the way in and K on the way back; so one that splits K takes each layer the other way round.
+  std::vector<Case> cases = own;
+  for (const Shape& each : every_gemm()) {
+    if (each.sums() || std::ranges::count(own, each.gemm, &Case::gemm) != 0) continue;
+    for (Case layer : layers) {
+      if (each.info().a_split == FERRY_DIMENSION_K) std::swap(layer.n, layer.k);
+      cases.emplace_back(layer.label, layer.ranks, layer.m, layer.n, layer.k, each.gemm);
+    }
+  }
+  return cases;
 }
 
 std::vector<Case> other_gemm_cases() {
@@ -63,7 +73,7 @@ std::vector<Case> auto_cases() {
         Case{"llama-8b-qkv-tp4", 4, 0, 6144, 4096}, Case{"llama-8b-up-tp2", 2, 0, 28672, 4096}}) {
     for (int64_t m = 8192; m >= 8; m /= 2) {
       cases.push_back(layer.with_m(m));
-      cases.back().name += "/m:" + std::to_string(m);
+      cases.back().label += "/m:" + std::to_string(m);
     }
   }
   return cases;

@@ -1,9 +1,5 @@
 #include "bench/harness/nccl.hpp"
 
-#include <fmt/core.h>
-
-#include <stdexcept>
-
 namespace ferry::bench {
 namespace {
 
@@ -36,7 +32,7 @@ void Nccl::call(const char* name, Args... args) const {
   const int result = library_.require<int(Args...)>(name)(args...);
   if (result == 0) return;
   const char* cause = library_.require<const char*(int)>("ncclGetErrorString")(result);
-  throw std::runtime_error(fmt::format("{}: {}", name, cause));
+  fail_run("{}: {}", name, cause);
 }
 
 Nccl::Nccl(const ThreadRanks& ranks)
@@ -52,10 +48,10 @@ Nccl::~Nccl() {
   for (void* communicator : communicators_) destroy(communicator);
 }
 
-void Nccl::enqueue(const Collective& collective, int rank, const std::byte* input,
-                   std::byte* output) const {
+void Nccl::enqueue(const Collective& collective, int rank, const Slot& slot) const {
+  const auto [input, output] = slot;
   void* const communicator = communicators_[rank];
-  ferry_stream stream = ranks_[rank].info().stream;
+  ferry_stream stream = ranks_[rank].stream();
   const int type = kTypes.at(collective.dtype);
   const size_t whole = collective.count();
   const size_t part = whole / collective.ranks;

@@ -21,8 +21,7 @@ class Nccl {
 
   // On the rank's own stream. A collective's first call connects the ranks, so each makes that from
   // a thread of its own, and outside a graph capture.
-  void enqueue(const Collective& collective, int rank, const std::byte* input,
-               std::byte* output) const;
+  void enqueue(const Collective& collective, int rank, const Slot& slot) const;
 
  private:
   template <typename... Args>

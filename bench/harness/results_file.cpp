@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 
 namespace ferry::bench {

@@ -7,7 +7,6 @@
 
 namespace ferry::bench {
 
-// Both functions throw Failure.
 class ResultsFile {
  public:
   // Takes the path from Google Benchmark's flags, and adds one that overrides it.

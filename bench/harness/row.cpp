@@ -1,7 +1,5 @@
 #include "bench/harness/row.hpp"
 
-#include <ferry/ferry.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -82,13 +80,13 @@ void add_row(const std::string& name, std::function<double(benchmark::State&)> m
     double microseconds = 0;
     try {
       microseconds = measure(state);
-    } catch (const Unsupported& reason) {
-      // Google Benchmark before 1.8 can skip a row only as an error.
-      state.SetLabel(std::string("skipped: ") + reason.what());
     } catch (const std::exception& error) {
-      failed = true;
-      state.SkipWithError(error.what());
-      return;
+      if (cause_of(error).first != FERRY_ERROR_UNSUPPORTED) {
+        failed = true;
+        return state.SkipWithError(error.what());
+      }
+      // Google Benchmark before 1.8 can skip a row only as an error.
+      state.SetLabel(std::string("skipped: ") + error.what());
     }
     while (state.KeepRunning()) state.SetIterationTime(microseconds * 1e-6);
   };
@@ -99,7 +97,9 @@ void add_row(const std::string& name, std::function<double(benchmark::State&)> m
 }
 
 void add_skipped_row(const std::string& name, const std::string& reason) {
-  add_row(name, [reason](benchmark::State& /*state*/) -> double { throw Unsupported(reason); });
+  add_row(name, [reason](benchmark::State& /*state*/) -> double {
+    throw Error(FERRY_ERROR_UNSUPPORTED, reason);
+  });
 }
 
 void start_benchmark(char* program, std::vector<std::string> flags) {

@@ -6,11 +6,14 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "tools/common/failure.hpp"
+
 namespace ferry::bench {
+
+using ferry::check;  // beside the one for CUDA's calls
 
 // Calls rotate among this many versions of their input, so that one that reads stale data is wrong.
 inline constexpr int kVersions = 3;
@@ -55,7 +58,10 @@ struct Contender {
   std::function<double()> time;  // of one run, in microseconds; throws if its result is wrong
 };
 
-using Timings = std::map<std::string, Samples>;
+struct Timings : std::map<std::string, Samples> {
+  double time(const char* name) const { return at(name).median(); }
+  double ratio(const char* name, const char* other) const { return time(name) / time(other); }
+};
 
 // Takes turns in changing orders, so that each contender follows each other one equally often.
 Timings time_in_turns(const Sampling& sampling, const std::vector<Contender>& contenders);
@@ -63,17 +69,17 @@ Timings time_in_turns(const Sampling& sampling, const std::vector<Contender>& co
 // Sets NAME_us and NAME_spread_pct for all but `own`, the row's subject, whose time it returns.
 double report(benchmark::State& state, const Timings& timings, const std::string& own);
 
-// This machine cannot run the row.
-struct Unsupported : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // `measure` sets the counters and returns the row's time in microseconds. If it throws, the row
-// reports the error, or a skip for Unsupported, and the others still run. Adjacent rows of one
-// `group` share a fixture.
+// reports the error, or a skip for FERRY_ERROR_UNSUPPORTED, and the others still run. Adjacent
+// rows of one `group` share a fixture.
 void add_row(const std::string& name, std::function<double(benchmark::State&)> measure,
              const std::string& group = "");
 void add_skipped_row(const std::string& name, const std::string& reason);
+
+// Ends the name of a row that sweeps no settings, but runs with these.
+inline std::string settings_suffix(const std::string& settings) {
+  return settings.empty() ? "" : "/settings:" + settings;
+}
 
 // Gives Google Benchmark its flags. Exits with status 2 on one that it does not know.
 void start_benchmark(char* program, std::vector<std::string> flags);
@@ -83,9 +89,13 @@ int run_rows(benchmark::BenchmarkReporter* display = nullptr);
 // The running row's fixture, or null. It is destroyed before a row of another group runs.
 std::shared_ptr<void>& kept_fixture();
 
+// One whose world has failed is made anew.
 template <typename T, typename... Args>
 T& fixture(const Args&... args) {
   std::shared_ptr<void>& kept = kept_fixture();
+  if constexpr (requires(const T& old) { old.usable(); }) {
+    if (kept != nullptr && !static_cast<T*>(kept.get())->usable()) kept.reset();
+  }
   if (kept == nullptr) kept = std::make_shared<T>(args...);
   return *static_cast<T*>(kept.get());
 }

@@ -1,7 +1,5 @@
 #include "bench/harness/summary.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -22,10 +20,7 @@ void Summary::add(const std::string& row, double microseconds, const Ratios& rat
 }
 
 double Summary::report(benchmark::State& state) const {
-  if (times_.empty()) {
-    state.SetLabel("skipped: no case has a result");
-    return 0;
-  }
+  if (times_.empty()) fail(FERRY_ERROR_UNSUPPORTED, "no case has a result");
   std::string label;
   for (const auto& [name, rows] : ratios_) {
     const auto& [row, worst] = *std::ranges::max_element(rows, {}, &ByRow::value_type::second);

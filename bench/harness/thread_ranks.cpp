@@ -1,13 +1,10 @@
 #include "bench/harness/thread_ranks.hpp"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <thread>
-
-#include "bench/harness/row.hpp"
 
 namespace ferry::bench {
 
@@ -49,8 +46,7 @@ Timer make_timer(const ThreadRanks& ranks, const RankWork& batch) {
     std::vector<double> microseconds(ranks.size());
     ranks.each([&](int rank) {
       const World& world = ranks[rank];
-      check(ferry_barrier(world.get(), world.info().stream));
-      world.synchronize();
+      world.barrier();
       microseconds[rank] = time_on_host([&] {
         batch(rank);
         world.synchronize();

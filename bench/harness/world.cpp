@@ -1,52 +1,47 @@
 #include "bench/harness/world.hpp"
 
-#include <fmt/core.h>
-
-#include <stdexcept>
-#include <utility>
-
-#include "bench/harness/names.hpp"
-#include "bench/harness/row.hpp"
+#include "runtime/plan/names.hpp"
 
 namespace ferry::bench {
+namespace {
 
-void check(ferry_status status) {
-  if (status == FERRY_ERROR_UNSUPPORTED) throw Unsupported(ferry_last_error());
-  if (status != FERRY_OK) throw std::runtime_error(ferry_last_error());
-}
-
-World::World(ferry_world_options options) {
-  options.size = sizeof options;
+ferry_world_options for_creation(ferry_world_options options) {
   if (options.backend != nullptr && *options.backend == '\0') options.backend = nullptr;
-  const uint32_t timeout_ms = std::exchange(options.timeout_ms, 0);
-  ferry_world* world = nullptr;
-  check(ferry_world_create(&options, &world));
-  world_.reset(world);
-  check(ferry_world_set_timeout(world, timeout_ms));
-  check(ferry_world_get_info(world, &info_));
+  options.timeout_ms = 0;
+  return options;
 }
 
-void World::copy(void* to, const void* from, size_t bytes) const {
-  if (bytes == 0) return;
-  check(ferry_copy(get(), to, from, bytes, info_.stream));
-  synchronize();
+}  // namespace
+
+World::World(const ferry_world_options& options) : WorldHandle(for_creation(options)) {
+  check(ferry_world_set_timeout(get(), options.timeout_ms));
+}
+
+const char* describe_carrier(int32_t carrier) {
+  return std::array{"carried by nothing", "carried by engine", "carried by cu"}.at(carrier);
 }
 
 std::string describe(const ferry_plan_info& plan) {
   std::string text;
   if (plan.tile_m != 0) text += fmt::format("tile {}x{}, ", plan.tile_m, plan.tile_n);
   if (plan.gemm == FERRY_MULTIPLIER_VENDOR) text += "the vendor's GEMM, ";
-  if (plan.form != FERRY_FORM_AUTO) text += fmt::format("form {}, ", kForms.at(plan.form));
-  text += fmt::format("carried by {}", kCarriers.at(plan.carrier));
+  if (plan.form != FERRY_FORM_AUTO) text += fmt::format("form {}, ", kFormNames.at(plan.form));
+  text += describe_carrier(plan.carrier);
   if (plan.mover_units != 0) text += fmt::format(" ({} units)", plan.mover_units);
   if (plan.staged != 0) text += ", staged";
   return text;
 }
 
-size_t workspace_for(const ferry_gemm_args& args, int ranks) {
-  size_t bytes = 0;
-  check(ferry_gemm_workspace(&args, ranks, &bytes));
-  return bytes;
+ferry_plan_info explain(const World& world, const ferry_gemm_args& args) {
+  ferry_plan_info plan{sizeof plan};
+  check(ferry_gemm_explain(world.get(), &args, &plan));
+  return plan;
+}
+
+ferry_plan_info explain(const World& world, const ferry_collective_args& args) {
+  ferry_plan_info plan{sizeof plan};
+  check(ferry_collective_explain(world.get(), &args, &plan));
+  return plan;
 }
 
 }  // namespace ferry::bench

@@ -1,23 +1,18 @@
 // ferry-bench-mpi: the host back end's collectives against MPI's, among the processes of mpirun.
 // Every rank runs every row, and rank 0 reports.
-#include <fmt/core.h>
 #include <mpi.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
-#include <stdexcept>
 
 #include "bench/harness/collective_data.hpp"
 #include "bench/harness/command_line.hpp"
-#include "bench/harness/names.hpp"
 #include "bench/harness/world.hpp"
+#include "runtime/plan/names.hpp"
 
 namespace ferry::bench {
 namespace {
-
-constexpr int64_t kBatchBytes = 32 << 20;
-constexpr int64_t kLongestBatch = 30;
 
 struct Job {
   int rank = 0, ranks = 0;
@@ -43,14 +38,9 @@ void together(const std::function<void()>& work) {
   int failures = error ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &failures, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   if (error) std::rethrow_exception(error);
-  if (failures != 0) throw std::runtime_error("another rank failed");
+  if (failures != 0) fail_run("another rank failed");
 }
 
-// The calls of a batch go round the slots, and each slot gets another version in every turn.
-struct Slot {
-  std::byte *input, *output;
-};
-using Slots = std::array<Slot, kVersions>;
 using Call = std::function<void(const Slot&)>;
 
 class MpiComparison {
@@ -72,37 +62,31 @@ class MpiComparison {
   double measure(benchmark::State& state, bool in_heap) {
     const Slots for_mpi = allocate(false);
     Slots for_ferry{};
-    ferry_plan_info plan{sizeof plan};
+    ferry_plan_info plan{};
     together([&] {
       for_ferry = allocate(in_heap);
-      const ferry_collective_args call = args(for_ferry[0]);
-      check(ferry_collective_explain(world_.get(), &call, &plan));
+      plan = explain(world_, args(for_ferry[0]));
     });
     const Call by_ferry = [&](const Slot& slot) {
       const ferry_collective_args call = args(slot);
       check(ferry_collective(world_.get(), &call, nullptr));
       check(ferry_world_check(world_.get()));
     };
-    struct Times {
-      Samples mpi, ferry;
-    };
     int turn = 0;
     int64_t wrong = 0;
-    const auto times = take_turns<Times>(job_.sampling, [&](Times& into) {
+    const auto timings = take_turns<Timings>(job_.sampling, [&](Timings& into) {
       ++turn;
-      into.mpi.add(time([&](const Slot& slot) { call_mpi(slot); }, for_mpi, turn));
+      into["mpi"].add(time([&](const Slot& slot) { call_mpi(slot); }, for_mpi, turn));
       // With more ranks MPI may sum in another order, and so round differently.
       const bool exact = job_.ranks <= 2 || collective_.operation == FERRY_ALL_GATHER;
-      if (count_wrong(for_mpi, turn) != 0 && exact)
-        throw std::runtime_error("MPI's result is wrong");
-      into.ferry.add(time(by_ferry, for_ferry, turn));
+      if (count_wrong(for_mpi, turn) != 0 && exact) fail_run("MPI's result is wrong");
+      into["ferry"].add(time(by_ferry, for_ferry, turn));
       wrong += count_wrong(for_ferry, turn);
     });
-    collective_.report(state, times.ferry, wrong);
-    state.counters["mpi_us"] = times.mpi.median();
-    state.counters["over_mpi"] = times.ferry.median() / times.mpi.median();
+    collective_.report(state, timings.at("ferry"), wrong);
+    state.counters["over_mpi"] = timings.ratio("ferry", "mpi");
     state.SetLabel(describe(plan));
-    return times.ferry.median();
+    return report(state, timings, "ferry");
   }
 
  private:
@@ -113,7 +97,7 @@ class MpiComparison {
   Slots allocate(bool in_heap) {
     const size_t bytes = collective_.buffer_bytes();
     const auto block = [&] {
-      return in_heap ? world_.allocate(bytes) : ordinary_.emplace_back(bytes).data();
+      return in_heap ? world_.allocate<char>(bytes) : ordinary_.emplace_back(bytes).data();
     };
     Slots slots{};
     for (Slot& slot : slots) slot = {block(), block()};
@@ -135,8 +119,7 @@ class MpiComparison {
     for (int slot = 0; slot < kVersions; ++slot) {
       std::ranges::copy(data_.input((turn + slot) % kVersions, job_.rank), slots[slot].input);
     }
-    const auto calls =
-        std::clamp<int64_t>(kBatchBytes / collective_.bytes, kVersions, kLongestBatch);
+    const int64_t calls = collective_.batch(30);
     double microseconds = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     together([&] {
@@ -162,7 +145,7 @@ class MpiComparison {
   Collective collective_;
   CollectiveData data_;
   World world_;
-  std::vector<std::vector<std::byte>> ordinary_;
+  std::vector<std::vector<char>> ordinary_;
 };
 
 void add_rows(const Job& job) {
@@ -172,7 +155,7 @@ void add_rows(const Job& job) {
       for (const int64_t bytes : job.bytes) {
         const Collective collective{operation, FERRY_F32, job.ranks,
                                     (bytes + unit - 1) / unit * unit};
-        add_row(fmt::format("mpi/{}/ranks:{}/{}/bytes:{}{}", kCollectives[operation], job.ranks,
+        add_row(fmt::format("mpi/{}/ranks:{}/{}/bytes:{}{}", kCollectiveNames[operation], job.ranks,
                             in_heap ? "heap" : "ordinary", collective.bytes,
                             settings_suffix(job.settings)),
                 [&job, collective, in_heap](benchmark::State& state) {

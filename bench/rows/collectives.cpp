@@ -1,22 +1,16 @@
 // The rows of the collectives, among thread ranks, out of place and in the heap.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <atomic>
 #include <optional>
-#include <stdexcept>
 
 #include "bench/harness/collective_data.hpp"
-#include "bench/harness/names.hpp"
 #include "bench/harness/nccl.hpp"
 #include "bench/harness/thread_ranks.hpp"
 #include "bench/rows/rows.hpp"
+#include "runtime/plan/names.hpp"
 
 namespace ferry::bench {
 namespace {
-
-constexpr int64_t kLongestBatch = 100;
-constexpr int64_t kBatchBytes = 32 << 20;
 
 // A world for one operation, at any size up to the largest.
 class CollectiveRanks {
@@ -32,27 +26,22 @@ class CollectiveRanks {
         slots_(largest.ranks) {
     ranks_.each([&](int rank) {
       for (Slot& slot : slots_[rank]) {
-        slot.input = ranks_[rank].allocate(largest.buffer_bytes());
-        slot.output = ranks_[rank].allocate(largest.buffer_bytes());
+        slot.input = ranks_[rank].allocate<char>(largest.buffer_bytes());
+        slot.output = ranks_[rank].allocate<char>(largest.buffer_bytes());
       }
     });
   }
 
   bool usable() const { return ranks_[0].usable(); }
 
-  // The calls of a batch go round the slots, and each slot gets another version in every turn.
   double measure(benchmark::State& state, const Sampling& sampling, const Collective& collective,
                  const ferry_tuning& tuning) {
     const auto args = [&](int rank, int64_t call) {
       const Slot& slot = slots_[rank][call % kVersions];
       return collective.args(slot.input, slot.output, &tuning);
     };
-    ferry_plan_info plan{sizeof plan};
-    const ferry_collective_args first = args(0, 0);
-    check(ferry_collective_explain(ranks_[0].get(), &first, &plan));
-
-    const auto calls =
-        std::clamp<int64_t>(kBatchBytes / collective.bytes, kVersions, kLongestBatch);
+    const ferry_plan_info plan = explain(ranks_[0], args(0, 0));
+    const int64_t calls = collective.batch(100);
     const CollectiveData data(collective);
     int turn = 0;
     const auto contender = [&](const char* name, bool any_order, const auto& enqueue) {
@@ -68,13 +57,12 @@ class CollectiveRanks {
     };
     std::vector contenders{contender("ferry", false, [&](int rank, int64_t call) {
       const ferry_collective_args own = args(rank, call);
-      check(ferry_collective(ranks_[rank].get(), &own, ranks_[rank].info().stream));
+      check(ferry_collective(ranks_[rank].get(), &own, ranks_[rank].stream()));
     })};
     if (Nccl::serves(ranks_, collective)) {
       if (!nccl_) nccl_.emplace(ranks_);
       const auto by_nccl = [&](int rank, int64_t call) {
-        const Slot& slot = slots_[rank][call % kVersions];
-        nccl_->enqueue(collective, rank, slot.input, slot.output);
+        nccl_->enqueue(collective, rank, slots_[rank][call % kVersions]);
       };
       ranks_.each([&](int rank) {
         by_nccl(rank, 0);
@@ -86,18 +74,12 @@ class CollectiveRanks {
     const Timings timings = time_in_turns(sampling, contenders);
     const double microseconds = report(state, timings, "ferry");
     collective.report(state, timings.at("ferry"), 0);
-    if (timings.contains("nccl")) {
-      state.counters["over_nccl"] = microseconds / timings.at("nccl").median();
-    }
+    if (timings.contains("nccl")) state.counters["over_nccl"] = timings.ratio("ferry", "nccl");
     state.SetLabel(fmt::format("{}, on {}", describe(plan), ranks_[0].info().backend));
     return microseconds;
   }
 
  private:
-  struct Slot {
-    std::byte *input, *output;
-  };
-
   void write_inputs(const CollectiveData& data, int turn) const {
     ranks_.each([&](int rank) {
       for (int slot = 0; slot < kVersions; ++slot) {
@@ -110,37 +92,33 @@ class CollectiveRanks {
   void verify(const char* source, const CollectiveData& data, int turn, bool any_order) const {
     std::atomic<int64_t> wrong = 0;
     ranks_.each([&](int rank) {
-      std::vector<std::byte> output(data.output_bytes(rank));
+      std::vector<char> output(data.output_bytes(rank));
       for (int slot = 0; slot < kVersions && !output.empty(); ++slot) {
         ranks_[rank].copy(output.data(), slots_[rank][slot].output, output.size());
         wrong += data.count_wrong((turn + slot) % kVersions, rank, output.data(), any_order);
       }
     });
-    if (wrong == 0) return;
-    throw std::runtime_error(fmt::format("wrong result: {} values from {}", wrong.load(), source));
+    if (wrong != 0) fail_run("wrong result: {} values from {}", wrong.load(), source);
   }
 
   ThreadRanks ranks_;
-  std::vector<std::array<Slot, kVersions>> slots_;  // by rank
+  std::vector<Slots> slots_;  // by rank
   std::optional<Nccl> nccl_;
 };
 
-void add_rows(const Options& options, const char* kind, Collective collective,
-              const std::vector<int64_t>& sizes, const Variants& variants) {
+void add_sized_rows(const Options& options, const char* kind, Collective collective,
+                    const std::vector<int64_t>& sizes, const Variants& variants) {
   Collective largest = collective;
   largest.bytes = std::ranges::max(sizes);
   const std::string stem =
-      fmt::format("{}/{}/ranks:{}/{}", kind, kCollectives[collective.operation], collective.ranks,
-                  kDtypes[collective.dtype]);
+      fmt::format("{}/{}/ranks:{}/{}", kind, kCollectiveNames[collective.operation],
+                  collective.ranks, kDtypeNames[collective.dtype]);
   for (const Variant& variant : variants) {
     for (const int64_t bytes : sizes) {
       collective.bytes = bytes;
       const auto measure = [&options, &variant, collective, largest](benchmark::State& state) {
-        const auto ranks = [&]() -> CollectiveRanks& {
-          return fixture<CollectiveRanks>(options, largest, variant.settings);
-        };
-        if (!ranks().usable()) kept_fixture().reset();
-        return ranks().measure(state, options.sampling, collective, variant.tuning);
+        return fixture<CollectiveRanks>(options, largest, variant.settings)
+            .measure(state, options.sampling, collective, variant.tuning);
       };
       add_row(fmt::format("{}/bytes:{}{}", stem, bytes, variant.suffix), measure,
               stem + variant.settings);
@@ -154,13 +132,13 @@ void add_collective_rows(const Options& options) {
   for (const int ranks : options.ranks) {
     for (const auto operation :
          {FERRY_ALL_GATHER, FERRY_ALL_TO_ALL, FERRY_REDUCE_SCATTER, FERRY_ALL_REDUCE}) {
-      add_rows(options, "collective", {operation, options.dtype, ranks}, options.bytes,
-               operation == FERRY_ALL_REDUCE ? options.all_reduces : options.variants);
+      add_sized_rows(options, "collective", {operation, options.dtype, ranks}, options.bytes,
+                     operation == FERRY_ALL_REDUCE ? options.all_reduces : options.variants);
     }
   }
   // Two tokens of a model that is 7168 wide.
-  add_rows(options, "decode", {FERRY_ALL_REDUCE, FERRY_BF16, 8}, {2 * 7168 * sizeof(uint16_t)},
-           options.every_form);
+  add_sized_rows(options, "decode", {FERRY_ALL_REDUCE, FERRY_BF16, 8},
+                 {2 * 7168 * sizeof(uint16_t)}, options.every_form);
 }
 
 }  // namespace ferry::bench

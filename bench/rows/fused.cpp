@@ -1,199 +1,203 @@
-// Each fused GEMM by each mover, among thread ranks that all compute. The floor is the longer of
-// Ferry's own two halves. Ranks that share a GPU show that the rows work, and little more.
-#include <fmt/core.h>
-
+// The rows of the fused GEMMs on any back end, whose results are checked on the host.
 #include <algorithm>
-#include <stdexcept>
 
-#include "bench/harness/names.hpp"
 #include "bench/harness/thread_ranks.hpp"
 #include "bench/rows/rows.hpp"
-#include "tools/common/elements.hpp"
-#include "tools/common/reference.hpp"
+#include "tools/common/matrix.hpp"
 
 namespace ferry::bench {
 namespace {
 
-using Matrix = std::vector<uint16_t>;
-
-constexpr ferry_dtype kDtype = FERRY_BF16;
-
-// What of a whole square matrix a rank holds.
-enum class Part { kAll, kRows, kColumns };
-
-struct Parts {
-  Part a, b, c;
-};
-
-// By ferry_gemm_operation.
-constexpr std::array<Parts, 5> kParts{{{Part::kRows, Part::kRows, Part::kColumns},
-                                       {Part::kColumns, Part::kAll, Part::kAll},
-                                       {Part::kRows, Part::kAll, Part::kAll},
-                                       {Part::kColumns, Part::kColumns, Part::kRows},
-                                       {Part::kColumns, Part::kColumns, Part::kAll}}};
-
-class FusedRanks {
+// Thread ranks that all compute, or rank 0 alone with passive peers. Every matrix is in the heap.
+class GemmRanks {
  public:
-  FusedRanks(const Options& options, ferry_gemm_operation operation, int ranks,
-             const std::string& settings)
-      : operation_(operation),
-        parts_(kParts.at(operation)),
-        share_((options.fused_size + 8 * ranks - 1) / (8 * ranks) * 8),
-        side_(share_ * ranks),
-        a_{random(0), random(1)},
-        b_(random(2)),
-        members_(ranks),
-        ranks_({.ranks = ranks,
+  GemmRanks(const Options& options, const Shape& shape, bool passive, const std::string& settings,
+            bool kernel_queues)
+      : shape_(shape),
+        passive_(passive),
+        largest_(shape.blocks(0)),
+        b_(Matrix::random(shape.dtype, shape.n, shape.k, kVersions)),
+        members_(shape.ranks),
+        ranks_({.ranks = shape.ranks,
                 .backend = options.backend.c_str(),
                 .timeout_ms = options.timeout_ms,
-                .device_heap_bytes = 3 * heap_for(b_.size() * sizeof(uint16_t)),
-                .workspace_bytes = workspace_for(bare(), ranks),
+                .device_heap_bytes =
+                    3 * heap_for(0) +
+                    sizeof(uint16_t) * (area(largest_.a) + area(largest_.b) + area(largest_.c)),
+                .workspace_bytes = shape.workspace_bytes(),
                 .settings = settings.c_str(),
-                .kernel_queues = std::ranges::any_of(options.every_mover, issued_by_kernel)}) {
+                .passive_peers = passive,
+                .kernel_queues = kernel_queues}) {
+    for (int v = 0; v < kVersions; ++v) a_[v] = Matrix::random(shape.dtype, shape.m, shape.k, v);
     ranks_.each([&](int rank) {
-      Member& member = members_[rank];
-      for (uint16_t** block : {&member.a, &member.b, &member.c}) {
-        *block = ranks_[rank].allocate<uint16_t>(b_.size());
-      }
-      upload(rank, member.a, a_[version_], parts_.a);
-      upload(rank, member.b, b_, parts_.b);
+      auto* const a = ranks_[rank].allocate<uint16_t>(area(largest_.a));
+      auto* const b = ranks_[rank].allocate<uint16_t>(area(largest_.b));
+      auto* const c = ranks_[rank].allocate<uint16_t>(area(largest_.c));
+      members_[rank] = {a, shape_.gemm_args(rank, a, b, c, nullptr)};
+      upload(rank, b, b_.cut(shape_.blocks(rank).b, largest_.b.columns));
     });
   }
 
   bool usable() const { return ranks_[0].usable(); }
 
-  double measure(benchmark::State& state, const Sampling& sampling, const ferry_tuning& tuning) {
-    const ferry_gemm_args first = args(0, &tuning);
-    ferry_plan_info plan{sizeof plan};
-    check(ferry_gemm_explain(ranks_[0].get(), &first, &plan));
-
-    const Timer overlapped = timer(tuning, FERRY_PHASES_OVERLAPPED);
-    const auto checked = [&] {
-      version_ = 1 - version_;
-      ranks_.each([&](int rank) { upload(rank, members_[rank].a, a_[version_], parts_.a); });
-      const double microseconds = overlapped();
-      ranks_.each([&](int rank) { verify(rank); });
-      return microseconds;
+  // With passive peers, by the host's clock.
+  double against_serial(benchmark::State& state, const Sampling& sampling,
+                        const ferry_tuning& tuning) {
+    const ferry_plan_info plan = explain(ranks_[0], args(0, tuning));
+    const auto contender = [&](const char* name, ferry_phases phases) {
+      const auto call = [this, enqueue = enqueuer(tuning, phases)] {
+        enqueue(0);
+        ranks_[0].synchronize();
+      };
+      return Contender{name, checked([call] { return time_on_host(call); })};
     };
-    checked();  // it gathers A for the GEMM alone, and takes the reference's time
-    checked();
-    const Timings timings = time_in_turns({sampling.samples, sampling.seconds / 3},
-                                          {{"ferry", checked},
-                                           {"transfer", timer(tuning, FERRY_PHASES_TRANSFER_ONLY)},
-                                           {"gemm", timer(tuning, FERRY_PHASES_GEMM_ONLY)}});
-    const double floor = std::max(timings.at("transfer").median(), timings.at("gemm").median());
-    state.counters["over_floor"] = timings.at("ferry").median() / floor;
+    std::vector contenders{contender("ferry", FERRY_PHASES_OVERLAPPED)};
+    const bool separable = plan.mover != FERRY_MOVER_LOAD;
+    if (separable) contenders.push_back(contender("serial", FERRY_PHASES_SERIAL));
+    const Timings timings = time_in_turns(sampling, contenders);
+    if (separable) state.counters["over_serial"] = timings.ratio("ferry", "serial");
+    state.counters["chunks"] = plan.chunks;
     const ferry_world_info& info = ranks_[0].info();
-    state.SetLabel(fmt::format("{0}x{0}x{0} on {1}, {2} ranks to a device, {3}", side_,
+    state.SetLabel(fmt::format("{}x{}x{} with {} passive peers on {} ({}), {}", shape_.m, shape_.n,
+                               shape_.k, shape_.ranks - 1, info.backend, info.device_name,
+                               describe(plan)));
+    return report(state, timings, "ferry");
+  }
+
+  // The floor is the longer of Ferry's own two halves. Ranks that share a GPU show that the rows
+  // work, and little more.
+  double against_halves(benchmark::State& state, const Sampling& sampling,
+                        const ferry_tuning& tuning) {
+    const ferry_plan_info plan = explain(ranks_[0], args(0, tuning));
+    const auto timer = [&](ferry_phases phases) {
+      return make_timer(ranks_, enqueuer(tuning, phases));
+    };
+    const Timer overlapped = checked(timer(FERRY_PHASES_OVERLAPPED));
+    // This gathers A for the GEMM alone, and takes the reference's time.
+    for (int v = 0; v < kVersions; ++v) overlapped();
+    const Timings timings = time_in_turns({sampling.samples, sampling.seconds / 3},
+                                          {{"ferry", overlapped},
+                                           {"transfer", timer(FERRY_PHASES_TRANSFER_ONLY)},
+                                           {"gemm", timer(FERRY_PHASES_GEMM_ONLY)}});
+    const double floor = std::max(timings.time("transfer"), timings.time("gemm"));
+    state.counters["over_floor"] = timings.time("ferry") / floor;
+    const ferry_world_info& info = ranks_[0].info();
+    state.SetLabel(fmt::format("{0}x{0}x{0} on {1}, {2} ranks to a device, {3}", shape_.m,
                                info.backend, info.ranks_on_device, describe(plan)));
     return report(state, timings, "ferry");
   }
 
  private:
   struct Member {
-    uint16_t *a, *b, *c;
-    std::array<Matrix, 2> proved;  // by version: a C that has passed the reference
+    uint16_t* a;
+    ferry_gemm_args args;
+    std::array<std::string, kVersions> proved;  // by version: a C that has passed the reference
   };
 
-  int64_t rows(Part part) const { return part == Part::kRows ? share_ : side_; }
-  int64_t columns(Part part) const { return part == Part::kColumns ? share_ : side_; }
-
-  Matrix random(uint64_t seed) const {
-    Matrix values(side_ * side_);
-    fill_random(kDtype, seed, values);
-    return values;
-  }
-
-  ferry_gemm_args bare() const {
-    return {.size = sizeof(ferry_gemm_args),
-            .operation = operation_,
-            .m = side_,
-            .n = side_,
-            .k = side_,
-            .dtype = kDtype};
-  }
-
-  ferry_gemm_args args(int rank, const ferry_tuning* tuning) const {
-    ferry_gemm_args call = bare();
-    call.a = members_[rank].a;
-    call.b = members_[rank].b;
-    call.c = members_[rank].c;
-    call.tuning = tuning;
+  ferry_gemm_args args(int rank, const ferry_tuning& tuning) const {
+    ferry_gemm_args call = members_[rank].args;
+    call.tuning = &tuning;
     return call;
   }
 
-  Timer timer(ferry_tuning tuning, ferry_phases phases) const {
+  RankWork enqueuer(ferry_tuning tuning, ferry_phases phases) const {
     tuning.phases = phases;
-    return make_timer(ranks_, [this, tuning](int rank) {
-      const ferry_gemm_args call = args(rank, &tuning);
-      check(ferry_gemm(ranks_[rank].get(), &call, ranks_[rank].info().stream));
-    });
+    return [this, tuning](int rank) {
+      const ferry_gemm_args call = args(rank, tuning);
+      check(ferry_gemm(ranks_[rank].get(), &call, ranks_[rank].stream()));
+    };
   }
 
-  void upload(int rank, uint16_t* to, const Matrix& whole, Part part) const {
-    const int64_t first =
-        part == Part::kAll ? 0 : rank * share_ * (part == Part::kRows ? side_ : 1);
-    Matrix packed(rows(part) * columns(part));
-    for (int64_t row = 0; row < rows(part); ++row) {
-      std::copy_n(&whole[first + row * side_], columns(part), &packed[row * columns(part)]);
+  void upload(int rank, void* to, const Elements& values) const {
+    ranks_[rank].copy(to, values.at(0), values.bytes().size());
+  }
+
+  // Each run has the next version of A. Rank 0 acts for those passive peers whose blocks cross.
+  Timer checked(const Timer& timer) {
+    return [this, timer] {
+      version_ = (version_ + 1) % kVersions;
+      const int peers = passive_ ? shape_.ranks - 1 : 0;
+      ranks_.each([&](int rank) {
+        for (int owner = rank; owner <= rank + (shape_.moves_a() ? peers : 0); ++owner) {
+          upload(rank, ranks_[rank].on_rank(owner, members_[rank].a),
+                 a_[version_].cut(shape_.blocks(owner).a, largest_.a.columns));
+        }
+      });
+      const double microseconds = timer();
+      ranks_.each([&](int rank) {
+        for (int owner = rank; owner <= rank + (shape_.moves_a() ? 0 : peers); ++owner)
+          verify(rank, owner);
+      });
+      return microseconds;
+    };
+  }
+
+  void verify(int rank, int owner) {
+    const ferry_gemm_args& call = members_[rank].args;
+    const ferry_block block =
+        passive_ && !shape_.moves_a() ? shape_.shared(owner) : shape_.blocks(owner).c;
+    Elements found(shape_.dtype, block.rows * call.ldc);
+    ranks_[rank].copy(found.at(0), ranks_[rank].on_rank(owner, call.c), found.bytes().size());
+    if (owner != rank && shape_.replicated()) {
+      if (found.bytes() == members_[rank].proved[version_]) return;
+      fail_run("wrong result: rank {} received another C", owner);
     }
-    ranks_[rank].copy(to, packed.data(), packed.size() * sizeof *to);
+    std::string& proved = members_[owner].proved[version_];
+    if (found.bytes() == proved) return;
+    const Verdict verdict = check_block(shape_, a_[version_], b_, block, found, call.ldc,
+                                        passive_ ? kExactBudget : 1 << 24);
+    if (!verdict.ok()) fail_run("wrong result: on rank {}, {}", owner, verdict.mismatch);
+    proved = found.bytes();
   }
 
-  void verify(int rank) {
-    Member& member = members_[rank];
-    Matrix found(rows(parts_.c) * columns(parts_.c));
-    ranks_[rank].copy(found.data(), member.c, found.size() * sizeof *member.c);
-    if (found == member.proved[version_]) return;
-    const int64_t own = rank * share_ * side_;
-    const std::vector<int64_t> k_counts(parts_.b == Part::kColumns ? members_.size() : 0, share_);
-    const Verdict verdict = check_product({.dtype = kDtype,
-                                           .m = rows(parts_.c),
-                                           .n = columns(parts_.c),
-                                           .k = side_,
-                                           .a = &a_[version_][parts_.c == Part::kRows ? own : 0],
-                                           .b = &b_[parts_.c == Part::kColumns ? own : 0],
-                                           .c = found.data(),
-                                           .k_counts = k_counts},
-                                          /*budget=*/1 << 24);
-    if (!verdict.ok()) {
-      throw std::runtime_error(fmt::format("wrong result: on rank {}, {}", rank, verdict.mismatch));
-    }
-    member.proved[version_] = std::move(found);
-  }
-
-  ferry_gemm_operation operation_;
-  Parts parts_;
-  int64_t share_, side_;
-  std::array<Matrix, 2> a_;
+  Shape shape_;
+  bool passive_;
+  ferry_gemm_blocks largest_;
+  std::array<Matrix, kVersions> a_;
   Matrix b_;
   std::vector<Member> members_;  // by rank
   ThreadRanks ranks_;
   int version_ = 0;
 };
 
-void add_rows(const Options& options, ferry_gemm_operation operation, int ranks) {
-  const std::string stem =
-      fmt::format("fused/{}/ranks:{}/size:{}", kFusedGemms[operation], ranks, options.fused_size);
-  for (const Variant& variant :
-       operation == FERRY_AG_GEMM ? options.every_mover : options.variants_of(operation)) {
-    const auto measure = [&options, &variant, operation, ranks](benchmark::State& state) {
-      const auto team = [&]() -> FusedRanks& {
-        return fixture<FusedRanks>(options, operation, ranks, variant.settings);
-      };
-      if (!team().usable()) kept_fixture().reset();
-      return team().measure(state, options.sampling, variant.tuning);
-    };
-    add_row(stem + variant.suffix, measure, stem + variant.settings);
+}  // namespace
+
+void add_gemm_rows(const Options& options) {
+  constexpr int kRanks = 4;
+  for (const Shape& each : every_gemm()) {
+    if (each.sums()) continue;
+    // Rank 0's own product is 1024 x 512 x 1024, whichever of its sides the ranks split.
+    const Case one_each("", kRanks, kRanks, kRanks, kRanks, each.gemm);
+    const Case shape("", kRanks, int64_t{1024} * kRanks / one_each.own_m(),
+                     int64_t{512} * kRanks / one_each.own_n(), 1024, each.gemm);
+    const Variants& variants = options.passive[each.gemm];
+    for (const Variant& variant : variants) {
+      add_row(each.info().name + variant.suffix, [&, shape](benchmark::State& state) {
+        return GemmRanks(options, shape, true, variant.settings,
+                         std::ranges::any_of(variants, issued_by_kernel))
+            .against_serial(state, options.sampling, variant.tuning);
+      });
+    }
   }
 }
 
-}  // namespace
-
 void add_fused_rows(const Options& options) {
   for (const int ranks : options.ranks) {
-    for (size_t operation = 0; operation < kFusedGemms.size(); ++operation) {
-      add_rows(options, static_cast<ferry_gemm_operation>(operation), ranks);
+    for (Shape shape : every_gemm()) {
+      const int unit = 8 * ranks;
+      shape.ranks = ranks;
+      shape.m = shape.n = shape.k = (options.fused_size + unit - 1) / unit * unit;
+      const std::string stem =
+          fmt::format("fused/{}/ranks:{}/size:{}", shape.info().name, ranks, options.fused_size);
+      const Variants& variants = options.fused[shape.gemm];
+      for (const Variant& variant : variants) {
+        const auto measure = [&, shape](benchmark::State& state) {
+          return fixture<GemmRanks>(options, shape, false, variant.settings,
+                                    std::ranges::any_of(variants, issued_by_kernel))
+              .against_halves(state, options.sampling, variant.tuning);
+        };
+        add_row(stem + variant.suffix, measure, stem + variant.settings);
+      }
     }
   }
 }

@@ -13,7 +13,7 @@
 #include "runtime/topology/xml.hpp"
 #include "runtime/tuning/table.hpp"
 #include "runtime/world/bootstrap/message.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/safetensors.hpp"
 
 namespace ferry::fuzz {
@@ -41,8 +41,6 @@ bool accepts(Body body) {
     return true;
   } catch (const Error& error) {
     require(error.status() == FERRY_ERROR_INVALID_ARGUMENT, error.what());
-  } catch (const Failure& failure) {
-    require(failure.exit_status() == kExitUsage, failure.what());
   }
   return false;
 }

@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "tests/scratch_folder.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/run/timeline.hpp"
@@ -24,7 +24,7 @@ TEST(AtomicFile, WriteThatFailsHalfwayLeavesTheOldFileAndNoOther) {
   const rlimit small = {1000, limit.rlim_max};
   std::signal(SIGXFSZ, SIG_IGN);
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-  EXPECT_THROW(write_file(path, std::string(5000, 'x')), Failure);
+  EXPECT_THROW(write_file(path, std::string(5000, 'x')), Error);
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
 
   std::string contents;

@@ -44,7 +44,13 @@ def test_a_slower_run_is_a_regression(ferry, bench, tmp_path):
 
 @pytest.mark.parametrize(
     ("rows", "count"),
-    [("copy/push/2d/host/bytes", 4), ("^copy/beside", 2), ("^fused/.*:cu", 5), ("^collective/", 4)],
+    [
+        ("copy/push/2d/host/bytes", 4),
+        ("^copy/beside", 2),
+        ("^fused/(ag-|gemm-(ag|rs|ar)).*:cu", 5),
+        ("^(ag-gemm/it|(ag-gemm-k|gemm-ag)/.*:cu)", 3),
+        ("^collective/", 4),
+    ],
 )
 def test_a_wrong_result_fails_its_row(ferry, bench, broken_library, tmp_path, rows, count):
     old, new = tmp_path / "old.json", tmp_path / "new.json"
@@ -144,6 +150,7 @@ def test_results_that_cannot_be_written_fail_the_run(bench):
         ("--benchmark_out=/nonexistent/results", "cannot write"),
         ("--torch /nonexistent.py", "does not exist"),
         ("--case x:1:1:1:1", "is not NAME:RANKS:M:N:K"),
+        ("--case x:2:1:1:1:gemm-rs", "is not NAME:RANKS:M:N:K[:ag-gemm|ag-gemm-k|gemm-ag"),
     ],
 )
 def test_bad_usage(bench, flags, cause):

@@ -131,6 +131,12 @@ def test_output_follows_a_link_and_keeps_permissions(ferry, tmp_path):
     assert target.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_new_output_has_the_permissions_of_the_umask(ferry, tmp_path):
+    ferry.ok(*HOST, *SMALL, "--repeats", 0, "--out", "c", cwd=tmp_path, umask=0o027)
+    assert os.listdir(tmp_path) == ["c"]
+    assert (tmp_path / "c").stat().st_mode & 0o777 == 0o640
+
+
 @pytest.mark.parametrize("option", ["--out", "--trace"])
 @pytest.mark.parametrize(("path", "cause"), [("no/c", "No such file"), (".", "Is a directory")])
 def test_unwritable_output_fails_before_the_run(ferry, tmp_path, option, path, cause):

@@ -102,4 +102,6 @@ def test_empty_value_is_not_taken_for_an_absent_option(ferry):
 def test_help_and_version(ferry):
     assert "doctor" in ferry.ok("--help")
     assert "--b-layout" in ferry.ok("run", "--help")
+    for subcommand in ("run", "plan", "tune"):
+        assert "  gemm-rs     Multiply" in ferry.ok(subcommand, "--help")
     assert ferry.ok("--version").startswith("ferry ")

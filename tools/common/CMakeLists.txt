@@ -1,1 +1,2 @@
 ferry_add_library(ferry_tools_common SOURCES elements.cpp reference.cpp)
+ferry_add_library(ferry_tools_shapes SOURCES matrix.cpp shape.cpp LINK ferry ferry_tools_common)

@@ -11,6 +11,13 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
+template <typename T>
+T load(const char* at) {
+  T value;
+  std::memcpy(&value, at, sizeof value);
+  return value;
+}
+
 // The function's value at each 16-bit word, for bf16 and for f16.
 template <typename Function>
 auto tabulate(Function function) {
@@ -26,6 +33,10 @@ auto tabulate(Function function) {
 std::span<const float, 65536> half_values(ferry_dtype dtype) {
   static const auto tables = tabulate(from_half);
   return tables.at(dtype);
+}
+
+float read_element(ferry_dtype dtype, const char* at) {
+  return dtype == FERRY_F32 ? load<float>(at) : half_values(dtype)[load<uint16_t>(at)];
 }
 
 void fill_random(ferry_dtype dtype, uint64_t seed, std::span<uint16_t> values) {
@@ -64,14 +75,7 @@ const uint16_t* Elements::halves(int64_t index) const {
 }
 
 uint32_t Elements::bits(int64_t index) const {
-  if (dtype_ != FERRY_F32) return *halves(index);
-  uint32_t word = 0;
-  std::memcpy(&word, at(index), sizeof word);
-  return word;
-}
-
-float Elements::get(int64_t index) const {
-  return dtype_ == FERRY_F32 ? std::bit_cast<float>(bits(index)) : half_values(dtype_)[bits(index)];
+  return dtype_ == FERRY_F32 ? load<uint32_t>(at(index)) : *halves(index);
 }
 
 void Elements::set(int64_t index, double value) {

@@ -20,6 +20,8 @@ std::span<const float, 65536> half_values(ferry_dtype dtype);
 // Uniform in (-1, 1), and never zero or subnormal. The same seed gives the same values.
 void fill_random(ferry_dtype dtype, uint64_t seed, std::span<uint16_t> values);
 
+float read_element(ferry_dtype dtype, const char* at);
+
 class Elements {
  public:
   Elements() = default;
@@ -38,7 +40,7 @@ class Elements {
   const uint16_t* halves(int64_t index = 0) const;
 
   uint32_t bits(int64_t index) const;
-  float get(int64_t index) const;
+  float get(int64_t index) const { return read_element(dtype_, at(index)); }
   // Rounds once, to nearest with ties to even. Too large a value becomes infinite.
   void set(int64_t index, double value);
   void negate();

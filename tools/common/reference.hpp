@@ -40,11 +40,13 @@ struct Verdict {
   double relative_error() const;  // in the Frobenius norm
 };
 
+inline constexpr int64_t kExactBudget = int64_t{1} << 28;
+
 // Each element may be off by its own rounding, by that of each of its parts, and by what
 // accumulating in fp32 explains. It may be infinite or NaN only where the exact value, rounded, is.
 //
 // A product of more than `budget` multiply-adds is checked by random projection: in every row, runs
 // of at most 512 columns are summed with random signs. That still finds one stale tile or chunk.
-Verdict check_product(const ProductClaim& product, int64_t budget = int64_t{1} << 28);
+Verdict check_product(const ProductClaim& product, int64_t budget = kExactBudget);
 
 }  // namespace ferry

@@ -1,11 +1,11 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-ferry_add_library(ferry_files SOURCES failure.cpp io/atomic_file.cpp io/safetensors.cpp
-                  LINK ferry_tools_common nlohmann_json::nlohmann_json)
+ferry_add_library(ferry_files SOURCES io/atomic_file.cpp io/safetensors.cpp
+                  LINK ferry_json ferry_tools_common nlohmann_json::nlohmann_json)
 
 ferry_add_library(ferry_cli
-  SOURCES shape.cpp shape_options.cpp io/report_parts.cpp io/text.cpp
+  SOURCES shape_options.cpp io/report_parts.cpp io/text.cpp
           job/collective_operation.cpp job/gemm_operation.cpp job/job.cpp job/memory_limit.cpp
           job/operation.cpp job/problem.cpp job/rank.cpp
           run/command.cpp run/report.cpp run/timeline.cpp run/timing.cpp
@@ -15,7 +15,7 @@ ferry_add_library(ferry_cli
           compare/bench_results.cpp compare/command.cpp
           tune/cases.cpp tune/command.cpp tune/progress_bar.cpp tune/search.cpp tune/table_file.cpp
           tune/trials.cpp
-  LINK ferry ferry_files ferry_plan ferry_topology ferry_tuning)
+  LINK ferry_files ferry_plan ferry_tools_shapes ferry_topology ferry_tuning)
 
 add_executable(ferry_command main.cpp)
 target_link_libraries(ferry_command PRIVATE ferry_cli CLI11::CLI11)

@@ -1,18 +1,16 @@
 // The ferry command: parses its arguments, runs a subcommand and reports its failure.
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <string_view>
 
-#include "tools/ferry/compare/command.hpp"
-#include "tools/ferry/doctor/command.hpp"
-#include "tools/ferry/failure.hpp"
+#include "runtime/plan/names.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/text.hpp"
-#include "tools/ferry/plan/command.hpp"
-#include "tools/ferry/run/command.hpp"
-#include "tools/ferry/topo/command.hpp"
-#include "tools/ferry/tune/command.hpp"
+#include "tools/ferry/options.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -47,17 +45,32 @@ void add_number(CLI::App& app, const std::string& name, const std::string& kind,
   app.add_option_function<std::string>(name, parse, help)->type_name(kind);
 }
 
-void add_shape(CLI::App& app, ShapeOptions& shape) {
-  add_text(
-      app, "operation", "OP", shape.operation,
-      "ag-gemm, gemm-ag, gemm-rs, gemm-ar,\nall-gather, reduce-scatter, all-reduce or all-to-all");
-  app.footer("Each rank's input to a collective has M x N elements: -m 128 -n 8192, or -n 1000.");
+std::string describe_gemms() {
+  std::string text = "Fused GEMMs:\n";
+  for (const Shape& each : every_gemm()) {
+    text += fmt::format("  {:<12}{}\n", each.info().name, each.info().summary);
+  }
+  return text;
+}
+
+// All of a shape but M and the tuning.
+void add_operands(CLI::App& app, ShapeOptions& shape) {
   add_number(app, "--ranks", "W", shape.ranks, "How many ranks (2)");
-  add_number(app, "-m", "M", shape.m, "Rows of A and of C, over all ranks (1024)");
   add_number(app, "-n", "N", shape.n, "Columns of C, over all ranks (1024)");
   add_number(app, "-k", "K", shape.k, "Columns of A, over all ranks (1024)");
   add_text(app, "--dtype", "bf16|f16|f32", shape.dtype, "The type (bf16); f32 is for collectives");
-  add_text(app, "--shard", "m|k", shape.shard, "The dimension along which ag-gemm splits A (m)");
+  add_text(app, "--shard", "m|k", shape.shard, "How A is split: OP --shard k stands for OP-k");
+  add_text(app, "--b-layout", "nk|kn", shape.b_layout, "B is [N, K], the default, or [K, N]");
+}
+
+void add_shape(CLI::App& app, ShapeOptions& shape) {
+  add_text(app, "operation", "OP", shape.operation, "A fused GEMM or a collective; see below");
+  app.footer(fmt::format(
+      "{}\nCollectives: {}.\n"
+      "Each rank's input to a collective has M x N elements: -m 128 -n 8192, or -n 1000.",
+      describe_gemms(), fmt::join(kCollectiveNames, ", ")));
+  add_number(app, "-m", "M", shape.m, "Rows of A and of C, over all ranks (1024)");
+  add_operands(app, shape);
   add_text(app, "--gemm", "auto|ferry|vendor", shape.gemm, "Whose GEMM multiplies");
   add_text(app, "--mover", "auto|engine|cu|load", shape.mover, "What carries the chunks");
   add_text(app, "--issuer", "auto|host|kernel", shape.issuer, "Who gives an engine its commands");
@@ -65,7 +78,6 @@ void add_shape(CLI::App& app, ShapeOptions& shape) {
            "Of a sum: auto, one-stage, two-stage, write, engine");
   add_number(app, "--mover-units", "COUNT", shape.mover_units, "The workgroups that copy");
   add_text(app, "--route", "direct|ring", shape.route, "To every peer, or forwarded round a ring");
-  add_text(app, "--b-layout", "nk|kn", shape.b_layout, "B is [N, K], the default, or [K, N]");
   add_text(app, "--direction", "push|pull", shape.direction,
            "The owner sends, or the reader fetches");
   add_number(app, "--chunk-bytes", "BYTES", shape.chunk_bytes, "What one signal covers");
@@ -84,14 +96,11 @@ void add_launch(CLI::App& app, LaunchOptions& launch, const std::string& backend
   add_number(app, "--timeout", "SECONDS", launch.timeout, "The deadline of each wait");
 }
 
-void add_json(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
-
 void add_table(CLI::App& app, std::string& table) {
   add_text(app, "--table", "FILE", table, "The tuning table ($FERRY_TUNING_TABLE, if set)");
 }
 
-CLI::App& add_run(CLI::App& ferry, RunOptions& options) {
-  CLI::App& app = *ferry.add_subcommand("run", "Run an operation, check it and time it");
+void add_options(CLI::App& app, RunOptions& options) {
   add_shape(app, options.shape);
   add_launch(app, options.launch, "auto is the first of rocm, cuda and host that works");
   add_text(app, "--a", "FILE:TENSOR", options.a,
@@ -102,15 +111,12 @@ CLI::App& add_run(CLI::App& ferry, RunOptions& options) {
   add_number(app, "--repeats", "COUNT", options.repeats, "Timings to take; 0 only checks");
   add_number(app, "--seed", "SEED", options.seed, "Of the random inputs (0)");
   add_table(app, options.table);
-  add_json(app, options.json);
-  return app;
 }
 
-CLI::App& add_tune(CLI::App& ferry, TuneOptions& options) {
-  CLI::App& app = *ferry.add_subcommand("tune", "Find the fastest plans, and save them in a table");
-  ShapeOptions& shape = options.shape;
-  add_text(app, "operation", "OP", shape.operation, "ag-gemm (default), gemm-ag, gemm-rs, gemm-ar");
-  add_number(app, "--ranks", "W", shape.ranks, "How many ranks (2)");
+void add_options(CLI::App& app, TuneOptions& options) {
+  add_text(app, "operation", "OP", options.shape.operation,
+           fmt::format("A fused GEMM; see below ({})", Shape{}.name()));
+  app.footer(describe_gemms());
   const auto add_ms = [&options](const std::vector<std::string>& lists) {
     for (const std::string_view list : lists) {
       for (size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
@@ -122,11 +128,7 @@ CLI::App& add_tune(CLI::App& ferry, TuneOptions& options) {
   app.add_option_function<std::vector<std::string>>("-m", add_ms, "Rows of A and of C (1024)")
       ->type_name("M,M,...")
       ->allow_extra_args(false);
-  add_number(app, "-n", "N", shape.n, "Columns of C, over all ranks (1024)");
-  add_number(app, "-k", "K", shape.k, "Columns of A, over all ranks (1024)");
-  add_text(app, "--dtype", "bf16|f16", shape.dtype, "The type (bf16)");
-  add_text(app, "--shard", "m|k", shape.shard, "The dimension along which ag-gemm splits A (m)");
-  add_text(app, "--b-layout", "nk|kn", shape.b_layout, "B is [N, K], the default, or [K, N]");
+  add_operands(app, options.shape);
   add_text(app, "--cases", "FILE", options.cases, "Shapes as JSON; the flags fill their gaps");
   add_text(app, "--table", "FILE", options.table,
            "The table to add to ($FERRY_TUNING_TABLE,\nor else ferry-tuning.json)");
@@ -134,8 +136,6 @@ CLI::App& add_tune(CLI::App& ferry, TuneOptions& options) {
   add_number(app, "--seconds", "TIME", options.seconds, "Of searching, for each shape (120)");
   app.add_flag("--passive", options.passive, "The peers are passive, as in the link benchmark");
   add_launch(app, options.launch, "auto is the first of rocm, cuda and host that works");
-  add_json(app, options.json);
-  return app;
 }
 
 void add_machine(CLI::App& app, std::string& xml, std::string& kfd, std::string& machine) {
@@ -144,8 +144,7 @@ void add_machine(CLI::App& app, std::string& xml, std::string& kfd, std::string&
   add_text(app, "--machine", "NAME", machine, "Use a built-in machine: mi300x");
 }
 
-CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
-  CLI::App& app = *ferry.add_subcommand("plan", "Print an operation's plan and check it");
+void add_options(CLI::App& app, PlanOptions& options) {
   add_shape(app, options.shape);
   add_machine(app, options.xml, options.kfd, options.machine);
   add_number(app, "--rank", "R", options.rank, "Whose queues and tiles to print (0)");
@@ -154,79 +153,65 @@ CLI::App& add_plan(CLI::App& ferry, PlanOptions& options) {
   add_number(app, "--chunk-us", "TIME", options.chunk_us, "A measured fixed cost of a chunk");
   add_number(app, "--tflops", "RATE", options.tflops, "A measured GEMM rate of one GPU");
   add_table(app, options.table);
-  add_json(app, options.json);
-  return app;
 }
 
-CLI::App& add_topo(CLI::App& ferry, TopoOptions& options) {
-  CLI::App& app = *ferry.add_subcommand("topo", "Show the GPUs, their links and their engines");
+void add_options(CLI::App& app, TopoOptions& options) {
   add_machine(app, options.xml, options.kfd, options.machine);
   add_text(app, "--svg", "FILE", options.svg, "Save a drawing");
   add_text(app, "--capture", "DIR", options.capture, "Save the machine for --xml and --kfd");
-  add_json(app, options.json);
-  return app;
 }
 
-CLI::App& add_doctor(CLI::App& ferry, DoctorOptions& options) {
-  CLI::App& app = *ferry.add_subcommand("doctor", "Check that Ferry works on this machine");
+void add_options(CLI::App& app, DoctorOptions& options) {
   add_launch(app, options.launch, "auto examines every back end");
   add_number(app, "--ranks", "W", options.ranks, "How many ranks (one per GPU, at least 2)");
   add_text(app, "--report", "FILE", options.report, "Where the report goes (ferry-doctor.txt)");
-  add_json(app, options.json);
-  return app;
 }
 
-CLI::App& add_compare(CLI::App& ferry, CompareOptions& options) {
-  CLI::App& app = *ferry.add_subcommand("compare", "Show what changed between two benchmark runs");
+void add_options(CLI::App& app, CompareOptions& options) {
   add_text(app, "old", "FILE", options.before, "Results of ferry-bench --benchmark_out=FILE");
   add_text(app, "new", "FILE", options.after, "Those of the later run");
   add_number(app, "--threshold", "PERCENT", options.threshold, "The least change that counts (5)");
-  add_json(app, options.json);
-  return app;
 }
 
-void require_subcommand(std::string_view name) {
-  constexpr std::string_view kAdvice =
-      "use run, plan, tune, topo, doctor or compare, or see ferry --help";
-  if (name.empty()) fail_usage("no subcommand was named; {}", kAdvice);
-  if (name != "run" && name != "plan" && name != "tune" && name != "topo" && name != "doctor" &&
-      name != "compare" && name != "-h" && name != "--help" && name != "--version") {
-    fail_usage("subcommand '{}' is unknown; {}", name, kAdvice);
-  }
+template <typename Options>
+void add_subcommand(CLI::App& ferry, const char* name, const char* help, int (*run)(const Options&),
+                    std::function<int()>& chosen) {
+  const auto options = std::make_shared<Options>();
+  CLI::App& app = *ferry.add_subcommand(name, help);
+  add_options(app, *options);
+  app.add_flag("--json", options->json, "Print one JSON object");
+  app.callback([=, &chosen] { chosen = [=] { return run(*options); }; });
 }
 
 int dispatch(int argc, char** argv) {
-  require_subcommand(argc > 1 ? argv[1] : "");
-
   CLI::App app("Copy-engine communication overlapped with GEMM.", "ferry");
   app.set_version_flag("--version", "ferry " FERRY_VERSION);
   app.require_subcommand(1);
   app.get_formatter()->column_width(34);
-  RunOptions run;
-  PlanOptions plan;
-  TopoOptions topo;
-  DoctorOptions doctor;
-  const CLI::App& run_app = add_run(app, run);
-  const CLI::App& plan_app = add_plan(app, plan);
-  const CLI::App& topo_app = add_topo(app, topo);
-  TuneOptions tune;
-  const CLI::App& tune_app = add_tune(app, tune);
-  add_doctor(app, doctor);
-  CompareOptions compare;
-  const CLI::App& compare_app = add_compare(app, compare);
+  std::function<int()> chosen;
+  add_subcommand(app, "run", "Run an operation, check it and time it", run_operation, chosen);
+  add_subcommand(app, "plan", "Print an operation's plan and check it", run_plan, chosen);
+  add_subcommand(app, "topo", "Show the GPUs, their links and their engines", run_topo, chosen);
+  add_subcommand(app, "tune", "Find the fastest plans, and save them in a table", run_tune, chosen);
+  add_subcommand(app, "doctor", "Check that Ferry works on this machine", run_doctor, chosen);
+  add_subcommand(app, "compare", "Show what changed between two benchmark runs", run_compare,
+                 chosen);
+
+  const std::string name = argc > 1 ? argv[1] : "";
+  const auto is_named = [&](const CLI::App* each) { return each->get_name() == name; };
+  if (app.get_subcommands(is_named).empty() && name != "-h" && name != "--help" &&
+      name != "--version") {
+    fail_usage("{}; use run, plan, tune, topo, doctor or compare, or see ferry --help",
+               name.empty() ? "no subcommand was named" : "subcommand '" + name + "' is unknown");
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    fail_usage("{} (see ferry {} --help)", error.what(), argv[1]);
+    fail_usage("{} (see ferry {} --help)", error.what(), name);
   }
-
-  if (plan_app.parsed()) return run_plan(plan);
-  if (tune_app.parsed()) return run_tune(tune);
-  if (compare_app.parsed()) return run_compare(compare);
-  if (run_app.parsed()) return run_operation(run);
-  return topo_app.parsed() ? run_topo(topo) : run_doctor(doctor);
+  return chosen();
 }
 
 }  // namespace
@@ -239,9 +224,9 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) != 0) ferry::fail_run("cannot write to standard output");
     return status;
   } catch (const std::exception& exception) {
-    const ferry::Failure failure = ferry::to_failure(exception);
     std::fflush(stdout);
-    std::fprintf(stderr, "ferry: %s\n", ferry::cli::one_line(failure.what()).c_str());
-    return failure.exit_status();
+    std::fprintf(stderr, "ferry: %s\n",
+                 ferry::cli::one_line(ferry::cause_of(exception).second).c_str());
+    return ferry::exit_status_of(exception);
   }
 }

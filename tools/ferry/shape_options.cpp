@@ -1,16 +1,17 @@
-#include "tools/ferry/shape_options.hpp"
+#include "tools/ferry/options.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <span>
 #include <string_view>
 
-#include "tools/ferry/failure.hpp"
-#include "tools/ferry/names.hpp"
+#include "base/text.hpp"
+#include "runtime/plan/names.hpp"
+#include "tools/common/elements.hpp"
+#include "tools/common/failure.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
 
 // Returns the value's position among the names, or 0 if it was not given.
@@ -31,33 +32,28 @@ int64_t within(std::string_view option, std::optional<int64_t> value, int64_t mo
 }
 
 void parse_tile(std::string_view text, ferry_tuning& tuning) {
-  const auto parse = [](std::string_view digits, int32_t& value) {
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-    return error == std::errc() && end == digits.end() && value > 0;
-  };
-  const size_t cross = text.find_first_of("xX");
-  if (cross == std::string_view::npos || !parse(text.substr(0, cross), tuning.tile_m) ||
-      !parse(text.substr(cross + 1), tuning.tile_n)) {
+  const size_t cross = std::min(text.find_first_of("xX"), text.size() - 1);
+  tuning.tile_m = parse_number<int32_t>(text.substr(0, cross)).value_or(0);
+  tuning.tile_n = parse_number<int32_t>(text.substr(cross + 1)).value_or(0);
+  if (tuning.tile_m <= 0 || tuning.tile_n <= 0) {
     fail_usage("--tile is '{}'; it must be rows x columns, such as 128x256", text);
   }
 }
 
 void choose_operation(const ShapeOptions& options, Shape& shape) {
   const std::string& name = options.operation;
-  const auto* gemm = std::ranges::find(kGemmNames, name);
   const auto* collective = std::ranges::find(kCollectiveNames, name);
-  if (name == "ag-gemm-k") {  // as tables and benchmarks spell it
-    shape.gemm = FERRY_AG_GEMM_K;
-  } else if (gemm != kGemmNames.end()) {
-    shape.gemm = static_cast<ferry_gemm_operation>(gemm - kGemmNames.begin());
+  if (const auto gemm = find_gemm(name)) {
+    shape.gemm = *gemm;
   } else if (collective != kCollectiveNames.end()) {
     shape.collective =
         static_cast<ferry_collective_operation>(collective - kCollectiveNames.begin());
   } else {
-    fail_usage("{}; use {}, {}",
+    std::string gemms;
+    for (const Shape& each : every_gemm()) gemms += fmt::format("{}, ", each.info().name);
+    fail_usage("{}; use {}{}",
                name.empty() ? "no operation was named" : "operation '" + name + "' is unknown",
-               fmt::join(std::span(kGemmNames).subspan(1), ", "),
-               fmt::join(kCollectiveNames, ", "));
+               gemms, fmt::join(kCollectiveNames, ", "));
   }
 }
 
@@ -66,12 +62,13 @@ void settle_gemm(const ShapeOptions& options, Shape& shape) {
     fail_usage("--dtype f32 is for collectives; {} takes bf16 or f16", shape.name());
   }
   const bool along_k = choose("--shard", options.shard, std::array{"m", "k"}) == 1;
-  if (shape.gemm == FERRY_AG_GEMM) {
-    if (along_k) shape.gemm = FERRY_AG_GEMM_K;
-  } else if (!options.shard.empty() && along_k == (shape.gemm == FERRY_GEMM_AG)) {
+  if (options.shard.empty() || along_k == (shape.info().a_split == FERRY_DIMENSION_K)) return;
+  const auto sibling = find_gemm(options.operation + '-' + options.shard);
+  if (!sibling) {
     fail_usage("--shard {} cannot go with {}, which splits A along {}", options.shard,
                options.operation, along_k ? 'M' : 'K');
   }
+  shape.gemm = *sibling;
 }
 
 void settle_collective(const ShapeOptions& options, Shape& shape) {
@@ -122,7 +119,8 @@ Shape resolve_shape(const ShapeOptions& options) {
   shape.n = within("N (-n)", options.n, FERRY_MAX_DIMENSION, shape.n);
   shape.k = within("K (-k)", options.k, FERRY_MAX_DIMENSION, shape.k);
   shape.dtype = static_cast<ferry_dtype>(choose("--dtype", options.dtype, kDtypeNames));
-  shape.b_layout = static_cast<ferry_layout>(choose("--b-layout", options.b_layout, kLayoutNames));
+  shape.b_layout =
+      static_cast<ferry_layout>(choose("--b-layout", options.b_layout, std::array{"nk", "kn"}));
   shape.tuning = resolve_tuning(options);
   if (shape.collective) {
     settle_collective(options, shape);
@@ -132,4 +130,4 @@ Shape resolve_shape(const ShapeOptions& options) {
   return shape;
 }
 
-}  // namespace ferry
+}  // namespace ferry::cli

@@ -1,15 +1,11 @@
-#include "bench/rows/copy/beside.hpp"
-
-#include <fmt/core.h>
+// How much copies slow Ferry's GEMM beside them: by an engine, and by compute units.
+#include "bench/rows/copy/peer_copier.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <stdexcept>
 
 #include "base/half.hpp"
-#include "bench/harness/names.hpp"
-#include "bench/harness/passive_gemm.hpp"
 #include "tools/common/elements.hpp"
 #include "tools/common/reference.hpp"
 
@@ -35,7 +31,7 @@ class GemmBesideCopies {
         counts_{shape_.m, 0},
         operands_(2 * elements_),
         copier_(options, peer, bytes_, heap_for(3 * elements_ * sizeof(uint16_t)),
-                workspace_for(bare(), shape_.ranks)),
+                workspace_bytes()),
         matrices_(copier_.ranks().size()) {
     tuning_.phases = FERRY_PHASES_GEMM_ONLY;
     tuning_.mover = FERRY_MOVER_ENGINE;
@@ -43,7 +39,7 @@ class GemmBesideCopies {
     copier_.ranks().each([&](int rank) {
       matrices_[rank] = copier_.ranks()[rank].allocate<uint16_t>(3 * elements_);
     });
-    fill_random(shape_.dtype(), 0, operands_);
+    fill_random(shape_.dtype, 0, operands_);
     copier_.world().copy(matrices_[0], operands_.data(), operands_.size() * sizeof(uint16_t));
   }
 
@@ -70,7 +66,7 @@ class GemmBesideCopies {
     verify();
 
     const auto slowdown = [&](const char* name) {
-      return 100 * (timings.at(name).median() / timings.at("alone").median() - 1);
+      return 100 * (timings.ratio(name, "alone") - 1);
     };
     state.counters.insert({{"slowdown_pct", slowdown("engine")},
                            {"cu_slowdown_pct", slowdown("cu")},
@@ -83,16 +79,23 @@ class GemmBesideCopies {
 
  private:
   // Each matrix is about as large as a copy.
-  static Case square(int64_t bytes, const std::string& backend) {
+  static Shape square(int64_t bytes, const std::string& backend) {
     const auto fits = std::bit_floor(static_cast<uint64_t>(std::sqrt(bytes / 2)));
     const auto side = std::min<int64_t>(static_cast<int64_t>(fits), backend == "host" ? 512 : 4096);
-    return {"", 2, side, side, side};
+    return {.m = side, .n = side, .k = side};
   }
 
   ferry_gemm_args bare() const {
-    ferry_gemm_args args = bare_args(shape_);
+    ferry_gemm_args args = shape_.gemm_args();
     args.m_counts = args.n_counts = counts_.data();
     return args;
+  }
+
+  size_t workspace_bytes() const {
+    const ferry_gemm_args args = bare();
+    size_t bytes = 0;
+    check(ferry_gemm_workspace(&args, shape_.ranks, &bytes));
+    return bytes;
   }
 
   uint16_t* c() const { return matrices_[0] + 2 * elements_; }
@@ -108,10 +111,10 @@ class GemmBesideCopies {
       args.c = matrices_[rank] + 2 * elements_;
       args.tuning = &tuning_;
       const auto enqueue = [&] {
-        for (int i = 0; i < kCalls; ++i) check(ferry_gemm(world.get(), &args, world.info().stream));
+        for (int i = 0; i < kCalls; ++i) check(ferry_gemm(world.get(), &args, world.stream()));
       };
       if (rank == 0) {
-        microseconds = copier_.platform().time(world.info().stream, enqueue);
+        microseconds = copier_.platform().time(world.stream(), enqueue);
       } else {
         enqueue();
       }
@@ -123,18 +126,18 @@ class GemmBesideCopies {
   void verify() const {
     std::vector<uint16_t> found(elements_);
     copier_.world().copy(found.data(), c(), elements_ * sizeof(uint16_t));
-    const Verdict verdict = check_product({.dtype = shape_.dtype(),
+    const Verdict verdict = check_product({.dtype = shape_.dtype,
                                            .m = shape_.m,
                                            .n = shape_.n,
                                            .k = shape_.k,
                                            .a = operands_.data(),
                                            .b = operands_.data() + elements_,
                                            .c = found.data()});
-    if (!verdict.ok()) throw std::runtime_error("wrong result: " + verdict.mismatch);
+    if (!verdict.ok()) fail_run("wrong result: {}", verdict.mismatch);
   }
 
   int64_t bytes_;  // of a copy
-  Case shape_;
+  Shape shape_;
   size_t elements_;  // of a matrix
   std::array<int64_t, 2> counts_;
   std::vector<uint16_t> operands_;  // A, then B

@@ -1,13 +1,9 @@
 #include "bench/rows/copy/peer_copier.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <filesystem>
-#include <stdexcept>
 
 #include "base/shared_library.hpp"
-#include "bench/harness/names.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -34,7 +30,7 @@ std::unique_ptr<Platform> open_platform(const std::string& backend) {
       std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" /
       fmt::format("libferry-bench-{}.so", backend);
   auto* const open = SharedLibrary(module.c_str()).find<OpenPlatform>("ferry_bench_open_platform");
-  if (open == nullptr) throw std::runtime_error(dlerror());
+  if (open == nullptr) fail_run("{}", dlerror());
   std::unique_ptr<Platform> platform;
   open(platform);
   return platform;
@@ -64,7 +60,7 @@ PeerCopier::PeerCopier(const Options& options, Peer peer, uint64_t largest, size
 std::string PeerCopier::describe() const {
   ferry_queue_info queue{sizeof queue};
   check(ferry_queue_get_info(queues_[0], &queue));
-  return fmt::format("carried by {}; {}", kCarriers.at(queue.carrier), queue.description);
+  return fmt::format("{}; {}", describe_carrier(queue.carrier), queue.description);
 }
 
 // Up to a quarter of the device, as the planner gives the `cu` mover.
@@ -105,9 +101,8 @@ void PeerCopier::verify(const Copies& copies) {
   world().copy(wrong_, &wrong, sizeof wrong);
   launch_on_all(Verify{pattern(batch), wrong_}, batch);
   world().copy(&wrong, wrong_, sizeof wrong);
-  if (wrong == kNowhere) return;
-  throw std::runtime_error(
-      fmt::format("wrong result: the word at offset {} of {}", wrong, batch.extent()));
+  if (wrong != kNowhere)
+    fail_run("wrong result: the word at offset {} of {}", wrong, batch.extent());
 }
 
 double PeerCopier::time_checked(const Copies& copies, const std::function<void()>& enqueue) {
@@ -200,9 +195,9 @@ double PeerCopier::by_trigger(const Copies& copies) {
     check(ferry_triggered_create(own.get(), transfers.data(),
                                  rank == 0 ? static_cast<int>(transfers.size()) : 0, &plan));
     const auto round = [&] {
-      check(ferry_triggered_begin(plan, own.info().stream));
+      check(ferry_triggered_begin(plan, own.stream()));
       if (rank == 0) platform_->launch(trigger, 1, stream());
-      check(ferry_finish(own.get(), own.info().stream));
+      check(ferry_finish(own.get(), own.stream()));
     };
     if (rank == 0) {
       microseconds = platform_->time(stream(), round);

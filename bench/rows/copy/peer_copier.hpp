@@ -33,6 +33,7 @@ class PeerCopier {
   PeerCopier(const Options& options, Peer peer, uint64_t largest, size_t spare_bytes = 0,
              size_t workspace_bytes = 0);
 
+  bool usable() const { return world().usable(); }
   const ThreadRanks& ranks() const { return ranks_; }
   const World& world() const { return ranks_[0]; }
   Platform& platform() const { return *platform_; }
@@ -50,7 +51,7 @@ class PeerCopier {
               const std::function<void()>& work);
 
  private:
-  ferry_stream stream() const { return world().info().stream; }
+  ferry_stream stream() const { return world().stream(); }
   Pattern pattern(const Batch& batch) const;
   void launch_on_all(const Kernel& kernel, const Batch& batch) const;
   void prepare(const Copies& copies);
@@ -68,5 +69,7 @@ class PeerCopier {
   ferry_handle handle_{};
   uint64_t seed_ = 0;
 };
+
+void add_beside_rows(const Options& options, Peer peer, const std::string& stem);
 
 }  // namespace ferry::bench

@@ -1,10 +1,7 @@
 // The rows of single copies: by an engine, in each way that it can be told, against compute units.
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "bench/harness/names.hpp"
-#include "bench/rows/copy/beside.hpp"
+#include "bench/rows/copy/peer_copier.hpp"
 #include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
@@ -26,8 +23,8 @@ constexpr std::array<Method, 4> kMethods{{
 
 // The row's time is the latency: of a copy that is awaited before the next one starts. The
 // bandwidth is that of copies back to back, which for compute units is the same thing.
-double measure(benchmark::State& state, const Sampling& sampling, PeerCopier& copier,
-               const Method& method, const Copies& copies) {
+double measure_copies(benchmark::State& state, const Sampling& sampling, PeerCopier& copier,
+                      const Method& method, const Copies& copies) {
   Copies streamed = copies;
   streamed.waits_for_each = false;
   std::vector<Contender> contenders{{"engine", [&] { return method.time(copier, copies); }},
@@ -36,19 +33,18 @@ double measure(benchmark::State& state, const Sampling& sampling, PeerCopier& co
   if (several) contenders.push_back({"streamed", [&] { return method.time(copier, streamed); }});
   const Timings timings = time_in_turns({sampling.samples, sampling.seconds / 10}, contenders);
 
-  const auto time = [&](const char* name) { return timings.at(name).median(); };
   const double kilobytes = static_cast<double>(copies.bytes()) / 1e3;
-  state.counters.insert({{"gbps", kilobytes / time(several ? "streamed" : "engine")},
-                         {"cu_gbps", kilobytes / time("cu")},
+  state.counters.insert({{"gbps", kilobytes / timings.time(several ? "streamed" : "engine")},
+                         {"cu_gbps", kilobytes / timings.time("cu")},
                          {"cu_groups", copier.groups(copies)},
-                         {"over_cu", time("engine") / time("cu")}});
+                         {"over_cu", timings.ratio("engine", "cu")}});
   state.SetLabel(copier.describe());
   return report(state, timings, "engine");
 }
 
 // The least size from which on the engine's latency is within 5% of the compute units', or better.
 double report_crossover(benchmark::State& state, const std::map<int64_t, double>& over_cu) {
-  if (over_cu.empty()) throw Unsupported("no size has a result");
+  if (over_cu.empty()) fail(FERRY_ERROR_UNSUPPORTED, "no size has a result");
   const auto behind = std::find_if(over_cu.rbegin(), over_cu.rend(),
                                    [](const auto& size) { return size.second > 1.05; });
   if (behind == over_cu.rbegin()) {
@@ -70,12 +66,9 @@ void add_series(const Options& options, Peer peer, const std::string& stem, bool
   const uint64_t largest = options.copy_bytes.back();
   for (const int64_t bytes : options.copy_bytes) {
     const auto row = [=, &options, &method](benchmark::State& state) {
-      const auto copier = [&]() -> PeerCopier& {
-        return fixture<PeerCopier>(options, peer, largest);
-      };
-      if (!copier().world().usable()) kept_fixture().reset();
-      const double microseconds = measure(state, options.sampling, copier(), method,
-                                          Copies::of(bytes, in_rows, pushes, largest));
+      const double microseconds =
+          measure_copies(state, options.sampling, fixture<PeerCopier>(options, peer, largest),
+                         method, Copies::of(bytes, in_rows, pushes, largest));
       (*over_cu)[bytes] = state.counters.at("over_cu");
       return microseconds;
     };
@@ -85,7 +78,7 @@ void add_series(const Options& options, Peer peer, const std::string& stem, bool
   add_row(name + "/crossover" + suffix, crossover, stem);
 }
 
-void add_rows(const Options& options, Peer peer, const std::string& stem) {
+void add_peer_rows(const Options& options, Peer peer, const std::string& stem) {
   for (const bool pushes : {false, true}) {
     for (const bool in_rows : {false, true}) {
       for (const Method& method : kMethods)
@@ -98,9 +91,9 @@ void add_rows(const Options& options, Peer peer, const std::string& stem) {
 }  // namespace
 
 void add_copy_rows(const Options& options) {
-  add_rows(options, Peer::kPassive, "copy");
+  add_peer_rows(options, Peer::kPassive, "copy");
   if (options.devices > 1 || options.backend == "host") {
-    add_rows(options, Peer::kReal, "peer-copy");
+    add_peer_rows(options, Peer::kReal, "peer-copy");
   } else {
     add_skipped_row("peer-copy", "it needs two GPUs");
   }

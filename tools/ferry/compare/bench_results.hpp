@@ -1,10 +1,11 @@
 // A file that ferry-bench wrote with --benchmark_out. docs/performance.md describes it.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "base/json_fields.hpp"
 
 namespace ferry::cli {
 
@@ -19,8 +20,8 @@ struct BenchRow {
 };
 
 struct BenchResults {
-  std::map<std::string, std::string> context;  // its texts and numbers
-  std::vector<BenchRow> rows;                  // in the file's order
+  std::optional<JsonFields> context;
+  std::vector<BenchRow> rows;  // in the file's order
 };
 
 // Bad input is a usage failure.

@@ -1,22 +1,18 @@
-#include "tools/ferry/compare/command.hpp"
+#include "tools/ferry/options.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
+#include "tools/common/failure.hpp"
 #include "tools/ferry/compare/bench_results.hpp"
-#include "tools/ferry/failure.hpp"
 #include "tools/ferry/io/report_parts.hpp"
 #include "tools/ferry/io/text.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
-
-using cli::BenchResults;
-using cli::BenchRow;
-using cli::Json;
-using cli::one_line;
 
 constexpr std::array kHardware{"cpu", "num_cpus", "device", "gpu"};
 constexpr std::array kSoftware{"ferry", "backend", "tuning_table", "cuda", "cublas",
@@ -59,7 +55,8 @@ std::vector<Difference> differences(const BenchResults& before, const BenchResul
   std::vector<Difference> found;
   const auto add = [&](const char* name, bool hardware) {
     const auto value = [&](const BenchResults& results) {
-      return results.context.contains(name) ? results.context.at(name) : "none";
+      return results.context && results.context->has(name) ? results.context->as_text(name)
+                                                           : "none";
     };
     if (value(before) != value(after))
       found.push_back({name, value(before), value(after), hardware});
@@ -139,7 +136,7 @@ void print_changes(const std::vector<Change>& changes) {
   size_t width = 3;
   for (const Change& change : changes) width = std::max(width, one_line(change.name).size());
   width = std::min<size_t>(width, 80);
-  const auto time = [](double microseconds) { return cli::format_seconds(1e-6 * microseconds); };
+  const auto time = [](double microseconds) { return format_seconds(1e-6 * microseconds); };
   fmt::print("{:12} {:{}} {:>10} {:>10} {:>8} {:>7}\n", "", "Row", width, "Old", "New", "Change",
              "Noise");
   for (const Change& change : changes) {
@@ -193,7 +190,7 @@ void print_json(const Comparison& result) {
     object[difference.hardware ? "hardware" : "software"][difference.name] = {
         {"old", difference.before}, {"new", difference.after}};
   }
-  fmt::print("{}\n", object.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}", format_json(object));
 }
 
 }  // namespace
@@ -204,8 +201,8 @@ int run_compare(const CompareOptions& options) {
   if (!std::isfinite(threshold) || threshold < 0) {
     fail_usage("--threshold is {}; it must be a percentage of 0 or more", threshold);
   }
-  const BenchResults before = cli::read_bench_results(options.before);
-  const BenchResults after = cli::read_bench_results(options.after);
+  const BenchResults before = read_bench_results(options.before);
+  const BenchResults after = read_bench_results(options.after);
   const Comparison result = compare(before, after, threshold / 100);
   if (result.compared == 0 && result.ok()) {
     fail_usage("{} and {} have no measured row in common", options.before, options.after);
@@ -214,4 +211,4 @@ int run_compare(const CompareOptions& options) {
   return result.ok() ? 0 : kExitFailed;
 }
 
-}  // namespace ferry
+}  // namespace ferry::cli

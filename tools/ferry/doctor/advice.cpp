@@ -1,4 +1,5 @@
-#include "tools/ferry/doctor/advice.hpp"
+// What to try when a check of `ferry doctor` fails.
+#include "tools/ferry/doctor/checks.hpp"
 
 #include <array>
 

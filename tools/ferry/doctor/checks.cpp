@@ -6,10 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "runtime/plan/names.hpp"
 #include "tools/common/elements.hpp"
 #include "tools/ferry/doctor/route_probe.hpp"
 #include "tools/ferry/job/operation.hpp"
-#include "tools/ferry/names.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -66,10 +66,14 @@ void check_routes(Rank& rank, const CheckLog& log) {
   }
 }
 
+Shape smallest_shape(int ranks) {
+  return {.ranks = ranks, .m = 16 * ranks + 1, .n = 16 * ranks, .k = 128};
+}
+
 // Ragged shapes. All but the first are left out where that one is slow.
 std::vector<Problem> gemm_problems(int ranks) {
   std::vector<Problem> problems(4, {{.ranks = ranks, .m = 1031, .n = 1000, .k = 520}});
-  problems[0].shape = {.ranks = ranks, .m = 16 * ranks + 1, .n = 16 * ranks, .k = 128};
+  problems[0].shape = smallest_shape(ranks);
   problems[1].shape.tuning.direction = FERRY_DIRECTION_PUSH;
   problems[2].shape.tuning.direction = FERRY_DIRECTION_PULL;
   problems[2].shape.dtype = FERRY_F16;
@@ -99,7 +103,7 @@ void check_gemms(const std::vector<Problem>& problems, Rank& rank, const CheckLo
 }
 
 Problem vendor_problem(int ranks) {
-  Problem problem{{.ranks = ranks, .m = 16 * ranks + 1, .n = 16 * ranks, .k = 128}};
+  Problem problem{smallest_shape(ranks)};
   problem.shape.tuning.gemm = FERRY_MULTIPLIER_VENDOR;
   load_operands(problem, 0);
   return problem;
@@ -110,7 +114,7 @@ void check_vendor_gemm(const Problem& problem, Rank& rank, const CheckLog& log) 
   const std::unique_ptr<Operation> operation = Operation::create(rank, problem);
   try {
     operation->explain();
-  } catch (const Failure& refusal) {
+  } catch (const Error& refusal) {
     return log.add({{"vendor_gemm", refusal.what()}});
   }
   operation->run_fresh();
@@ -173,13 +177,13 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   Job job{.launch = {.backend = backend, .timeout = timeout}, .table = ""};
   job.limit_seconds = 60 + 10 * timeout;
 
-  JobResult result = start_job(job, [](Rank& rank, const Emit& emit) {
+  JobResult result = run_job(job, [](Rank& rank, const Emit& emit) {
     CheckLog(emit).add(
         {{"device", rank.info().device_name}, {"devices", rank.info().visible_devices}});
   });
   read_logs(result, Check::kOpen, findings);
   if (result.failure) {
-    if (result.failure->exit_status() == kExitUsage) {
+    if (exit_status_of(*result.failure) == kExitUsage) {
       findings.unavailable = result.failure->what();
     } else {
       findings.faults.push_back({Check::kOpen, result.failure->what()});
@@ -195,7 +199,7 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   job.heap_bytes = RouteProbe::kHeapBytes;
   const std::vector<Problem> problems = gemm_problems(job.ranks);
   for (const Problem& problem : problems) Operation::reserve(problem.shape, job);
-  result = start_job(job, [&](Rank& rank, const Emit& emit) {
+  result = run_job(job, [&](Rank& rank, const Emit& emit) {
     check_routes(rank, CheckLog(emit));
     check_gemms(problems, rank, CheckLog(emit));
   });
@@ -206,7 +210,7 @@ Findings examine(const std::string& backend, const DoctorOptions& options) {
   // In a world of its own, so that the library cannot spoil the other checks.
   const Problem problem = vendor_problem(job.ranks);
   Operation::reserve(problem.shape, job);
-  result = start_job(
+  result = run_job(
       job, [&](Rank& rank, const Emit& emit) { check_vendor_gemm(problem, rank, CheckLog(emit)); });
   read_logs(result, Check::kVendorGemm, findings);
   if (result.failure) findings.faults.push_back({Check::kVendorGemm, result.failure->what()});

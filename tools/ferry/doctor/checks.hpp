@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "tools/ferry/doctor/command.hpp"
+#include "tools/ferry/options.hpp"
 
 namespace ferry::cli {
 
@@ -42,5 +42,12 @@ struct Findings {
 
 // It runs in other processes, so a crash or a hang is one more fault.
 Findings examine(const std::string& backend, const DoctorOptions& options);
+
+const char* check_name(Check check);
+
+// What to try.
+std::string advise_on_fault(const std::string& backend, Check check);
+std::string advise_on_absence(const std::string& backend);
+std::string advise_on_carrier(const std::string& backend);  // compute units copy between GPUs
 
 }  // namespace ferry::cli

@@ -1,13 +1,12 @@
-#include "tools/ferry/doctor/command.hpp"
+#include "tools/ferry/options.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>
 
-#include "base/error.hpp"
 #include "runtime/tuning/table.hpp"
-#include "tools/ferry/doctor/advice.hpp"
+#include "tools/ferry/doctor/checks.hpp"
 #include "tools/ferry/doctor/report.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 #include "tools/ferry/io/text.hpp"
@@ -27,26 +26,26 @@ void validate(const DoctorOptions& options) {
   require_writable(options.report);
 }
 
-std::optional<Failure> first_failure(const std::vector<Findings>& all) {
+std::optional<Error> first_failure(const std::vector<Findings>& all) {
   for (const Findings& findings : all) {
     if (findings.faults.empty()) continue;
     const Fault& fault = findings.faults.front();
-    return Failure(kExitFailed, fmt::format("{} failed at {}: {}", findings.backend,
-                                            check_name(fault.check), fault.message));
+    return Error(FERRY_ERROR_SYSTEM, fmt::format("{} failed at {}: {}", findings.backend,
+                                                 check_name(fault.check), fault.message));
   }
   const auto available = [](const Findings& findings) { return findings.unavailable.empty(); };
   if (std::ranges::any_of(all, available)) return std::nullopt;
-  return Failure(kExitUsage, all.back().unavailable);
+  return Error(FERRY_ERROR_INVALID_ARGUMENT, all.back().unavailable);
 }
 
 // The checks use no table, but any other program's world would fail on a bad one.
-std::optional<Failure> check_table() {
+std::optional<Error> check_table() {
   try {
     read_table(table_path(nullptr));
     return std::nullopt;
   } catch (const Error& error) {
-    return Failure(kExitUsage,
-                   fmt::format("{}; mend it, or unset FERRY_TUNING_TABLE", error.what()));
+    return Error(FERRY_ERROR_INVALID_ARGUMENT,
+                 fmt::format("{}; mend it, or unset FERRY_TUNING_TABLE", error.what()));
   }
 }
 
@@ -71,11 +70,11 @@ int run_doctor(const DoctorOptions& options) {
     if (!options.json) fmt::print("{}", section);
     std::fflush(stdout);
   }
-  const std::optional<Failure> bad_table = check_table();
+  const std::optional<Error> bad_table = check_table();
   if (bad_table) text += fmt::format("FAILED: {}\n\n", one_line(bad_table->what()));
   write_file(options.report, {text, describe_system()});
 
-  std::optional<Failure> failure = first_failure(all);
+  std::optional<Error> failure = first_failure(all);
   if (!failure) failure = bad_table;
   if (options.json) {
     fmt::print("{}", format_json(all, !failure, options.report));
@@ -83,7 +82,7 @@ int run_doctor(const DoctorOptions& options) {
     if (!failure) fmt::print("Ferry works here on: {}.\n", fmt::join(passed, ", "));
     fmt::print("The report to attach to a bug is {}\n", options.report);
   }
-  if (failure) throw Failure(*failure);
+  if (failure) throw Error(*failure);
   return 0;
 }
 

@@ -11,14 +11,12 @@
 #include <set>
 
 #include "runtime/topology/machine.hpp"
-#include "tools/ferry/doctor/advice.hpp"
+#include "tools/ferry/io/report_parts.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/topo/views.hpp"
 
 namespace ferry::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // Named one by one, since the report is made to be published.
 constexpr std::array kVariables = {"CUDA_DEVICE_MAX_CONNECTIONS",
@@ -158,7 +156,7 @@ std::string format_findings(const Findings& findings) {
 std::string format_json(const std::vector<Findings>& all, bool ok, const std::string& report_path) {
   Json object = {{"ok", ok}, {"report", report_path}, {"backends", Json::array()}};
   for (const Findings& findings : all) object["backends"].push_back(to_json(findings));
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return format_json(object);
 }
 
 std::string describe_system() {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <random>
 
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -42,7 +42,7 @@ RouteProbe::RouteProbe(Rank& rank)
       signals_(nullptr, ferry_signals_destroy),
       queue_(nullptr, ferry_queue_destroy) {
   ferry_signals* signals = nullptr;
-  check(ferry_signals_create(rank.world(), 1, &signals));
+  check(ferry_signals_create(rank.get(), 1, &signals));
   signals_.reset(signals);
 }
 
@@ -51,7 +51,7 @@ void RouteProbe::connect(int distance) {
   source_ = (rank_.rank() + rank_.ranks() - distance) % rank_.ranks();
   queue_.reset();
   ferry_queue* queue = nullptr;
-  check(ferry_queue_create(rank_.world(), target_, &queue));
+  check(ferry_queue_create(rank_.get(), target_, &queue));
   queue_.reset(queue);
 }
 
@@ -87,11 +87,11 @@ std::string RouteProbe::check_transfer(const Region& region, bool get) {
                                    .signal_value = round_};
   const size_t head = expected.size() - kTailBytes;
   ferry_stream stream = rank_.stream();
-  check(ferry_barrier(rank_.world(), stream));
+  check(ferry_barrier(rank_.get(), stream));
   check((get ? ferry_get : ferry_put)(queue_.get(), &transfer, stream));
   check(ferry_wait(signals_.get(), 0, round_, sender, stream));
-  check(ferry_copy(rank_.world(), snapshot_ + head, inbox_ + head, kTailBytes, stream));
-  check(ferry_copy(rank_.world(), snapshot_, inbox_, head, stream));
+  check(ferry_copy(rank_.get(), snapshot_ + head, inbox_ + head, kTailBytes, stream));
+  check(ferry_copy(rank_.get(), snapshot_, inbox_, head, stream));
   check(ferry_quiet(queue_.get(), stream));
   rank_.barrier();
 

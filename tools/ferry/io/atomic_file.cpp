@@ -4,105 +4,78 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <filesystem>
-#include <random>
-#include <system_error>
-
-#include "tools/ferry/failure.hpp"
+#include "base/file.hpp"
+#include "tools/common/failure.hpp"
 
 namespace ferry {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The file being written. Unless the path is a device or a pipe, it is a draft beside the target,
-// which has no name while it is written if the file system allows that.
-class Draft {
+// Unless the path is a device or a pipe, what is written is a temporary file beside the target.
+class OutputFile {
  public:
-  explicit Draft(const std::string& path) : path_(path), target_(follow_links(path)) {
+  explicit OutputFile(const std::string& path) : path_(path), target_(path) {
+    std::error_code error;
+    for (int depth = 0; depth < 40 && fs::is_symlink(target_, error); ++depth) {
+      target_ = target_.parent_path() / fs::read_symlink(target_, error);
+    }
     struct stat existing {};
     const bool exists = stat(path.c_str(), &existing) == 0;
-    if (!exists && (errno != ENOENT || path.empty())) refuse(kExitUsage, errno);
-    if (S_ISDIR(existing.st_mode) || !target_.has_filename()) refuse(kExitUsage, EISDIR);
-    if (exists && access(path.c_str(), W_OK) != 0) refuse(kExitUsage, errno);
-    is_stream_ = exists && !S_ISREG(existing.st_mode);
-    if (is_stream_) return;
+    if (!exists && (errno != ENOENT || path.empty())) refuse(errno);
+    if (S_ISDIR(existing.st_mode) || !target_.has_filename()) refuse(EISDIR);
+    if (exists && access(path.c_str(), W_OK) != 0) refuse(errno);
+    if (exists && !S_ISREG(existing.st_mode)) return;
 
-    const fs::path folder = target_.has_parent_path() ? target_.parent_path() : ".";
-    name_ = folder / fmt::format(".ferry-{}-{:08x}", getpid(), std::random_device()());
-    if (access("/proc/self/fd", X_OK) == 0) {
-      descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    }
-    if (descriptor_ < 0) {
-      descriptor_ = open(name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-      if (descriptor_ < 0) refuse(kExitUsage, errno);
-      is_named_ = true;
-    }
-    if (exists) fchmod(descriptor_, existing.st_mode & 0777);
+    temporary_ = target_.parent_path() / ".ferry-XXXXXX";
+    file_ = FileDescriptor(mkostemp(temporary_.data(), O_CLOEXEC));
+    if (!file_) refuse(errno);
+    const mode_t mask = umask(077);  // it can be read only by setting it
+    umask(mask);
+    fchmod(file_.get(), exists ? existing.st_mode & 0777 : 0666 & ~mask);
   }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    if (descriptor_ >= 0) close(descriptor_);
-    if (is_named_) unlink(name_.c_str());
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile() {
+    if (!temporary_.empty()) unlink(temporary_.c_str());
   }
 
   void commit(std::initializer_list<std::string_view> pieces) {
-    if (is_stream_) {
-      descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-      require(descriptor_ >= 0);
-    }
+    if (temporary_.empty()) file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+    require(file_.get() >= 0);
     for (std::string_view piece : pieces) {
       while (!piece.empty()) {
-        const ssize_t written = write(descriptor_, piece.data(), piece.size());
+        const ssize_t written = write(file_.get(), piece.data(), piece.size());
         require(written >= 0 || errno == EINTR);
         if (written > 0) piece.remove_prefix(written);
       }
     }
-    if (is_stream_) return;
-
-    require(fsync(descriptor_) == 0 || errno == EINVAL);
-    if (!is_named_) {
-      const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
-      require(linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name_.c_str(), AT_SYMLINK_FOLLOW) == 0);
-      is_named_ = true;
-    }
-    require(rename(name_.c_str(), target_.c_str()) == 0);
-    is_named_ = false;
+    if (temporary_.empty()) return;
+    require(fsync(file_.get()) == 0 || errno == EINVAL);
+    require(rename(temporary_.c_str(), target_.c_str()) == 0);
+    temporary_.clear();
   }
 
  private:
-  static fs::path follow_links(fs::path path) {
-    std::error_code error;
-    for (int depth = 0; depth < 40 && fs::is_symlink(path, error); ++depth) {
-      path = path.parent_path() / fs::read_symlink(path, error);
-    }
-    return path;
-  }
-
-  [[noreturn]] void refuse(int exit_status, int code) const {
-    throw Failure(exit_status, fmt::format("cannot write '{}': {}", path_,
-                                           std::generic_category().message(code)));
+  [[noreturn]] void refuse(int code, ferry_status status = FERRY_ERROR_INVALID_ARGUMENT) const {
+    fail(status, "cannot write '{}': {}", path_, std::generic_category().message(code));
   }
   void require(bool succeeded) const {
-    if (!succeeded) refuse(kExitFailed, errno);
+    if (!succeeded) refuse(errno, FERRY_ERROR_SYSTEM);
   }
 
   std::string path_;
   fs::path target_;
-  fs::path name_;
-  int descriptor_ = -1;
-  bool is_stream_ = false;
-  bool is_named_ = false;
+  std::string temporary_;
+  FileDescriptor file_;
 };
 
 }  // namespace
 
-void require_writable(const std::string& path) { const Draft draft(path); }
+void require_writable(const std::string& path) { const OutputFile probe(path); }
 
 void write_file(const std::string& path, std::initializer_list<std::string_view> pieces) {
-  Draft(path).commit(pieces);
+  OutputFile(path).commit(pieces);
 }
 
 }  // namespace ferry

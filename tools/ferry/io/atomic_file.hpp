@@ -1,4 +1,4 @@
-// Output files that appear whole or not at all. Both functions throw Failure.
+// Output files that appear whole or not at all.
 #pragma once
 
 #include <initializer_list>

@@ -4,11 +4,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/plan/names.hpp"
 #include "tools/common/elements.hpp"
 #include "tools/ferry/io/text.hpp"
-#include "tools/ferry/names.hpp"
 
 namespace ferry::cli {
+
+std::string format_json(const Json& object) {
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 Json name_or_null(std::span<const char* const> names, int32_t value) {
   return value == 0 ? Json() : Json(names[value]);
@@ -20,7 +24,7 @@ void add_shape(const Shape& shape, Json& object) {
   if (shape.collective) {
     object["input_length"] = shape.input_length();
   } else {
-    object["shard"] = shape.gemm == FERRY_AG_GEMM_K || shape.sums() ? "k" : "m";
+    object["shard"] = shape.info().a_split == FERRY_DIMENSION_K ? "k" : "m";
     object["m"] = shape.m;
     object["n"] = shape.n;
     object["k"] = shape.k;

@@ -1,15 +1,18 @@
-// What the reports of `ferry run` and `ferry plan` have in common.
+// What the reports of the subcommands have in common.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 
-#include "tools/ferry/shape.hpp"
+#include "tools/common/shape.hpp"
 
 namespace ferry::cli {
 
 using Json = nlohmann::ordered_json;
+
+// Indented, and with a last newline.
+std::string format_json(const Json& object);
 
 // Null for 0, which stands for a choice that was not made.
 Json name_or_null(std::span<const char* const> names, int32_t value);

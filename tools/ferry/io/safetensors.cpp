@@ -12,8 +12,9 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/json_fields.hpp"
 #include "tools/common/elements.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 
 namespace ferry::cli {
@@ -26,14 +27,13 @@ using nlohmann::json;
 using namespace std::string_view_literals;
 
 constexpr uint64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
-constexpr int kMostHeaderDepth = 16;
 constexpr size_t kListedNames = 8;
 
 struct TypeTraits {
   const char* name;
   uint64_t bytes;
 };
-// In the order of StoredType, which starts as ferry_dtype does.
+// In the order of StoredType.
 constexpr std::array<TypeTraits, 4> kTypes = {{{"BF16", 2}, {"F16", 2}, {"F32", 4}, {"F64", 8}}};
 
 const TypeTraits& traits_of(StoredType type) { return kTypes.at(static_cast<size_t>(type)); }
@@ -101,19 +101,6 @@ void refuse_other_formats(const std::string& path, std::string_view start) {
   }
 }
 
-// The parser would spend gigabytes on a header made of brackets.
-bool nests_too_deep(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size() && depth <= kMostHeaderDepth; ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth > kMostHeaderDepth;
-}
-
 bool is_list_of_counts(const json& entry, const char* key) {
   const auto list = entry.find(key);
   return list != entry.end() && list->is_array() &&
@@ -144,11 +131,13 @@ Header read_header(const std::string& path) {
   }
 
   const std::string text = file.read(8, header_bytes);
-  Header header{nests_too_deep(text) ? json() : json::parse(text, nullptr, false),
-                8 + header_bytes};
-  if (!header.tensors.is_object()) {
-    fail_usage("'{}' is damaged or not safetensors: its header is not a JSON table of tensors",
-               path);
+  Header header{json(), 8 + header_bytes};
+  try {
+    header.tensors = parse_json(text.substr(0, text.find('\0')));  // zeros may pad it
+    if (!header.tensors.is_object()) fail_usage("it is no object");
+  } catch (const Error& error) {
+    fail_usage("'{}' is damaged or not safetensors: its header is not a JSON table of tensors ({})",
+               path, error.what());
   }
   header.tensors.erase("__metadata__");
 
@@ -206,9 +195,7 @@ size_t path_length(const std::string& spec) {
 
 double stored_value(StoredType type, std::string_view bytes, size_t index) {
   if (type == StoredType::kF64) return value_at<double>(bytes, index);
-  if (type == StoredType::kF32) return value_at<float>(bytes, index);
-  const ferry_dtype dtype = type == StoredType::kBf16 ? FERRY_BF16 : FERRY_F16;
-  return half_values(dtype)[value_at<uint16_t>(bytes, index)];
+  return read_element(static_cast<ferry_dtype>(type), &bytes[index * traits_of(type).bytes]);
 }
 
 }  // namespace
@@ -216,10 +203,8 @@ double stored_value(StoredType type, std::string_view bytes, size_t index) {
 const char* StoredMatrix::type_name() const { return traits_of(type).name; }
 
 std::optional<ferry_dtype> StoredMatrix::dtype() const {
-  if (type == StoredType::kBf16) return FERRY_BF16;
-  if (type == StoredType::kF16) return FERRY_F16;
-  if (type == StoredType::kF32) return FERRY_F32;
-  return std::nullopt;
+  if (type == StoredType::kF64) return std::nullopt;
+  return static_cast<ferry_dtype>(type);
 }
 
 StoredMatrix find_matrix(const std::string& spec) {

@@ -1,4 +1,4 @@
-// Matrices in safetensors files. Input that cannot be used throws Failure, as bad usage.
+// Matrices in safetensors files. Input that cannot be used is refused as bad usage.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -7,11 +7,11 @@
 #include <optional>
 #include <string>
 
-#include "tools/ferry/io/matrix.hpp"
+#include "tools/common/matrix.hpp"
 
 namespace ferry::cli {
 
-enum class StoredType { kBf16, kF16, kF32, kF64 };
+enum class StoredType { kBf16 = FERRY_BF16, kF16 = FERRY_F16, kF32 = FERRY_F32, kF64 };
 
 // A matrix that lies whole in its file.
 struct StoredMatrix {

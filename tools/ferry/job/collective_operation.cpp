@@ -1,4 +1,5 @@
-#include "tools/ferry/job/collective_operation.hpp"
+// The plain collectives, through ferry_collective().
+#include "tools/ferry/job/operation.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -15,6 +16,7 @@ class CollectiveOperation final : public Operation {
         args_(problem.shape.collective_args()) {
     args_.input = input();
     args_.output = output();
+    args_.tuning = &tuning();
     own_length_ = shape().input_length();
     if (!shape().replicated()) {
       own_length_ = ferry_split(own_length_, rank.ranks(), rank.rank(), &own_first_);
@@ -30,22 +32,16 @@ class CollectiveOperation final : public Operation {
   }
 
  private:
-  void call(const ferry_tuning& tuning) override {
-    ferry_collective_args args = args_;
-    args.tuning = &tuning;
-    check(ferry_collective(rank().world(), &args, rank().stream()));
+  ferry_status call() const override {
+    return ferry_collective(rank().get(), &args_, rank().stream());
   }
 
-  ferry_status explain(const ferry_tuning& tuning, ferry_plan_info& info) const override {
-    ferry_collective_args args = args_;
-    args.tuning = &tuning;
-    return ferry_collective_explain(rank().world(), &args, &info);
+  ferry_status explain_into(ferry_plan_info& info) const override {
+    return ferry_collective_explain(rank().get(), &args_, &info);
   }
 
   Elements input_of(int owner) const override {
-    Elements values(shape().dtype, shape().input_length());
-    std::memcpy(values.at(0), problem().a.at(owner, 0), values.bytes().size());
-    return values;
+    return problem().a.cut({owner, 1, 0, problem().a.columns}, problem().a.columns);
   }
 
   // Sets `expected` to what element `index` of the result must be.

@@ -1,41 +1,23 @@
-#include "tools/ferry/job/gemm_operation.hpp"
-
-#include <cstring>
+// The fused operations, through ferry_gemm().
+#include "tools/ferry/job/operation.hpp"
 
 namespace ferry::cli {
 namespace {
 
-constexpr size_t kElement = sizeof(uint16_t);
-
-void copy_rows(char* to, int64_t to_pitch, const char* from, int64_t from_pitch,
-               const Block& block) {
-  for (int64_t row = 0; row < block.rows; ++row) {
-    std::memcpy(to + row * to_pitch * kElement, from + row * from_pitch * kElement,
-                block.columns * kElement);
-  }
-}
-
-Elements cut(const Matrix& whole, const Block& block, int64_t pitch) {
-  Elements shard(whole.values.dtype(), block.rows * pitch);
-  copy_rows(shard.at(0), pitch, whole.at(block.row, block.column), whole.columns, block);
-  return shard;
-}
-
-// Every rank gives A and B the leading dimensions of rank 0, as peers that read in place require.
-class GemmOperation final : public Operation {
+class FusedOperation final : public Operation {
  public:
-  GemmOperation(Rank& rank, const Problem& problem, const GemmBlocks& largest,
-                const GemmBlocks& own)
-      : Operation(rank, problem, largest.a.area(), largest.c.area(), own.c.area()),
-        own_(own),
-        args_(problem.shape.gemm_args()) {
-    auto* b = rank.allocate<uint16_t>(largest.b.area());
+  // `args` has the leading dimensions.
+  FusedOperation(Rank& rank, const Problem& problem, const ferry_gemm_args& args,
+                 const ferry_gemm_blocks& largest, const ferry_gemm_blocks& own)
+      : Operation(rank, problem, area(largest.a), area(largest.c), own.c.rows * args.ldc),
+        own_c_(own.c),
+        args_(args) {
+    auto* b = rank.allocate<uint16_t>(area(largest.b));
     args_.a = input();
-    args_.lda = largest.a.columns;
     args_.b = b;
-    args_.ldb = largest.b.columns;
     args_.c = output();
-    const Elements shard = cut(problem.b, own.b, args_.ldb);
+    args_.tuning = &tuning();
+    const Elements shard = problem.b.cut(own.b, args_.ldb);
     rank.copy(b, shard.at(0), shard.bytes().size());
   }
 
@@ -47,54 +29,33 @@ class GemmOperation final : public Operation {
     if (shards.empty()) return {};
     Matrix c = Matrix::zeros(shape().dtype, shape().m, shape().n);
     for (int owner = 0; owner < shape().ranks; ++owner) {
-      const Block block = shape().blocks(owner).c;
-      copy_rows(c.at(block.row, block.column), c.columns, shards[owner].data(), block.columns,
-                block);
+      const int64_t ldc = shape().gemm_args(owner, nullptr, nullptr, nullptr, nullptr).ldc;
+      c.paste(shape().blocks(owner).c, shards[owner].data(), ldc);
     }
     return c;
   }
 
  private:
-  void call(const ferry_tuning& tuning) override {
-    ferry_gemm_args args = args_;
-    args.tuning = &tuning;
-    check(ferry_gemm(rank().world(), &args, rank().stream()));
-  }
+  ferry_status call() const override { return ferry_gemm(rank().get(), &args_, rank().stream()); }
 
-  ferry_status explain(const ferry_tuning& tuning, ferry_plan_info& info) const override {
-    ferry_gemm_args args = args_;
-    args.tuning = &tuning;
-    return ferry_gemm_explain(rank().world(), &args, &info);
+  ferry_status explain_into(ferry_plan_info& info) const override {
+    return ferry_gemm_explain(rank().get(), &args_, &info);
   }
 
   Elements input_of(int owner) const override {
-    return cut(problem().a, shape().blocks(owner).a, args_.lda);
+    return problem().a.cut(shape().blocks(owner).a, args_.lda);
   }
 
   Verdict check_result(int part, int parts) const override {
-    const Shape& whole = shape();
-    std::vector<int64_t> k_counts(whole.sums() && whole.ranks > 1 ? whole.ranks : 0);
-    for (int owner = 0; owner < std::ssize(k_counts); ++owner) {
-      k_counts[owner] = whole.blocks(owner).a.columns;
-    }
-    const Block& c = own_.c;
+    ferry_block checked = own_c_;
     int64_t first = 0;
-    const int64_t rows = ferry_split(c.rows, parts, part, &first);
-    const bool nk = whole.b_layout == FERRY_LAYOUT_NK;
-    return check_product({.dtype = whole.dtype,
-                          .b_layout = whole.b_layout,
-                          .m = first + rows,
-                          .n = c.columns,
-                          .k = whole.k,
-                          .a = problem().a.values.halves(c.row * whole.k),
-                          .b = problem().b.values.halves(c.column * (nk ? whole.k : 1)),
-                          .ldb = problem().b.columns,
-                          .c = result().halves(),
-                          .k_counts = k_counts,
-                          .first_row = first});
+    checked.rows = ferry_split(own_c_.rows, parts, part, &first);
+    checked.rows += first;
+    return check_block(shape(), problem().a, problem().b, checked, result(), args_.ldc,
+                       kExactBudget, first);
   }
 
-  GemmBlocks own_;
+  ferry_block own_c_;
   ferry_gemm_args args_;
 };
 
@@ -102,7 +63,9 @@ class GemmOperation final : public Operation {
 
 std::unique_ptr<Operation> create_gemm(Rank& rank, const Problem& problem) {
   const Shape& shape = problem.shape;
-  return std::make_unique<GemmOperation>(rank, problem, shape.blocks(0), shape.blocks(rank.rank()));
+  return std::make_unique<FusedOperation>(
+      rank, problem, shape.gemm_args(rank.rank(), nullptr, nullptr, nullptr, nullptr),
+      shape.blocks(0), shape.blocks(rank.rank()));
 }
 
 }  // namespace ferry::cli

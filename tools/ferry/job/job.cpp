@@ -1,5 +1,5 @@
 // The supervisor and its children share one FirstFailure. Whoever sets `claimed` writes the rest,
-// then publishes it with `exit_status`. A failing rank records its cause before it aborts the
+// then publishes it with `status`. A failing rank records its cause before it aborts the
 // world, so the faults that the abort gives to the others never come first.
 #include "tools/ferry/job/job.hpp"
 
@@ -19,7 +19,7 @@
 #include <random>
 #include <thread>
 
-#include "base/error.hpp"
+#include "base/file.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -32,22 +32,22 @@ constexpr auto kGrace = 1s;
 
 struct FirstFailure {
   std::atomic<bool> claimed;
-  std::atomic<int> exit_status;
+  std::atomic<ferry_status> status;
   std::array<char, 8000> message;
 
-  void record(const Failure& failure) {
+  void record(const Error& failure) {
     if (claimed.exchange(true)) return;
     std::snprintf(message.data(), message.size(), "%s", failure.what());
-    exit_status = failure.exit_status();
+    status = failure.status();
   }
 };
 
 void run_rank(const Job& job, int index, const std::string& rendezvous, const RankMain& main,
-              const Emit& emit, const std::function<void(const Failure&)>& record) {
+              const Emit& emit, const std::function<void(const Error&)>& record) {
   std::optional<Rank> rank;
   try {
     const std::string settings = fmt::format("{}", fmt::join(job.launch.settings, ","));
-    ferry_world_options options = {sizeof options};
+    ferry_world_options options{};
     options.rank = index;
     options.ranks = job.ranks;
     options.backend = job.launch.backend == "auto" ? nullptr : job.launch.backend.c_str();
@@ -55,6 +55,7 @@ void run_rank(const Job& job, int index, const std::string& rendezvous, const Ra
     options.timeout_ms = static_cast<uint32_t>(std::ceil(job.launch.timeout.value_or(0) * 1000));
     options.rendezvous = rendezvous.c_str();
     options.device_heap_bytes = job.heap_bytes;
+    options.host_heap_bytes = Rank::kHostHeapBytes;
     options.workspace_bytes = job.workspace_bytes;
     options.kernel_queues = job.kernel_queues;
     options.settings = settings.c_str();
@@ -62,8 +63,9 @@ void run_rank(const Job& job, int index, const std::string& rendezvous, const Ra
     options.tuning_table = job.table ? job.table->c_str() : nullptr;
     main(rank.emplace(options), emit);
   } catch (const std::exception& exception) {
-    record(to_failure(exception));
-    if (rank) ferry_world_abort(rank->world());
+    const auto [status, message] = cause_of(exception);
+    record({status, message});
+    if (rank) ferry_world_abort(rank->get());
   }
 }
 
@@ -82,15 +84,13 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor() {
     kill_children();
-    for (const int output : outputs_) close(output);
     munmap(first_, sizeof(FirstFailure));
   }
 
   JobResult run() {
     for (int rank = 0; rank < job_.ranks; ++rank) {
-      const int output = memfd_create("ferry-output", MFD_CLOEXEC);
-      if (output < 0) fail_errno("cannot start the ranks");
-      outputs_.push_back(output);
+      if (!outputs_.emplace_back(memfd_create("ferry-output", MFD_CLOEXEC)))
+        fail_errno("cannot start the ranks");
     }
     std::signal(SIGCHLD, SIG_DFL);
     std::fflush(nullptr);
@@ -99,9 +99,10 @@ class Supervisor {
 
     JobResult result;
     result.failure = await_children();
-    for (const int output : outputs_) {
-      std::string& text = result.output.emplace_back(lseek(output, 0, SEEK_END), '\0');
-      if (pread(output, text.data(), text.size(), 0) < 0) fail_errno("cannot read a rank's output");
+    for (const FileDescriptor& output : outputs_) {
+      std::string& text = result.output.emplace_back(lseek(output.get(), 0, SEEK_END), '\0');
+      if (pread(output.get(), text.data(), text.size(), 0) < 0)
+        fail_errno("cannot read a rank's output");
     }
     return result;
   }
@@ -138,22 +139,23 @@ class Supervisor {
         threads.emplace_back([this, rank] { run_one(rank); });
       }
     } catch (const std::exception& exception) {
-      first_->record({kExitFailed, fmt::format("cannot start the ranks: {}", exception.what())});
+      first_->record(
+          {FERRY_ERROR_SYSTEM, fmt::format("cannot start the ranks: {}", exception.what())});
     }
   }
 
   void run_one(int rank) {
     const auto emit = [&](std::string_view text) {
-      if (write(outputs_[rank], text.data(), text.size()) != std::ssize(text)) {
+      if (write(outputs_[rank].get(), text.data(), text.size()) != std::ssize(text)) {
         fail_errno("cannot pass on a rank's output");
       }
     };
     run_rank(job_, rank, rendezvous_, main_, emit,
-             [this](const Failure& failure) { first_->record(failure); });
+             [this](const Error& failure) { first_->record(failure); });
   }
 
-  std::optional<Failure> await_children() {
-    std::optional<Failure> crash;
+  std::optional<Error> await_children() {
+    std::optional<Error> crash;
     const auto start = Clock::now();
     auto last_healthy = start;
     while (!children_.empty() && Clock::now() < last_healthy + kGrace) {
@@ -165,8 +167,8 @@ class Supervisor {
         return true;
       });
       if (job_.limit_seconds > 0 && Clock::now() - start > job_.limit_seconds * 1s) {
-        first_->record(
-            {kExitFailed, fmt::format("the ranks did not end within {:g} s", job_.limit_seconds)});
+        first_->record({FERRY_ERROR_SYSTEM,
+                        fmt::format("the ranks did not end within {:g} s", job_.limit_seconds)});
       }
       const auto now = Clock::now();
       if (!crash && !first_->claimed) last_healthy = now;
@@ -175,20 +177,23 @@ class Supervisor {
 
     if (crash) return crash;
     if (!first_->claimed) return std::nullopt;
-    const int exit_status = first_->exit_status;
-    if (exit_status == 0) return Failure(kExitFailed, "a rank failed without naming the cause");
-    return Failure(exit_status, first_->message.data());
+    const ferry_status status = first_->status;
+    if (status == FERRY_OK)
+      return Error(FERRY_ERROR_SYSTEM, "a rank failed without naming the cause");
+    return Error(status, first_->message.data());
   }
 
-  Failure describe_crash(const Child& child, int status) const {
+  Error describe_crash(const Child& child, int status) const {
     const std::string who =
         job_.launch.threads ? "the process of the ranks" : fmt::format("rank {}", child.rank);
     if (!WIFSIGNALED(status)) {
-      return {kExitFailed, fmt::format("{} exited with status {}", who, WEXITSTATUS(status))};
+      return {FERRY_ERROR_SYSTEM,
+              fmt::format("{} exited with status {}", who, WEXITSTATUS(status))};
     }
     const int signal = WTERMSIG(status);
-    return {kExitFailed, fmt::format("{} died of signal {} ({}){}", who, signal, strsignal(signal),
-                                     signal == SIGKILL ? ", perhaps for lack of memory" : "")};
+    return {FERRY_ERROR_SYSTEM,
+            fmt::format("{} died of signal {} ({}){}", who, signal, strsignal(signal),
+                        signal == SIGKILL ? ", perhaps for lack of memory" : "")};
   }
 
   // A child stuck in a driver may not die, so this does not wait for ever.
@@ -207,7 +212,7 @@ class Supervisor {
   const RankMain& main_;
   std::string rendezvous_;
   FirstFailure* first_ = nullptr;
-  std::vector<int> outputs_;
+  std::vector<FileDescriptor> outputs_;
   std::vector<Child> children_;
 };
 
@@ -231,33 +236,26 @@ void validate(const LaunchOptions& options) {
   }
 }
 
-JobResult start_job(const Job& job, const RankMain& main) { return Supervisor(job, main).run(); }
-
-std::optional<Launcher> find_launcher() {
+std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads) {
   ferry_world_options options = {sizeof options};
   const char* name = nullptr;
   check(ferry_launcher_options(&options, &name));
   if (name == nullptr) return std::nullopt;
-  return Launcher{name, options.rank, options.ranks, options.rendezvous};
-}
-
-// A launcher's lone task may still start ranks of its own.
-std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads) {
-  std::optional<Launcher> launcher = find_launcher();
-  if (!launcher) return launcher;
-  const bool other_count = ranks.value_or(launcher->ranks) != launcher->ranks;
-  if (!other_count && !threads) return launcher;
-  if (launcher->ranks == 1) return std::nullopt;
-  fail_usage("{} has started {} ranks as processes; leave out {}", launcher->name, launcher->ranks,
+  const bool other_count = ranks.value_or(options.ranks) != options.ranks;
+  if (!other_count && !threads)
+    return Launcher{name, options.rank, options.ranks, options.rendezvous};
+  if (options.ranks == 1) return std::nullopt;  // a lone task may still start ranks of its own
+  fail_usage("{} has started {} ranks as processes; leave out {}", name, options.ranks,
              other_count ? "--ranks" : "--threads");
 }
 
-JobResult join_job(const Job& job, const Launcher& launcher, const RankMain& main) {
+JobResult run_job(const Job& job, const RankMain& main, const std::optional<Launcher>& launcher) {
+  if (!launcher) return Supervisor(job, main).run();
   JobResult result{std::vector<std::string>(job.ranks), std::nullopt};
   run_rank(
-      job, launcher.rank, launcher.rendezvous, main,
-      [&](std::string_view text) { result.output[launcher.rank] += text; },
-      [&](const Failure& failure) { result.failure = failure; });
+      job, launcher->rank, launcher->rendezvous, main,
+      [&](std::string_view text) { result.output[launcher->rank] += text; },
+      [&](const Error& failure) { result.failure = failure; });
   return result;
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/job/rank.hpp"
-#include "tools/ferry/launch_options.hpp"
+#include "tools/ferry/options.hpp"
 
 namespace ferry::cli {
 
@@ -30,15 +30,11 @@ using RankMain = std::function<void(Rank& rank, const Emit& emit)>;
 
 struct JobResult {
   std::vector<std::string> output;  // by rank
-  std::optional<Failure> failure;   // the first, which the others usually follow from
+  std::optional<Error> failure;     // the first, which the others usually follow from
 };
 
-// Throws Failure for options that no world could take.
+// Refuses options that no world could take.
 void validate(const LaunchOptions& options);
-
-// Forks a process for each rank, or one for them all if they are threads, and waits for them.
-// They never outlive this process, which must have one thread and must not have used a GPU.
-JobResult start_job(const Job& job, const RankMain& main);
 
 struct Launcher {
   std::string name;
@@ -47,13 +43,14 @@ struct Launcher {
   std::string rendezvous;
 };
 
-// The launcher that started this process. Throws Failure if the library cannot join its job.
-std::optional<Launcher> find_launcher();
-
-// The same, unless the ranks that are asked for are this process's own to start.
+// The launcher that started this process, unless the ranks that are asked for are this process's
+// own to start. Fails if the library cannot join its job.
 std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool threads);
 
-// Runs this process's own rank of a launcher's job.
-JobResult join_job(const Job& job, const Launcher& launcher, const RankMain& main);
+// Runs this process's own rank of a launcher's job. With no launcher it forks a process for each
+// rank, or one for them all if they are threads, and waits for them. They never outlive this
+// process, which must have one thread and must not have used a GPU.
+JobResult run_job(const Job& job, const RankMain& main,
+                  const std::optional<Launcher>& launcher = std::nullopt);
 
 }  // namespace ferry::cli

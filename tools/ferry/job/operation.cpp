@@ -6,14 +6,10 @@
 #include <cstdio>
 #include <functional>
 
-#include "tools/ferry/job/collective_operation.hpp"
-#include "tools/ferry/job/gemm_operation.hpp"
+#include "tools/ferry/job/operation.hpp"
 
 namespace ferry::cli {
 namespace {
-
-constexpr size_t kHeapAlignment = 256;
-constexpr size_t kMostBlocks = 3;
 
 // A Verdict in a form that can cross between ranks.
 struct PlainVerdict {
@@ -27,16 +23,8 @@ struct PlainVerdict {
 }  // namespace
 
 void Operation::reserve(const Shape& shape, Job& job) {
-  size_t workspace = 0;
-  if (shape.collective) {
-    const ferry_collective_args args = shape.collective_args();
-    check(ferry_collective_workspace(&args, shape.ranks, &workspace));
-  } else {
-    const ferry_gemm_args args = shape.gemm_args();
-    check(ferry_gemm_workspace(&args, shape.ranks, &workspace));
-  }
-  job.workspace_bytes = std::max(job.workspace_bytes, workspace);
-  job.heap_bytes += static_cast<size_t>(footprint_of(shape).heap) + kMostBlocks * kHeapAlignment;
+  job.workspace_bytes = std::max(job.workspace_bytes, shape.workspace_bytes());
+  job.heap_bytes += static_cast<size_t>(footprint_of(shape).heap) + 3 * heap_for(0);  // A, B and C
   job.kernel_queues |= shape.tuning.issuer == FERRY_ISSUER_KERNEL;
   if (shape.tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
     job.launch.settings.emplace(job.launch.settings.begin(),
@@ -59,13 +47,13 @@ Operation::Operation(Rank& rank, const Problem& problem, int64_t input, int64_t 
 
 ferry_plan_info Operation::explain() const {
   ferry_plan_info info = {sizeof info};
-  check(explain(tuning_, info));
+  check(explain_into(info));
   return info;
 }
 
 std::optional<ferry_plan_info> Operation::explain_if_possible() const {
   ferry_plan_info info = {sizeof info};
-  const ferry_status status = explain(tuning_, info);
+  const ferry_status status = explain_into(info);
   if (status == FERRY_ERROR_INVALID_ARGUMENT || status == FERRY_ERROR_UNSUPPORTED ||
       status == FERRY_ERROR_OUT_OF_MEMORY) {
     return std::nullopt;
@@ -75,10 +63,11 @@ std::optional<ferry_plan_info> Operation::explain_if_possible() const {
 }
 
 void Operation::call_in(ferry_phases phases, bool trace) {
-  ferry_tuning tuning = tuning_;
-  tuning.phases = phases;
-  tuning.trace = trace;
-  call(tuning);
+  tuning_.phases = phases;
+  tuning_.trace = trace;
+  check(call());
+  tuning_.phases = FERRY_PHASES_OVERLAPPED;
+  tuning_.trace = 0;
 }
 
 void Operation::clear_result() const {
@@ -91,15 +80,13 @@ void Operation::write_input(bool negated) const {
     if (owner != rank_.rank() && !rank_.passive()) continue;
     Elements values = input_of(owner);
     if (negated) values.negate();
-    void* place = input_;
-    if (owner != rank_.rank()) check(ferry_peer_pointer(rank_.world(), input_, owner, &place));
-    rank_.copy(place, values.at(0), values.bytes().size());
+    rank_.copy(rank_.on_rank(owner, input_), values.at(0), values.bytes().size());
   }
 }
 
 double Operation::run_fresh() {
   write_input(true);
-  const bool copies_a = shape().gathers_a() && explain().mover == FERRY_MOVER_ENGINE;
+  const bool copies_a = shape().moves_a() && explain().mover == FERRY_MOVER_ENGINE;
   for (int half = 0; half < 2; ++half) {  // of the workspace
     call_in(copies_a ? FERRY_PHASES_TRANSFER_ONLY : FERRY_PHASES_OVERLAPPED);
   }
@@ -162,7 +149,7 @@ Verdict Operation::verify() {
   }
   verdict_ = combine(check_result(0, 1), false);
   // Ranks that each multiply all of A may sum along K in orders of their own.
-  if (verdict_.ok() && !shape().gathers_a()) {
+  if (verdict_.ok() && !shape().moves_a()) {
     verdict_.mismatch = fmt::format("{}: the bits on rank {} differ from those on rank 0",
                                     kWrongResult, odd - digests_.begin() + 1);
   }

@@ -5,13 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/common/reference.hpp"
 #include "tools/ferry/job/job.hpp"
 #include "tools/ferry/job/problem.hpp"
 
 namespace ferry::cli {
 
-// Methods are collective unless they are const.
+// Public methods are collective unless they are const.
 class Operation {
  public:
   // How the mismatch of a verdict starts.
@@ -57,9 +56,9 @@ class Operation {
   // Collective. `input` and `output` are counts of elements on the rank that has the most.
   Operation(Rank& rank, const Problem& problem, int64_t input, int64_t output, int64_t own_output);
 
-  virtual void call(const ferry_tuning& tuning) = 0;
-
-  virtual ferry_status explain(const ferry_tuning& tuning, ferry_plan_info& info) const = 0;
+  // With tuning().
+  virtual ferry_status call() const = 0;
+  virtual ferry_status explain_into(ferry_plan_info& info) const = 0;
 
   // What a rank holds at input().
   virtual Elements input_of(int rank) const = 0;
@@ -69,6 +68,7 @@ class Operation {
 
   Rank& rank() const { return rank_; }
   const Problem& problem() const { return problem_; }
+  const ferry_tuning& tuning() const { return tuning_; }
   void* input() const { return input_; }
   void* output() const { return output_; }
   const Elements& result() const { return result_; }
@@ -88,5 +88,9 @@ class Operation {
   std::vector<size_t> digests_;  // of each rank's result
   Verdict verdict_;              // on those
 };
+
+std::unique_ptr<Operation> create_gemm(Rank& rank, const Problem& problem);
+// Row r of the problem's A is rank r's input.
+std::unique_ptr<Operation> create_collective(Rank& rank, const Problem& problem);
 
 }  // namespace ferry::cli

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "tools/common/elements.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/job/memory_limit.hpp"
 
@@ -92,7 +92,7 @@ void settle_dtype(const ShapeOptions& options, Problem& problem) {
 Matrix load(const std::optional<StoredMatrix>& file, ferry_dtype dtype, int64_t rows,
             int64_t columns, uint64_t seed) {
   if (file) return load_matrix(*file, dtype);
-  return {rows, columns, Elements::random(dtype, rows * columns, seed)};
+  return Matrix::random(dtype, rows, columns, seed);
 }
 
 bool may_use_gpu(const std::string& backend) {
@@ -114,9 +114,9 @@ Footprint footprint_of(const Shape& shape) {
     const double result = bytes(shape.result_length(0));
     return {input * shape.ranks, input + result, result * shape.ranks};
   }
-  const auto [a, b, c] = shape.blocks(0);
-  return {bytes((shape.m + shape.n) * shape.k), bytes(a.area() + b.area() + c.area()),
-          bytes(shape.m * shape.n)};
+  const ferry_gemm_blocks largest = shape.blocks(0);
+  return {bytes((shape.m + shape.n) * shape.k),
+          bytes(area(largest.a) + area(largest.b) + area(largest.c)), bytes(shape.m * shape.n)};
 }
 
 // A GPU's memory is left to the library, which knows how much there is.
@@ -168,7 +168,7 @@ void load_operands(Problem& problem, uint64_t seed, bool passive_peers) {
   }
   const bool nk = shape.b_layout == FERRY_LAYOUT_NK;
   problem.a = load(problem.a_file, shape.dtype, shape.m, shape.k, 2 * seed);
-  const int64_t n = passive_peers ? shape.blocks(0).c.columns : shape.n;
+  const int64_t n = passive_peers ? shape.blocks(0).product.columns : shape.n;
   problem.b = load(problem.b_file, shape.dtype, nk ? n : shape.k, nk ? shape.k : n, 2 * seed + 1);
 }
 

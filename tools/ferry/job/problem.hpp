@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tools/ferry/io/safetensors.hpp"
-#include "tools/ferry/run/command.hpp"
+#include "tools/ferry/options.hpp"
 
 namespace ferry::cli {
 

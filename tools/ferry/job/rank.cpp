@@ -2,37 +2,12 @@
 
 #include <algorithm>
 
-#include "tools/ferry/failure.hpp"
-
 namespace ferry::cli {
 
-Rank::Rank(ferry_world_options options) : passive_(options.passive_peers != 0) {
-  options.host_heap_bytes = 2 * kSlotBytes;
-  ferry_world* world = nullptr;
-  check(ferry_world_create(&options, &world));
-  world_.reset(world);
-  check(ferry_world_get_info(world, &info_));
-  slots_ = static_cast<char*>(allocate(FERRY_MEMORY_HOST, 2 * kSlotBytes));
-}
-
-void Rank::synchronize() const { check(ferry_synchronize(world(), stream())); }
-
-void Rank::barrier() const {
-  check(ferry_barrier(world(), stream()));
-  synchronize();
-}
-
-void Rank::copy(void* to, const void* from, size_t bytes) const {
-  synchronize();  // or a driver would wait for other ranks inside its copy of pageable memory
-  if (bytes > 0) check(ferry_copy(world(), to, from, bytes, stream()));
-  synchronize();
-}
-
-void* Rank::allocate(ferry_memory memory, size_t bytes) const {
-  void* pointer = nullptr;
-  check(ferry_alloc(world(), memory, bytes, &pointer));
-  return pointer;
-}
+Rank::Rank(const ferry_world_options& options)
+    : WorldHandle(options),
+      passive_(options.passive_peers != 0),
+      slots_(allocate<char>(kHostHeapBytes, FERRY_MEMORY_HOST)) {}
 
 void Rank::post(const void* data, size_t bytes) {
   slot_offset_ ^= kSlotBytes;
@@ -41,9 +16,7 @@ void Rank::post(const void* data, size_t bytes) {
 }
 
 void Rank::fetch(void* data, int peer, size_t bytes) const {
-  void* slot = nullptr;
-  check(ferry_peer_pointer(world(), slots_ + slot_offset_, peer, &slot));
-  check(ferry_copy(world(), data, slot, bytes, stream()));
+  check(ferry_copy(get(), data, on_rank(peer, slots_ + slot_offset_), bytes, stream()));
 }
 
 std::vector<std::string> Rank::gather(std::string_view mine) {
@@ -65,8 +38,8 @@ std::vector<std::string> Rank::gather(std::string_view mine) {
 
 std::vector<int> Rank::device_leaders() {
   // Ordinals alone would not do: a launcher may show each rank its own GPU as ordinal 0.
-  const bool alone = info_.ranks_on_device == 1;
-  const std::vector<int> keys = all_gather(alone ? -1 - rank() : info_.device);
+  const bool alone = info().ranks_on_device == 1;
+  const std::vector<int> keys = all_gather(alone ? -1 - rank() : info().device);
   std::vector<int> leaders(keys.size());
   std::ranges::transform(keys, leaders.begin(), [&](int key) {
     return static_cast<int>(std::ranges::find(keys, key) - keys.begin());

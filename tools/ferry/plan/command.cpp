@@ -1,7 +1,7 @@
-#include "tools/ferry/plan/command.hpp"
+#include "tools/ferry/options.hpp"
 
 #include "runtime/plan/check/checker.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/plan/planning.hpp"
 #include "tools/ferry/plan/report.hpp"
 

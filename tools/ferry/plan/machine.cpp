@@ -5,7 +5,7 @@
 
 #include "runtime/plan/cost/gpu_figures.hpp"
 #include "runtime/topology/machine.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 
 namespace ferry::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/problem.hpp"
 #include "runtime/tuning/table.hpp"
-#include "tools/ferry/plan/command.hpp"
+#include "tools/ferry/options.hpp"
 
 namespace ferry::cli {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/tuning/chooser.hpp"
-#include "tools/ferry/shape.hpp"
+#include "tools/common/shape.hpp"
 
 namespace ferry::cli {
 

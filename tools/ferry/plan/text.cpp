@@ -97,7 +97,7 @@ class RankText {
     const std::string columns = span_text(rect.column, rect.columns);
     if (report_.shape.collective) return fmt::format("elements {} ({})", columns, size);
     return fmt::format("rows {}, {} {} ({})", span_text(rect.row, rect.rows),
-                       report_.shape.gathers_a() ? "k" : "columns", columns, size);
+                       report_.shape.moves_a() ? "k" : "columns", columns, size);
   }
 
   std::string text(const NetworkCopy& copy) const {

@@ -1,4 +1,4 @@
-#include "tools/ferry/run/command.hpp"
+#include "tools/ferry/options.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -110,7 +110,7 @@ int run_operation(const RunOptions& options) {
   const RankMain main = [&](Rank& rank, const Emit& emit) {
     run_rank(options, problem, launcher ? launcher->name : own_launch, rank, emit);
   };
-  const JobResult result = launcher ? join_job(job, *launcher, main) : start_job(job, main);
+  const JobResult result = run_job(job, main, launcher);
   if (!result.failure) {
     fmt::print("{}", result.output[0]);
     return 0;
@@ -120,11 +120,11 @@ int run_operation(const RunOptions& options) {
   const bool wrong = std::string_view(result.failure->what()).starts_with(Operation::kWrongResult);
   if (wrong) {
     fmt::print("{}", result.output[0]);
-  } else if (options.json && result.failure->exit_status() == kExitFailed &&
+  } else if (options.json && exit_status_of(*result.failure) == kExitFailed &&
              (!launcher || launcher->rank == 0)) {
     fmt::print("{}", format_failed_json(job, shape, *result.failure));
   }
-  throw Failure(*result.failure);
+  throw Error(*result.failure);
 }
 
 }  // namespace ferry::cli

@@ -2,17 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/plan/names.hpp"
 #include "tools/common/elements.hpp"
 #include "tools/ferry/io/report_parts.hpp"
 #include "tools/ferry/io/text.hpp"
-#include "tools/ferry/names.hpp"
 
 namespace ferry::cli {
 namespace {
-
-std::string dump(const Json& object) {
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
 
 std::vector<std::string> notes_on(const Problem& problem, const RunReport& report) {
   std::vector<std::string> notes = problem.notes;
@@ -175,17 +171,17 @@ std::string format_json(const Problem& problem, const RunReport& report) {
   if (report.timing) object["repeats"] = report.timing->repeats;
   object["non_finite"] = report.verdict.non_finite;
   object["notes"] = notes_on(problem, report);
-  return dump(object);
+  return format_json(object);
 }
 
-std::string format_failed_json(const Job& job, const Shape& shape, const Failure& failure) {
-  return dump({{"ok", false},
-               {"message", failure.what()},
-               {"operation", shape.name()},
-               {"backend", job.launch.backend},
-               {"ranks", job.ranks},
-               {"mover", name_or_null(kMoverNames, shape.tuning.mover)},
-               {"carried_by", nullptr}});
+std::string format_failed_json(const Job& job, const Shape& shape, const Error& failure) {
+  return format_json({{"ok", false},
+                      {"message", failure.what()},
+                      {"operation", shape.name()},
+                      {"backend", job.launch.backend},
+                      {"ranks", job.ranks},
+                      {"mover", name_or_null(kMoverNames, shape.tuning.mover)},
+                      {"carried_by", nullptr}});
 }
 
 }  // namespace ferry::cli

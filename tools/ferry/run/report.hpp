@@ -23,6 +23,6 @@ std::string format_report(const Problem& problem, const RunReport& report);
 std::string format_json(const Problem& problem, const RunReport& report);
 
 // For a run that ended before it had a result.
-std::string format_failed_json(const Job& job, const Shape& shape, const Failure& failure);
+std::string format_failed_json(const Job& job, const Shape& shape, const Error& failure);
 
 }  // namespace ferry::cli

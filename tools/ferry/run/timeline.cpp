@@ -7,7 +7,7 @@
 #include <map>
 #include <tuple>
 
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -74,10 +74,11 @@ std::vector<std::vector<ferry_event>> gather_events(Rank& rank) {
   const auto keep = [](void* context, const ferry_event* event) {
     static_cast<std::vector<ferry_event>*>(context)->push_back(*event);
   };
-  check(ferry_trace_read(rank.world(), keep, &own));
+  check(ferry_trace_read(rank.get(), keep, &own));
 
   std::vector<std::vector<ferry_event>> all;
-  for (const std::string& bytes : rank.gather(bytes_of(own))) {
+  for (const std::string& bytes :
+       rank.gather({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(ferry_event)})) {
     std::vector<ferry_event>& events = all.emplace_back(bytes.size() / sizeof(ferry_event));
     if (!bytes.empty()) std::memcpy(events.data(), bytes.data(), bytes.size());
   }

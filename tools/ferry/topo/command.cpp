@@ -1,11 +1,11 @@
-#include "tools/ferry/topo/command.hpp"
+#include "tools/ferry/options.hpp"
 
 #include "runtime/topology/machine.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 #include "tools/ferry/topo/views.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
 
 // The command that loads a capture again, run inside its folder.
@@ -39,4 +39,4 @@ int run_topo(const TopoOptions& options) {
   return 0;
 }
 
-}  // namespace ferry
+}  // namespace ferry::cli

@@ -10,7 +10,7 @@
 #include "runtime/topology/xml.hpp"
 #include "tools/ferry/topo/views.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
 
 constexpr double kMargin = 24;
@@ -257,4 +257,4 @@ std::string topology_svg(const Topology& topology) {
   return canvas.finish();
 }
 
-}  // namespace ferry
+}  // namespace ferry::cli

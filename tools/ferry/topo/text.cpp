@@ -6,7 +6,7 @@
 #include "runtime/topology/placement.hpp"
 #include "tools/ferry/topo/views.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 namespace {
 
 size_t characters(std::string_view text) {
@@ -178,4 +178,4 @@ std::string topology_text(const Topology& topology) {
   return text;
 }
 
-}  // namespace ferry
+}  // namespace ferry::cli

@@ -6,7 +6,7 @@
 
 #include "runtime/topology/model.hpp"
 
-namespace ferry {
+namespace ferry::cli {
 
 std::string topology_text(const Topology& topology);
 std::string topology_json(const Topology& topology);
@@ -25,4 +25,4 @@ Table gpu_table(const Topology& topology);
 // The widest cell of each column, in characters.
 std::vector<size_t> column_widths(const Table& table);
 
-}  // namespace ferry
+}  // namespace ferry::cli

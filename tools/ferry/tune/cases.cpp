@@ -7,7 +7,7 @@
 #include "base/file.hpp"
 #include "base/json_fields.hpp"
 #include "runtime/plan/problem.hpp"
-#include "tools/ferry/failure.hpp"
+#include "tools/common/failure.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -16,11 +16,11 @@ constexpr size_t kLargestCasesFile = 1 << 20;
 
 Shape tunable(const ShapeOptions& given, bool passive) {
   ShapeOptions options = given;
-  if (options.operation.empty()) options.operation = "ag-gemm";
+  if (options.operation.empty()) options.operation = Shape{}.name();
   const Shape shape = resolve_shape(options);
   if (shape.collective) fail_usage("only the fused GEMMs are tuned, and {} is none", shape.name());
-  if (passive && !shape.gathers_a()) {
-    fail_usage("--passive is for ag-gemm; {} needs peers that compute", shape.name());
+  if (passive && !shape.moves_a()) {
+    fail_usage("--passive is for the GEMMs that move A; {} needs peers that compute", shape.name());
   }
   if (read_shape(shape.gemm_args(), shape.ranks).has_thin_b()) {
     fail_usage(
@@ -63,7 +63,7 @@ std::vector<Case> from_object(const JsonFields& fields, TuneOptions options, Sha
     std::vector<Case> cases = from_flags(options, shape);
     for (Case& each : cases) each.name = name;
     return cases;
-  } catch (const Failure& failure) {
+  } catch (const Error& failure) {
     fail_usage("{}: {}", fields.place(), failure.what());
   }
 }

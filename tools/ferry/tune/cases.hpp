@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tools/ferry/tune/command.hpp"
+#include "tools/ferry/options.hpp"
 
 namespace ferry::cli {
 
@@ -17,7 +17,7 @@ struct Cases {
   int passed_over = 0;       // as they are for another number of ranks
 };
 
-// `ranks`, if given, is the only number of ranks that can run. Throws Failure or Error.
+// `ranks`, if given, is the only number of ranks that can run.
 Cases read_cases(const TuneOptions& options, std::optional<int64_t> ranks);
 
 }  // namespace ferry::cli

@@ -1,6 +1,6 @@
 // Each shape gets a world of its own, of the size that it needs. Rank 0 passes the entry that it
 // found to this process, which has saved it before the next shape starts.
-#include "tools/ferry/tune/command.hpp"
+#include "tools/ferry/options.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -92,9 +92,8 @@ class Tune {
     try {
       tune_all();
     } catch (const std::exception& exception) {
-      const Failure failure = to_failure(exception);
-      if (options_.json && leads() && failure.exit_status() == kExitFailed) {
-        print_json({{"ok", false}, {"message", failure.what()}});
+      if (options_.json && leads() && exit_status_of(exception) == kExitFailed) {
+        print_json({{"ok", false}, {"message", cause_of(exception).second}});
       }
       throw;
     }
@@ -127,12 +126,12 @@ class Tune {
   }
 
   // Returns what this process's rank, or else rank 0, emitted.
-  std::string run_job(const Job& job, const RankMain& main) {
+  std::string output_of(const Job& job, const RankMain& main) {
     std::optional<Launcher> launcher = launcher_;
     if (launcher) launcher->rendezvous += fmt::format("-{}", worlds_++);
-    const JobResult result = launcher ? join_job(job, *launcher, main) : start_job(job, main);
+    const JobResult result = run_job(job, main, launcher);
     if (leads()) clear_progress();
-    if (result.failure) throw Failure(*result.failure);
+    if (result.failure) throw Error(*result.failure);
     return result.output[launcher ? launcher->rank : 0];
   }
 
@@ -140,7 +139,7 @@ class Tune {
   // Only a world can tell the rest of a key, and only rank 0 has read the table.
   std::vector<int64_t> find_known(int ranks) {
     Job job{.launch = options_.launch, .ranks = ranks, .passive = options_.passive, .table = ""};
-    return Json::parse(run_job(job, [&](Rank& rank, const Emit& emit) {
+    return Json::parse(output_of(job, [&](Rank& rank, const Emit& emit) {
       const Setup setup = setup_of(rank);
       Json indices = Json::array();
       for (const Case& each : cases_.chosen) {
@@ -166,7 +165,7 @@ class Tune {
     }
     Problem problem{shape};
     load_operands(problem, 0, options_.passive);
-    const std::string found = run_job(
+    const std::string found = output_of(
         job_for(shape), [&](Rank& rank, const Emit& emit) { tune(rank, problem, index, emit); });
     if (!leads()) return std::nullopt;
     const Json message = Json::parse(found);
@@ -220,7 +219,7 @@ class Tune {
     report["table"] = path_;
     report["entries"] = finished_;
     report["passed_over"] = cases_.passed_over;
-    fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+    fmt::print("{}", format_json(report));
   }
 
   void conclude() const {

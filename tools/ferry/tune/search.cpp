@@ -142,7 +142,7 @@ class Search {
   }
 
   Candidates forms() const {
-    if (!moves() || shape_.gemm != FERRY_GEMM_AR) return {};
+    if (!moves() || !shape_.sums() || !shape_.replicated()) return {};
     return varied(&ferry_tuning::form, {FERRY_FORM_ONE_STAGE, FERRY_FORM_TWO_STAGE});
   }
 
@@ -167,9 +167,11 @@ class Search {
 
   Candidates chunks() const {
     constexpr int64_t kLeast = 16 << 10;
+    const int64_t moving = shape_.m * (shape_.moves_a() ? shape_.k : shape_.n);
+    // What one peer gets, in bytes.
     const int64_t share =
-        ceil_div<int64_t>(shape_.m * (shape_.gathers_a() ? shape_.k : shape_.n), shape_.ranks) *
-        kElementBytes;
+        std::min(ceil_div<int64_t>(moving, shape_.ranks), area(shape_.shared(0))) *
+        Elements::width_of(shape_.dtype);
     std::vector<int64_t> sizes;
     for (int parts = 1; has_chunks() && parts <= 16 && share / parts >= kLeast; parts *= 2) {
       sizes.push_back(ceil_div<int64_t>(share, parts));
@@ -180,7 +182,7 @@ class Search {
   Candidates slices() const {
     std::vector<int32_t> counts;
     for (int32_t count = 1; count <= 16 && count * kSliceAlignment < shape_.k; count *= 2) {
-      if (has_chunks() && shape_.gathers_a()) counts.push_back(count);
+      if (has_chunks() && shape_.moves_a()) counts.push_back(count);
     }
     return varied(&ferry_tuning::k_slices, counts);
   }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "tools/ferry/shape.hpp"
+#include "tools/common/shape.hpp"
 
 namespace ferry::cli {
 

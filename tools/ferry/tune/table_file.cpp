@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "base/error.hpp"
-#include "tools/ferry/failure.hpp"
+#include "base/file.hpp"
+#include "tools/common/failure.hpp"
 #include "tools/ferry/io/atomic_file.hpp"
 
 namespace ferry::cli {
@@ -33,30 +33,23 @@ class Lock {
   }
   Lock(const Lock&) = delete;
   Lock& operator=(const Lock&) = delete;
-  ~Lock() {
-    unlink(path_.c_str());
-    close(descriptor_);
-  }
+  ~Lock() { unlink(path_.c_str()); }
 
  private:
   bool take() {
-    descriptor_ = open(path_.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (descriptor_ < 0) fail_errno(fmt::format("cannot create '{}'", path_));
+    file_ = FileDescriptor(open(path_.c_str(), O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0666));
+    if (!file_) fail_errno(fmt::format("cannot create '{}'", path_));
     // Some cluster file systems have no locks, and a lone tune needs none.
     const bool locked =
-        flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && errno != EINTR);
+        flock(file_.get(), LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && errno != EINTR);
     struct stat held {};
     struct stat named {};
-    if (locked && fstat(descriptor_, &held) == 0 && stat(path_.c_str(), &named) == 0 &&
-        held.st_ino == named.st_ino) {
-      return true;
-    }
-    close(descriptor_);
-    return false;
+    return locked && fstat(file_.get(), &held) == 0 && stat(path_.c_str(), &named) == 0 &&
+           held.st_ino == named.st_ino;
   }
 
   std::string path_;
-  int descriptor_ = -1;
+  FileDescriptor file_;
 };
 
 }  // namespace

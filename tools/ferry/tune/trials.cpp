@@ -18,7 +18,7 @@ constexpr int64_t kLargestOneStage = 8 << 20;  // elements
 
 void RankTrials::reserve(const Shape& shape, Job& job) {
   Shape hungriest = shape;
-  if (shape.gemm == FERRY_GEMM_AR && shape.m * shape.n <= kLargestOneStage) {
+  if (shape.sums() && shape.replicated() && shape.m * shape.n <= kLargestOneStage) {
     hungriest.tuning.form = FERRY_FORM_ONE_STAGE;
   }
   Operation::reserve(hungriest, job);

@@ -1,27 +1,16 @@
-// One operation with its sizes, and the part of it that falls to each rank.
+// One operation with its sizes, and the part of it that falls to each rank. All that it knows of a
+// fused GEMM, it has from the library.
 #pragma once
 
 #include <ferry/collective.h>
-#include <ferry/ferry.h>
 
-#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace ferry {
 
-struct Block {
-  int64_t row = 0, rows = 0;
-  int64_t column = 0, columns = 0;
-
-  int64_t area() const { return rows * columns; }
-  Block transposed() const { return {column, columns, row, rows}; }
-};
-
-// Within A, within B as it is stored, and within C.
-struct GemmBlocks {
-  Block a, b, c;
-};
+inline int64_t area(const ferry_block& block) { return block.rows * block.columns; }
 
 // Within the library's limits, and with the defaults filled in.
 struct Shape {
@@ -36,19 +25,28 @@ struct Shape {
   ferry_gemm_operation gemm = FERRY_AG_GEMM;
   std::optional<ferry_collective_operation> collective;  // if given, in place of `gemm`
 
-  const char* name() const;   // "ag-gemm"
+  // The command's spelling, in which the library's NAME-k is NAME with --shard k.
+  std::string name() const;
   std::string title() const;  // "ag-gemm --shard k, M=1 N=2 K=3"
 
   // With no data. They point to this shape's tuning.
   ferry_gemm_args gemm_args() const;
   ferry_collective_args collective_args() const;
+  size_t workspace_bytes() const;
 
-  bool gathers_a() const;
+  // A rank's call. A, B and a C that moves have rank 0's leading dimensions, as peers require.
+  ferry_gemm_args gemm_args(int rank, const void* a, const void* b, void* c,
+                            const ferry_tuning* own_tuning) const;
+
+  ferry_gemm_operation_info info() const;  // of `gemm`
+  bool moves_a() const { return !collective && info().moves_a != 0; }
   bool sums() const;
   bool replicated() const;  // every rank ends with the whole result
 
-  // Rank 0's are the largest.
-  GemmBlocks blocks(int rank) const;
+  // B is as it is stored. Rank 0's are the largest.
+  ferry_gemm_blocks blocks(int rank) const;
+  // What the GEMM of `multiplier` reads of the A of `owner`, or else makes of its C.
+  ferry_block shared(int owner, int multiplier = 0) const;
 
   // Of a collective, in elements.
   int64_t input_length() const { return m * n; }
@@ -58,5 +56,11 @@ struct Shape {
   // Between all ranks together, for a call in this form.
   double bytes_moved(int32_t form) const;
 };
+
+// The default shape of each fused GEMM, by ferry_gemm_operation.
+std::vector<Shape> every_gemm();
+
+// By the library's name for it.
+std::optional<ferry_gemm_operation> find_gemm(std::string_view name);
 
 }  // namespace ferry

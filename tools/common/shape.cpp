@@ -1,0 +1,140 @@
+#include "tools/common/shape.hpp"
+
+#include <algorithm>
+
+#include "runtime/plan/names.hpp"
+#include "tools/common/elements.hpp"
+#include "tools/common/failure.hpp"
+
+namespace ferry {
+
+std::vector<Shape> every_gemm() {
+  std::vector<Shape> shapes(ferry_gemm_operation_count());
+  for (size_t i = 0; i < shapes.size(); ++i) shapes[i].gemm = static_cast<ferry_gemm_operation>(i);
+  return shapes;
+}
+
+std::optional<ferry_gemm_operation> find_gemm(std::string_view name) {
+  for (const Shape& shape : every_gemm()) {
+    if (shape.info().name == name) return shape.gemm;
+  }
+  return std::nullopt;
+}
+
+ferry_gemm_operation_info Shape::info() const {
+  ferry_gemm_operation_info found{sizeof found};
+  check(ferry_gemm_operation_get_info(gemm, &found));
+  return found;
+}
+
+std::string Shape::name() const {
+  const std::string full = collective ? kCollectiveNames.at(*collective) : info().name;
+  return full.ends_with("-k") ? full.substr(0, full.size() - 2) : full;
+}
+
+std::string Shape::title() const {
+  if (collective) {
+    return fmt::format("{}, {} element{} from each rank", name(), input_length(),
+                       input_length() == 1 ? "" : "s");
+  }
+  return fmt::format("{}{}, M={} N={} K={}", name(), name() == info().name ? "" : " --shard k", m,
+                     n, k);
+}
+
+ferry_gemm_args Shape::gemm_args() const {
+  return {.size = sizeof(ferry_gemm_args),
+          .operation = gemm,
+          .m = m,
+          .n = n,
+          .k = k,
+          .dtype = dtype,
+          .b_layout = b_layout,
+          .tuning = &tuning};
+}
+
+ferry_gemm_args Shape::gemm_args(int rank, const void* a, const void* b, void* c,
+                                 const ferry_tuning* own_tuning) const {
+  ferry_gemm_args args = gemm_args();
+  args.a = a;
+  args.lda = blocks(0).a.columns;
+  args.b = b;
+  args.ldb = blocks(0).b.columns;
+  args.c = c;
+  args.ldc = blocks(moves_a() ? rank : 0).c.columns;
+  args.tuning = own_tuning;
+  return args;
+}
+
+ferry_collective_args Shape::collective_args() const {
+  return {.size = sizeof(ferry_collective_args),
+          .operation = collective.value_or(FERRY_ALL_GATHER),
+          .dtype = dtype,
+          .count = count(),
+          .tuning = &tuning};
+}
+
+size_t Shape::workspace_bytes() const {
+  const ferry_collective_args plain = collective_args();
+  const ferry_gemm_args fused = gemm_args();
+  size_t bytes = 0;
+  check(collective ? ferry_collective_workspace(&plain, ranks, &bytes)
+                   : ferry_gemm_workspace(&fused, ranks, &bytes));
+  return bytes;
+}
+
+bool Shape::sums() const {
+  if (collective) return collective == FERRY_ALL_REDUCE || collective == FERRY_REDUCE_SCATTER;
+  return info().sums != 0;
+}
+
+bool Shape::replicated() const {
+  if (collective) return collective == FERRY_ALL_GATHER || collective == FERRY_ALL_REDUCE;
+  return info().c_split == FERRY_DIMENSION_NONE;
+}
+
+ferry_gemm_blocks Shape::blocks(int rank) const {
+  const ferry_gemm_args args = gemm_args();
+  ferry_gemm_blocks own{sizeof own};
+  check(ferry_gemm_get_blocks(&args, ranks, rank, &own));
+  if (b_layout == FERRY_LAYOUT_KN) own.b = {own.b.column, own.b.columns, own.b.row, own.b.rows};
+  return own;
+}
+
+ferry_block Shape::shared(int owner, int multiplier) const {
+  const ferry_block held = moves_a() ? blocks(owner).a : blocks(owner).c;
+  ferry_block used = blocks(multiplier).product;
+  if (moves_a()) used = {used.row, used.rows, 0, k};
+  const int64_t row = std::max(held.row, used.row);
+  const int64_t column = std::max(held.column, used.column);
+  const int64_t rows = std::min(held.row + held.rows, used.row + used.rows) - row;
+  const int64_t columns = std::min(held.column + held.columns, used.column + used.columns) - column;
+  return {row, std::max<int64_t>(rows, 0), column, std::max<int64_t>(columns, 0)};
+}
+
+int64_t Shape::result_length(int rank) const {
+  if (replicated()) return count();
+  const int64_t own = ferry_split(count(), ranks, rank, nullptr);
+  return collective == FERRY_ALL_TO_ALL ? ranks * own : own;
+}
+
+int64_t Shape::count() const {
+  return input_length() * (collective == FERRY_ALL_GATHER ? ranks : 1);
+}
+
+double Shape::bytes_moved(int32_t form) const {
+  const auto width = static_cast<double>(Elements::width_of(dtype));
+  if (collective || sums()) {
+    int times = 1;
+    if (sums() && replicated()) times = form == FERRY_FORM_ONE_STAGE ? ranks : 2;
+    return width * static_cast<double>(collective ? count() : m * n) * (ranks - 1) * times;
+  }
+  double elements = 0;
+  for (int owner = 0; owner < ranks; ++owner) {
+    for (int peer = 0; peer < ranks; ++peer) {
+      if (peer != owner) elements += static_cast<double>(area(shared(owner, peer)));
+    }
+  }
+  return width * elements;
+}
+
+}  // namespace ferry

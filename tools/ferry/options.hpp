@@ -1,0 +1,92 @@
+// The subcommands, and their options as typed. An empty string or optional was not given.
+// Each returns the exit status, or throws.
+#pragma once
+
+#include "tools/common/shape.hpp"
+
+namespace ferry::cli {
+
+struct ShapeOptions {
+  std::string operation, shard, dtype, b_layout;
+  std::optional<int64_t> ranks, m, n, k;
+  // The tuning.
+  std::string gemm, mover, issuer, form, route, direction;
+  std::optional<int64_t> mover_units, chunk_bytes, k_slices, group_m, queues;
+  std::string tile;  // MxN
+};
+
+// Refuses, naming the option, a bad value or one that the operation has no use for.
+// Which tunings go together is left to the planner.
+Shape resolve_shape(const ShapeOptions& options);
+
+// Of the subcommands that start ranks.
+struct LaunchOptions {
+  std::string backend = "auto";
+  bool threads = false;
+  std::vector<std::string> settings;  // each "name=value"
+  std::optional<double> timeout;      // in seconds
+};
+
+// Runs one operation, checks every rank's result and times it.
+struct RunOptions {
+  ShapeOptions shape;
+  LaunchOptions launch;
+  std::string a, b;  // FILE:TENSOR
+  std::string out, trace, table;
+  std::optional<int64_t> repeats, seed;
+  bool json = false;
+};
+int run_operation(const RunOptions& options);
+
+// Prints an operation's plan, the checker's verdict and an estimate of its time.
+struct PlanOptions {
+  ShapeOptions shape;
+  std::string xml, kfd, machine;
+  std::string table;
+  std::optional<int64_t> rank;  // whose queues and tiles are printed
+  bool passive = false;
+  // Measured rates, in place of the published ones.
+  std::optional<double> link_gbps, chunk_us, tflops;
+  bool json = false;
+};
+int run_plan(const PlanOptions& options);
+
+// Finds the fastest tuning of each shape, and adds it to a table.
+struct TuneOptions {
+  ShapeOptions shape;  // with no M and no tuning
+  std::vector<int64_t> ms;
+  LaunchOptions launch;
+  std::string cases, table;
+  std::optional<double> seconds;
+  bool passive = false;
+  bool again = false;
+  bool json = false;
+};
+int run_tune(const TuneOptions& options);
+
+// Shows the GPUs, their links and the engine chosen for each peer.
+struct TopoOptions {
+  std::string xml, kfd, machine;
+  std::string svg, capture;
+  bool json = false;
+};
+int run_topo(const TopoOptions& options);
+
+// Checks every route between ranks and a small AG-GEMM, and writes a report.
+struct DoctorOptions {
+  LaunchOptions launch;  // "auto" examines every back end
+  std::optional<int64_t> ranks;
+  std::string report = "ferry-doctor.txt";
+  bool json = false;
+};
+int run_doctor(const DoctorOptions& options);
+
+// Shows what changed beyond noise between two runs of ferry-bench.
+struct CompareOptions {
+  std::string before, after;        // files
+  std::optional<double> threshold;  // in percent
+  bool json = false;
+};
+int run_compare(const CompareOptions& options);
+
+}  // namespace ferry::cli
