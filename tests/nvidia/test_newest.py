@@ -39,7 +39,7 @@ def test_a_users_kernel(tmp_path):
     targets = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, "90a", 100, 120)]
     source = ROOT / "tests/nvidia/user_kernel.cu"
     kernels = read_kernels(compile_object(nvcc, source, tmp_path, "-std=c++17", *targets))
-    assert list(kernels.values()) == [{"sm_80", "sm_90a", "sm_100", "sm_120"}]
+    assert list(kernels.values()) == [{"sm_80", "sm_90a", "sm_100", "sm_120"}] * 5
 
 
 def test_the_modules_ptx(tmp_path):

@@ -1,4 +1,5 @@
-// A user's kernel that calls every function of <ferry/device.hpp>, to be disassembled.
+// A user's kernels that call every function of <ferry/device.hpp>, to be disassembled. They are
+// several, as the time of ptxas grows faster than a kernel's size.
 #include <ferry/device.hpp>
 
 namespace device = ferry::device;
@@ -13,23 +14,34 @@ __device__ bool sum_over_blocks(void* state, T* values, uint32_t count) {
 
 }  // namespace
 
-__global__ void user_kernel(device::Handle handle, device::Signal signal, device::Shape shape,
-                            int peer, uint32_t* words, double* sums, char* state) {
-  // Each call that transfers is inlined whole, and the other overloads only lead to these two.
-  bool good = device::put(handle, peer, 0, words, shape, signal) &&
-              device::get(handle, peer, 0, words, shape.width) && device::quiet(handle, peer) &&
-              device::signal(handle, peer, signal) && device::test(handle, signal) &&
-              device::wait(handle, signal, peer) && !device::failed(handle);
+// Each call that transfers is inlined whole, and the other overloads only lead to these two.
+__global__ void user_put(device::Handle handle, device::Signal signal, device::Shape shape,
+                         int peer, bool* good) {
+  *good = device::put(handle, peer, 0, good, shape, signal);
+}
 
+__global__ void user_get(device::Handle handle, size_t bytes, int peer, bool* good) {
+  *good = device::get(handle, peer, 0, good, bytes) && device::quiet(handle, peer);
+}
+
+__global__ void user_signals(device::Handle handle, device::Signal signal, int peer, bool* good) {
+  *good = device::signal(handle, peer, signal) && device::test(handle, signal) &&
+          device::wait(handle, signal, peer) && !device::failed(handle);
+}
+
+__global__ void user_chunks(device::Handle handle, uint32_t* counter) {
   const int chunk = device::chunk_of_row(handle, device::chunk_count(handle));
-  good = good && device::test_arrival(handle, chunk) && device::wait_arrival(handle, chunk) &&
-         device::wait_rows(handle, device::rows_of_chunk(handle, chunk));
+  const bool good = device::test_arrival(handle, chunk) && device::wait_arrival(handle, chunk) &&
+                    device::wait_rows(handle, device::rows_of_chunk(handle, chunk));
   device::barrier();
   device::before_tma_loads();
   device::after_tma_stores();
-  if (device::is_last(words, gridDim.x)) good = good && device::trigger(handle, chunk);
+  if (device::is_last(counter, gridDim.x) && good) device::trigger(handle, chunk);
+}
 
-  good = sum_over_blocks(state, words, 1) && good;
+__global__ void user_sums(device::Handle handle, int peer, uint32_t* words, double* sums,
+                          char* state) {
+  bool good = sum_over_blocks(state, words, 1);
   good = sum_over_blocks(state + device::global_reduce_bytes<double>(gridDim.x), sums, 1) && good;
   if (device::is_leader()) *device::peer_pointer<bool>(handle, peer, 0, sizeof good) = good;
 }

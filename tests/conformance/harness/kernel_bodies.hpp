@@ -6,6 +6,31 @@
 
 namespace ferry::conformance {
 
+// Each of these is inlined whole, and ptxas takes minutes over a function that holds many of them.
+namespace apart {
+#if defined(__CUDA_ARCH__)
+#define FERRY_APART __noinline__ FERRY_HD
+#else
+#define FERRY_APART FERRY_HD
+#endif
+template <typename... Rest>
+FERRY_APART bool put(const device::Handle& handle, int peer, uint64_t offset, const void* from,
+                     Rest... rest) {
+  return device::put(handle, peer, offset, from, rest...);
+}
+template <typename... Rest>
+FERRY_APART bool get(const device::Handle& handle, int peer, uint64_t offset, void* to,
+                     Rest... rest) {
+  return device::get(handle, peer, offset, to, rest...);
+}
+FERRY_APART bool quiet(const device::Handle& handle, int peer) {
+  return device::quiet(handle, peer);
+}
+FERRY_APART bool wait(const device::Handle& handle, device::Signal signal, int sender) {
+  return device::wait(handle, signal, sender);
+}
+}  // namespace apart
+
 // Calls `visit` with the zeroed arguments of each kernel.
 template <typename Visit>
 void for_each_kernel(Visit visit) {
@@ -44,13 +69,13 @@ FERRY_HD int32_t call(const Script& script, const Op& op) {
   const uint64_t bytes = op.shape.width;
   switch (op.code) {
     case Op::kPut:
-      if (flat) return device::put(handle, op.peer, op.offset, op.local, bytes);
-      return op.signals ? device::put(handle, op.peer, op.offset, op.local, op.shape, signal)
-                        : device::put(handle, op.peer, op.offset, op.local, op.shape);
+      if (flat) return apart::put(handle, op.peer, op.offset, op.local, bytes);
+      return op.signals ? apart::put(handle, op.peer, op.offset, op.local, op.shape, signal)
+                        : apart::put(handle, op.peer, op.offset, op.local, op.shape);
     case Op::kGet:
-      if (flat) return device::get(handle, op.peer, op.offset, op.local, bytes, signal);
-      return op.signals ? device::get(handle, op.peer, op.offset, op.local, op.shape, signal)
-                        : device::get(handle, op.peer, op.offset, op.local, op.shape);
+      if (flat) return apart::get(handle, op.peer, op.offset, op.local, bytes, signal);
+      return op.signals ? apart::get(handle, op.peer, op.offset, op.local, op.shape, signal)
+                        : apart::get(handle, op.peer, op.offset, op.local, op.shape);
     case Op::kSignal:
       return device::signal(handle, op.peer, signal);
     case Op::kTrigger:
@@ -58,9 +83,9 @@ FERRY_HD int32_t call(const Script& script, const Op& op) {
     case Op::kNextRound:
       return fetch_add(&script.tally->round, 1);
     case Op::kQuiet:
-      return device::quiet(handle, op.peer);
+      return apart::quiet(handle, op.peer);
     case Op::kWait:
-      return device::wait(handle, signal, op.peer);
+      return apart::wait(handle, signal, op.peer);
     case Op::kTest:
       return device::test(handle, signal);
     case Op::kFailed:
@@ -118,17 +143,17 @@ FERRY_HD void run(const Swarm& swarm, const Thread& thread) {
     const int at = item * Swarm::kSlot, bytes = Swarm::bytes(item);
     for (int i = at; i < at + bytes; ++i) swarm.source[i] = pattern(swarm.round, handle.rank, i);
     const device::Signal signal{item, swarm.round};
-    expect(item % 3 != 0 ? device::put(handle, next, at, swarm.source + at, bytes, signal)
-                         : device::put(handle, next, at, swarm.source + at, bytes) &&
+    expect(item % 3 != 0 ? apart::put(handle, next, at, swarm.source + at, bytes, signal)
+                         : apart::put(handle, next, at, swarm.source + at, bytes) &&
                                device::signal(handle, next, signal));
   }
   const auto* own = device::peer_pointer<uint8_t>(handle, handle.rank, 0, handle.block_bytes);
   for (int item = first; item < swarm.items; item += step) {
     const int at = item * Swarm::kSlot;
-    expect(device::wait(handle, {item, swarm.round}, previous) && holds(own, item, previous));
-    expect(device::quiet(handle, next) &&
-           device::get(handle, next, at, swarm.returned + at, Swarm::bytes(item)) &&
-           device::quiet(handle, next) && holds(swarm.returned, item, handle.rank));
+    expect(apart::wait(handle, {item, swarm.round}, previous) && holds(own, item, previous));
+    expect(apart::quiet(handle, next) &&
+           apart::get(handle, next, at, swarm.returned + at, Swarm::bytes(item)) &&
+           apart::quiet(handle, next) && holds(swarm.returned, item, handle.rank));
   }
 }
 
