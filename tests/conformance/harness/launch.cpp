@@ -162,6 +162,12 @@ void run_children(const Scenario& scenario, const Team& team) {
   if (team.threads) environment.merge(Environment(team.target.thread_environment));
   // Blocks in a thread's cache count as allocated, and would look like a leak.
   environment.emplace("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+  if (team.target.backend == "host") {
+    // Freed memory is kept, since faulting it in again would take half of a large test's time.
+    environment.insert({{"MALLOC_ARENA_MAX", "1"},
+                        {"MALLOC_MMAP_MAX_", "0"},
+                        {"MALLOC_TRIM_THRESHOLD_", "4000000000"}});
+  }
   const auto environment_of = scenario.teams().environment_of;
   std::optional<test::ScratchFolder> mpi_folder;  // outlives the children
   Children children;
