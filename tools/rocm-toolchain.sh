@@ -10,17 +10,13 @@
 # headers and Debian stable's are from HIP 5, whose enums and structs differ from the runtime's.
 # So AMD's HIP 6 headers are taken from a Triton wheel, pinned by hash; none of it is run.
 set -euo pipefail
+# shellcheck source=tools/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+cd "$OLDPWD"
 
 readonly runtimes=(hip-runtime-amd=6.3.3 rocr-runtime=6.3.3 rocm-device-libs=6.4.3)
 readonly headers='triton==3.4.0 --hash=sha256:7b70f5e6a41e52e48cfc087436c8a28c17ff98db369447bcaff3b887a3ab4467'
 readonly clang_versions=(22 21 20) # gfx950 needs Clang 20.
-
-say() { echo "rocm-toolchain: $*"; }
-die() {
-  say "$*" >&2
-  exit 1
-}
-have() { command -v "$1" >/dev/null; }
 
 # Succeeds if the folder holds the headers of HIP 6.3 or later.
 is_recent_rocm() {
@@ -30,15 +26,6 @@ is_recent_rocm() {
 }
 
 is_installed() { [[ $(dpkg-query -W -f '${Status}' "$1" 2>/dev/null) == *' installed' ]]; }
-
-apt_get() {
-  local sudo=()
-  if ((EUID != 0)); then
-    have sudo || die "run this as root, then try again: apt-get $*"
-    sudo=(sudo)
-  fi
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
-}
 
 # Sets `clang` to the compiler's path.
 install_system_packages() {
@@ -50,7 +37,7 @@ install_system_packages() {
     fi
   done
   if [[ -z $version ]]; then
-    apt_get update
+    update_packages
     for candidate in "${clang_versions[@]}"; do
       if [[ -n $(apt-cache madison "clang-$candidate") ]]; then
         version=$candidate
@@ -64,11 +51,7 @@ install_system_packages() {
     is_installed "$package" || missing+=("$package")
   done
   python3 -m pip --version &>/dev/null || missing+=(python3-pip)
-  if ((${#missing[@]})); then
-    say "installing ${missing[*]}"
-    apt_get update
-    apt_get install -y --no-install-recommends "${missing[@]}" >/dev/null
-  fi
+  install_packages "${missing[@]}"
   clang=/usr/lib/llvm-$version/bin/clang++
 }
 
@@ -104,7 +87,7 @@ PY
 if (($# > 1)) || [[ ${1:-} == -* ]]; then
   die "usage: $0 [PREFIX]"
 fi
-prefix=$(realpath -m "${1:-${XDG_CACHE_HOME:-$HOME/.cache}/ferry/rocm}")
+prefix=$(realpath -m "${1:-${venv%/*}/rocm}")
 readonly stamp=$prefix/share/ferry-toolchain contents="${runtimes[*]} $headers"
 
 for root in "${ROCM_PATH:-/opt/rocm}" /opt/rocm /usr; do

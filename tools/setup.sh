@@ -10,6 +10,7 @@ readonly venv=${XDG_CACHE_HOME:-$HOME/.cache}/ferry/venv
 readonly torch_prefix=${venv%/*}/pytorch
 readonly cuda_prefix=${venv%/*}/cuda
 readonly jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+export CCACHE_BASEDIR=$PWD CCACHE_DEPEND=1
 
 say() { echo "${0##*/}: $*" >&2; }
 die() {
@@ -19,17 +20,34 @@ die() {
 have() { command -v "$1" >/dev/null; }
 has_gpu() { [[ -e /dev/kfd || -e /dev/nvidiactl || -e /dev/dxg ]]; }
 
+apt_get() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    have sudo || die "run this as root, then try again: apt-get $*"
+    apt=(sudo ${unattended:+-n} "${apt[@]}")
+  fi
+  "${apt[@]}" "$@" >/dev/null
+}
+
+# Once for a script and all that it starts.
+update_packages() {
+  [[ -n ${FERRY_APT_UPDATED:-} ]] || apt_get update || say "could not update every package list"
+  export FERRY_APT_UPDATED=1
+}
+
 install_packages() {
   (($#)) || return 0
   have apt-get || die "install what Debian calls $*, then try again"
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  if ((EUID != 0)); then
-    have sudo || die "run this as root, then try again: apt-get install $*"
-    apt=(sudo ${unattended:+-n} "${apt[@]}")
-  fi
   say "installing $*"
-  "${apt[@]}" update || say "could not update every package list; going on"
-  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null || die "could not install $*"
+  update_packages
+  apt_get install -y --no-install-recommends "$@" || die "could not install $*"
+}
+
+# install_programs PROGRAM[:PACKAGE]...: those that are missing.
+install_programs() {
+  local each missing=()
+  for each; do have "${each%:*}" || missing+=("${each#*:}"); done
+  install_packages "${missing[@]}"
 }
 
 # make_venv FOLDER
@@ -166,21 +184,6 @@ LIST
   PATH=$venv/bin:$PATH
 }
 
-# Only ferry-bench-mpi needs it.
-install_mpi() {
-  have mpicxx && have mpirun && return
-  install_packages libopenmpi-dev openmpi-bin
-}
-
-# What tests/install needs.
-install_packaging_tools() {
-  local missing=()
-  have abidiff || missing+=(abigail-tools)
-  have dpkg-shlibdeps || missing+=(dpkg-dev)
-  have pkg-config || missing+=(pkg-config)
-  install_packages "${missing[@]}"
-}
-
 # configure PRESET [CMAKE_OPTION...]. The preset `auto` leaves out the GPU back ends where there is
 # no GPU to run them, unless the build folder already has them.
 configure() {
@@ -193,6 +196,10 @@ configure() {
   fi
   if [[ $preset == auto ]] && has_gpu; then preset=default; fi
   if [[ $preset != auto ]]; then options+=(--preset "$preset"); fi
+  # The tests of packaging build the library again, and then find its objects in the cache.
+  if have ccache; then
+    options+=(-DCMAKE_{CXX,CUDA,HIP}_COMPILER_LAUNCHER=ccache --no-warn-unused-cli)
+  fi
   cmake -S . -B "$build" "${options[@]}"
 }
 

@@ -42,94 +42,90 @@ case ${1:-} in
     ;;
 esac
 
-# in_background COMMAND...: its output is kept until finish_background, which returns its status.
-in_background() {
-  output=$(mktemp)
+# start NAME COMMAND...: runs it in the background. Its output is kept until `finish NAME`, which
+# returns its status.
+declare -A running=()
+outputs=$(mktemp -d)
+trap 'kill -- "${running[@]/#/-}" 2>/dev/null || true; rm -r "$outputs"' EXIT
+start() {
   set -m # a process group of its own, to be ended as one
-  unattended=1 "$@" </dev/null &>"$output" &
-  background=$!
+  unattended=1 "${@:2}" </dev/null &>"$outputs/$1" &
+  running[$1]=$!
   set +m
-  trap 'kill -- "-$background" 2>/dev/null; rm -f "$output"' EXIT
 }
 
-finish_background() {
-  [[ -n ${background:-} ]] || return 0
+finish() {
+  [[ -v running[$1] ]] || return 0
   local status=0
-  wait "$background" || status=$?
-  background=
-  trap - EXIT
-  cat "$output"
-  rm "$output"
+  wait "${running[$1]}" || status=$?
+  unset "running[$1]"
+  cat "$outputs/$1"
   return "$status"
-}
-
-install_toolchains() {
-  tools/rocm-toolchain.sh
-  install_packaging_tools
-  have spin || install_packages spin
 }
 
 stage() { say "after $((SECONDS / 60)) min $((SECONDS % 60)) s: $*"; }
 
-install_build_tools
-install_python
-options=(-DFERRY_PYTHON="$python")
-if [[ $preset == ci ]]; then
-  # For the topology's amdgpu source and for user-mode queues.
-  compiler_finds '__has_include(<libdrm/amdgpu.h>) && __has_include(<numa.h>)' ||
-    install_packages libdrm-dev libnuma-dev
-  install_mpi
-  have git || install_packages git
-  have ccache || install_packages ccache
-fi
-# The tests of packaging build the library again, and then find its objects in the cache.
-if have ccache; then
-  options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
-  export CCACHE_BASEDIR=$PWD CCACHE_DEPEND=1
-fi
-
-if [[ $preset == ci ]]; then
-  # Downloads run beside the compiler, which starts on what needs none of them. sudo could not ask
-  # for a password in the background.
-  if ((EUID == 0)) && [[ ! -e $build/CMakeCache.txt ]]; then
-    in_background install_toolchains
-    stage "building without ROCm, while its toolchain is installed"
-    configure ci "${options[@]}" -DFERRY_ROCM=OFF
-    compile ferry_command
-    finish_background
-  else
-    install_toolchains
-  fi
-  choose_pytorch || in_background install_pytorch
-else
-  find_pytorch pytest || say "found no PyTorch, so its tests will be skipped; --all installs it"
-fi
-stage building
-configure "$preset" "${options[@]}" -DFERRY_TORCH_PYTHON="$torch_python"
-compile all
-
-# Tests that shared a GPU would hold each other's compute units.
-parallel=$((jobs < 4 ? jobs : 4))
+# Many tests wait more than they compute. Those that shared a GPU would hold each other's units.
+parallel=$((jobs < 4 ? jobs + 1 : 4))
 if has_gpu; then parallel=1; fi
 run_tests() {
   stage testing
   ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$parallel" "$@"
 }
+
+install_build_tools
 if [[ $preset != ci ]]; then
+  install_python
+  find_pytorch pytest || say "found no PyTorch, so its tests will be skipped; --all installs it"
+  stage building
+  configure auto -DFERRY_PYTHON="$python" -DFERRY_TORCH_PYTHON="$torch_python"
+  compile all
   run_tests "$@"
   exit
 fi
 
-finish_background
-if [[ -e $build/lib/libferry-cuda.so ]]; then install_newest_cuda; fi
-tools/lint.sh --install
-# Many tests wait more than they compute, and the linters take the time that they leave.
-in_background nice -n 19 tools/lint.sh
+# All that may need apt, and so a password.
+install_toolchains() {
+  tools/rocm-toolchain.sh
+  install_programs abidiff:abigail-tools dpkg-shlibdeps:dpkg-dev git pkg-config spin
+  install_python
+  tools/lint.sh --install
+  use_clang
+}
+
+# For the topology's amdgpu source and for user-mode queues.
+compiler_finds '__has_include(<libdrm/amdgpu.h>) && __has_include(<numa.h>)' ||
+  install_packages libdrm-dev libnuma-dev
+install_programs ccache mpicxx:libopenmpi-dev mpirun:openmpi-bin
+
+# No core should idle. Downloads run beside the compiler, which starts on what needs none of them,
+# and the sanitizers' builds and the linters take whatever time the build and the tests leave.
+if ((EUID == 0)) && [[ ! -e $build/CMakeCache.txt ]]; then
+  start toolchains install_toolchains
+  stage "building without ROCm, while its toolchain is installed"
+  configure ci -DFERRY_ROCM=OFF
+  compile ferry_command
+  finish toolchains
+else
+  (install_toolchains)
+fi
+install_python
+choose_pytorch || true
+stage building
+configure ci -DFERRY_PYTHON="$python" -DFERRY_TORCH_PYTHON="$torch_python"
+start pytorch install_pytorch
+if [[ -d $build/engines/cuda ]]; then start cuda install_newest_cuda; fi
+start sanitizers nice -n 19 tools/sanitize.sh --build
+compile all
+finish pytorch
+finish cuda
+
+start lint nice -n 19 tools/lint.sh
 status=0
 run_tests "$@" || status=1
-stage "sanitizers"
-tools/sanitize.sh || status=1
+stage sanitizers
+finish sanitizers && tools/sanitize.sh || status=1
 stage "the rest of the linting"
-finish_background || status=1
+finish lint || status=1
 stage "done"
 exit "$status"
