@@ -23,6 +23,7 @@ add_subdirectory(runtime)
 if(FERRY_BUILD_TOOLS OR FERRY_BUILD_TESTS)
   add_subdirectory(tools/common)
 endif()
+ferry_optimize(1)  # what follows spends its time in the code above
 if(FERRY_BUILD_TOOLS)
   add_subdirectory(tools/ferry)
   if(FERRY_BUILD_BENCH)

@@ -165,12 +165,7 @@ set(CMAKE_HIP_VISIBILITY_PRESET hidden)
 set(CMAKE_HIP_FLAGS "$ENV{HIPFLAGS}" CACHE STRING "Flags for the HIP compiler")
 list(JOIN _ferry_hip_flags " " _ferry_hip_flags)
 string(APPEND CMAKE_HIP_FLAGS " ${_ferry_hip_flags}")
-# CMake has these two once for all languages, and only the C++ compiler precompiles headers.
-set(_ferry_pch_extension "${CMAKE_PCH_EXTENSION}")
-set(_ferry_pch_prologue "${CMAKE_PCH_PROLOGUE}")
 enable_language(HIP)
-set(CMAKE_PCH_EXTENSION "${_ferry_pch_extension}")
-set(CMAKE_PCH_PROLOGUE "${_ferry_pch_prologue}")
 set(_FERRY_ROCM_CONFIGURED "${FERRY_ROCM_ROOT}" CACHE INTERNAL "")
 if(NOT CMAKE_HIP_COMPILER_ID STREQUAL "Clang")
   message(FATAL_ERROR "CMake did not identify ${CMAKE_HIP_COMPILER} as Clang, so it would build "

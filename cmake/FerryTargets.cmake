@@ -39,12 +39,44 @@ target_compile_options(ferry_options INTERFACE
   $<$<COMPILE_LANGUAGE:C,CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>
   $<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${FERRY_WERROR}>>:-Werror>)
 
-include(FerryPrecompile)
+# ferry_optimize(<level> [<target>]): a release build's -O for the C++ of a target, or of all that
+# this folder declares from here on. Compiling at -O3 takes twice as long as at -O1.
+function(ferry_optimize level)
+  set(option $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O${level}>)
+  if(ARGN)
+    target_compile_options(${ARGN} PRIVATE ${option})
+  else()
+    add_compile_options(${option})
+  endif()
+endfunction()
 
-# Most of a source's time goes to the headers that all share, so each target is compiled as one
-# unit. Names in anonymous namespaces must therefore differ within a target.
+# Most of a source's time goes to the headers that all share, so a target's .cpp files are compiled
+# as one, <target>.unit.cpp. Names in anonymous namespaces must therefore differ within a target.
+# CMake's own units hold absolute paths, so a compiler cache could not serve a second checkout.
+# -DCMAKE_UNITY_BUILD=OFF compiles each file alone, for an editor or to find a missing #include.
 function(ferry_unite target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(CMAKE_UNITY_BUILD OR NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+    cmake_language(EVAL CODE "cmake_language(DEFER CALL _ferry_write_unit ${target})")
+  endif()
+endfunction()
+
+function(_ferry_write_unit target)
+  get_target_property(sources ${target} SOURCES)
+  set(text "")
+  foreach(source IN LISTS sources)
+    if(source MATCHES "\\.cpp$")
+      list(REMOVE_ITEM sources ${source})
+      cmake_path(ABSOLUTE_PATH source NORMALIZE)
+      cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      string(APPEND text "#include \"${source}\"\n")
+    endif()
+  endforeach()
+  if(text)
+    file(CONFIGURE OUTPUT ${target}.unit.cpp CONTENT "${text}")
+    set_property(TARGET ${target} PROPERTY SOURCES ${sources}
+                 ${CMAKE_CURRENT_BINARY_DIR}/${target}.unit.cpp)
+  endif()
 endfunction()
 
 # ferry_add_library(<name> SOURCES ... [LINK ...]): an internal static library.
@@ -52,7 +84,6 @@ function(ferry_add_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC ferry_options ${arg_LINK})
-  ferry_precompile(${name} library)
   ferry_unite(${name})
 endfunction()
 
@@ -71,20 +102,4 @@ function(ferry_add_backend name)
   ferry_unite(ferry-${name})
   add_dependencies(ferry_backends ferry-${name})
   ferry_install_module(ferry-${name})
-endfunction()
-
-# ferry_add_test_program(<name> SOURCES ... [LINK ...]): tests/bin/<name>, with GoogleTest.
-function(ferry_add_test_program name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
-  add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ferry_options ${arg_LINK} GTest::gtest_main)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  ferry_precompile(${name} tests)
-  ferry_unite(${name})
-endfunction()
-
-# ferry_add_test(<name> SOURCES ... [LINK ...]): such a program, each of its cases a CTest test.
-function(ferry_add_test name)
-  ferry_add_test_program(${ARGV})
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()

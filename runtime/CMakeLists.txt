@@ -24,5 +24,4 @@ if(NOT SKBUILD) # a wheel holds no symbolic links
   set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION})
 endif()
 add_dependencies(ferry ferry_backends)
-ferry_precompile(ferry library)
 ferry_unite(ferry)

@@ -1,12 +1,12 @@
-find_package(GTest REQUIRED)
-include(GoogleTest)
-include(FerryPytest)
+include(FerryTests.cmake)
+include(FerryPytest.cmake)
 
-# Tests spend their time in the library, and take twice as long to compile at -O3.
-add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
-if(FERRY_PRECOMPILE)
-  ferry_add_precompiled_header(tests <gtest/gtest.h>)
-  target_link_libraries(ferry_precompiled_tests PRIVATE GTest::gtest)
+ferry_optimize(g)  # tests spend their time in the library
+
+# What the compile-only toolchain builds can run only on an emulator, which is gfx942's.
+set(library_architectures ${CMAKE_HIP_ARCHITECTURES})
+if(EXISTS "${FERRY_ROCM_ROOT}/share/ferry-toolchain" AND gfx942 IN_LIST library_architectures)
+  set(CMAKE_HIP_ARCHITECTURES gfx942)
 endif()
 
 add_subdirectory(engines/sdma)
@@ -20,6 +20,7 @@ add_subdirectory(models)
 add_subdirectory(runtime)
 add_subdirectory(conformance)
 add_subdirectory(python)
+add_subdirectory(source)
 if(cuda IN_LIST FERRY_BACKENDS)
   add_subdirectory(nvidia)
 endif()

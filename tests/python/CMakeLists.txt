@@ -24,7 +24,7 @@ function(add_python_test name script selection)
   set_tests_properties(python.${name} PROPERTIES
     ENVIRONMENT "FERRY_LIBRARY=$<TARGET_FILE:ferry>;CXX=${CMAKE_CXX_COMPILER};CMAKE_ARGS=${flags}"
     SKIP_REGULAR_EXPRESSION "(^|\n)[0-9]+ skipped(, [0-9]+ deselected)? in "
-    TIMEOUT 900 ${ARGN})
+    COST 20 TIMEOUT 900 ${ARGN})
 endfunction()
 
 foreach(script IN ITEMS jobs example)

@@ -1,2 +1,3 @@
-ferry_add_test(cuda_gemm_test SOURCES gemm_test.cpp group_copy_test.cpp peers_test.cpp
+ferry_add_test_program(cuda_gemm_test SOURCES gemm_test.cpp group_copy_test.cpp peers_test.cpp
   LINK ferry_cuda_gemm)
+ferry_discover_gpu_tests(cuda_gemm_test TIMEOUT 300)

@@ -13,6 +13,7 @@ foreach(tile 256 128 64)
   endforeach()
 endforeach()
 
+set(CMAKE_HIP_ARCHITECTURES ${library_architectures})  # the code of each is checked
 add_library(mfma_planted OBJECT planted.hip)
 add_library(global_reduce_forms OBJECT reduce_forms.hip)
 foreach(target IN ITEMS mfma_planted global_reduce_forms)

@@ -25,6 +25,7 @@ function(ferry_add_pytests prefix)
     set_tests_properties(${name} PROPERTIES
       ENVIRONMENT "${ARGN}"
       SKIP_REGULAR_EXPRESSION "(^|\n)[0-9]+ skipped in "
+      COST 10  # so that they start before the many short tests
       TIMEOUT 900)
   endforeach()
 endfunction()
