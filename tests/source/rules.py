@@ -27,7 +27,7 @@ NOT_CODE = re.compile(
 UNQUALIFIED = re.compile(r"(?<![\w.])(?<!->)(?<!::)[A-Za-z_]\w*")
 TYPE = re.compile(r"(?:struct|class|union|enum(?: class)?|concept|using(?= \w+ =)) (\w+)\b(?!::|<)")
 FUNCTION = re.compile(r"(?:[^=(]*[ &*])?(?!operator|static_assert|[A-Z_]+\()(\w+)\(")
-VARIABLE = re.compile(r"[ &*](\w+)(?= = |[{\[;])")
+VARIABLE = re.compile(r"(?:^[^={]*?[ &*]|, (?=\w+ = ))(\w+)(?= = |[{\[;])")
 
 
 def find(root: Path, file: Path, header: str) -> Path | None:

@@ -66,6 +66,7 @@ def private(text):
         (private("constexpr int kTile = 2;"), '#include "base/late.hpp"', "kTile"),
         (private("constexpr int kMost = 2;"), "int f() { return ferry::kMost; }  // kMost", ""),
         (private("int x;") + "int round(long x) {}", "int f() { return round(1); }", ""),
+        (private("int x = kMost;"), "int f() { return kMost; }", ""),
         (private("int Tile::round() {}"), "int f() { return round(1); }", ""),
     ],
 )
