@@ -67,7 +67,7 @@ inline constexpr int kWave = 64;
 
 // The start of a wait, without the clock that a GPU is slow to read, or the naps of a host thread.
 template <typename Ready>
-FERRY_HD bool soon([[maybe_unused]] const Watch& watch, Ready ready) {
+FERRY_HD bool spin_briefly([[maybe_unused]] const Watch& watch, Ready ready) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   constexpr int kPolls = 32;
 #pragma unroll 1
@@ -193,7 +193,7 @@ class Workgroup {
     const bool greets = first && thread_.group == 0;
     finish_stores();
     sync_workgroup();
-    if (first && keeps_books()) enter();
+    if (first && does_atomics()) enter();
     for_peers([&](int peer) {
       if (greets) {
         if (healthy_) round_detail::say_hello(args_.watch, hello(), peer);
@@ -227,7 +227,7 @@ class Workgroup {
   FERRY_HD void hear_hello(int peer) {
     const uint64_t* slot = &args_.watch.control->hello[peer][round_ % 2];
     const auto ready = [&] { return load_relaxed(slot) == hello().greeting(); };
-    if (soon(args_.watch, ready) && hello().mark == 0) return;
+    if (spin_briefly(args_.watch, ready) && hello().mark == 0) return;
     round_detail::await_hello(args_.watch, hello(), peer);
     spoiled_ |= is_spoiled(args_.watch);
   }
@@ -240,7 +240,7 @@ class Workgroup {
       seen = static_cast<uint32_t>(found);
       return found - seen == hello().greeting() << 32 && has_reached(seen, barriers_);
     };
-    if (soon(args_.watch, ready)) return;
+    if (spin_briefly(args_.watch, ready)) return;
     const FaultKind kind = barriers_ == 1 ? FaultKind::kHandshakeTimeout : FaultKind::kRoundTimeout;
     const int index = done_signal(peer);  // a barrier has no chunk
     const auto want = [&] { return WaitTarget::of(kind, peer, index); };
@@ -251,7 +251,7 @@ class Workgroup {
   }
 
   // The last lane does the round's atomics, while the first ones wait for the peers.
-  FERRY_HD bool keeps_books() const { return thread_.lane == thread_.lanes - 1; }
+  FERRY_HD bool does_atomics() const { return thread_.lane == thread_.lanes - 1; }
 
   FERRY_HD bool is_last_to_count(uint32_t* counter) const {
     if (thread_.groups == 1) return true;
@@ -275,7 +275,7 @@ class Workgroup {
 
   FERRY_HD void leave() const {
     for_peers([&](int peer) { store_relaxed(flag(args_.own, peer), uint64_t{0}); });
-    if (keeps_books() && is_last_to_count(&args_.own->words.left)) {
+    if (does_atomics() && is_last_to_count(&args_.own->words.left)) {
       store_relaxed(&args_.watch.control->busy, 0U);
     }
   }

@@ -40,9 +40,9 @@ enum class Reach : int32_t {
   kWritesOwner,   // where row edges[r] of C goes; `c` is unused
 };
 
-// What the last tile of a departure sets off.
+// What the last tile of an output chunk sets off.
 enum class Send : int32_t {
-  kByGate,          // it raises the departure's gate signal
+  kByGate,          // it raises the output chunk's gate signal
   kByKernelQueues,  // it gives list d of `movers` to the kernel queues
 };
 
@@ -121,13 +121,13 @@ class ChunkWaiter {
   static_assert(kMaxChunks <= 128);
   FERRY_HD bool seen(int c) const { return ((c < 64 ? seen_low_ : seen_high_) >> c % 64 & 1) != 0; }
 
-  // A bit for each raised signal among the kGlance from `first`. The loads share one round trip.
-  static constexpr int kGlance = 8;
-  FERRY_HD uint32_t glance(int first) const {
+  // A bit for each raised signal among the kBatch from `first`. The loads share one round trip.
+  static constexpr int kBatch = 8;
+  FERRY_HD uint32_t read_batch(int first) const {
     const Control& control = *args_.watch.control;
     const uint32_t* words = (args_.delivered ? control.raised : control.signals) + first;
     uint32_t raised = 0;
-    for (int i = 0; i < kGlance; ++i) raised |= (load_relaxed(words + i) == kRaised ? 1U : 0U) << i;
+    for (int i = 0; i < kBatch; ++i) raised |= (load_relaxed(words + i) == kRaised ? 1U : 0U) << i;
     return raised;
   }
 
@@ -135,8 +135,8 @@ class ChunkWaiter {
     const bool traced = args_.log != nullptr;
     const uint64_t begin = traced ? now_ticks() : 0;
     await_previous_kernel();
-    const int first = c / kGlance * kGlance;
-    const uint32_t own = 1U << c % kGlance, raised = glance(first);
+    const int first = c / kBatch * kBatch;
+    const uint32_t own = 1U << c % kBatch, raised = read_batch(first);
     if ((raised & own) == 0) await_round_signal(args_.watch, c);
     if (traced) {
       record(args_.watch, *args_.log, {begin, now_ticks(), FERRY_EVENT_WAIT, worker_, c, 0});

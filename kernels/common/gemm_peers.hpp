@@ -123,29 +123,28 @@ FERRY_HD MatrixView view_of_c(const GemmArgs& args, ferry_dtype dtype, int targe
   return buffer.as(dtype).from(row, column);
 }
 
-// Whether the tile of this number belongs to a departure.
-FERRY_HD bool departs(const Schedule& schedule, int32_t index) {
+// Whether the tile of this number belongs to an output chunk.
+FERRY_HD bool in_output_chunk(const Schedule& schedule, int32_t index) {
   return schedule.output_chunk_count > 0 &&
          index < schedule.output_chunk_ends[schedule.output_chunk_count - 1];
 }
 
-// One thread calls this for each of the `parts` of a tile that departs(), after a barrier that the
+// One thread calls this for each of the `parts` of such a tile, after a barrier that the
 // threads which stored that part reached after finish_stores(). Every tile must be reported, even
 // after a fault, since engines wait for the gates with no deadline.
 FERRY_HD void publish_tile(const GemmArgs& args, int32_t index, int parts = 1) {
   const int32_t* ends = args.schedule.output_chunk_ends;
-  int departure = 0;
-  while (ends[departure] <= index) ++departure;
-  const auto tiles =
-      static_cast<uint32_t>(ends[departure] - (departure > 0 ? ends[departure - 1] : 0));
+  int chunk = 0;
+  while (ends[chunk] <= index) ++chunk;
+  const auto tiles = static_cast<uint32_t>(ends[chunk] - (chunk > 0 ? ends[chunk - 1] : 0));
   Control& control = *args.watch.control;
   fence_release();
-  if (fetch_add(&control.stored[departure], 1) + 1 != tiles * parts) return;
+  if (fetch_add(&control.stored[chunk], 1) + 1 != tiles * parts) return;
   fence_acquire();
   if (args.send == Send::kByKernelQueues) {
-    issue(args.watch, args.movers, departure);
+    issue(args.watch, args.movers, chunk);
   } else {
-    raise_signal(&control.signals[gate_signal(departure)]);
+    raise_signal(&control.signals[gate_signal(chunk)]);
   }
 }
 

@@ -27,14 +27,14 @@ struct Schedule {
   int32_t m, n, k;  // of this rank's own product
   int32_t tile_m, tile_n;
   int32_t group_m;       // rows of tiles walked together, a column at a time, to reuse B
-  int32_t first_column;  // of tiles: each group starts there, and wraps round to column 0
+  int32_t first_column;  // a column of tiles: each group starts there, and wraps round to 0
   // These rows are read from the rank's own input, and all others from the gathered copy.
   // No tile crosses either bound, unless `mixes_rows` is set.
   int32_t input_begin, input_end;
   int32_t strip_count, chunk_count, output_chunk_count;
   Strip strips[kMaxStrips];
   Arrival chunks[kMaxChunks];
-  // Departure d is the tiles from number output_chunk_ends[d - 1], or 0, up to
+  // Output chunk d is the tiles from number output_chunk_ends[d - 1], or 0, up to
   // output_chunk_ends[d]. They form a rectangle of C, which is sent once all are stored. Later
   // tiles are not sent.
   int32_t output_chunk_ends[kMaxOutputChunks];

@@ -1,9 +1,9 @@
-// The main loop. Each consumer warpgroup multiplies 64 rows of every patch that the ring brings.
+// The main loop. Each consumer warpgroup multiplies 64 rows of every subtile that the ring brings.
 #pragma once
 
-#include "kernels/cuda/epilogue.cuh"
-#include "kernels/cuda/parts.cuh"
+#include "kernels/cuda/output_writer.cuh"
 #include "kernels/cuda/pipeline.cuh"
+#include "kernels/cuda/split_k.cuh"
 #include "kernels/cuda/wgmma.cuh"
 
 namespace ferry::cuda {
@@ -27,17 +27,17 @@ FERRY_DEVICE void start_step(float (&sums)[C::kBlockN / 2], const Stage<C>& stag
   wgmma::end_batch();
 }
 
-FERRY_DEVICE Patch of_first_lane(Patch patch) {
-  int32_t words[sizeof patch / sizeof(int32_t)];
-  memcpy(words, &patch, sizeof patch);
+FERRY_DEVICE Subtile of_first_lane(Subtile subtile) {
+  int32_t words[sizeof subtile / sizeof(int32_t)];
+  memcpy(words, &subtile, sizeof subtile);
 #pragma unroll
   for (int32_t& word : words) word = __shfl_sync(~0U, word, 0);
-  memcpy(&patch, words, sizeof patch);
-  return patch;
+  memcpy(&subtile, words, sizeof subtile);
+  return subtile;
 }
 
-// Consumers are the block's first warps. With `at_once`, a patch is stored without waiting for the
-// next, which the producer may then hold back until it has been.
+// Consumers are the block's first warps. With `at_once`, a subtile is stored without waiting for
+// the next, which the producer may then hold back until it has been.
 template <bool kMaySplit, typename C>
 FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& shared, int warp,
                           bool at_once) {
@@ -49,17 +49,18 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
   // Votes keep the ring in uniform registers.
   for (;;) {
     const bool holds_back = __any_sync(~0U, at_once && output.pending());
-    Patch patch{kNoPatch};
+    Subtile subtile{kNoSubtile};
     if (!holds_back) {
       stage.await_data();
-      if (lane == 0) patch = stage.patch();  // as no other lane's read would precede the release
+      if (lane == 0)
+        subtile = stage.subtile();  // as no other lane's read would precede the release
     }
-    patch = of_first_lane(patch);
-    const bool multiplies = __any_sync(~0U, patch.row != kNoPatch);
-    const int32_t steps = patch.steps;
+    subtile = of_first_lane(subtile);
+    const bool multiplies = __any_sync(~0U, subtile.row != kNoSubtile);
+    const int32_t steps = subtile.steps;
     float sums[C::kBlockN / 2];
     if (multiplies) {
-      output.expect(patch);
+      output.expect(subtile);
       int32_t step = 0;
 #pragma unroll 1
       do {
@@ -90,13 +91,13 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       return;
     }
     if (kMaySplit && steps < steps_along_k(args.schedule, C::kInput)) {
-      if (__any_sync(~0U, warp * kWarpRows >= patch.rows) ||
-          !Parts<C>(split, patch.slot, warp, lane).join(sums)) {
+      if (__any_sync(~0U, warp * kWarpRows >= subtile.rows) ||
+          !SplitKSum<C>(split, subtile.slot, warp, lane).join(sums)) {
         output.skip();
         continue;
       }
     }
-    output.prepare(patch);
+    output.prepare(subtile);
     output.take(sums);
   }
 }

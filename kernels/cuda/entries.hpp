@@ -29,10 +29,10 @@ struct TensorMaps {
   CUtensorMap a[1 + kMappedRanks];
   uint8_t a_rows[1 + kMappedRanks];  // the height of each one's box
   bool b_passes;                     // the L2 cache should keep A rather than B
-  // Patches that mix input and gathered rows are loaded in pieces. Map kFirstPiece + i is piece i.
+  // Subtiles that mix input and gathered rows are loaded in pieces. Map kFirstPiece + i is piece i.
   uint8_t piece_count;
   struct Piece {
-    int32_t patch_row, down;
+    int32_t subtile_row, down;
   } pieces[kMostPieces];
 };
 
@@ -47,7 +47,7 @@ struct TensorMaps {
 struct Split {
   int32_t first, count;
   int32_t parts, helped;
-  int32_t turns;  // the most parts that a worker takes
+  int32_t most_parts;  // that a worker takes
   bool followed;
   Partials* partials;
 };

@@ -88,9 +88,9 @@ Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials,
   const int32_t first = tiles - count - (followed ? workers : 0);
   const int32_t parts = std::min({s.k_parts, slots / count, steps});
   if (parts > 2) return {first, count, parts, 0, 1, followed, partials.data()};
-  const int32_t turns = ceil_div(count, workers - count);
-  const int32_t helped = (steps - kStepsToHandOver * turns) / (turns + 1);
-  return helped > 0 ? Split{first, count, 2, helped, turns, followed, partials.data()} : none;
+  const int32_t most = ceil_div(count, workers - count);
+  const int32_t helped = (steps - kStepsToHandOver * most) / (most + 1);
+  return helped > 0 ? Split{first, count, 2, helped, most, followed, partials.data()} : none;
 }
 
 cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span<Partials> partials,
@@ -98,8 +98,8 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span
   const Shape& shape = kShapes[index];
   const Schedule& s = args.schedule;
   const int64_t tiles = tile_count(s);
-  const auto blocks_for = [&](int64_t turns) {
-    return static_cast<int>(std::min<int64_t>(room, turns)) * shape.blocks + args.movers.groups;
+  const auto blocks_for = [&](int64_t items) {
+    return static_cast<int>(std::min<int64_t>(room, items)) * shape.blocks + args.movers.groups;
   };
   const size_t variant = variant_of(args);
   if (variant == kTmaEntries.size()) return cudaErrorInvalidValue;
@@ -159,9 +159,9 @@ cudaError_t launch_gemm(const GemmArgs& args, std::span<Partials> partials, cuda
   const size_t index = shape - kShapes.begin();
   const int movers = args.movers.groups;
   const int64_t tiles = tile_count(args.schedule);
-  // Clusters take no roles and mix no rows. A departure past the last tile would never be made.
+  // Clusters take no roles and mix no rows. An output chunk past the last tile would never be made.
   if ((shape->blocks > 1 && (movers > 0 || args.schedule.mixes_rows)) ||
-      departs(args.schedule, static_cast<int32_t>(tiles))) {
+      in_output_chunk(args.schedule, static_cast<int32_t>(tiles))) {
     return cudaErrorInvalidValue;
   }
 

@@ -3,11 +3,12 @@
 //
 // The producer waits for a stage's `empty` barrier, writes the stage, and `full` publishes it. Each
 // consumer warp arrives at `empty` when it has read the stage, in every block of the cluster, since
-// either producer may write to both. The first stage of a patch carries the patch's place in C.
-// A stage that carries kNoPatch, and no data, ends the stream.
+// either producer may write to both. The first stage of a subtile carries the subtile's place in C.
+// A stage that carries kNoSubtile, and no data, ends the stream.
 //
-// In a call with departures each consumer warp counts in `stored` the patches that it has written
-// to C, empty ones too. Unlike a barrier's phase, a count may run any distance ahead of its reader.
+// In a call with output chunks each consumer warp counts in `stored` the subtiles that it has
+// written to C, empty ones too. Unlike a barrier's phase, a count may run any distance ahead of its
+// reader.
 //
 // These waits need no deadline: the only outside thing that anyone waits for is a chunk, and
 // that wait has one.
@@ -29,13 +30,13 @@ FERRY_DEVICE uint32_t swizzled(uint32_t row, uint32_t group) {
 }
 
 // The part of a tile that one block computes at once. It is empty if the tile ends before it.
-struct alignas(16) Patch {
+struct alignas(16) Subtile {
   int32_t row, column;
   int32_t rows : 10, columns : 12;
   int32_t slot : 10;  // of the Partials, if the tile is split
   int32_t steps;      // along K; fewer than all if it is
 };
-inline constexpr int32_t kNoPatch = -1;  // as `row`
+inline constexpr int32_t kNoSubtile = -1;  // as `row`
 
 template <int kM, int kN, int kClusterBlocks, typename Variant>
 struct Config : Variant {
@@ -61,8 +62,8 @@ struct Config : Variant {
 
 // The part of `tile` that starts `down` rows and `across` columns into it.
 template <typename C>
-FERRY_DEVICE Patch patch_of(const Tile& tile, int32_t down, int32_t across, int32_t steps,
-                            int slot = 0) {
+FERRY_DEVICE Subtile subtile_of(const Tile& tile, int32_t down, int32_t across, int32_t steps,
+                                int slot = 0) {
   return {tile.row + down,
           tile.column + across,
           lesser(tile.rows - down, C::kBlockM),
@@ -71,13 +72,13 @@ FERRY_DEVICE Patch patch_of(const Tile& tile, int32_t down, int32_t across, int3
           steps};
 }
 
-// K steps of one patch whose input has arrived.
+// K steps of one subtile whose input has arrived.
 struct Segment {
-  Patch patch;
+  Subtile subtile;
   int32_t k_begin, k_end;
   int32_t map;          // of TensorMaps::a
   int32_t row, column;  // of A, where that map starts
-  bool opens, closes;   // it is the patch's first, or last
+  bool opens, closes;   // it is the subtile's first, or last
   bool acquired;        // its input includes a chunk that is new to this block
 };
 
@@ -92,7 +93,7 @@ template <typename C>
 struct alignas(1024) Shared {
   std::byte stages[C::kStages][C::kStageBytes];  // A, then B
   std::byte scratch[C::kConsumerWarps][C::kScratchBytes];
-  Patch patches[C::kStages];
+  Subtile subtiles[C::kStages];
   uint64_t full[C::kStages];
   uint64_t empty[C::kStages];
   SegmentSlot segment_slot;
@@ -132,7 +133,7 @@ struct alignas(1024) Shared {
     return {static_cast<int>(blockIdx.x / blocks), static_cast<int>(gridDim.x / blocks)};
   }
 
-  // Returns once the block's first `count` patches are stored. The caller may then release them.
+  // Returns once the block's first `count` subtiles are stored. The caller may then release them.
   FERRY_DEVICE void await_stored(uint32_t count) const {
 #pragma unroll 1
     for (const uint32_t& counter : stored) {
@@ -153,7 +154,7 @@ class Stage {
   FERRY_DEVICE explicit Stage(Shared<C>& shared) : shared_(&shared) {}
 
   FERRY_DEVICE std::byte* data() const { return shared_->stages[index_]; }
-  FERRY_DEVICE Patch& patch() const { return shared_->patches[index_]; }
+  FERRY_DEVICE Subtile& subtile() const { return shared_->subtiles[index_]; }
   FERRY_DEVICE uint32_t full() const { return ptx::shared_address(&shared_->full[index_]); }
 
   FERRY_DEVICE void await_room() const { ptx::barrier_wait(empty(), lap_ ^ 1); }

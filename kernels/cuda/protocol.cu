@@ -9,16 +9,16 @@ namespace {
 
 constexpr int kWarp = 32;
 
-// The kernels that may hold a handshake have one more warp, the lookout.
+// The kernels that may hold a handshake have one more warp, to trigger the next launch.
 template <typename Args>
-constexpr bool kHasLookout =
+constexpr bool kHasTrigger =
     std::is_same_v<Args, RoundArgs> || std::is_same_v<Args, PostingRoundArgs>;
 template <typename Args>
-constexpr int kThreadsOf = Args::kThreads + (kHasLookout<Args> ? kWarp : 0);
+constexpr int kThreadsOf = Args::kThreads + (kHasTrigger<Args> ? kWarp : 0);
 
 // Lets the GEMM start beside the handshake, but only if every peer has entered the round already:
 // one that has not may first need other work of this device, for which a GEMM leaves no room.
-__device__ void look_out(const RoundArgs& args) {
+__device__ void trigger_next_launch(const RoundArgs& args) {
   if ((args.steps & kMeet) == 0 || args.remote != 0) return;
   const Control& control = *args.watch.control;
   const uint32_t round = load_relaxed(&control.round) + 1;
@@ -33,12 +33,14 @@ __device__ void look_out(const RoundArgs& args) {
   if (__all_sync(~0U, here)) asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
-__device__ void look_out(const PostingRoundArgs& args) { look_out(args.round); }
+__device__ void trigger_next_launch(const PostingRoundArgs& args) {
+  trigger_next_launch(args.round);
+}
 
 template <typename Args>
 __global__ void __launch_bounds__(kThreadsOf<Args>) task_kernel(const __grid_constant__ Args args) {
-  if constexpr (kHasLookout<Args>) {
-    if (threadIdx.x >= Args::kThreads) return look_out(args);
+  if constexpr (kHasTrigger<Args>) {
+    if (threadIdx.x >= Args::kThreads) return trigger_next_launch(args);
   }
   run_task(args, GpuThread{{static_cast<int>(threadIdx.x), Args::kThreads,
                             static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)}});

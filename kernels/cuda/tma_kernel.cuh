@@ -17,9 +17,9 @@ __global__ __launch_bounds__(kTmaThreads<C>,
                              1) void tma_gemm(const __grid_constant__ TensorMaps maps,
                                               const __grid_constant__ GemmArgs args,
                                               const __grid_constant__ Split split) {
-  // Three warpgroups start with 168 registers a thread, too few for a wide patch.
+  // Three warpgroups start with 168 registers a thread, too few for a wide subtile.
   constexpr bool kWide = C::kBlockM == 128 && C::kBlockN > 160;
-  constexpr int kLoader = C::kConsumerWarps, kScout = kLoader + 1, kPublisher = kLoader + 2;
+  constexpr int kLoader = C::kConsumerWarps, kScheduler = kLoader + 1, kPublisher = kLoader + 2;
   const Schedule& schedule = args.schedule;
   const int warp = warp_index();
   if (warp == kLoader && ptx::elect_one()) {
@@ -41,16 +41,17 @@ __global__ __launch_bounds__(kTmaThreads<C>,
     run_mover(args.watch, args.movers, shared.role.index, threadIdx.x, kTmaThreads<C>);
   } else if (warp < C::kConsumerWarps) {
     if constexpr (kWide) ptx::grow_registers<224>();
-    // Only a chunk can hold up the next patch for long, and it may depend on this one's departure.
+    // Only a chunk can hold up the next subtile for long, and it may depend on this one's output
+    // chunk.
     consume<true>(args, split, shared, warp,
                   schedule.output_chunk_count > 0 && schedule.chunk_count > 0);
   } else {
     if constexpr (kWide) ptx::shrink_registers<56>();
     if (warp == kLoader) {
       if (ptx::elect_one()) run_loader(maps, args, split, shared);
-    } else if (warp == kScout) {
+    } else if (warp == kScheduler) {
       if (ptx::elect_one())
-        run_scout<C>(args, split, shared.segment_slot, shared.worker(args, C::kBlocks));
+        run_scheduler<C>(args, split, shared.segment_slot, shared.worker(args, C::kBlocks));
     } else if (warp == kPublisher) {
       if (ptx::elect_one()) run_publisher(args, shared, shared.worker(args, C::kBlocks));
     }

@@ -1,28 +1,29 @@
 // The producer of the TMA kernel: three threads of each block, in different warps.
 //
-// The scout walks the tile order, waits for chunks, acquires them, and posts segments. The loader
-// takes each segment, orders its TMA loads after the scout's acquire, and fills the ring. The scout
-// works a segment ahead, since one poll and its fence take longer than the ring can cover.
-// The publisher follows the consumers, and reports each patch that belongs to a departure. Nobody
-// in the block waits for it, so its system fence and its posts to a kernel queue delay no tile.
+// The scheduler walks the tile order, waits for chunks, acquires them, and posts segments. The
+// loader takes each segment, orders its TMA loads after the scheduler's acquire, and fills the
+// ring. The scheduler works a segment ahead, since one poll and its fence take longer than the ring
+// can cover. The publisher follows the consumers, and reports each subtile that belongs to an
+// output chunk. Nobody in the block waits for it, so its system fence and its posts to a kernel
+// queue delay no tile.
 //
 // Block 0 of a cluster loads all of A, and block 1 all of B, so only block 0 waits for chunks.
 // A short tile's stage also holds rows that may not have arrived, or that nothing loaded; they
 // reach only sums that are never stored.
 //
-// In a traced call the loader keeps each segment until it is done with it. The scout is then not
-// ahead, so the waits and tiles that it records are the worker's.
+// In a traced call the loader keeps each segment until it is done with it. The scheduler is then
+// not ahead, so the waits and tiles that it records are the worker's.
 #pragma once
 
 #include "kernels/cuda/pipeline.cuh"
 
 namespace ferry::cuda {
 
-// One worker's turns: each is a tile, or one part of it.
+// One worker's items of work: each is a tile, or one part of it.
 template <typename C>
-class Turns {
+class WorkItems {
  public:
-  FERRY_DEVICE Turns(const Schedule& schedule, const Split& split, Worker worker)
+  FERRY_DEVICE WorkItems(const Schedule& schedule, const Split& split, Worker worker)
       : schedule_(schedule), split_(split), tiles_(schedule, worker), worker_(worker) {
     tiles_.draw();
   }
@@ -34,7 +35,7 @@ class Turns {
     const int32_t whole = tiles_.drawn();  // its number among the tiles that are not split
     int32_t index = whole + (whole < split_.first ? 0 : split_.count);
     bool idle = false;
-    if (whole < split_.first || parts_taken_ == split_.turns) {
+    if (whole < split_.first || parts_taken_ == split_.most_parts) {
       tiles_.draw();
     } else {
       take_part();
@@ -61,7 +62,7 @@ class Turns {
       k_end = lesser(steps * (part + 1) / split_.parts * C::kStepK, schedule_.k);
     } else if (own < count) {
       k_begin = split_.helped * C::kStepK;
-      parts_taken_ = split_.turns - 1;
+      parts_taken_ = split_.most_parts - 1;
     } else {
       k_end = split_.helped * C::kStepK;
       slot = own - count + parts_taken_ * (worker_.count - count);
@@ -86,8 +87,8 @@ FERRY_DEVICE void for_boxes_of_b(int32_t column, int32_t k, Visit visit) {
 }
 
 template <typename C>
-FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, SegmentSlot& segment_slot,
-                            Worker worker) {
+FERRY_DEVICE void run_scheduler(const GemmArgs& args, const Split& split, SegmentSlot& segment_slot,
+                                Worker worker) {
   const int block = blockIdx.x % C::kBlocks;
   const bool traced = args.log != nullptr && block == 0;
   uint32_t parity = 1;  // of the latest post
@@ -102,10 +103,10 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, SegmentSlo
   };
 
   ChunkWaiter waiter(args, worker.index);
-  for (Turns<C> work(args.schedule, split, worker); work.next();) {
+  for (WorkItems<C> work(args.schedule, split, worker); work.next();) {
     const Tile& tile = work.tile;
-    const Patch patch = patch_of<C>(tile, block * C::kBlockM, 0,
-                                    ceil_div(work.k_end - work.k_begin, C::kStepK), work.slot);
+    const Subtile subtile = subtile_of<C>(
+        tile, block * C::kBlockM, 0, ceil_div(work.k_end - work.k_begin, C::kStepK), work.slot);
     uint64_t begin = 0;
     for (int32_t k = work.k_begin; k < work.k_end;) {
       ChunkWaiter::Readable readable{args.schedule.k, false};
@@ -113,7 +114,7 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, SegmentSlo
       if (traced && k == work.k_begin) begin = now_ticks();
       const Source source = source_of(args, tile, k);
       const int32_t k_end = lesser(lesser(source.k_end, readable.k_end), work.k_end);
-      post({patch, k, k_end, map_of(source.buffer), source.row, source.column, k == work.k_begin,
+      post({subtile, k, k_end, map_of(source.buffer), source.row, source.column, k == work.k_begin,
             k_end == work.k_end, readable.acquired});
       k = k_end;
       if (traced) await_taken();
@@ -121,7 +122,7 @@ FERRY_DEVICE void run_scout(const GemmArgs& args, const Split& split, SegmentSlo
     if (traced && tile.rows > 0 && work.k_end == args.schedule.k)
       record_tile(args, worker.index, tile, begin);
   }
-  post({{kNoPatch}});
+  post({{kNoSubtile}});
   if (block == 0) finish_waiting(args, worker.count);
 }
 
@@ -134,7 +135,7 @@ class StepLoader {
     uint32_t rows = 0;
 #pragma unroll 1
     for (int i = 0; i < maps.piece_count; ++i) {
-      if (maps.pieces[i].patch_row != segment.patch.row) continue;
+      if (maps.pieces[i].subtile_row != segment.subtile.row) continue;
       if (rows == 0) first_piece_ = i;
       end_piece_ = i + 1;
       rows += maps.a_rows[kFirstPiece + i];
@@ -150,7 +151,7 @@ class StepLoader {
       load_a(a, k, full);
       if constexpr (C::kBlocks > 1) return;
     }
-    for_boxes_of_b<C>(segment_.patch.column, k, [&](int box, int32_t row, int32_t column) {
+    for_boxes_of_b<C>(segment_.subtile.column, k, [&](int box, int32_t row, int32_t column) {
       const uint32_t b = a + C::kABytes + box * C::kBoxBytes;
       if constexpr (C::kBlocks > 1) {
         ptx::multicast_box(b, maps_.b, row, column, full, kBoth);
@@ -165,7 +166,7 @@ class StepLoader {
     constexpr uint16_t kSecond = 0b10;
     if (end_piece_ == 0) {
       const CUtensorMap& map = maps_.a[segment_.map];
-      const int32_t row = segment_.patch.row - segment_.row, column = k - segment_.column;
+      const int32_t row = segment_.subtile.row - segment_.row, column = k - segment_.column;
       ptx::load_box(a, map, row, column, full);
       if constexpr (C::kBlocks > 1)
         ptx::multicast_box(a, map, row + C::kBlockM, column, full, kSecond);
@@ -191,7 +192,7 @@ FERRY_DEVICE void prefetch_first_step(const TensorMaps& maps, const GemmArgs& ar
                                       const Split& split) {
   const Worker worker{static_cast<int>(blockIdx.x / C::kBlocks),
                       static_cast<int>(gridDim.x / C::kBlocks)};
-  Turns<C> work(args.schedule, split, worker);
+  WorkItems<C> work(args.schedule, split, worker);
   if (!work.next()) return;
   for_boxes_of_b<C>(work.tile.column, work.k_begin, [&](int /*box*/, int32_t row, int32_t column) {
     ptx::prefetch_box(maps.b, row, column);
@@ -209,7 +210,7 @@ FERRY_DEVICE void prefetch_b(const TensorMaps& maps, const GemmArgs& args, const
   constexpr int kSteps = (192 << 10) / C::kBBytes;  // of all blocks, half of the cache
   constexpr int kPaceNs = C::kBBytes / 32;
   const uint32_t posted = ptx::shared_address(&shared.segment_slot.posted);
-  Turns<C> work(args.schedule, split, shared.worker(args, C::kBlocks));
+  WorkItems<C> work(args.schedule, split, shared.worker(args, C::kBlocks));
   if (!work.next()) return;
   const int32_t k_end = lesser(work.k_end, work.k_begin + kSteps * C::kStepK);
 #pragma unroll 1
@@ -231,7 +232,7 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const
   for (uint32_t parity = 0;; parity ^= 1) {
     ptx::barrier_wait(ptx::shared_address(&shared.segment_slot.posted), parity);
     const Segment segment = shared.segment_slot.segment;
-    if (segment.patch.row == kNoPatch) break;
+    if (segment.subtile.row == kNoSubtile) break;
     if (!traced) ptx::barrier_arrive(taken);
     if (segment.acquired) ptx::fence_async_global();
 
@@ -239,7 +240,7 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const
 #pragma unroll 1
     for (int32_t k = segment.k_begin; k < segment.k_end; k += C::kStepK) {
       stage.await_room();
-      if (segment.opens && k == segment.k_begin) stage.patch() = segment.patch;
+      if (segment.opens && k == segment.k_begin) stage.subtile() = segment.subtile;
       steps.load(stage, k);
       stage.advance();
     }
@@ -247,15 +248,15 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, const
     if (traced) ptx::barrier_arrive(taken);
   }
   stage.await_room();
-  stage.patch().row = kNoPatch;
+  stage.subtile().row = kNoSubtile;
   ptx::barrier_arrive(stage.full());
 }
 
 template <typename C>
 FERRY_DEVICE void run_publisher(const GemmArgs& args, const Shared<C>& shared, Worker worker) {
-  uint32_t patches = 0;
-  for (TileSource tiles(args.schedule, worker); departs(args.schedule, tiles.draw());) {
-    shared.await_stored(++patches);
+  uint32_t subtiles = 0;
+  for (TileSource tiles(args.schedule, worker); in_output_chunk(args.schedule, tiles.draw());) {
+    shared.await_stored(++subtiles);
     publish_tile(args, tiles.drawn(), C::kBlocks);
   }
 }

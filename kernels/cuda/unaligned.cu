@@ -1,10 +1,10 @@
 // The GEMM for operands that TMA cannot take. Eight producer warps fill the ring with ordinary
 // loads, in the layout that TMA would give it, so the consumers are the same.
 //
-// It serves every tile shape: a worker's blocks, which form no cluster, take a tile's patches in
+// It serves every tile shape: a worker's blocks, which form no cluster, take a tile's subtiles in
 // turn. In each block the first producer thread waits for chunks, and a barrier orders the other
 // producers' loads after its acquire. Registers allow no further warp, so that thread also
-// publishes each tile of a departure, before it goes on to the next.
+// publishes each tile of an output chunk, before it goes on to the next.
 #include "kernels/cuda/consumer.cuh"
 
 namespace ferry::cuda {
@@ -12,8 +12,8 @@ namespace {
 
 constexpr int kProducerWarps = 8;
 constexpr int kProducers = kProducerWarps * kWarp;
-constexpr int kPatchSize = 128;
-constexpr int kThreads = kPatchSize / kWarpRows * kWarp + kProducers;
+constexpr int kSubtileSize = 128;
+constexpr int kThreads = kSubtileSize / kWarpRows * kWarp + kProducers;
 
 // One producer thread's share of kRows rows of a stage: two 2-byte elements of every eighth row.
 template <int kRows>
@@ -74,27 +74,28 @@ class Producer {
   FERRY_DEVICE void run() {
     const int block = blockIdx.x % blocks_;
     TileSource tiles(args_.schedule, worker_);
-    uint32_t patches = 0;
+    uint32_t subtiles = 0;
     for (Tile tile; tiles.next(tile);) {
       const bool traced = args_.log != nullptr && block == 0 && leads();
       if (traced) waiter_.await_column(tile, 0);
       const uint64_t begin = traced ? now_ticks() : 0;
-      const int high = ceil_div(tile.rows, kPatchSize), wide = ceil_div(tile.columns, kPatchSize);
-      for (int i = block; i < high * wide; i += blocks_, ++patches) {
-        fill_patch(tile, patch_of<C>(tile, i % high * kPatchSize, i / high * kPatchSize,
-                                     steps_along_k(args_.schedule, C::kInput)));
+      const int high = ceil_div(tile.rows, kSubtileSize),
+                wide = ceil_div(tile.columns, kSubtileSize);
+      for (int i = block; i < high * wide; i += blocks_, ++subtiles) {
+        fill_subtile(tile, subtile_of<C>(tile, i % high * kSubtileSize, i / high * kSubtileSize,
+                                         steps_along_k(args_.schedule, C::kInput)));
       }
       if (traced) {
         stage_.previous().await_release();
         record_tile(args_, worker_.index, tile, begin);
       }
-      if (leads() && departs(args_.schedule, tiles.drawn())) {
-        shared_.await_stored(patches);
+      if (leads() && in_output_chunk(args_.schedule, tiles.drawn())) {
+        shared_.await_stored(subtiles);
         publish_tile(args_, tiles.drawn(), blocks_);
       }
     }
     stage_.await_room();
-    if (leads()) stage_.patch().row = kNoPatch;
+    if (leads()) stage_.subtile().row = kNoSubtile;
     ptx::barrier_arrive(stage_.full());
     if (leads()) finish_waiting(args_, worker_.count * blocks_);
   }
@@ -102,65 +103,65 @@ class Producer {
  private:
   static FERRY_DEVICE bool leads() { return threadIdx.x == kThreads - kProducers; }
 
-  FERRY_DEVICE void fill_patch(const Tile& tile, const Patch& patch) {
+  FERRY_DEVICE void fill_subtile(const Tile& tile, const Subtile& subtile) {
     for (uint32_t k = 0; k < args_.schedule.k;) {
       if (leads()) shared_.segment_slot.segment.k_end = waiter_.await_column(tile, k).k_end;
       ptx::sync_some<kProducers>();
       const Source source = source_of(args_, tile, k);
       const uint32_t k_end = lesser(shared_.segment_slot.segment.k_end, source.k_end);
       ptx::sync_some<kProducers>();
-      ConstMatrixView a = view_of_a(args_, C::kInput, source, patch.row, k);
+      ConstMatrixView a = view_of_a(args_, C::kInput, source, subtile.row, k);
 #pragma unroll 1
-      for (; k < k_end; k += C::kStepK, a = a.from(0, C::kStepK)) fill_stage(patch, a, k);
+      for (; k < k_end; k += C::kStepK, a = a.from(0, C::kStepK)) fill_stage(subtile, a, k);
     }
   }
 
-  FERRY_DEVICE void fill_stage(const Patch& patch, ConstMatrixView a, int32_t k) {
+  FERRY_DEVICE void fill_stage(const Subtile& subtile, ConstMatrixView a, int32_t k) {
     const int32_t depth = args_.schedule.k - k;
-    Box<kPatchSize> a_box;
-    Box<kPatchSize / C::kBoxesOfB> b_boxes[C::kBoxesOfB];
-    const bool mixed = is_mixed(patch);
-    a_box.load(a, mixed ? 0 : patch.rows, depth);
+    Box<kSubtileSize> a_box;
+    Box<kSubtileSize / C::kBoxesOfB> b_boxes[C::kBoxesOfB];
+    const bool mixed = is_mixed(subtile);
+    a_box.load(a, mixed ? 0 : subtile.rows, depth);
 #pragma unroll
     for (int i = 0; i < C::kBoxesOfB; ++i) {
-      const int32_t across = i * C::kStepK, columns = patch.columns - across;
+      const int32_t across = i * C::kStepK, columns = subtile.columns - across;
       const ConstMatrixView b =
-          view_of_b(args_.b.as(C::kInput), C::kLayout, patch.column, k).from(0, across);
+          view_of_b(args_.b.as(C::kInput), C::kLayout, subtile.column, k).from(0, across);
       b_boxes[i].load(b, C::kRowsAlongN ? depth : columns, C::kRowsAlongN ? columns : depth);
     }
 
     stage_.await_room();
-    if (k == 0 && leads()) stage_.patch() = patch;
+    if (k == 0 && leads()) stage_.subtile() = subtile;
     a_box.store(stage_.data());
 #pragma unroll
     for (int i = 0; i < C::kBoxesOfB; ++i)
       b_boxes[i].store(stage_.data() + C::kABytes + i * C::kBoxBytes);
-    if (mixed) fill_mixed_rows(patch, k);
+    if (mixed) fill_mixed_rows(subtile, k);
     ptx::fence_async_shared();
     ptx::barrier_arrive(stage_.full());
     stage_.advance();
   }
 
-  FERRY_DEVICE bool is_mixed(const Patch& patch) const {
+  FERRY_DEVICE bool is_mixed(const Subtile& subtile) const {
     const Schedule& s = args_.schedule;
     const auto crosses = [&](int32_t row) {
-      return row > patch.row && row < patch.row + patch.rows;
+      return row > subtile.row && row < subtile.row + subtile.rows;
     };
     return s.mixes_rows && (crosses(s.input_begin) || crosses(s.input_end));
   }
 
   // Each thread overwrites the zeros that it has just stored.
-  FERRY_DEVICE void fill_mixed_rows(const Patch& patch, int32_t k) const {
+  FERRY_DEVICE void fill_mixed_rows(const Subtile& subtile, int32_t k) const {
     const Schedule& s = args_.schedule;
 #pragma unroll 4
-    for (int down = 0; down < patch.rows; down += kProducerWarps) {
-      const int32_t row = patch.row + down + Box<kProducerWarps>::warp();
+    for (int down = 0; down < subtile.rows; down += kProducerWarps) {
+      const int32_t row = subtile.row + down + Box<kProducerWarps>::warp();
       const Source source = row >= s.input_begin && row < s.input_end
                                 ? Source{kFromInput, s.input_begin}
                                 : Source{kFromGathered};
       Box<kProducerWarps> rows;
-      rows.load({view_of_a(args_, C::kInput, source, row, k).data, 0, C::kInput}, patch.rows - down,
-                s.k - k);
+      rows.load({view_of_a(args_, C::kInput, source, row, k).data, 0, C::kInput},
+                subtile.rows - down, s.k - k);
       rows.store(stage_.data() + down * kRowBytes);
     }
   }
@@ -191,7 +192,7 @@ __global__ __launch_bounds__(kThreads, 1) void unaligned_gemm(const __grid_const
 
 Entry unaligned_entry(size_t variant) {
   return for_each_variant([]<typename Variant>(Variant) {
-    using C = Config<kPatchSize, kPatchSize, 1, Variant>;
+    using C = Config<kSubtileSize, kSubtileSize, 1, Variant>;
     return Entry{reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
   })[variant];
 }

@@ -18,9 +18,9 @@ namespace {
 // sources end, so the order of the sums, and with it the bits, depend on neither.
 constexpr int32_t kStep = 256;
 // The order in which OpenBLAS sums an element depends on the size of the call and on the element's
-// place in it. So each call is for a patch of this side, where an element's place is its row and
+// place in it. So each call is for a subtile of this side, where an element's place is its row and
 // column of C modulo the side, whatever the plan's tiles and strips.
-constexpr int32_t kPatch = 64;
+constexpr int32_t kSubtile = 64;
 constexpr int32_t kSkew = 16;  // keeps the rows of a block out of one another's cache sets
 constexpr double kFlopsWorthAThread = 1e7;
 
@@ -45,7 +45,7 @@ class GemmWorker {
       : args_(args),
         index_(index),
         waiter_(args, index),
-        patch_rows_(lesser(kPatch, args.schedule.m)),
+        subtile_rows_(lesser(kSubtile, args.schedule.m)),
         a_{scratch, kStep + kSkew},
         b_(scratch + block_floats(args.schedule)),
         sums_{b_ + block_floats(args.schedule), args.schedule.tile_n + kSkew} {}
@@ -54,7 +54,7 @@ class GemmWorker {
     TileSource tiles(args_.schedule, {index_, workers});
     for (Tile tile{}; tiles.next(tile);) {
       if (!abandoned()) compute(tile);
-      if (departs(args_.schedule, tiles.drawn())) publish_tile(args_, tiles.drawn());
+      if (in_output_chunk(args_.schedule, tiles.drawn())) publish_tile(args_, tiles.drawn());
     }
   }
 
@@ -63,11 +63,11 @@ class GemmWorker {
 
   // The row of scratch for the tile's row `y`.
   int64_t slot(const Tile& tile, int64_t y) const {
-    return y - y % patch_rows_ + (tile.row + y) % patch_rows_;
+    return y - y % subtile_rows_ + (tile.row + y) % subtile_rows_;
   }
 
   void compute(const Tile& tile) {
-    for (int64_t y = tile.rows; y % patch_rows_ != 0; ++y) {
+    for (int64_t y = tile.rows; y % subtile_rows_ != 0; ++y) {
       std::fill_n(a_.row(slot(tile, y)), kStep, 0);
     }
     arrived_ = waiter_.await_column(tile, 0).k_end;
@@ -104,10 +104,10 @@ class GemmWorker {
     const int32_t height = nk ? tile.columns : depth, width = nk ? depth : tile.columns;
     const Block b{b_, width + kSkew};
     for (int64_t y = 0; y < height; ++y) widen(from.dtype, from.at(y), b.row(y), width);
-    for (int32_t x = 0; x < tile.columns; x += kPatch) {
-      for (int32_t y = 0; y < tile.rows; y += patch_rows_) {
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, patch_rows_,
-                    lesser(kPatch, tile.columns - x), depth, 1, a_.row(y), a_.ld,
+    for (int32_t x = 0; x < tile.columns; x += kSubtile) {
+      for (int32_t y = 0; y < tile.rows; y += subtile_rows_) {
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, subtile_rows_,
+                    lesser(kSubtile, tile.columns - x), depth, 1, a_.row(y), a_.ld,
                     nk ? b.row(x) : b.data + x, b.ld, k == 0 ? 0 : 1, sums_.row(y) + x, sums_.ld);
       }
     }
@@ -134,7 +134,7 @@ class GemmWorker {
   int index_;
   ChunkWaiter waiter_;
   int32_t arrived_ = 0;  // the tile's rows of A may be read up to this column
-  int32_t patch_rows_;
+  int32_t subtile_rows_;
   Block a_;
   float* b_;
   Block sums_;
@@ -159,7 +159,7 @@ Gemm::Gemm() {
 }
 
 std::vector<GemmKernel> Gemm::kernels() {
-  return {{4 * kPatch, 4 * kPatch, 1, 58e9}, {kPatch, kPatch, 1, 55e9}};
+  return {{4 * kSubtile, 4 * kSubtile, 1, 58e9}, {kSubtile, kSubtile, 1, 55e9}};
 }
 
 void Gemm::run(const GemmArgs& args) {

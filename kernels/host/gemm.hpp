@@ -2,8 +2,8 @@
 // kernels, and multiplies each tile with OpenBLAS.
 //
 // Each worker and each mover is a thread, and the caller is one of them. A worker writes only its
-// own tiles of C and its own scratch, and publishes those tiles that depart. run() joins them all,
-// which publishes the rest of C. One thread at a time uses a Gemm.
+// own tiles of C and its own scratch, and publishes the tiles of output chunks. run() joins them
+// all, which publishes the rest of C. One thread at a time uses a Gemm.
 #pragma once
 
 #include <vector>

@@ -159,10 +159,10 @@ TEST_P(PeerGemm, WritesRowsToTheirOwners) {
   }
 }
 
-// The second departure is held back by a chunk, and the last strip does not depart.
+// The second output chunk is held back by its input, and the last strip is not sent.
 TEST_P(PeerGemm, AGateOpensOnceItsTilesAreStored) {
   PeerScene scene(subject, {0, 9, 14, 20}, subject.tile + 8, 72);
-  scene.depart_strips(2);
+  scene.send_strips(2);
   const View gathered = scene.gather_from(9);
   const int chunk = scene.add_chunk({9, 20, 0});
   std::future<void> running = scene.start();
@@ -203,7 +203,7 @@ TEST_P(PeerGemm, ColumnsStartAtTheFirstColumnAndWrapRound) {
 TEST_P(PeerGemm, GatesOpenAfterAFault) {
   for (const bool is_own : {true, false}) {
     PeerScene scene(subject, {0, 3, 6, 9}, subject.tile + 8, 72);
-    scene.depart_strips(3);
+    scene.send_strips(3);
     scene.gather_from(0);
     scene.add_chunk({0, 9, 0});
     if (is_own) scene.set_timeout_ms(10);
@@ -214,11 +214,11 @@ TEST_P(PeerGemm, GatesOpenAfterAFault) {
   }
 }
 
-TEST_P(PeerGemm, MoversSendWhatDeparts) {
+TEST_P(PeerGemm, MoversSendOutputChunks) {
   for (const int groups : {1, 4}) {
     const std::vector<int32_t> rows = {0, 9, 14, 20};
     PeerScene scene(subject, rows, subject.tile + 8, 72);
-    scene.depart_strips(3);
+    scene.send_strips(3);
     const View peer = scene.matrix(20, scene.c.columns);
     for (int d = 0; d < 3; ++d) {
       scene.add_list(peer.row_range(rows[d], rows[d + 1]), scene.c.row_range(rows[d], rows[d + 1]),
@@ -236,11 +236,11 @@ TEST_P(PeerGemm, MoversSendWhatDeparts) {
 
 // Nothing serves the kernel queues. The kernel's must end up as one to which the host gave the same
 // lists.
-TEST_P(PeerGemm, TheLastTileOfADeparturePostsItsList) {
+TEST_P(PeerGemm, TheLastTileOfAnOutputChunkPostsItsList) {
   for (const bool is_ring : {true, false}) {
     const std::vector<int32_t> rows = {0, 9, 14, 20};
     PeerScene scene(subject, rows, subject.tile + 8, 72);
-    scene.depart_strips(2);
+    scene.send_strips(2);
     scene.args.send = Send::kByKernelQueues;
     scene.args.workers = 1;  // so that the lists come in order
     const View peer = scene.matrix(20, scene.c.columns);

@@ -134,8 +134,8 @@ class PeerScene {
     return static_cast<int16_t>(args.schedule.chunk_count++);
   }
 
-  // Each of the first strips becomes a departure.
-  void depart_strips(int count) {
+  // Each of the first strips becomes an output chunk.
+  void send_strips(int count) {
     Schedule& schedule = args.schedule;
     schedule.output_chunk_count = count;
     for (int d = 0, tiles = 0; d < count; ++d) {

@@ -4,15 +4,15 @@
 // may be read, and the main loop runs over that range without loading ahead of it. So polling,
 // fences and fault reports all stay outside the main loop.
 //
-// Engines read behind the L2 cache, and each XCD has its own. So after a tile that departs, every
-// wave waits for its stores, and behind a barrier thread 0 writes the cache back and counts the
-// tile. No sums are live by then, nor in a mover, so neither competes with the main loop for
+// Engines read behind the L2 cache, and each XCD has its own. So after an output chunk's tile,
+// every wave waits for its stores, and behind a barrier thread 0 writes the cache back and counts
+// the tile. No sums are live by then, nor in a mover, so neither competes with the main loop for
 // registers.
 #pragma once
 
 #include "kernels/common/gemm_peers.hpp"
-#include "kernels/rocm/gemm/epilogue.hpp"
 #include "kernels/rocm/gemm/product.hpp"
+#include "kernels/rocm/gemm/store.hpp"
 
 namespace ferry::rocm {
 
@@ -93,7 +93,7 @@ __attribute__((flatten)) FERRY_DEVICE void serve_as_mover(int index) {
   run_mover(args.watch, args.movers, index, fresh_thread_index(), kGemmThreads);
 }
 
-__attribute__((flatten)) FERRY_DEVICE void depart(int32_t index) {
+__attribute__((flatten)) FERRY_DEVICE void publish(int32_t index) {
   finish_stores();
   sync_workgroup();
   if (fresh_thread_index() == 0) publish_tile(fresh_args(), index);
@@ -111,7 +111,7 @@ FERRY_DEVICE void run_workgroup(int workers, int xcds, char* lds, Compute comput
     if (args.log != nullptr && fresh_thread_index() == 0)
       record_tile(args, role.index, tile, begin);
     __builtin_amdgcn_wave_barrier();  // or the compiler takes what follows to differ by lane
-    if (departs(fresh_args().schedule, tiles.drawn())) depart(tiles.drawn());
+    if (in_output_chunk(fresh_args().schedule, tiles.drawn())) publish(tiles.drawn());
     __builtin_amdgcn_wave_barrier();
   }
 }

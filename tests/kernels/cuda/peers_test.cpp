@@ -1,4 +1,4 @@
-// What the Hopper GEMM does with other ranks' memory: reaches, movers and departures.
+// What the Hopper GEMM does with other ranks' memory: reaches, movers and output chunks.
 #include <gtest/gtest.h>
 
 #include <chrono>
@@ -44,8 +44,8 @@ std::deque<Matrix> add_remotes(GemmArgs& args, int rows, int columns, Placement 
   return remotes;
 }
 
-// Each of the first `count` strips is a departure.
-void set_departures(Rig& gemm, int count) {
+// Each of the first `count` strips is an output chunk.
+void send_strips(Rig& gemm, int count) {
   Schedule& s = gemm.args().schedule;
   s.output_chunk_count = count;
   for (int d = 0, tiles = 0; d < count; ++d) {
@@ -59,16 +59,16 @@ void drop_chunks(Rig& gemm) {
   gemm.args().schedule.chunk_count = 0;
 }
 
-// The move that sends a departure's rows to the same rows of `mirror`.
-Move departure_to(const Matrix& mirror, const Rig& gemm, int departure) {
-  const Strip strip = gemm.schedule().strips[departure];
+// The move that sends an output chunk's rows to the same rows of `mirror`.
+Move move_to(const Matrix& mirror, const Rig& gemm, int chunk) {
+  const Strip strip = gemm.schedule().strips[chunk];
   return {.to = reinterpret_cast<std::byte*>(mirror.at(strip.begin, 0)),
           .from = reinterpret_cast<const std::byte*>(gemm.c().at(strip.begin, 0)),
           .width = 2UL * gemm.schedule().n,
           .height = static_cast<uint64_t>(strip.end - strip.begin),
           .to_pitch = 2UL * mirror.ld,
           .from_pitch = 2UL * gemm.c().ld,
-          .awaited = static_cast<int16_t>(gate_signal(departure)),
+          .awaited = static_cast<int16_t>(gate_signal(chunk)),
           .signal = kNoSignal};
 }
 
@@ -185,7 +185,7 @@ TEST_P(CudaGemmPeers, MoversFetchChunks) {
 }
 
 // Movers copy the moment that a gate opens, so one that opens early leaves NaN in the mirror.
-TEST_P(CudaGemmPeers, MoversSendDepartures) {
+TEST_P(CudaGemmPeers, MoversSendOutputChunks) {
   if (has_clusters()) GTEST_SKIP() << "clusters have no movers";
   for (const Problem& problem : {Problem{.m = 430, .n = 528, .k = 64, .workers = 2},
                                  {.m = 430, .n = 100, .k = 392},
@@ -194,10 +194,10 @@ TEST_P(CudaGemmPeers, MoversSendDepartures) {
     SCOPED_TRACE(problem.k);
     Rig gemm = rig(problem);
     drop_chunks(gemm);
-    set_departures(gemm, problem.ranks);
+    send_strips(gemm, problem.ranks);
     const Matrix mirror(problem.m, problem.n, kPinned);
     std::vector<Move> moves(problem.ranks);
-    for (int d = 0; d < problem.ranks; ++d) moves[d] = departure_to(mirror, gemm, d);
+    for (int d = 0; d < problem.ranks; ++d) moves[d] = move_to(mirror, gemm, d);
     gemm.set_moves(moves, 4);
     run(gemm);
     EXPECT_EQ(gemm.wrong_elements(mirror, 0, problem.m), 0);
@@ -205,11 +205,11 @@ TEST_P(CudaGemmPeers, MoversSendDepartures) {
 }
 
 // No chunk comes until the first strip has left, and the last strip never leaves.
-TEST_P(CudaGemmPeers, DepartsWhileTheNextTileWaits) {
+TEST_P(CudaGemmPeers, PublishesWhileTheNextTileWaits) {
   for (const Placement b : {kAligned, kOdd}) {
     const Problem problem{.m = 330, .n = 300, .k = 200, .rank = 0, .workers = 2, .b = b};
     Rig gemm = rig(problem);
-    set_departures(gemm, 2);
+    send_strips(gemm, 2);
     const int rows = gemm.schedule().strips[0].end;
     const Matrix mirror(rows, problem.n, kPinned);
     gemm.launch();
@@ -232,7 +232,7 @@ TEST_P(CudaGemmPeers, DepartsWhileTheNextTileWaits) {
 TEST_P(CudaGemmPeers, OpensEveryGateAfterAFault) {
   for (const Placement b : {kAligned, kOdd}) {
     Rig gemm = rig({.m = 900, .n = 600, .k = 64, .workers = 2, .b = b});
-    set_departures(gemm, 3);
+    send_strips(gemm, 3);
     gemm.fault_page().ranks[0].timeout_ticks = 2'000'000;
     gemm.launch();
     gemm.finish();
@@ -242,12 +242,12 @@ TEST_P(CudaGemmPeers, OpensEveryGateAfterAFault) {
 }
 
 // The test plays the proxy, once the kernel has ended.
-TEST_P(CudaGemmPeers, PostsEachDepartureOnce) {
+TEST_P(CudaGemmPeers, PostsEachOutputChunkOnce) {
   for (const Placement b : {kAligned, kOdd}) {
     const Problem problem{.m = 430, .n = 300, .k = 64, .b = b};
     Rig gemm = rig(problem);
     drop_chunks(gemm);
-    set_departures(gemm, problem.ranks);
+    send_strips(gemm, problem.ranks);
     const Matrix mirror(problem.m, problem.n, kAligned);
     const Owned<Request> requests = pinned<Request>(Request::kSlots);
     const Owned<KernelQueue> kernel_queue = on_device<KernelQueue>(1, 0);
@@ -256,7 +256,7 @@ TEST_P(CudaGemmPeers, PostsEachDepartureOnce) {
     std::vector<Move> moves;
     std::multiset<uint64_t> planned, posted;
     for (int d = 0; d < problem.ranks; ++d) {
-      planned.insert(sdma::address_of(moves.emplace_back(departure_to(mirror, gemm, d)).to));
+      planned.insert(sdma::address_of(moves.emplace_back(move_to(mirror, gemm, d)).to));
     }
     gemm.set_moves(moves, 0);
     gemm.args().send = Send::kByKernelQueues;

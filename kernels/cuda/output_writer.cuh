@@ -1,8 +1,8 @@
-// Takes a consumer warp's 16 rows of a patch through the epilogue to C.
+// Takes a consumer warp's 16 rows of a subtile through the epilogue to C.
 //
 // The tensor cores rest only while the sums are rounded into spare registers. From there they leave
-// a panel of 64 columns at a time, one in each K step of the next patch, through the warp's scratch
-// memory, which turns wgmma's layout into whole rows. Warps share nothing here.
+// a panel of 64 columns at a time, one in each K step of the next subtile, through the warp's
+// scratch memory, which turns wgmma's layout into whole rows. Warps share nothing here.
 //
 // Stores to peers are spread over all the K steps instead, and blocks take turns, since a link
 // that is given a whole wave of tiles at once holds up the warps that feed the tensor cores.
@@ -53,28 +53,28 @@ class OutputWriter {
     while (pending()) store_panel();
   }
 
-  // Brings the patch's column terms near while its sums are made.
-  FERRY_DEVICE void expect(const Patch& patch) const {
+  // Brings the subtile's column terms near while its sums are made.
+  FERRY_DEVICE void expect(const Subtile& subtile) const {
     constexpr int kSector = 32 / element_bytes(C::kOutput);
     const ConstMatrixView terms = epilogue().column_terms().as(C::kOutput);
-    if (terms.data == nullptr || lane_ * kSector >= patch.columns) return;
-    ptx::prefetch(terms.from(0, patch.column).at(0, lane_ * kSector));
+    if (terms.data == nullptr || lane_ * kSector >= subtile.columns) return;
+    ptx::prefetch(terms.from(0, subtile.column).at(0, lane_ * kSector));
   }
 
   // With nothing pending, this comes before take().
-  FERRY_DEVICE void prepare(const Patch& patch) {
-    row_ = patch.row + top_;
-    column_ = patch.column;
-    rows_ = patch.rows - top_;
-    columns_ = patch.columns;
+  FERRY_DEVICE void prepare(const Subtile& subtile) {
+    row_ = subtile.row + top_;
+    column_ = subtile.column;
+    rows_ = subtile.rows - top_;
+    columns_ = subtile.columns;
     if (must_not_store(args_)) rows_ = 0;
     if (epilogue().is_identity()) return;
     const auto* terms = static_cast<const uint16_t*>(epilogue().column_terms().data);
 #pragma unroll
     for (int first = 0; first < C::kBlockN; first += kWarp) {
       const int column = first + lane_;
-      const bool exists = terms != nullptr && column < patch.columns;
-      const uint16_t bits = exists ? terms[patch.column + column] : 0;
+      const bool exists = terms != nullptr && column < subtile.columns;
+      const uint16_t bits = exists ? terms[subtile.column + column] : 0;
       reinterpret_cast<float*>(scratch_)[column] = widen<C::kOutput>(bits);
     }
     __syncwarp();
@@ -98,7 +98,7 @@ class OutputWriter {
     left_ = kPanels * target_count(args_);
   }
 
-  // In place of take(). It shows the compiler that the last patch's registers were free.
+  // In place of take(). It shows the compiler that the last subtile's registers were free.
   FERRY_DEVICE void skip() {
 #pragma unroll
     for (uint32_t& pair : pairs_) pair = 0;
@@ -161,13 +161,13 @@ class OutputWriter {
   const GemmArgs& args_;
   std::byte* scratch_;
   uint32_t stored_;
-  int top_;  // the warp's first row within a patch
+  int top_;  // the warp's first row within a subtile
   int lane_;
   uint32_t pace_;
 
   uint32_t pairs_[4 * kSquares] = {};
   int32_t row_ = 0, column_ = 0;    // of C, where the warp's part starts
-  int32_t rows_ = 0, columns_ = 0;  // from there to the patch's end
+  int32_t rows_ = 0, columns_ = 0;  // from there to the subtile's end
   int left_ = 0;                    // panels still to be stored, each counted once for each target
 };
 

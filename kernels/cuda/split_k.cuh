@@ -13,18 +13,18 @@
 namespace ferry::cuda {
 
 template <typename C>
-class Parts {
+class SplitKSum {
  public:
   using Sums = float[C::kBlockN / 2];
 
-  FERRY_DEVICE Parts(const Split& split, int slot, int warp, int lane)
+  FERRY_DEVICE SplitKSum(const Split& split, int slot, int warp, int lane)
       : parts_(split.parts), own_(parts_ > 2 ? slot % parts_ : 0), lane_(lane) {
     Partials& first = split.partials[(slot - own_) * C::kBlocks + blockIdx.x % C::kBlocks];
     quads_ = reinterpret_cast<float4*>(first.sums) + warp * kQuads * kWarp + lane;
     count_ = &first.counts[warp];
   }
 
-  // Returns whether `sums` are now the whole patch's. Every lane calls this.
+  // Returns whether `sums` are now the whole subtile's. Every lane calls this.
   FERRY_DEVICE bool join(Sums& sums) const {
     const bool pair = parts_ == 2;
     const bool second = by_first_lane([&] { return pair && atomicAdd(count_, 1) != 0; });
