@@ -129,9 +129,9 @@ FERRY_HD bool in_output_chunk(const Schedule& schedule, int32_t index) {
          index < schedule.output_chunk_ends[schedule.output_chunk_count - 1];
 }
 
-// One thread calls this for each of the `parts` of such a tile, after a barrier that the
-// threads which stored that part reached after finish_stores(). Every tile must be reported, even
-// after a fault, since engines wait for the gates with no deadline.
+// One thread calls this for each of the `parts` of such a tile, after a barrier that the threads
+// which stored that part reached after finish_stores(). Every tile must be reported, even after a
+// fault, since engines wait for the gates with no deadline.
 FERRY_HD void publish_tile(const GemmArgs& args, int32_t index, int parts = 1) {
   const int32_t* ends = args.schedule.output_chunk_ends;
   int chunk = 0;

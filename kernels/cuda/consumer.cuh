@@ -52,8 +52,8 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     Subtile subtile{kNoSubtile};
     if (!holds_back) {
       stage.await_data();
-      if (lane == 0)
-        subtile = stage.subtile();  // as no other lane's read would precede the release
+      // No other lane's read would precede the release.
+      if (lane == 0) subtile = stage.subtile();
     }
     subtile = of_first_lane(subtile);
     const bool multiplies = __any_sync(~0U, subtile.row != kNoSubtile);

@@ -7,8 +7,7 @@
 // A stage that carries kNoSubtile, and no data, ends the stream.
 //
 // In a call with output chunks each consumer warp counts in `stored` the subtiles that it has
-// written to C, empty ones too. Unlike a barrier's phase, a count may run any distance ahead of its
-// reader.
+// written to C, empty ones too. Unlike a barrier's phase, a count may run far ahead of its reader.
 //
 // These waits need no deadline: the only outside thing that anyone waits for is a chunk, and
 // that wait has one.

@@ -34,8 +34,7 @@ bool describe(const InputBuffer& buffer, cuuint32_t box_rows, CUtensorMap& map) 
 
 using Sources = std::array<InputBuffer, 1 + kMappedRanks>;  // in the order of TensorMaps::a
 
-// Cuts each subtile that a bound of the input runs through. Strips start at multiples of its
-// height.
+// Cuts each subtile that a bound of the input crosses. Strips start at multiples of its height.
 void add_pieces(const GemmArgs& args, int height, Sources& sources, TensorMaps& maps) {
   const Schedule& s = args.schedule;
   int32_t done = 0;

@@ -41,8 +41,7 @@ __global__ __launch_bounds__(kTmaThreads<C>,
     run_mover(args.watch, args.movers, shared.role.index, threadIdx.x, kTmaThreads<C>);
   } else if (warp < C::kConsumerWarps) {
     if constexpr (kWide) ptx::grow_registers<224>();
-    // Only a chunk can hold up the next subtile for long, and it may depend on this one's output
-    // chunk.
+    // Only a chunk can hold up the next subtile for long, and it may wait until this one is sent.
     consume<true>(args, split, shared, warp,
                   schedule.output_chunk_count > 0 && schedule.chunk_count > 0);
   } else {
@@ -68,14 +67,12 @@ Entry tma_entry() {
   return {reinterpret_cast<const void*>(&tma_gemm<C>), kTmaThreads<C>, sizeof(Shared<C>)};
 }
 
-template <typename Variant, size_t... kIndices>
-TmaEntries tma_entries_of(std::index_sequence<kIndices...> /*indices*/) {
-  return {tma_entry<Variant, kIndices>()...};
-}
-
 template <typename Variant>
 TmaEntries tma_entries() {
-  return tma_entries_of<Variant>(std::make_index_sequence<kShapes.size()>());
+  return []<size_t... kIndices>(std::index_sequence<kIndices...>) {
+    return TmaEntries{tma_entry<Variant, kIndices>()...};
+  }
+  (std::make_index_sequence<kShapes.size()>());
 }
 
 }  // namespace ferry::cuda

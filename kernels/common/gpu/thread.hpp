@@ -2,45 +2,37 @@
 #pragma once
 
 #include "kernels/common/gpu/convert.hpp"
+#include "kernels/common/group_copy.hpp"
 #include "kernels/common/row_sum.hpp"
-#include "kernels/common/thread.hpp"
 
 namespace ferry {
 namespace sum_detail {
 
-// A link is far away, so each thread has this many sources' loads under way before it adds.
-inline constexpr int kInFlight = 8;
+using copy_detail::kInFlight;  // of the inputs' loads, before a thread adds
 
 // What one instruction loads: 16 bytes, or a single element.
 template <ferry_dtype kDtype, int kBytes>
 struct Pack {
   static constexpr int kPerWord = 4 / element_bytes(kDtype);
   static constexpr int kElements = kBytes / element_bytes(kDtype);
-#if defined(__HIP__)
-  using Vector = uint32_t __attribute__((ext_vector_type(4)));
-#else
-  using Vector = uint4;
-#endif
+  using Scalar = std::conditional_t<kPerWord == 1, uint32_t, uint16_t>;
+  using Vector = copy_detail::Vector;
 
   uint32_t words[4];
 
   FERRY_DEVICE static Pack load(const std::byte* from) {
     if constexpr (kBytes == 16) {
       const Vector vector = *reinterpret_cast<const Vector*>(from);
-      return {{vector.x, vector.y, vector.z, vector.w}};
-    } else if constexpr (kBytes == 4) {
-      return {{*reinterpret_cast<const uint32_t*>(from)}};
+      return __builtin_bit_cast(Pack, vector);
     } else {
-      return {{*reinterpret_cast<const uint16_t*>(from)}};
+      return {{*reinterpret_cast<const Scalar*>(from)}};
     }
   }
   FERRY_DEVICE void store(std::byte* to) const {
     if constexpr (kBytes == 16) {
       *reinterpret_cast<Vector*>(to) = Vector{words[0], words[1], words[2], words[3]};
-    } else if constexpr (kBytes == 4) {
-      *reinterpret_cast<uint32_t*>(to) = words[0];
     } else {
-      *reinterpret_cast<uint16_t*>(to) = static_cast<uint16_t>(words[0]);
+      *reinterpret_cast<Scalar*>(to) = static_cast<Scalar>(words[0]);
     }
   }
   FERRY_DEVICE float get(int i) const {
