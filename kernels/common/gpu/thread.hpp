@@ -1,4 +1,5 @@
-// A thread of a portable kernel (task.hpp) on an NVIDIA or AMD GPU.
+// A thread of a portable kernel (task.hpp) on an NVIDIA or AMD GPU. Nothing here is forced
+// inline, as Clang would then reorder the lanes of f32, and wait after each load to do so.
 #pragma once
 
 #include "kernels/common/gpu/convert.hpp"
@@ -20,7 +21,7 @@ struct Pack {
 
   uint32_t words[4];
 
-  FERRY_DEVICE static Pack load(const std::byte* from) {
+  FERRY_HD static Pack load(const std::byte* from) {
     if constexpr (kBytes == 16) {
       const Vector vector = *reinterpret_cast<const Vector*>(from);
       return __builtin_bit_cast(Pack, vector);
@@ -28,17 +29,17 @@ struct Pack {
       return {{*reinterpret_cast<const Scalar*>(from)}};
     }
   }
-  FERRY_DEVICE void store(std::byte* to) const {
+  FERRY_HD void store(std::byte* to) const {
     if constexpr (kBytes == 16) {
       *reinterpret_cast<Vector*>(to) = Vector{words[0], words[1], words[2], words[3]};
     } else {
       *reinterpret_cast<Scalar*>(to) = static_cast<Scalar>(words[0]);
     }
   }
-  FERRY_DEVICE float get(int i) const {
+  FERRY_HD float get(int i) const {
     return widen<kDtype>(words[i / kPerWord] >> i % kPerWord * 16);
   }
-  FERRY_DEVICE void set(int i, float value) {
+  FERRY_HD void set(int i, float value) {
     const uint32_t bits =
         kPerWord == 1 ? __builtin_bit_cast(uint32_t, value) : narrow_pair<kDtype>(value, 0);
     words[i / kPerWord] |= (value != value ? quiet_nan(kDtype) : bits) << i % kPerWord * 16;
@@ -46,7 +47,7 @@ struct Pack {
 };
 
 template <ferry_dtype kDtype, int kBytes, typename From>
-FERRY_DEVICE void sum_pack(const RowSum& operation, std::byte* to, From from) {
+FERRY_HD void sum_pack(const RowSum& operation, std::byte* to, From from) {
   const int sources = operation.inputs();
   using Loaded = Pack<kDtype, kBytes>;
   float sums[Loaded::kElements];
@@ -84,8 +85,8 @@ struct GpuThread : Thread {
   static constexpr bool kPairsCopies = false;
 
   template <typename To, typename Input>
-  FERRY_DEVICE void sum_rows(const RowSum& sum, int64_t rows, int64_t columns, bool aligned, To to,
-                             Input input) const {
+  FERRY_HD void sum_rows(const RowSum& sum, int64_t rows, int64_t columns, bool aligned, To to,
+                         Input input) const {
     if (sum.dtype == FERRY_BF16) {
       sum_typed<FERRY_BF16>(sum, rows, columns, aligned, to, input);
     } else if (sum.dtype == FERRY_F16) {
@@ -97,8 +98,8 @@ struct GpuThread : Thread {
 
  private:
   template <ferry_dtype kDtype, typename To, typename Input>
-  FERRY_DEVICE void sum_typed(const RowSum& sum, int64_t rows, int64_t columns, bool aligned, To to,
-                              Input input) const {
+  FERRY_HD void sum_typed(const RowSum& sum, int64_t rows, int64_t columns, bool aligned, To to,
+                          Input input) const {
     const int64_t bytes = columns * element_bytes(kDtype);
     const int64_t whole = aligned ? bytes / 16 * 16 : 0;
     sum_packs<kDtype, 16>(sum, rows, 0, whole, to, input);
@@ -107,8 +108,8 @@ struct GpuThread : Thread {
 
   // Bytes `begin` up to `end` of every row.
   template <ferry_dtype kDtype, int kBytes, typename To, typename Input>
-  FERRY_DEVICE void sum_packs(const RowSum& sum, int64_t rows, int64_t begin, int64_t end, To to,
-                              Input input) const {
+  FERRY_HD void sum_packs(const RowSum& sum, int64_t rows, int64_t begin, int64_t end, To to,
+                          Input input) const {
     const int64_t width = (end - begin) / kBytes;
     for (int64_t i = int64_t{group} * lanes + lane; i < rows * width;
          i += int64_t{groups} * lanes) {
