@@ -1,7 +1,7 @@
 // The C entry points of <ferry/collective.h>.
 #include "base/in_range.hpp"
 #include "runtime/api/access.hpp"
-#include "runtime/execute/collective.hpp"
+#include "runtime/execute/collective_call.hpp"
 #include "runtime/plan/operations/collective.hpp"
 
 using namespace ferry;

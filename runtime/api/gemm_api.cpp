@@ -1,8 +1,8 @@
 // The C entry points for the fused GEMMs and their trace.
 #include "base/in_range.hpp"
 #include "runtime/api/access.hpp"
-#include "runtime/execute/gemm.hpp"
-#include "runtime/plan/gemm.hpp"
+#include "runtime/execute/gemm_call.hpp"
+#include "runtime/plan/gemm_planner.hpp"
 
 using namespace ferry;
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "runtime/plan/problem.hpp"
-#include "runtime/plan/queue_builder.hpp"
+#include "runtime/plan/builders/queue_builder.hpp"
 
 namespace ferry {
 

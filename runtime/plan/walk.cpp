@@ -136,7 +136,7 @@ class Walker {
   const Plan& plan_;
   std::vector<Member> ranks_;
   std::vector<uint8_t> finished_;       // by queue
-  std::set<std::pair<int, int>> sent_;  // the ranks and areas at which hops end
+  std::set<std::pair<int, int>> sent_;  // the ranks and areas at which network copies end
   std::vector<Runner> running_;
   Walk walk_;
   uint64_t absent_ = 0;  // ranks that have not reached their handshake

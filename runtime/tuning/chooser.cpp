@@ -4,7 +4,7 @@
 
 #include "base/digest.hpp"
 #include "base/error.hpp"
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/gemm_planner.hpp"
 
 namespace ferry {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/plan/check/flaw.hpp"
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 #include "runtime/plan/check/ordering.hpp"
 #include "runtime/plan/check/well_formed.hpp"
 
@@ -180,7 +180,7 @@ class Checker {
       Position at{rank, queue, 0};
       int gate = -1;
       for (const Step& step : part.queues[queue].steps) {
-        // A hop lasts from one step to the other, but no area is written twice in a round.
+        // A network copy lasts from one step to the other, but no area is written twice in a round.
         if (const auto* copy = std::get_if<CopyStep>(&step)) {
           collect(*copy, at, gate);
         } else if (const auto* wait = std::get_if<WaitStep>(&step)) {

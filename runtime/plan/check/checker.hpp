@@ -16,7 +16,7 @@ namespace ferry {
 //  - every element of an output is written, and not while an input in its place may still be read;
 //  - every sum takes each rank's term once, in rank order;
 //  - no copy or signal touches a rank before that rank has entered the round or after it has left;
-//  - only hops cross between nodes, each is sent and received once, and no element of the matrix
+//  - only network copies cross between nodes, each is sent and received once, and no element of the matrix
 //    or of a term comes to a node twice;
 //  - every element of C belongs to one tile, or to one call of the vendor's GEMM.
 std::optional<std::string> find_flaw(const Plan& plan);

@@ -11,20 +11,20 @@ namespace {
 const Area& staging_at(const Plan& plan, const Place& place) {
   require(place.rank >= 0 && place.rank < std::ssize(plan.areas) && place.area >= 0 &&
               place.area < std::ssize(plan.areas[place.rank]) && place.area < Network::kTags,
-          "a hop uses an area that does not exist");
+          "a network copy uses an area that does not exist");
   const Area& area = plan.area(place);
   require(area.home == Home::kStaging && area.pitch == area.rect.columns,
-          "a hop uses area {} of rank {}, which is not a dense one of the staging", place.area,
+          "a network copy uses area {} of rank {}, which is not a dense one of the staging", place.area,
           place.rank);
   return area;
 }
 
-void check_ends(const Plan& plan, const NetworkCopy& hop) {
-  const Area &to = staging_at(plan, hop.to), &from = staging_at(plan, hop.from);
-  require(plan.nodes.apart(hop.to.rank, hop.from.rank), "a hop of rank {} stays on its node",
-          hop.from.rank);
+void check_ends(const Plan& plan, const NetworkCopy& copy) {
+  const Area &to = staging_at(plan, copy.to), &from = staging_at(plan, copy.from);
+  require(plan.nodes.apart(copy.to.rank, copy.from.rank), "a network copy of rank {} stays on its node",
+          copy.from.rank);
   require(to.rect == from.rect && to.addend == from.addend,
-          "the ends of a hop from rank {} to rank {} differ", hop.from.rank, hop.to.rank);
+          "the ends of a network copy from rank {} to rank {} differ", copy.from.rank, copy.to.rank);
 }
 
 }  // namespace
@@ -33,14 +33,14 @@ void require_sound_network_copies(const Plan& plan) {
   const size_t ranks = plan.ranks.size();
   std::vector<std::vector<NetworkCopy>> sent(ranks), received(ranks);  // by receiver
   for (int rank = 0; rank < std::ssize(plan.ranks); ++rank) {
-    int hops = 0;
-    const auto note = [&](const NetworkCopy& hop, const Place& own,
+    int copies = 0;
+    const auto note = [&](const NetworkCopy& copy, const Place& own,
                           std::vector<std::vector<NetworkCopy>>& lists) {
-      check_ends(plan, hop);
-      require(own.rank == rank, "rank {} has an end of another rank's hop", rank);
-      require(++hops <= kMaxNetworkCopies, "rank {} has more than {} hops", rank,
+      check_ends(plan, copy);
+      require(own.rank == rank, "rank {} has an end of another rank's copy", rank);
+      require(++copies <= kMaxNetworkCopies, "rank {} has more than {} copies", rank,
               kMaxNetworkCopies);
-      lists[hop.to.rank].push_back(hop);
+      lists[copy.to.rank].push_back(copy);
     };
     for (const QueuePlan& queue : plan.ranks[rank].queues) {
       for (const Step& step : queue.steps) {
@@ -56,15 +56,15 @@ void require_sound_network_copies(const Plan& plan) {
   std::vector<std::vector<const Area*>> brought(plan.nodes.count());
   for (int rank = 0; rank < std::ssize(plan.ranks); ++rank) {
     require(std::ranges::is_permutation(sent[rank], received[rank]),
-            "rank {} does not receive the very hops that are sent to it", rank);
+            "rank {} does not receive the very copies that are sent to it", rank);
     std::vector<const Area*>& earlier = brought[plan.nodes.of(rank)];
-    for (const NetworkCopy& hop : sent[rank]) {
-      const Area& area = plan.area(hop.to);
+    for (const NetworkCopy& copy : sent[rank]) {
+      const Area& area = plan.area(copy.to);
       const auto repeats = [&](const Area* other) {
         return other->addend == area.addend && other->rect.overlap(area.rect) > 0;
       };
       require(std::ranges::none_of(earlier, repeats),
-              "what rank {} sends crosses to the node of rank {} twice", hop.from.rank, rank);
+              "what rank {} sends crosses to the node of rank {} twice", copy.from.rank, rank);
       earlier.push_back(&area);
     }
   }

@@ -121,7 +121,7 @@ class FormChecker {
                 "signal {} of rank {} could land in its next round", index, rank);
       }
     }
-    if (has_hops_) require_sound_network_copies(plan_);
+    if (has_network_copies_) require_sound_network_copies(plan_);
   }
 
  private:
@@ -256,9 +256,9 @@ class FormChecker {
       } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
         check_wait(at.rank, start, queue, wait->index);
       } else {
-        require(by_host, "queue {} of rank {} has a hop, but the host does not drive it", queue,
+        require(by_host, "queue {} of rank {} has a network copy, but the host does not drive it", queue,
                 at.rank);
-        has_hops_ = true;
+        has_network_copies_ = true;
       }
     }
   }
@@ -275,7 +275,7 @@ class FormChecker {
   int ranks_;
   std::vector<Signals> raised_, awaited_;
   std::vector<QueueState> queues_;  // of the rank that is being checked
-  bool has_hops_ = false;
+  bool has_network_copies_ = false;
 };
 
 }  // namespace

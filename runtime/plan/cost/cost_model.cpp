@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/walk.hpp"
 
@@ -149,8 +149,8 @@ LinkUse use_of_links(std::span<const Placement> placements, int rank, int defaul
 
 int peer_to_place_for(std::span<const Placement> placements, int rank, int queue, int queues) {
   const int ranks = static_cast<int>(placements.size());
-  for (int lane = queue; lane < ranks - 1; lane += queues) {
-    const int peer = peer_of_queue(rank, lane, ranks);
+  for (int queue = queue; queue < ranks - 1; queue += queues) {
+    const int peer = peer_of_queue(rank, queue, ranks);
     if (placements[peer].link.kind == LinkKind::kXgmi) return peer;
   }
   return peer_of_queue(rank, queue, ranks);

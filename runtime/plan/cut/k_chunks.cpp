@@ -18,7 +18,7 @@ class BlockCutter {
  public:
   BlockCutter(const GemmProblem& problem, const Rates& rates, const Delivery& delivery)
       : m_(problem.m.size), ranks_(problem.ranks) {
-    const int slabs = ceil_div(problem.ranks - 1, delivery.lanes);
+    const int slabs = ceil_div(problem.ranks - 1, delivery.queues);
     const double columns = static_cast<double>(problem.k.size) * slabs / ranks_;
     row_copy_ = kElementBytes * columns / rates.link_bytes_per_second;
     row_gemm_ = 2.0 * problem.n.size * problem.k.size / rates.gemm_flops;
@@ -95,7 +95,7 @@ std::vector<int32_t> even_blocks(int32_t m, int64_t wanted_rows, int most) {
 
 }  // namespace
 
-std::vector<Chunk> cut_slabs(const GemmProblem& problem, const Rates& rates,
+std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
                              std::span<const Rect> shards, int receiver, const Delivery& delivery) {
   const int ranks = problem.ranks;
   const Tuning& tuning = problem.tuning;
@@ -125,23 +125,23 @@ std::vector<Chunk> cut_slabs(const GemmProblem& problem, const Rates& rates,
           : BlockCutter(problem, rates, delivery).best(most);
 
   std::vector<Chunk> chunks;
-  std::vector<double> clocks(delivery.lanes);
-  const bool one_ordered_lane = delivery.pulled && delivery.in_order && delivery.lanes == 1;
+  std::vector<double> clocks(delivery.queues);
+  const bool one_ordered_queue = delivery.pulled && delivery.in_order && delivery.queues == 1;
   for (int block = 0; block < std::ssize(ends); ++block) {
     const int32_t row = block > 0 ? ends[block - 1] : 0;
     const bool inner = block > 0 && block + 1 < std::ssize(ends);
     for (const int owner : owners) {
       const Rect& shard = shards[owner];
       double& clock =
-          clocks[delivery.pulled ? queue_of_peer(receiver, owner, ranks, delivery.lanes)
-                                 : (owner + ranks - receiver - 1) % ranks % delivery.lanes];
+          clocks[delivery.pulled ? queue_of_peer(receiver, owner, ranks, delivery.queues)
+                                 : (owner + ranks - receiver - 1) % ranks % delivery.queues];
       const int64_t width =
           round_up<int64_t>(ceil_div<int64_t>(shard.columns, inner ? 1 : slices), kSliceAlignment);
       for (int64_t column = shard.column; column < shard.column_end(); column += width) {
         const Rect rect = shard.intersection({row, ends[block] - row, column, width});
         clock += rates.chunk_seconds +
                  static_cast<double>(rect.area()) * kElementBytes / rates.link_bytes_per_second;
-        const bool shares = one_ordered_lane && inner && owner != owners.back();
+        const bool shares = one_ordered_queue && inner && owner != owners.back();
         chunks.push_back({rect, owner, clock, shares});
       }
     }

@@ -8,15 +8,15 @@ namespace ferry {
 
 // How slabs reach the receiver.
 struct Delivery {
-  int lanes;
+  int queues;
   // It fetches them in the order in which its tiles need them. Else the slab of rank + d comes on
-  // lane (d - 1) % lanes, as in a RowDelivery.
+  // queue (d - 1) % queues, as in a RowDelivery.
   bool pulled;
-  bool in_order;  // a signal proves all earlier copies of its lane
+  bool in_order;  // a signal proves all earlier copies of its queue
 };
 
 // In order of arrival, and at most kMaxChunks. Every receiver gets the same blocks.
-std::vector<Chunk> cut_slabs(const GemmProblem& problem, const Rates& rates,
+std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
                              std::span<const Rect> shards, int receiver, const Delivery& delivery);
 
 }  // namespace ferry

@@ -1,18 +1,18 @@
-// Tiles finish in waves. Whenever the link comes free, a departure takes all the tiles that are
-// finished by then, as far as they form a rectangle, or else waits for the next wave. So departures
+// Tiles finish in waves. Whenever the link comes free, an output chunk takes all the tiles that are
+// finished by then, as far as they form a rectangle, or else waits for the next wave. So output chunks
 // grow where the link is the slower, and stay at one wave where the GEMM is.
 #include "runtime/plan/cut/output_chunks.hpp"
 
 #include <algorithm>
 #include <limits>
 
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 
 namespace ferry {
 namespace {
 
-constexpr int kCopies = kMaxMoves / 2;  // that departures may take; the rest is for uneven strips
+constexpr int kCopies = kMaxMoves / 2;  // that output chunks may take; the rest is for uneven strips
 constexpr int32_t kShortestTurn = 512;  // rows; shorter strips would read B too often
 constexpr double kRowBytes = 128;       // what each row of a 2D copy costs beyond its own
 
@@ -20,16 +20,16 @@ constexpr double kRowBytes = 128;       // what each row of a 2D copy costs beyo
 // behind on an H200, not 7%. So work counts again, the more of the call it fills.
 constexpr double kBusyWorkWeight = 1;
 
-// Of a departure, or 0 if the tuning does not say.
+// Of an output chunk, or 0 if the tuning does not say.
 int32_t wanted_tiles(const Schedule& schedule, const Tuning& tuning) {
   const int64_t tiles = tuning.chunk_bytes / (kElementBytes * schedule.tile_m * schedule.tile_n);
   return tuning.chunk_bytes == 0 ? 0
                                  : static_cast<int32_t>(std::clamp<int64_t>(tiles, 1, kMaxTiles));
 }
 
-class DepartureCutter {
+class OutputCutter {
  public:
-  DepartureCutter(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
+  OutputCutter(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
                   const Rates& rates, const GemmKernel& kernel, int workers)
       : schedule_(schedule),
         receivers_(receivers),
@@ -41,7 +41,7 @@ class DepartureCutter {
               reread_factor(kernel.reuse_rows, static_cast<double>(std::max<int64_t>(
                                                    schedule.group_m, workers / columns_)) *
                                                    schedule.tile_m)),
-        lanes_(rates.queues) {}
+        queues_(rates.queues) {}
 
   double run() {
     schedule_.output_chunk_count = 0;
@@ -50,7 +50,7 @@ class DepartureCutter {
       before_ += tiles_in(schedule_, strip);
     }
     const double gemm = finish_of(before_);
-    const double end = std::max(gemm, std::ranges::max(lanes_));
+    const double end = std::max(gemm, std::ranges::max(queues_));
     return end + std::max(kWorkWeight, kBusyWorkWeight * gemm / end) * gemm;
   }
 
@@ -87,7 +87,7 @@ class DepartureCutter {
       } else if (at == group_begin) {
         end = limit >= count ? count : limit / per_group * per_group;
       }
-      depart(before_ + at, before_ + end, served);
+      add_chunk(before_ + at, before_ + end, served);
       at = end;
     }
   }
@@ -95,13 +95,13 @@ class DepartureCutter {
   // The strip's tiles that are finished when a link is free and at least `least` are.
   int64_t finished_tiles(int64_t least, std::span<const Receiver> served) const {
     double free = std::numeric_limits<double>::infinity();
-    for (const Receiver& receiver : served) free = std::min(free, lanes_[receiver.lane]);
+    for (const Receiver& receiver : served) free = std::min(free, queues_[receiver.queue]);
     const auto waves =
         static_cast<int64_t>(std::min<double>(free * kLinkSlowness.front() / wave_, kMaxTiles));
     return std::max(waves, ceil_div<int64_t>(before_ + least, workers_)) * workers_ - before_;
   }
 
-  void depart(int64_t begin, int64_t end, std::span<const Receiver> served) {
+  void add_chunk(int64_t begin, int64_t end, std::span<const Receiver> served) {
     schedule_.output_chunk_ends[schedule_.output_chunk_count++] = static_cast<int32_t>(end);
     const Rect rect =
         rect_of_tiles(schedule_, static_cast<int32_t>(begin), static_cast<int32_t>(end));
@@ -111,8 +111,8 @@ class DepartureCutter {
       const int64_t rows =
           rect.intersection({receiver.row_begin, receiver.row_end - receiver.row_begin}).rows;
       if (rows == 0) continue;
-      double& lane = lanes_[receiver.lane];
-      lane = std::max(lane, finish_of(end)) + rates_.chunk_seconds +
+      double& queue = queues_[receiver.queue];
+      queue = std::max(queue, finish_of(end)) + rates_.chunk_seconds +
              static_cast<double>(rows) * row_bytes / rates_.link_bytes_per_second;
     }
   }
@@ -124,16 +124,16 @@ class DepartureCutter {
   int64_t columns_;  // of tiles
   int64_t wanted_tiles_;
   double wave_;                // seconds
-  std::vector<double> lanes_;  // when each is free
+  std::vector<double> queues_;  // when each is free
   int64_t before_ = 0;         // the tiles of earlier strips
 };
 
 }  // namespace
 
 // Strips end at whole tiles, a little past their owner's rows, so that no tile is wasted.
-void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int lanes) {
+void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int queues) {
   const int32_t most = (kMaxOutputChunks - 1) / (ranks - 1);
-  const int32_t turns = lanes > 1 ? std::clamp(schedule.m / ranks / kShortestTurn, 1, most) : 1;
+  const int32_t turns = queues > 1 ? std::clamp(schedule.m / ranks / kShortestTurn, 1, most) : 1;
   schedule.strip_count = 0;
   const auto add = [&](int owner, int32_t turn, int32_t of) {
     const auto edge = [&](int64_t part) {
@@ -157,7 +157,7 @@ double lay_output_chunks(Schedule& schedule, std::span<const Receiver> receivers
                          int workers) {
   const auto cost = [&](int32_t group_m) {
     schedule.group_m = group_m;
-    return DepartureCutter(schedule, receivers, tuning, rates, kernel, workers).run();
+    return OutputCutter(schedule, receivers, tuning, rates, kernel, workers).run();
   };
   if (tuning.group_m != 0) return cost(tuning.group_m);
   if (const int32_t tiles = wanted_tiles(schedule, tuning); tiles != 0) {

@@ -1,4 +1,4 @@
-// Orders the tiles of a GEMM whose C is sent away, and cuts them into departures. That is each
+// Orders the tiles of a GEMM whose C is sent away, and cuts them into output chunks. That is each
 // rank's own affair: a receiver learns only that a sender has finished.
 #pragma once
 
@@ -13,14 +13,14 @@ namespace ferry {
 struct Receiver {
   int rank;
   int32_t row_begin, row_end;
-  int lane;
+  int queue;
 };
 
 // For a C whose rows belong to the ranks as schedule.edges says: the next rank's come first and
-// the rank's own last. With several lanes the peers take turns, so that all links are at work.
-void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int lanes);
+// the rank's own last. With several queues the peers take turns, so that all links are at work.
+void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int queues);
 
-// Fills group_m and the departures of a schedule that has its tile and strips. Returns a cost in
+// Fills group_m and the output chunks of a schedule that has its tile and strips. Returns a cost in
 // seconds, by which kernels can be compared.
 double lay_output_chunks(Schedule& schedule, std::span<const Receiver> receivers,
                          const Tuning& tuning, const Rates& rates, const GemmKernel& kernel,

@@ -1,5 +1,5 @@
 // Each chunk costs the link a few microseconds, so chunks should be few; but the GEMM cannot start
-// on a chunk until all of it has landed. So a lane is cut from its end. Given how long the GEMM may
+// on a chunk until all of it has landed. So a queue is cut from its end. Given how long the GEMM may
 // run on after the last byte, each chunk is as large as still leaves time for the waves of tiles
 // from there on. Where not even one more wave fits, that wave's rows come in slices along K, so its
 // tiles are under way while they arrive. Chunks thus shrink towards the end where the link is the
@@ -31,24 +31,24 @@ void climb(double slack, const auto& wanted, const auto& visit) {
   }
 }
 
-// Rows of the lane, which are counted through its shards in their order, and columns of them.
+// Rows of the queue, which are counted through its shards in their order, and columns of them.
 struct RowBlock {
   int32_t begin, end;
   int32_t k_begin, k_end;
 };
 
-// The shards that come one after another on one lane.
-class Lane {
+// The shards that come one after another on one queue.
+class QueueRows {
  public:
   struct Shard {
     int owner;
-    int32_t begin, end;  // among the lane's rows
+    int32_t begin, end;  // among the queue's rows
     int32_t row;         // of A, at `begin`
   };
 
-  Lane(std::span<const Rect> shards, int receiver, int lane, int lanes) {
+  QueueRows(std::span<const Rect> shards, int receiver, int queue, int queues) {
     const auto ranks = static_cast<int>(shards.size());
-    for (int d = 1 + lane; d < ranks; d += lanes) {
+    for (int d = 1 + queue; d < ranks; d += queues) {
       const int owner = (receiver + d) % ranks;
       const auto height = static_cast<int32_t>(shards[owner].rows);
       if (height == 0) continue;
@@ -66,26 +66,26 @@ class Lane {
   int32_t rows_ = 0;
 };
 
-class LaneCutter {
+class QueueCutter {
  public:
-  LaneCutter(const GemmProblem& problem, const Rates& rates, const Lane& lane, int receiver,
+  QueueCutter(const GemmProblem& problem, const Rates& rates, const QueueRows& queue, int receiver,
              const RowDelivery& delivery)
       : tuning_(problem.tuning),
-        lane_(lane),
+        queue_(queue),
         delivery_(delivery),
         k_(problem.k.size),
         slices_(!rates.row_by_row && tuning_.k_slices == 0 && k_ >= 2 * kNarrowestSlice),
-        budget_(kMaxChunks / (problem.ranks - 1) * static_cast<int>(lane.shards().size())),
+        budget_(kMaxChunks / (problem.ranks - 1) * static_cast<int>(queue.shards().size())),
         chunk_(rates.chunk_seconds),
         row_copy_(kElementBytes * static_cast<double>(k_) / rates.link_bytes_per_second) {
     const int32_t m = problem.m.size;
     const double row_gemm = 2.0 * std::max(problem.n.count(receiver), 1) * k_ / rates.gemm_flops;
-    // Each of this lane's rows stands for its share of the other lanes' too.
-    weight_ = static_cast<double>(m - problem.m.count(receiver)) / lane.rows();
+    // Each of this queue's rows stands for its share of the other queues' too.
+    weight_ = static_cast<double>(m - problem.m.count(receiver)) / queue.rows();
     const double widest = rates.tile_seconds_per_k * k_;
     const double wave_rows = std::min<double>(widest / row_gemm, round_up(m, kRowGranule));
     wave_rows_ = std::max(static_cast<int32_t>(wave_rows / weight_) / kRowGranule, 1) * kRowGranule;
-    wave_ = kWaveSlowness * row_gemm * std::min(wave_rows_, lane.rows()) * weight_;
+    wave_ = kWaveSlowness * row_gemm * std::min(wave_rows_, queue.rows()) * weight_;
     wave_ =
         std::max(wave_, kWaveSlowness * row_gemm * std::max<double>(wave_rows, kRowGranule) / 2);
     tile_ = std::min(wave_, widest);
@@ -94,26 +94,26 @@ class LaneCutter {
   }
 
   // First for both speeds of the link alike; then with less for the slow one, or more for the fast.
-  Recipe search() {
-    Recipe best;
+  CutLimits search() {
+    CutLimits best;
     if (tuning_.chunk_bytes != 0) return best;
     double least = std::numeric_limits<double>::infinity();
-    const auto try_with = [&](const Recipe& recipe) {
-      if (const double cost = cut(recipe); cost < least) {
+    const auto try_with = [&](const CutLimits& limits) {
+      if (const double cost = cut(limits); cost < least) {
         least = cost;
-        best = recipe;
+        best = limits;
       }
     };
-    const double low = std::max(chunk_, tile_ / 12), high = low + 2 * need(lane_.rows());
+    const double low = std::max(chunk_, tile_ / 12), high = low + 2 * need(queue_.rows());
     const auto worthwhile = [&](double slack) { return slack < std::min(high, low + 2 * least); };
     climb(low, worthwhile, [&](double slack) {
       try_with({{slack, slack}});
       if (wave_rows_ > 2 * kReuseRows) return;
       for (const int32_t lone_waves : {2, 4}) {
-        if (lone_waves * wave_rows_ < lane_.rows()) try_with({{slack, slack}, lone_waves});
+        if (lone_waves * wave_rows_ < queue_.rows()) try_with({{slack, slack}, lone_waves});
       }
     });
-    const Recipe alike = best;
+    const CutLimits alike = best;
     const auto is_less = [&](double slack) { return slack < alike.slack.back(); };
     climb(low, is_less, [&](double slow) {
       try_with({{alike.slack.front(), slow}, alike.lone_waves});
@@ -126,15 +126,15 @@ class LaneCutter {
   }
 
   // Returns by how much the call would exceed the longer of its transfer and its GEMM.
-  double cut(const Recipe& recipe) {
-    lone_waves_ = recipe.lone_waves;
+  double cut(const CutLimits& limits) {
+    lone_waves_ = limits.lone_waves;
     count_ = copies_ = 0;
     effort_ = 0;
-    left_ = lane_.rows();
-    shard_ = lane_.shards().size() - 1;
+    left_ = queue_.rows();
+    shard_ = queue_.shards().size() - 1;
     for (size_t j = 0; j < links_.size(); ++j) {
       const double row = row_copy_ * kLinkSlowness[j];
-      links_[j] = {.row = row, .tail = recipe.slack[j] + std::max(gemm_ - lane_.rows() * row, 0.0)};
+      links_[j] = {.row = row, .tail = limits.slack[j] + std::max(gemm_ - queue_.rows() * row, 0.0)};
     }
     if (tuning_.chunk_bytes != 0) {
       cut_as_told();
@@ -147,7 +147,7 @@ class LaneCutter {
     double cost = kEffortWeight * effort_ + copies_ * chunk_ / 4;
     for (const Link& link : links_) {
       const double end = std::max(link.later + link.needed, gemm_ + effort_);
-      cost += (end - std::max(lane_.rows() * link.row, gemm_)) / links_.size();
+      cost += (end - std::max(queue_.rows() * link.row, gemm_)) / links_.size();
     }
     return cost;
   }
@@ -158,7 +158,7 @@ class LaneCutter {
     for (size_t i = count_; i-- > 0;) {
       const RowBlock& block = blocks_[i];
       const size_t first = chunks.size();
-      for (const Lane::Shard& shard : lane_.shards()) {
+      for (const QueueRows::Shard& shard : queue_.shards()) {
         const int32_t begin = std::max(block.begin, shard.begin);
         const int32_t rows = std::min(block.end, shard.end) - begin;
         if (rows <= 0) continue;
@@ -184,13 +184,13 @@ class LaneCutter {
     double time() const { return std::max(tail, needed) + later; }  // left after the next one
   };
 
-  const Lane::Shard& shard() const { return lane_.shards()[shard_]; }
-  int32_t done() const { return lane_.rows() - left_; }
+  const QueueRows::Shard& shard() const { return queue_.shards()[shard_]; }
+  int32_t done() const { return queue_.rows() - left_; }
   double least_time() const { return std::min(links_.front().time(), links_.back().time()); }
 
   bool paired() const { return done() / wave_rows_ >= lone_waves_; }
 
-  // What the GEMM takes for so many of the lane's last rows.
+  // What the GEMM takes for so many of the queue's last rows.
   double need(int32_t rows) const { return effort_ + wave_ * ceil_div(rows, wave_rows_); }
 
   // Copies that may still be made beyond one for each shard.
@@ -216,8 +216,8 @@ class LaneCutter {
   // The first row of as many shards as have at most `rows`.
   int32_t whole_shards(int64_t rows) const {
     size_t first = shard_;
-    while (first > 0 && left_ - lane_.shards()[first - 1].begin <= rows) --first;
-    return lane_.shards()[first].begin;
+    while (first > 0 && left_ - queue_.shards()[first - 1].begin <= rows) --first;
+    return queue_.shards()[first].begin;
   }
 
   // The next row of the current shard at which a row of tiles starts, and which leaves no sliver.
@@ -238,24 +238,24 @@ class LaneCutter {
     }
     size_t first = shard_;
     for (; spans && first > 0; --first) {
-      const int32_t begin = lane_.shards()[first].begin;
+      const int32_t begin = queue_.shards()[first].begin;
       const double time = least_time() + (left_ - begin) * links_.front().row;
-      const bool enough = wave_rows_ > 2 * kRowGranule && time >= need(lane_.rows() - begin + 1);
-      if (enough || lane_.shards()[first - 1].begin < wanted) break;
+      const bool enough = wave_rows_ > 2 * kRowGranule && time >= need(queue_.rows() - begin + 1);
+      if (enough || queue_.shards()[first - 1].begin < wanted) break;
     }
-    return lane_.shards()[first].begin;
+    return queue_.shards()[first].begin;
   }
 
   // How many shards have rows from `begin` up to those that are cut.
   int shards_from(int32_t begin) const {
     size_t first = shard_;
-    while (lane_.shards()[first].begin > begin) --first;
+    while (queue_.shards()[first].begin > begin) --first;
     return static_cast<int>(shard_ - first + 1);
   }
 
   // Each slice starts where the tiles must have got to by the time that it lands.
   void slice(int32_t begin) {
-    const double work = need(lane_.rows() - begin);
+    const double work = need(queue_.rows() - begin);
     const int copies = shards_from(begin);
     int32_t k_end = k_;
     while (k_end >= 2 * kNarrowestSlice && spare_copies() > copies) {
@@ -309,7 +309,7 @@ class LaneCutter {
 
   void add(const RowBlock& block) {
     const int copies = shards_from(block.begin);
-    const double work = need(lane_.rows() - block.begin) - tile_ * block.k_begin / k_;
+    const double work = need(queue_.rows() - block.begin) - tile_ * block.k_begin / k_;
     const double rows = 1.0 * (block.end - block.begin) * (block.k_end - block.k_begin) / k_;
     for (Link& link : links_) {
       link.needed = std::max(link.needed, work - link.later);
@@ -320,14 +320,14 @@ class LaneCutter {
   }
 
   const Tuning& tuning_;
-  const Lane& lane_;
+  const QueueRows& queue_;
   const RowDelivery& delivery_;
   int32_t k_;
   bool slices_;
   int budget_;                                 // copies
   double chunk_, row_copy_, row_gemm_, gemm_;  // seconds
   double weight_;
-  int32_t wave_rows_;  // of the lane, that one wave of tiles covers
+  int32_t wave_rows_;  // of the queue, that one wave of tiles covers
   double wave_, tile_;
 
   int32_t lone_waves_ = 0;
@@ -348,10 +348,10 @@ RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<c
   // The rank with the most columns decides for all.
   const std::vector<int32_t>& widths = problem.n.counts;
   const auto receiver = static_cast<int>(std::ranges::max_element(widths) - widths.begin());
-  for (int index = 0; index < delivery.lanes; ++index) {
-    const Lane lane(shards, receiver, index, delivery.lanes);
-    if (lane.rows() == 0) continue;
-    recipe_ = LaneCutter(problem, rates, lane, receiver, delivery).search();
+  for (int index = 0; index < delivery.queues; ++index) {
+    const QueueRows queue(shards, receiver, index, delivery.queues);
+    if (queue.rows() == 0) continue;
+    limits_ = QueueCutter(problem, rates, queue, receiver, delivery).search();
     break;
   }
 }
@@ -359,14 +359,14 @@ RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<c
 std::vector<Chunk> RowCutter::cut(int receiver) const {
   std::vector<Chunk> chunks;
   chunks.reserve(kMaxChunks / 4);
-  for (int index = 0; index < delivery_.lanes; ++index) {
-    const Lane lane(shards_, receiver, index, delivery_.lanes);
-    if (lane.rows() == 0) continue;
-    LaneCutter cutter(problem_, rates_, lane, receiver, delivery_);
-    cutter.cut(recipe_);
+  for (int index = 0; index < delivery_.queues; ++index) {
+    const QueueRows queue(shards_, receiver, index, delivery_.queues);
+    if (queue.rows() == 0) continue;
+    QueueCutter cutter(problem_, rates_, queue, receiver, delivery_);
+    cutter.cut(limits_);
     cutter.append_to(chunks);
   }
-  if (delivery_.lanes > 1) std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
+  if (delivery_.queues > 1) std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
   return chunks;
 }
 

@@ -22,13 +22,13 @@ struct Chunk {
 
 // How the shards travel.
 struct RowDelivery {
-  int lanes;            // they run side by side; that of rank + d, for d from 1, is (d - 1) % lanes
-  bool interleaves;     // a lane may go back and forth between shards
+  int queues;            // they run side by side; that of rank + d, for d from 1, is (d - 1) % queues
+  bool interleaves;     // a queue may go back and forth between shards
   bool shares_signals;  // one signal can prove chunks of several shards
 };
 
-// What is searched for once, and then decides every lane's cut.
-struct Recipe {
+// What is searched for once, and then decides every queue's cut.
+struct CutLimits {
   // For each of kLinkSlowness, the seconds that the GEMM may run on after the last byte.
   std::array<double, kLinkSlowness.size()> slack{};
   // How many of the last waves may have a chunk of their own. Before them, two share one.
@@ -49,7 +49,7 @@ class RowCutter {
   const Rates& rates_;
   std::span<const Rect> shards_;
   RowDelivery delivery_;
-  Recipe recipe_;
+  CutLimits limits_;
 };
 
 }  // namespace ferry

@@ -38,19 +38,19 @@ class CallCost {
 
 class CallCutter {
  public:
-  CallCutter(const GemmProblem& problem, const Rates& rates, int rank, int lanes)
+  CallCutter(const GemmProblem& problem, const Rates& rates, int rank, int queues)
       : rates_(rates),
         chunk_bytes_(problem.tuning.chunk_bytes),
         cost_(problem, rates, rank),
-        clocks_(lanes) {}
+        clocks_(queues) {}
 
   void add(const Rect& rows, double arrival) {
     if (rows.area() > 0) pieces_.push_back({rows, arrival});
   }
 
-  // Rows that cross a lane as `copies` rectangles, each `width` elements wide. They make up one in
+  // Rows that cross a queue as `copies` rectangles, each `width` elements wide. They make up one in
   // `share` of all rows, and get at most `most` pieces.
-  void add_moving(const Rect& rows, int lane, int copies, int64_t width, int share, int most) {
+  void add_moving(const Rect& rows, int queue, int copies, int64_t width, int share, int most) {
     if (rows.area() == 0) return;
     const int64_t row_bytes = kElementBytes * width;
     int64_t height = chunk_bytes_ != 0
@@ -59,7 +59,7 @@ class CallCutter {
                                              kRowGranule);
     height = std::max(height, ceil_div<int64_t>(rows.rows, most));
     if (height > kRowGranule) height = round_up<int64_t>(height, kRowGranule);
-    double& clock = clocks_[lane];
+    double& clock = clocks_[queue];
     clock += copies * rates_.chunk_seconds;
     for (int64_t row = rows.row; row < rows.row_end(); row += height) {
       const Rect piece = rows.intersection({row, height, rows.column, rows.columns});
@@ -145,18 +145,18 @@ class CallCutter {
   const Rates& rates_;
   int64_t chunk_bytes_;
   CallCost cost_;
-  std::vector<double> clocks_;  // by lane
+  std::vector<double> clocks_;  // by queue
   std::vector<Piece> pieces_;
 };
 
 // The calls for disjoint parts, one of which is the rank's own and does not move.
 std::vector<Rect> calls_on_parts(CallCutter cutter, std::span<const Rect> parts, int rank,
-                                 int lanes, int most_pieces) {
+                                 int queues, int most_pieces) {
   const auto ranks = static_cast<int>(parts.size());
   cutter.add(parts[rank], 0);
   for (int d = 1; d < ranks; ++d) {
     const Rect& part = parts[(rank + d) % ranks];
-    cutter.add_moving(part, (d - 1) % lanes, 1, part.columns, ranks, most_pieces / (ranks - 1));
+    cutter.add_moving(part, (d - 1) % queues, 1, part.columns, ranks, most_pieces / (ranks - 1));
   }
   return std::move(cutter).calls();
 }
@@ -164,13 +164,13 @@ std::vector<Rect> calls_on_parts(CallCutter cutter, std::span<const Rect> parts,
 }  // namespace
 
 std::vector<Rect> calls_on_arrival(const GemmProblem& problem, const Rates& rates,
-                                   std::span<const Rect> shards, int rank, int lanes) {
-  CallCutter cutter(problem, rates, rank, lanes);
+                                   std::span<const Rect> shards, int rank, int queues) {
+  CallCutter cutter(problem, rates, rank, queues);
   if (problem.operation == FERRY_AG_GEMM) {
-    return calls_on_parts(std::move(cutter), shards, rank, lanes, kMaxChunks);
+    return calls_on_parts(std::move(cutter), shards, rank, queues, kMaxChunks);
   }
   const int peers = problem.ranks - 1;
-  cutter.add_moving({0, problem.m.size, 0, problem.k.size}, 0, ceil_div(peers, lanes),
+  cutter.add_moving({0, problem.m.size, 0, problem.k.size}, 0, ceil_div(peers, queues),
                     std::ranges::max(problem.k.counts), 1, kMaxChunks / peers);
   return std::move(cutter).calls();
 }

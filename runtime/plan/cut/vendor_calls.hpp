@@ -9,10 +9,10 @@
 
 namespace ferry {
 
-// For an AG-GEMM. The shard of rank + d comes on lane (d - 1) % lanes. With A sharded along K,
+// For an AG-GEMM. The shard of rank + d comes on queue (d - 1) % queues. With A sharded along K,
 // every rank gets the same calls.
 std::vector<Rect> calls_on_arrival(const GemmProblem& problem, const Rates& rates,
-                                   std::span<const Rect> shards, int rank, int lanes);
+                                   std::span<const Rect> shards, int rank, int queues);
 
 // The same for chunks that are already cut, and have whole rows.
 std::vector<Rect> calls_on_chunks(const GemmProblem& problem, const Rates& rates, const Rect& own,

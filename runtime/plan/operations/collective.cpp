@@ -10,7 +10,7 @@
 #include "kernels/common/reduce.hpp"
 #include "runtime/plan/choose/collective_method.hpp"
 #include "runtime/plan/operations/collective_nodes.hpp"
-#include "runtime/plan/queue_builder.hpp"
+#include "runtime/plan/builders/queue_builder.hpp"
 
 namespace ferry {
 namespace {
@@ -70,7 +70,7 @@ struct Block {
 
 // One rank's share of the delivery in hand.
 struct Due {
-  QueueBuilder lanes;
+  QueueBuilder queues;
   std::vector<CopyStep> on_stream;
   AwaitStep await;
 };
@@ -289,7 +289,7 @@ class CollectivePlanner {
       return;
     }
     const CopyStep copy{to, block.from, block.rect, signal};
-    std::vector<Step>& steps = due_[mover].lanes.to(peer_of(copy, mover));
+    std::vector<Step>& steps = due_[mover].queues.to(peer_of(copy, mover));
     steps.emplace_back(copy);
     if (signal < 0) return;
     steps.emplace_back(SignalStep{block.receiver, signal});
@@ -310,7 +310,7 @@ class CollectivePlanner {
         own.stream.insert(own.stream.end(), due.on_stream.begin(), due.on_stream.end());
       };
       if (copies_first) copy();
-      const JoinStep join = std::move(due.lanes).start(own, issuer_of(plan_));
+      const JoinStep join = std::move(due.queues).start(own, issuer_of(plan_));
       if (!copies_first) copy();
       if (problem_.open) add(rank, PauseStep{});
       append(own, join);

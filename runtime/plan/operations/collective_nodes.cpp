@@ -6,7 +6,7 @@
 #include "kernels/common/reduce.hpp"
 #include "runtime/plan/choose/collective_method.hpp"
 #include "runtime/plan/gemm_parts.hpp"
-#include "runtime/plan/node_transfers.hpp"
+#include "runtime/plan/builders/node_transfers.hpp"
 
 namespace ferry {
 namespace {

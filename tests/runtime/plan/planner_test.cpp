@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "runtime/plan/check/checker.hpp"
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {

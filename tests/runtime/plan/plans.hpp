@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "runtime/plan/cost/gpu_figures.hpp"
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/gemm_planner.hpp"
 
 namespace ferry {
 

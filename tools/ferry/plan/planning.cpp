@@ -2,7 +2,7 @@
 
 #include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/cost/gpu_figures.hpp"
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/gemm_planner.hpp"
 #include "runtime/plan/operations/collective.hpp"
 
 namespace ferry::cli {

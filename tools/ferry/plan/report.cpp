@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 
 namespace ferry::cli {
 

@@ -1,4 +1,4 @@
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 
 #include <algorithm>
 #include <span>

@@ -8,7 +8,7 @@
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"
 #include "runtime/plan/gemm_parts.hpp"
-#include "runtime/plan/node_transfers.hpp"
+#include "runtime/plan/builders/node_transfers.hpp"
 #include "runtime/plan/walk.hpp"
 
 namespace ferry {
@@ -37,8 +37,8 @@ class Planner {
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
     if (plan_.nodes.several()) spread_across_nodes();
     if (!transfers_ && !by_columns() && !loads() && !plan_.by_vendor()) {
-      const bool one_queue = pulls() && issuer_of(plan_) == Issuer::kHost && lanes() == 1;
-      cutter_.emplace(problem_, hardware_.rates, shards_, RowDelivery{lanes(), !ring(), one_queue});
+      const bool one_queue = pulls() && issuer_of(plan_) == Issuer::kHost && queues() == 1;
+      cutter_.emplace(problem_, hardware_.rates, shards_, RowDelivery{queues(), !ring(), one_queue});
     }
     for (int rank = 0; rank < ranks_; ++rank) receive(rank);
     if (plan_.by_vendor()) {
@@ -77,7 +77,7 @@ class Planner {
   bool pulls() const { return plan_.direction == FERRY_DIRECTION_PULL; }
   bool ring() const { return plan_.route == FERRY_ROUTE_RING; }
   bool loads() const { return plan_.mover == FERRY_MOVER_LOAD && ranks_ > 1; }
-  int lanes() const { return ring() ? 1 : hardware_.rates.queues; }
+  int queues() const { return ring() ? 1 : hardware_.rates.queues; }
   int after(int rank, int distance) const { return (rank + ranks_ + distance) % ranks_; }
 
   // A pull that the caller did not ask for must not need the same place on every rank.
@@ -125,17 +125,17 @@ class Planner {
     if (!calls_overlap()) return {whole_};
     const Rates& rates = hardware_.rates;
     return transfers_ ? calls_on_chunks(problem_, rates, shards_[rank], members_[rank].chunks, rank)
-                      : calls_on_arrival(problem_, rates, shards_, rank, lanes());
+                      : calls_on_arrival(problem_, rates, shards_, rank, queues());
   }
 
   std::vector<Chunk> cut_on_one_node(int rank) const {
     if (plan_.by_vendor()) {
       return chunks_of_calls(members_[rank].calls, shards_, rank,
-                             pulls() && issuer_of(plan_) == Issuer::kHost && lanes() == 1);
+                             pulls() && issuer_of(plan_) == Issuer::kHost && queues() == 1);
     }
     if (cutter_) return cutter_->cut(rank);
-    return cut_slabs(problem_, hardware_.rates, shards_, rank,
-                     {lanes(), pulls(), issuer_of(plan_) == Issuer::kHost});
+    return cut_k_chunks(problem_, hardware_.rates, shards_, rank,
+                     {queues(), pulls(), issuer_of(plan_) == Issuer::kHost});
   }
 
   void receive(int rank) {
@@ -221,10 +221,10 @@ class Planner {
 
   // A rank serves its nearest peer first, so that every rank receives from a different one.
   QueueBuilder plan_transfers(int rank) const {
-    QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
+    QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
     if (pulls()) {
-      fetch(rank, lanes);
-      return lanes;
+      fetch(rank, queues);
+      return queues;
     }
     struct Send {
       int receiver, chunk;
@@ -253,7 +253,7 @@ class Planner {
     Signals awaited;
     for (const Send& send : sends) {
       const Chunk& chunk = chunk_of(send);
-      std::vector<Step>& steps = lanes.to(send.receiver);
+      std::vector<Step>& steps = queues.to(send.receiver);
       for (int c = 0; chunk.owner != rank && c < std::ssize(self.chunks); ++c) {
         if (awaited[c] || self.chunks[c].rect.overlap(chunk.rect) == 0) continue;
         awaited.set(c);
@@ -264,10 +264,10 @@ class Planner {
                                   send.chunk});
       steps.emplace_back(SignalStep{send.receiver, send.chunk});
     }
-    return lanes;
+    return queues;
   }
 
-  void fetch(int rank, QueueBuilder& lanes) const {
+  void fetch(int rank, QueueBuilder& queues) const {
     const Member& self = members_[rank];
     std::vector<int64_t> missing(ranks_);
     std::ranges::transform(shards_, missing.begin(), &Rect::area);
@@ -275,7 +275,7 @@ class Planner {
     std::vector<int> untold;
     for (size_t c = 0; c < self.chunks.size(); ++c) {
       const Chunk& chunk = self.chunks[c];
-      std::vector<Step>& steps = lanes.to(chunk.owner);
+      std::vector<Step>& steps = queues.to(chunk.owner);
       steps.emplace_back(CopyStep{self.gathered, lent(chunk.owner), chunk.rect, self.signals[c]});
       missing[chunk.owner] -= chunk.rect.area();
       if (missing[chunk.owner] == 0 && issuer_of(plan_) == Issuer::kHost &&
@@ -291,7 +291,7 @@ class Planner {
 
   // The blocks of columns that several ranks share, which a GEMM cannot read at their owners.
   QueueBuilder plan_seams(int rank) const {
-    QueueBuilder lanes(rank, ranks_, 1);
+    QueueBuilder queues(rank, ranks_, 1);
     int64_t done = 0;
     for (const Rect& first : shards_) {
       const int64_t edge = first.column_end();
@@ -301,10 +301,10 @@ class Planner {
       for (int owner = 0; owner < ranks_; ++owner) {
         const Rect rect = seam.intersection(shards_[owner]);
         if (rect.area() == 0 || (owner == rank && !pulls_in_place())) continue;
-        lanes.to(owner).emplace_back(CopyStep{members_[rank].gathered, lent(owner), rect});
+        queues.to(owner).emplace_back(CopyStep{members_[rank].gathered, lent(owner), rect});
       }
     }
-    return lanes;
+    return queues;
   }
 
   void hand_over(int rank) {

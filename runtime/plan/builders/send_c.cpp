@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/plan/check/footprint.hpp"
+#include "runtime/plan/compute.hpp"
 #include "runtime/plan/cut/output_chunks.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"

@@ -1,4 +1,4 @@
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/gemm_planner.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/gemm_parts.hpp"
-#include "runtime/plan/node_transfers.hpp"
+#include "runtime/plan/builders/node_transfers.hpp"
 
 namespace ferry {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/execute/gemm.hpp"
+#include "runtime/execute/gemm_call.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -6,8 +6,8 @@
 #include "base/in_range.hpp"
 #include "ferry/detail/footprint.hpp"
 #include "runtime/execute/round.hpp"
-#include "runtime/plan/gemm.hpp"
-#include "runtime/world/log_choices.hpp"
+#include "runtime/plan/gemm_planner.hpp"
+#include "runtime/world/choices.hpp"
 
 namespace ferry {
 namespace {

@@ -44,7 +44,7 @@ class NodeTransfers {
   int gateway(int owner, int node) const;
   int neighbour(int rank, int distance) const;
   std::vector<Chunk> arrivals(const std::vector<std::vector<Rect>>& cuts, int receiver) const;
-  std::vector<Step>& lane(int rank, int peer);
+  std::vector<Step>& queue(int rank, int peer);
   Place add_staging(int rank, const Area& like, const Rect& rect);
   Place stage(const Place& from, const Rect& rect);
   void cross(const Place& to, const Place& staged, int signal);

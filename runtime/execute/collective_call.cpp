@@ -1,9 +1,9 @@
-#include "runtime/execute/collective.hpp"
+#include "runtime/execute/collective_call.hpp"
 
 #include <algorithm>
 
 #include "kernels/common/reduce.hpp"
-#include "runtime/execute/collective_exchange.hpp"
+#include "runtime/execute/exchange.hpp"
 #include "runtime/execute/round.hpp"
 #include "runtime/plan/operations/collective.hpp"
 #include "runtime/plan/operations/collective_nodes.hpp"

@@ -1,4 +1,4 @@
-#include "runtime/execute/collective_exchange.hpp"
+#include "runtime/execute/exchange.hpp"
 
 #include <algorithm>
 

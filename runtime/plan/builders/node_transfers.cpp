@@ -1,4 +1,4 @@
-#include "runtime/plan/node_transfers.hpp"
+#include "runtime/plan/builders/node_transfers.hpp"
 
 #include <algorithm>
 
@@ -126,7 +126,7 @@ std::vector<std::vector<Chunk>> NodeTransfers::spread(const std::vector<std::vec
       cross(landing(rank), staged, landed);
       for (int distance = 1; distance <= neighbours(rank); ++distance) {
         const int peer = neighbour(rank, -distance);
-        if (distance <= rates_.queues) lane(rank, peer).emplace_back(WaitStep{landed});
+        if (distance <= rates_.queues) queue(rank, peer).emplace_back(WaitStep{landed});
         push(landing(peer), landing(rank), rect, signal(peer, rect));
       }
     }
@@ -168,27 +168,27 @@ std::vector<Chunk> NodeTransfers::arrivals(const std::vector<std::vector<Rect>>&
   };
   const int node = plan_.nodes.of(receiver);
   std::vector<Chunk> chunks;
-  std::vector<double> lanes(rates_.queues);
+  std::vector<double> queues(rates_.queues);
   for (int distance = 1; distance < std::ssize(members_[node]); ++distance) {
     const int owner = neighbour(receiver, distance);
-    double& clock = lanes[(distance - 1) % rates_.queues];
+    double& clock = queues[(distance - 1) % rates_.queues];
     for (const Rect& rect : cuts[owner]) {
       chunks.push_back({rect, owner, clock += seconds(rect, rates_.link_bytes_per_second)});
     }
   }
   // A gateway's queues pass chunks on once they have sent its own.
-  const double lanes_free = std::ranges::max(lanes);
+  const double queues_free = std::ranges::max(queues);
   std::vector<double> gateways(ranks_);
   in_sending_order(cuts, [&](int owner, const Rect& rect) {
     if (plan_.nodes.of(owner) == node) return;
     const double landed = gateways[gateway(owner, node)] += seconds(rect, kNetworkBytesPerSecond);
-    chunks.push_back({rect, owner, std::max(landed, lanes_free)});
+    chunks.push_back({rect, owner, std::max(landed, queues_free)});
   });
   std::ranges::stable_sort(chunks, {}, &Chunk::arrival);
   return chunks;
 }
 
-std::vector<Step>& NodeTransfers::lane(int rank, int peer) {
+std::vector<Step>& NodeTransfers::queue(int rank, int peer) {
   const Nodes& nodes = plan_.nodes;
   return steps_[rank]
                [queue_of_peer(nodes.local_index(rank), nodes.local_index(peer),
@@ -211,16 +211,16 @@ Place NodeTransfers::stage(const Place& from, const Rect& rect) {
 
 void NodeTransfers::cross(const Place& to, const Place& staged, int signal) {
   const Area area = plan_.area(staged);
-  const NetworkCopy hop{add_staging(to.rank, area, area.rect), staged};
-  steps_[staged.rank][kOutboundQueue].emplace_back(SendStep{hop});
-  std::vector<Step>& inbound = steps_[to.rank][kInboundQueue];
-  inbound.emplace_back(ReceiveStep{hop, signal});
-  inbound.emplace_back(CopyStep{to, hop.to, area.rect, signal});
+  const NetworkCopy copy{add_staging(to.rank, area, area.rect), staged};
+  steps_[staged.rank][kOutboundRoute].emplace_back(SendStep{copy});
+  std::vector<Step>& inbound = steps_[to.rank][kInboundRoute];
+  inbound.emplace_back(ReceiveStep{copy, signal});
+  inbound.emplace_back(CopyStep{to, copy.to, area.rect, signal});
   inbound.emplace_back(SignalStep{to.rank, signal});
 }
 
 void NodeTransfers::push(const Place& to, const Place& from, const Rect& rect, int signal) {
-  std::vector<Step>& steps = lane(from.rank, to.rank);
+  std::vector<Step>& steps = queue(from.rank, to.rank);
   steps.emplace_back(CopyStep{to, from, rect, signal});
   steps.emplace_back(SignalStep{to.rank, signal});
 }
