@@ -21,7 +21,7 @@ GemmCall call_of(World& world, const ferry_gemm_args* given) {
 
 int64_t ferry_split(int64_t total, int32_t ranks, int32_t rank, int64_t* first) {
   if (total < 0 || rank < 0 || rank >= ranks) return -1;
-  if (first != nullptr) *first = total / ranks * rank + lesser<int64_t>(rank, total % ranks);
+  if (first != nullptr) *first = even_first(total, ranks, rank);
   return even_share(total, ranks, rank);
 }
 

@@ -2,45 +2,59 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
-#include "base/digest.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/world/world.hpp"
 
 namespace ferry {
 
 // The caller's memory behind Home::kInput or Home::kOutput.
-struct Operand {
+struct Buffer {
   void* data = nullptr;              // the device's address
   int64_t ld = 0;                    // in elements; 0 if every rank's rows are dense
   std::optional<Location> location;  // if it is in the heap
   const char* name = "";             // for messages
 };
 
+struct TensorBuffers {
+  Buffer input, output;
+};
+
+inline Footprint footprint_of(const MatrixView& view, int64_t rows, int64_t columns) {
+  return {reinterpret_cast<uintptr_t>(view.data), static_cast<uint64_t>(columns > 0 ? rows : 0),
+          static_cast<uint64_t>(columns * element_bytes(view.dtype)),
+          static_cast<uint64_t>(view.pitch())};
+}
+
 class Addresses {
  public:
   // Refuses a call for which the workspace, or the heap block that peers use, is too small.
-  Addresses(const World& world, const Plan& plan, const Operand& input, const Operand& output);
+  // `buffers` is by tensor, and must outlive this.
+  Addresses(const World& world, const Plan& plan, std::span<const TensorBuffers> buffers);
 
-  // Of the rectangle's first element.
-  std::byte* at(const Place& place, const Rect& rect) const;
-  int64_t ld(const Place& place) const;
+  // From this element of the tensor on.
+  MatrixView view(const Place& place, int64_t row, int64_t column) const;
+  MatrixView view(const Piece& piece) const {
+    return view(piece.place, piece.rect.row, piece.rect.column);
+  }
   Copy copy(const CopyStep& step) const;
   Footprint footprint(const Place& place) const;
   ferry_memory memory(const Place& place) const;
 
-  // Adds where the caller's operands lie, as far as peers reach them.
-  void add_to(Digest& digest) const;
+  // The call, with where the caller's buffers lie in its digest, as far as peers reach them.
+  Call with_places(Call call) const;
 
  private:
-  const Operand& operand(Home home) const { return home == Home::kInput ? input_ : output_; }
+  const Buffer& buffer(const Area& area) const {
+    return area.home == Home::kInput ? buffers_[area.tensor].input : buffers_[area.tensor].output;
+  }
+  int64_t ld(const Area& area) const;
+  void require_heap_blocks() const;
 
   const World& world_;
   const Plan& plan_;
-  Operand input_, output_;
+  std::span<const TensorBuffers> buffers_;
 };
-
-// The call, with those places in its digest.
-Call with_places(Call call, const Addresses& addresses);
 
 }  // namespace ferry

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
-#include "kernels/common/reduce.hpp"
-#include "runtime/execute/exchange.hpp"
-#include "runtime/execute/round.hpp"
+#include "base/digest.hpp"
 #include "runtime/plan/operations/collective.hpp"
-#include "runtime/plan/operations/collective_nodes.hpp"
 #include "runtime/world/log_choices.hpp"
 
 namespace ferry {
 namespace {
-
-// A processor's slices stay in its caches between their copy and the peer's read.
-constexpr int64_t kCpuSliceBytes = 256 << 10;
 
 // The compute units that each rank can count on, if the most crowded device is shared evenly.
 int units_of_each_rank(const World& world) {
@@ -27,9 +21,9 @@ int units_of_each_rank(const World& world) {
   return greater(world.device.traits().units / static_cast<int>(sharers), 1);
 }
 
-Operand read_buffer(const World& world, const void* pointer, int64_t length, int64_t size,
-                    const char* name) {
-  Operand buffer{.location = world.heap.locate(pointer), .name = name};
+Buffer read_buffer(const World& world, const void* pointer, int64_t length, int64_t size,
+                   const char* name) {
+  Buffer buffer{.location = world.heap.locate(pointer), .name = name};
   if (length == 0) return buffer;
   if (reinterpret_cast<uintptr_t>(pointer) % size != 0) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is not aligned to its {}-byte elements", name, size);
@@ -54,7 +48,7 @@ Collective::Collective(World& world, const ferry_collective_args& args, const fe
   problem_.tuning = read_tuning(tuning);
   problem_.rank = world.roster.rank;
   problem_.passive_peers = world.roster.passive_peers;
-  problem_.on_cpu = world.device.traits().id == DeviceId{};
+  problem_.on_cpu = world.device.traits().is_host;
   problem_.shares_context = !problem_.on_cpu && world.roster.ranks_in_context() > 1;
   problem_.open = open;
   problem_.traced = bindings_.traced = tuning.trace != 0;
@@ -69,30 +63,16 @@ Collective::Collective(World& world, const ferry_collective_args& args, const fe
   });
   bindings_.call = describe(args.tag);
   if (is_new) log_new_plan(world, bindings_.call, *plan_);
-  if (plan_->mover != FERRY_MOVER_CU) return;
-  if (lends_buffers(*plan_)) {
-    bindings_.call =
-        with_places(bindings_.call, Addresses(world, *plan_, bindings_.input, bindings_.output));
-  }
-  // All ranks refuse together, so that none is left waiting.
-  int64_t needed = 0;
-  for (int rank = 0; rank < problem_.ranks; ++rank) needed = greater(needed, shuffled_bytes(rank));
-  if (needed > problem_.workspace_bytes) {
-    fail(FERRY_ERROR_OUT_OF_MEMORY,
-         "this all-to-all in place needs a workspace of {} bytes, but the world's workspace_bytes "
-         "is {}",
-         needed, problem_.workspace_bytes);
-  }
 }
 
 void Collective::bind_buffers(const ferry_collective_args& args) {
   const int64_t size = element_bytes(problem_.dtype);
   const int64_t input_length = problem_.input_length(), output_length = problem_.output_length();
-  bindings_.input = read_buffer(world_, args.input, input_length, size, "input");
-  bindings_.output = read_buffer(world_, args.output, output_length, size, "output");
-  const auto output_bytes = static_cast<uint64_t>(output_length * size);
-  bindings_.results.result = {reinterpret_cast<uintptr_t>(bindings_.output.data),
-                              output_bytes != 0 ? 1U : 0U, output_bytes, output_bytes};
+  TensorBuffers& buffers = bindings_.buffers.emplace_back();
+  buffers.input = read_buffer(world_, args.input, input_length, size, "input");
+  buffers.output = read_buffer(world_, args.output, output_length, size, "output");
+  bindings_.results.result =
+      footprint_of({buffers.output.data, output_length, problem_.dtype}, 1, output_length);
 
   const bool gathers = problem_.operation == FERRY_ALL_GATHER;
   const int64_t own = problem_.first(problem_.rank);
@@ -106,17 +86,17 @@ void Collective::bind_buffers(const ferry_collective_args& args) {
          name_of(problem_.operation));
   }
   // An empty input just past the output is not in place if it starts the next heap block.
-  if (const auto& at = bindings_.input.location; gathers && own == problem_.count && at) {
+  if (const auto& at = buffers.input.location; gathers && own == problem_.count && at) {
     const Allocator& blocks = world_.heap.allocator(at->memory);
     if (blocks.holds(at->offset, 1) && !blocks.holds(at->offset - 1, 2)) problem_.in_place = false;
   }
-  if (gathers && problem_.in_place) bindings_.input = bindings_.output;
+  if (gathers && problem_.in_place) buffers.input = buffers.output;
 
   problem_.input_in_heap =
-      bindings_.input.location &&
+      buffers.input.location &&
       (problem_.passive_peers || !some_buffer_is_empty(problem_, &CollectiveProblem::input_length));
-  problem_.output_in_heap = bindings_.output.location &&
-                            !some_buffer_is_empty(problem_, &CollectiveProblem::output_length);
+  problem_.output_in_heap =
+      buffers.output.location && !some_buffer_is_empty(problem_, &CollectiveProblem::output_length);
 }
 
 // The digest covers all that must be equal on every rank for their plans to fit together, but for
@@ -127,73 +107,31 @@ Call Collective::describe(uint64_t tag) const {
       static_cast<Operation>(static_cast<uint32_t>(Operation::kCollective) + problem_.operation),
       problem_.dtype, static_cast<uint32_t>(count), static_cast<uint32_t>(count >> 32)};
   const bool lends_output = problem_.operation == FERRY_ALL_GATHER && problem_.in_place &&
-                            plan_->direction == FERRY_DIRECTION_PULL && lends_buffers(*plan_);
+                            plan_->direction == FERRY_DIRECTION_PULL && plan_->lends_buffers();
   Digest digest;
   digest.add(call, plan_->mover, plan_->form, plan_->direction, plan_->mover_units,
              problem_.tuning.chunk_bytes, problem_.row_length, problem_.open, lends_output, tag);
+  // A graph keeps the workspace of its capture, where a later call would not look.
+  if (!plan_->slices) digest.add(problem_.workspace_bytes);
   digest.add_bytes(problem_.counts.data(), problem_.counts.size() * sizeof(int64_t));
   call.digest = digest.folded();
   return call;
 }
 
-// Where one slice of a rank's output can lie over another slice of its input, which the kernel may
-// not have read yet, it works on a copy of the input. This is the size of that copy, else 0.
-int64_t Collective::shuffled_bytes(int rank) const {
-  if (problem_.operation != FERRY_ALL_TO_ALL || !problem_.in_place) return 0;
-  bool shuffles = false;
-  int64_t length = 0;
-  for (int peer = 0; peer < problem_.ranks; ++peer) {
-    shuffles |= problem_.sent(rank, peer) != problem_.sent(peer, rank);
-    length += problem_.sent(rank, peer);
-  }
-  return shuffles ? length * plan_->element_bytes : 0;
-}
-
-void Collective::enqueue_exchange(Stream stream) {
-  const void* input = bindings_.input.data;
-  const int64_t copied = shuffled_bytes(problem_.rank);
-  if (copied > 0) bindings_.input.data = world_.heap.workspace(problem_.rank);
-  int64_t slice_bytes = problem_.tuning.chunk_bytes;
-  if (slice_bytes == 0)
-    slice_bytes = problem_.on_cpu && !lends_buffers(*plan_) ? kCpuSliceBytes : INT64_MAX;
-  ExchangeArgs args = lower_to_exchange(world_, *plan_, bindings_, slice_bytes);
-  enqueue_call(world_, args.call, stream, [&] {
-    args.mark = world_.captures.mark();
-    if (copied > 0) world_.device.copy_bytes(bindings_.input.data, input, copied, stream);
-    world_.device.launch(&args, plan_->mover_units, stream);
-  });
-}
-
-void Collective::enqueue(Stream stream) {
-  guard_outputs(world_, bindings_.results, stream, [&] {
-    plan_->mover == FERRY_MOVER_CU ? enqueue_exchange(stream) : enqueue_plan(stream);
-  });
-}
-
-void Collective::enqueue_plan(Stream stream) {
-  if (problem_.open) {
-    const Landings landings =
-        plan_->nodes.several()
-            ? landings_of(plan_->ranks.front(), problem_.row_length)
-            : plan_landings(problem_, world_.peer_queues->hardware(1).rates, plan_->direction);
-    Bindings bindings = bindings_;
-    bindings.landings = &landings;
-    execute_open(world_, plan_, bindings, stream);
-  } else {
-    execute(world_, plan_, bindings_, stream);
-  }
+void Collective::enqueue(Stream stream) const {
+  if (!problem_.open) return execute(world_, *plan_, bindings_, stream);
+  const std::vector<Landings::Rows>& chunks = plan_->ranks.front().open_chunks;
+  Landings landings{std::ssize(chunks)};
+  std::ranges::copy(chunks, landings.chunks);
+  Bindings bindings = bindings_;
+  bindings.landings = &landings;
+  execute_open(world_, plan_, std::move(bindings), stream);
 }
 
 ferry_plan_info Collective::explain() const {
-  if (plan_->mover != FERRY_MOVER_CU) return ferry::explain(world_, *plan_, bindings_);
-  return {
-      .mover = FERRY_MOVER_CU,
-      .carrier = problem_.ranks > 1 && problem_.count > 0 ? FERRY_CARRIER_CU : FERRY_CARRIER_NONE,
-      .form = plan_->form,
-      .direction = plan_->direction,
-      .route = plan_->route,
-      .mover_units = plan_->mover_units,
-      .staged = plan_->ranks.front().staged};
+  ferry_plan_info info = ferry::explain(world_, *plan_, bindings_);
+  if (problem_.count == 0) info.carrier = FERRY_CARRIER_NONE;
+  return info;
 }
 
 }  // namespace ferry

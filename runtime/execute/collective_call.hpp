@@ -12,15 +12,12 @@ class Collective {
   Collective(World& world, const ferry_collective_args& args, const ferry_tuning& tuning,
              bool open);
 
-  void enqueue(Stream stream);
+  void enqueue(Stream stream) const;
   ferry_plan_info explain() const;
 
  private:
   void bind_buffers(const ferry_collective_args& args);
   Call describe(uint64_t tag) const;
-  int64_t shuffled_bytes(int rank) const;
-  void enqueue_exchange(Stream stream);
-  void enqueue_plan(Stream stream);
 
   World& world_;
   CollectiveProblem problem_;

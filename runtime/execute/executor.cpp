@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/common/reduce.hpp"
+#include "runtime/execute/exchange.hpp"
 #include "runtime/execute/move_table.hpp"
 #include "runtime/execute/round_steps.hpp"
 
@@ -18,28 +18,22 @@ void require_means(const World& world, const Plan& plan, const Bindings& binding
   }
 }
 
-// A graph keeps the workspace of its capture, where a later call would not look.
-Call with_workspace(Call call, const World& world) {
-  Digest digest;
-  digest.add(call.digest, world.heap.workspace_bytes());
-  call.digest = digest.folded();
-  return call;
-}
-
 class Executor {
  public:
-  Executor(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings, Stream stream)
+  // The plan and the bindings must outlive it.
+  Executor(World& world, const Plan& plan, const Bindings& bindings, Stream stream)
       : world_(world),
         device_(world.device),
-        plan_(std::move(plan)),
-        part_(plan_->ranks.front()),
+        plan_(plan),
+        part_(plan.ranks.front()),
+        gemm_(part_.tiled_gemm()),
         bindings_(bindings),
         stream_(stream),
-        addresses_(world, *plan_, bindings.input, bindings.output),
-        table_(world, *plan_, addresses_),
-        round_(world, with_workspace(with_places(bindings.call, addresses_), world), stream),
+        addresses_(world, plan, bindings.buffers),
+        table_(world, plan, addresses_),
+        round_(world, addresses_.with_places(bindings.call), stream),
         started_(part_.queues.size()) {
-    require_means(world, *plan_, bindings);
+    require_means(world, plan, bindings);
     if (world.relay) manifest_ = std::make_unique<Manifest>();
     if (!needs_round()) round_.end();
   }
@@ -48,23 +42,26 @@ class Executor {
 
   // Whatever the vendor's GEMM has to load, it loads before a kernel of this call waits for peers.
   void ready_vendor() {
-    if (!plan_->by_vendor()) return;
+    if (!plan_.by_vendor()) return;
     require_no_open_call(world_);
     biases_.resize(part_.stream.size());
     for (size_t i = 0; i < part_.stream.size(); ++i) {
-      const auto* call = std::get_if<MultiplyStep>(&part_.stream[i]);
-      if (call != nullptr) biases_[i] = world_.gemms->vendor().ready(multiplication(*call));
+      const auto* call = kernel_of<VendorCall>(part_.stream[i]);
+      if (call != nullptr)
+        biases_[i] =
+            world_.gemms->vendor().ready(arguments_of(*call, addresses_, bindings_.parameters));
     }
   }
 
   // Up to the pause, or the end.
   void begin() {
+    if (plan_.slices) return run_in_slices();
     RoundArgs& args = round_.args();
     std::ranges::copy(part_.senders, args.senders);
     args.outputs = bindings_.results;
     if (bindings_.traced) {
       args.log = world_.tracer->device_log();
-      world_.tracer->begin(part_.schedule, part_.senders);
+      world_.tracer->begin(gemm_, part_.senders);
     }
     for (const StreamStep& step : part_.stream) {
       const auto* start = std::get_if<StartStep>(&step);
@@ -98,20 +95,32 @@ class Executor {
     Movers movers;                  // else; those of its whole StartStep
   };
 
+  // The kernel is a round of its own.
+  void run_in_slices() {
+    round_.end();
+    if (first_sliced_step(plan_, part_) > 0) run(std::get<CopyStep>(part_.stream.front()));
+    ExchangeArgs args = exchange_args(world_, plan_, addresses_, call());
+    args.output = bindings_.results.result;
+    args.mark = world_.captures.mark();
+    device_.launch(&args, plan_.mover_units, stream_);
+  }
+
+  bool opens_gates() const { return gemm_ != nullptr && gemm_->schedule->output_chunk_count > 0; }
+
   bool is_left_out(const StreamStep& step) const {
     const bool gemm =
-        std::holds_alternative<GemmStep>(step) || std::holds_alternative<MultiplyStep>(step);
+        kernel_of<TiledGemm>(step) != nullptr || kernel_of<VendorCall>(step) != nullptr;
     if (bindings_.phases == FERRY_PHASES_TRANSFER_ONLY) return gemm;
     if (bindings_.phases != FERRY_PHASES_GEMM_ONLY) return false;
     const auto* copy = std::get_if<CopyStep>(&step);
-    const bool stages = copy != nullptr && plan_->area(copy->to).home == Home::kWorkspace;
+    const bool stages = copy != nullptr && plan_.area(copy->to).home == Home::kWorkspace;
     return !gemm && !stages && (!needs_round() || !std::holds_alternative<MeetStep>(step));
   }
 
   // A GEMM alone that publishes nothing touches none of the round's words.
   bool needs_round() const {
-    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || part_.schedule.output_chunk_count > 0 ||
-           bindings_.traced || manifest_ != nullptr;
+    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || opens_gates() || bindings_.traced ||
+           manifest_ != nullptr;
   }
 
   // Whether all that remains of the round is to await chunks, as the GEMM's tiles do, and for the
@@ -121,17 +130,16 @@ class Executor {
       return std::ranges::any_of(
           queue.steps, [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
     };
-    if (!plan_->kernel.can_leave || bindings_.phases != FERRY_PHASES_OVERLAPPED ||
-        bindings_.traced || manifest_ != nullptr || part_.schedule.output_chunk_count > 0 ||
-        plan_->issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
+    if (!plan_.kernel.can_leave || bindings_.phases != FERRY_PHASES_OVERLAPPED ||
+        bindings_.traced || manifest_ != nullptr || opens_gates() ||
+        plan_.issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
       return false;
     }
     return std::all_of(part_.stream.begin() + static_cast<ptrdiff_t>(next_), part_.stream.end(),
                        [&](const StreamStep& step) {
                          const auto* await = std::get_if<AwaitStep>(&step);
-                         return await != nullptr
-                                    ? (await->signals >> part_.schedule.chunk_count).none()
-                                    : std::holds_alternative<JoinStep>(step);
+                         return await != nullptr ? (await->signals >> part_.chunks_received).none()
+                                                 : std::holds_alternative<JoinStep>(step);
                        });
   }
 
@@ -147,11 +155,11 @@ class Executor {
 
   // Lists this rank's end of a network copy, and returns the word that the relay has for it.
   uint32_t* add_network_copy(const NetworkCopy& copy, bool sends) {
-    const Area& area = plan_->area(sends ? copy.from : copy.to);
-    manifest_->copies[manifest_->count] = {
-        static_cast<uint64_t>(area.offset * plan_->element_bytes),
-        static_cast<uint64_t>(area.rect.area() * plan_->element_bytes),
-        sends ? copy.to.rank : copy.from.rank, static_cast<uint16_t>(copy.to.area), sends};
+    const Area& area = plan_.area(sends ? copy.from : copy.to);
+    manifest_->copies[manifest_->count] = {static_cast<uint64_t>(area.offset),
+                                           static_cast<uint64_t>(plan_.bytes({copy.to, area.rect})),
+                                           sends ? copy.to.rank : copy.from.rank,
+                                           static_cast<uint16_t>(copy.to.area), sends};
     return world_.relay->word(manifest_->count++);
   }
 
@@ -185,12 +193,16 @@ class Executor {
   // A GPU's engine runs the copies that it was given, even after a failed handshake.
   void note_destination(const CopyStep& copy) {
     const Place& place = copy.to;
-    if (plan_->area(place).home != Home::kOutput || device_.traits().id == DeviceId{}) return;
+    if (plan_.area(place).home != Home::kOutput || device_.traits().is_host) return;
     if (place.rank == world_.roster.rank) {
       engines_write_output_ = true;
       return;
     }
-    engines_forward_output_ |= plan_->area(copy.from).home == Home::kOutput;
+    if (const Home from = plan_.area(copy.from).home; from != Home::kInput) {
+      forwarded_ = addresses_.footprint(copy.from);
+      // The handshake spoils it with the results. No call that sends its result has a second one.
+      if (from == Home::kWorkspace) round_.args().outputs.gathered_a = *forwarded_;
+    }
     if (std::ranges::count(peers_outputs_, place) == 0) peers_outputs_.push_back(place);
   }
 
@@ -203,6 +215,7 @@ class Executor {
     if (manifest_ || (engines_write_output_ && left_early_)) {
       outputs.insert(outputs.end(), {bindings_.results.result, bindings_.results.gathered_a});
     }
+    std::erase_if(outputs, [](const Footprint& output) { return output.rows == 0; });
     enqueue_spoiling(world_, outputs, manifest_ != nullptr, stream_);
   }
 
@@ -210,8 +223,9 @@ class Executor {
     std::vector<Submission> all;
     for (int queue = first; queue < first + count; ++queue) {
       if (started_[queue].commands.empty()) continue;
-      all.push_back(
-          {&world_.peer_queues->queue(part_.queues[queue].number), started_[queue].commands});
+      Queue* own = bindings_.own_queue;
+      all.push_back({own != nullptr ? own : &world_.peer_queues->queue(part_.queues[queue].number),
+                     started_[queue].commands});
     }
     return all;
   }
@@ -233,7 +247,11 @@ class Executor {
     round_.add(kMeet);
     copied_ = false;
   }
-  void run(const PauseStep& /*step*/) { round_.flush(); }
+
+  void run(const PauseStep& /*step*/) {
+    round_.flush();
+    arm();
+  }
 
   void run(const TellStep& tell) {
     RoundArgs& args = round_.add(kTell);
@@ -247,6 +265,7 @@ class Executor {
       word = (left & Signals(UINT64_MAX)).to_ullong();
       left >>= 64;
     }
+    follow();  // after a pause, as this step opens every gate if the caller's kernels have not
   }
 
   void run(const CopyStep& step) {
@@ -259,8 +278,8 @@ class Executor {
 
   void run(const StartStep& start) {
     const Movers& movers = started_[start.first].movers;
-    if (start.with_gemm) {
-      beside_gemm_ = start;
+    if (start.with_next) {
+      with_next_ = start;
     } else if (start.issuer == Issuer::kKernel) {
       round_.add(kIssue).issued = movers;
     } else if (start.issuer == Issuer::kWorkgroups) {
@@ -275,9 +294,9 @@ class Executor {
   void start_engines(const StartStep& start) {
     const std::vector<Submission> all = submissions(start.first, start.count);
     if (all.empty()) return;
-    if (engines_forward_output_) {
+    if (forwarded_) {
       round_.flush();
-      enqueue_spoiling(world_, {&bindings_.results.result, 1}, false, stream_);
+      enqueue_spoiling(world_, {&*forwarded_, 1}, false, stream_);
     }
     const auto* join =
         next_ < part_.stream.size() ? std::get_if<JoinStep>(&part_.stream[next_]) : nullptr;
@@ -308,107 +327,69 @@ class Executor {
     device_.join(queues, stream_);
   }
 
-  void run(const ReduceStep& sum) {
-    ReduceArgs args{
-        {static_cast<ferry_dtype>(bindings_.call.dtype), 0, bindings_.factor, bindings_.bias},
-        sum.rect.rows,
-        sum.rect.columns,
-        addresses_.at(sum.to, sum.rect),
-        addresses_.ld(sum.to)};
-    for (const Place& term : sum.from) {
-      args.from[args.sum.terms] = addresses_.at(term, sum.rect);
-      args.from_ld[args.sum.terms++] = addresses_.ld(term);
-    }
-    launch(args);
+  // Before and after the work that opens the gates of the queues that wait for it.
+  void arm() {
+    if (with_next_) armed_ = submissions(with_next_->first, with_next_->count);
+    if (!armed_.empty()) device_.arm(armed_, stream_);
+  }
+
+  void follow() {
+    if (armed_.empty()) return;
+    round_.flush();
+    device_.follow(std::exchange(armed_, {}), stream_);
+  }
+
+  void run(const ComputeStep& step) {
+    std::visit(
+        [&](const auto& kernel) {
+          this->launch(arguments_of(kernel, addresses_, bindings_.parameters));
+        },
+        step.kernel);
   }
 
   void launch(const ReduceArgs& args) {
     round_.flush();
-    device_.launch(&args,
-                   world_.peer_queues->groups_for(args.rows * args.columns * plan_->element_bytes),
-                   stream_);
+    const int64_t bytes = args.rows * args.columns * element_bytes(args.sum.dtype);
+    device_.launch(&args, world_.peer_queues->groups_for(bytes), stream_);
   }
 
-  Multiplication multiplication(const MultiplyStep& step) const {
-    const GemmArgs& given = *bindings_.gemm;
-    Multiplication call{step.rect.rows, part_.schedule.n, part_.schedule.k, given.input,   given.b,
-                        given.c,        given.bias,       given.scale,      given.b_layout};
-    std::byte* moved = addresses_.at(step.place, step.rect);
-    if (part_.product.c) {
-      call.a = call.a.from(step.rect.row - part_.product.first_row, 0);
-      call.c = {moved, addresses_.ld(step.place), call.c.dtype};
-    } else {
-      call.a = {moved, addresses_.ld(step.place), call.a.dtype};
-      call.c = call.c.from(step.rect.row, 0);
-    }
-    return call;
-  }
-
-  void run(const MultiplyStep& step) {
-    const Multiplication call = multiplication(step);
+  void launch(const Multiplication& call) {
     if (biases_[next_ - 1] == VendorGemm::Bias::kWantedInC) {
       // A sum of one term, whose rows are all the same row.
-      launch({{call.c.dtype, 1}, call.m, call.n, call.c.data, call.c.ld, {call.bias}});
+      launch(ReduceArgs{{call.c.dtype, 1}, call.m, call.n, call.c.data, call.c.ld, {call.bias}});
     }
     round_.flush();
     world_.gemms->vendor().multiply(call, stream_);
   }
 
-  void run(const GemmStep& /*step*/) {
-    GemmArgs args = *bindings_.gemm;
-    args.workers = plan_->workers;
+  void launch(GemmArgs&& args) {
+    args.workers = plan_.workers;
     args.watch = world_.watch();
     args.log = round_.args().log;
-    args.schedule = part_.schedule;
     args.ranks = world_.roster.ranks();
-    place_operands(args);
-    std::vector<Submission> gated;
-    if (beside_gemm_) {
-      args.movers = started_[beside_gemm_->first].movers;
-      args.send = beside_gemm_->issuer == Issuer::kKernel ? Send::kByKernelQueues : Send::kByGate;
-      gated = submissions(beside_gemm_->first, beside_gemm_->count);
+    if (with_next_) {
+      args.movers = started_[with_next_->first].movers;
+      args.send = with_next_->issuer == Issuer::kKernel ? Send::kByKernelQueues : Send::kByGate;
     }
     args.delivered = bindings_.phases == FERRY_PHASES_GEMM_ONLY;
-    args.follows_meet = bindings_.phases == FERRY_PHASES_OVERLAPPED && !part_.product.c &&
-                        args.reach == Reach::kNothing && !copied_ && !bindings_.traced;
+    args.follows_meet = bindings_.phases == FERRY_PHASES_OVERLAPPED && gemm_->beside_handshake &&
+                        !copied_ && !bindings_.traced;
     args.leaves = ends_with_gemm();
     args.output = bindings_.results.result;
-    args.forwarded = engines_forward_output_;
+    args.forwarded = forwarded_.has_value();
     round_.flush();
     if (args.leaves) round_.end();
-    if (!gated.empty()) device_.arm(gated, stream_);
+    arm();
     device_.gemm(args, stream_);
-    if (!gated.empty()) device_.follow(gated, stream_);
-  }
-
-  void place_operands(GemmArgs& args) const {
-    const Product& product = part_.product;
-    const auto point = [&](const Place& place, int64_t row, int64_t column, int64_t& ld) {
-      ld = addresses_.ld(place);
-      return addresses_.at(place, {row, 0, column, 0});
-    };
-    if (product.gathered) args.gathered.data = point(product.gathered, 0, 0, args.gathered.ld);
-    if (product.c) args.c.data = point(product.c, product.first_row, 0, args.c.ld);
-    args.reach = product.reach;
-    for (int rank = 0; rank < std::ssize(product.remote); ++rank) {
-      const Place& place = product.remote[rank];
-      const int32_t edge = args.schedule.edges[rank], end = args.schedule.edges[rank + 1];
-      const int32_t whole_blocks = round_up(edge, kSliceAlignment);
-      if (product.reach == Reach::kWritesAll) {
-        if (place) args.remote[rank] = point(place, product.first_row, 0, args.ld_remote);
-      } else if (product.reach == Reach::kReadsColumns) {
-        if (whole_blocks < end) args.remote[rank] = point(place, 0, whole_blocks, args.ld_remote);
-      } else if (edge < end) {
-        args.remote[rank] = point(place, edge, 0, args.ld_remote);
-      }
-    }
+    follow();
   }
 
   World& world_;
   Device& device_;
-  std::shared_ptr<const Plan> plan_;
+  const Plan& plan_;
   const RankPlan& part_;
-  Bindings bindings_;
+  const TiledGemm* gemm_;
+  const Bindings& bindings_;
   Stream stream_;
   Addresses addresses_;
   MoveTableWriter table_;
@@ -416,13 +397,14 @@ class Executor {
   std::unique_ptr<Manifest> manifest_;    // across nodes
   std::vector<Started> started_;          // by queue
   std::vector<VendorGemm::Bias> biases_;  // by step of the stream
-  std::optional<StartStep> beside_gemm_;
+  std::optional<StartStep> with_next_;
+  std::vector<Submission> armed_;
   size_t next_ = 0;
   bool copied_ = false;  // on the stream, since the handshake
   bool left_early_ = false;
-  bool engines_write_output_ = false;  // this rank's
-  bool engines_forward_output_ = false;
-  std::vector<Place> peers_outputs_;  // that they write
+  bool engines_write_output_ = false;   // this rank's
+  std::vector<Place> peers_outputs_;    // that they write
+  std::optional<Footprint> forwarded_;  // what this call computes, and they take there
 };
 
 // A rank that copies nothing itself reports the carrier of what it receives.
@@ -449,23 +431,34 @@ ferry_carrier carrier_of(const World& world, const Plan& plan, const Addresses& 
 
 }  // namespace
 
-void execute(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings,
-             Stream stream) {
-  Executor executor(world, std::move(plan), bindings, stream);
-  executor.ready_vendor();
-  enqueue_call(world, executor.call(), stream, [&] { executor.begin(); });
+void execute(World& world, const Plan& plan, const Bindings& bindings, Stream stream) {
+  guard_outputs(world, bindings.results, stream, [&] {
+    Executor executor(world, plan, bindings, stream);
+    executor.ready_vendor();
+    enqueue_call(world, executor.call(), stream, [&] { executor.begin(); });
+  });
 }
 
-void execute_open(World& world, std::shared_ptr<const Plan> plan, const Bindings& bindings,
+void execute_open(World& world, std::shared_ptr<const Plan> plan, Bindings bindings,
                   Stream stream) {
-  const auto executor = std::make_shared<Executor>(world, std::move(plan), bindings, stream);
-  open_call(
-      world, executor->call(), bindings.results, stream, [&] { executor->begin(); },
-      [executor] { executor->resume(); });
+  struct Open {
+    std::shared_ptr<const Plan> plan;
+    Bindings bindings;
+    std::optional<Executor> executor;
+  };
+  const auto open = std::make_shared<Open>();
+  open->plan = std::move(plan);
+  open->bindings = std::move(bindings);
+  guard_outputs(world, open->bindings.results, stream, [&] {
+    Executor& executor = open->executor.emplace(world, *open->plan, open->bindings, stream);
+    open_call(
+        world, executor.call(), open->bindings.results, stream, [&] { executor.begin(); },
+        [open, &executor] { executor.resume(); });
+  });
 }
 
 ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bindings) {
-  const Addresses addresses(world, plan, bindings.input, bindings.output);
+  const Addresses addresses(world, plan, bindings.buffers);
   require_means(world, plan, bindings);
   const RankPlan& part = plan.ranks.front();
   return {.mover = plan.mover,
@@ -474,7 +467,7 @@ ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bi
           .form = plan.form,
           .direction = plan.direction,
           .route = plan.route,
-          .chunks = part.schedule.chunk_count + part.schedule.output_chunk_count + part.blocks_sent,
+          .chunks = part.chunks_received + part.chunks_sent,
           .tile_m = plan.kernel.tile_m,
           .tile_n = plan.kernel.tile_n,
           .compute_units = plan.workers * plan.kernel.units,

@@ -8,17 +8,15 @@ namespace ferry {
 class GemmCall {
  public:
   GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning& tuning);
-  GemmCall(const GemmCall&) = delete;
 
-  void enqueue(Stream stream) const;
+  void enqueue(Stream stream) const { execute(world_, *plan_, bindings_, stream); }
   ferry_plan_info explain() const;
 
  private:
   void read_operands(const ferry_gemm_args& args, GemmProblem& problem);
 
   World& world_;
-  GemmArgs operands_{};
-  Bindings bindings_{.gemm = &operands_};
+  Bindings bindings_{};
   std::shared_ptr<const CachedPlan> plan_;
 };
 

@@ -6,9 +6,8 @@ Movers MoveTableWriter::add(const StartStep& start) {
   if (table_ == nullptr) table_ = std::make_unique<MoveTable>();
   const RankPlan& part = plan_.ranks.front();
   const auto queues = std::span(part.queues).subspan(start.first, start.count);
-  const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_gemm;
-  const Movers movers{world_.heap.moves(), lists_,
-                      by_output_chunk ? part.schedule.output_chunk_count : start.count,
+  const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_next;
+  const Movers movers{world_.heap.moves(), lists_, by_output_chunk ? part.chunks_sent : start.count,
                       start.issuer == Issuer::kWorkgroups ? plan_.mover_units : 0};
   for (int list = 0; list < movers.lists; ++list) {
     if (by_output_chunk) {

@@ -116,9 +116,9 @@ Senders senders_at(int receiver, std::span<const Notice> all, int first_sender) 
 }
 
 // Collective. Learns who raises this rank's signals. Every rank finds the same conflicts.
-RoundArgs agree(World& world, std::span<const Leg> legs, const std::optional<Error>& refusal) {
+Call agree(World& world, std::span<const Leg> legs, const std::optional<Error>& refusal,
+           Senders& own) {
   const Roster& roster = world.roster;
-  RoundArgs round = round_args(world, {Operation::kTriggered});
   Digest digest;
   for (int first = 0; first < roster.ranks(); first += Notice::kRanks) {
     const Notice mine = notice_of(legs, first, refusal ? refusal->status() : FERRY_OK);
@@ -132,48 +132,53 @@ RoundArgs agree(World& world, std::span<const Leg> legs, const std::optional<Err
     }
     for (int rank = first; rank < lesser(first + Notice::kRanks, roster.ranks()); ++rank) {
       const Senders senders = senders_at(rank, all, roster.passive_peers ? roster.rank : 0);
-      if (rank == roster.rank) std::ranges::copy(senders, round.senders);
+      if (rank == roster.rank) own = senders;
     }
   }
   for (const Leg& leg : legs) {
-    round.senders[gate_signal(leg.gate)] = roster.rank;
+    own[gate_signal(leg.gate)] = roster.rank;
     // A fault names the rank that a get fetches from.
-    if (leg.arrival && leg.receiver == roster.rank) round.senders[*leg.arrival] = leg.peer;
+    if (leg.arrival && leg.receiver == roster.rank) own[*leg.arrival] = leg.peer;
   }
-  round.call.digest = digest.folded();
-  return round;
+  return {.operation = Operation::kTriggered, .digest = digest.folded()};
 }
 
-// The commands of one queue, which carries these legs.
-std::vector<Command> lower(const World& world, std::span<const Leg> legs) {
+// The steps of one queue, which carries these transfers. Their tensors join the plan.
+std::vector<Step> steps_of(const World& world, std::span<const Leg> legs, Plan& plan,
+                           Bindings& bindings) {
   const int rank = world.roster.rank;
   std::array<const Leg*, kMaxRanks> last_copy{};  // by peer
   for (const Leg& leg : legs) {
     if (leg.copy) last_copy[leg.peer] = &leg;
   }
-  std::vector<Command> commands;
-  const auto raise = [&](int receiver, int signal) {
-    commands.emplace_back(Signal{world.heap.control(receiver)->signals + signal, kRaised});
-  };
+  std::vector<Step> steps;
   for (int open = -1; const Leg& leg : legs) {
-    if (std::exchange(open, leg.gate) != leg.gate) {
-      commands.emplace_back(Wait{round_signal(world.watch(), gate_signal(leg.gate), rank)});
+    if (std::exchange(open, leg.gate) != leg.gate)
+      steps.emplace_back(WaitStep{gate_signal(leg.gate)});
+    if (const std::optional<Copy>& copy = leg.copy) {
+      const auto tensor = static_cast<int>(plan.tensors.size());
+      const Rect rect{0, static_cast<int64_t>(copy->height), 0, static_cast<int64_t>(copy->width)};
+      plan.tensors.push_back({FERRY_BYTE});
+      bindings.buffers.push_back(
+          {{const_cast<void*>(copy->from), static_cast<int64_t>(copy->from_pitch)},
+           {copy->to, static_cast<int64_t>(copy->to_pitch)}});
+      steps.emplace_back(CopyStep{plan.add_area(rank, {tensor, Home::kOutput, rect}),
+                                  plan.add_area(rank, {tensor, Home::kInput, rect}), rect});
     }
-    if (leg.copy) commands.emplace_back(*leg.copy);
-    if (leg.arrival) raise(leg.receiver, *leg.arrival);
+    if (leg.arrival) steps.emplace_back(SignalStep{leg.receiver, *leg.arrival});
     if (last_copy[leg.peer] == &leg && leg.peer != rank && !world.roster.passive_peers) {
-      raise(leg.peer, done_signal(rank));
+      steps.emplace_back(SignalStep{leg.peer, done_signal(rank)});
     }
   }
-  return commands;
+  return steps;
 }
 
-// Has `close` await the signals from `begin` up to `end` that have a sender.
-RoundArgs awaiting(RoundArgs round, int begin, int end) {
-  for (int signal = begin; signal < end; ++signal) {
-    if (round.senders[signal] != kNobody) round.awaited[signal / 64] |= uint64_t{1} << signal % 64;
-  }
-  return round;
+// Awaits the signals from `first` on that have a sender.
+AwaitStep await_from(int first, const Senders& senders) {
+  AwaitStep await;
+  for (int signal = first; signal < kRoundSignals; ++signal)
+    await.signals[signal] = senders[signal] != kNobody;
+  return await;
 }
 
 }  // namespace
@@ -193,7 +198,9 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
   } catch (const Error& error) {
     refusal = error;
   }
-  round_ = agree(world, legs, refusal);
+  plan_.areas.resize(ranks);
+  RankPlan& part = plan_.ranks.emplace_back();
+  bindings_.call = agree(world, legs, refusal, part.senders);
 
   const PeerQueues& peer_queues = *world.peer_queues;
   std::map<int, std::vector<Leg>> by_queue;
@@ -207,29 +214,19 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
     peer_queues.test(*own_queue_, rank,
                      FERRY_MEMORY_DEVICE);  // as every queue is before its first use
   }
-  commands_.reserve(by_queue.size());
-  for (const auto& [index, carried] : by_queue) {
-    Queue* queue = own_queue_ ? own_queue_.get() : &peer_queues.queue(index);
-    submissions_.push_back({queue, commands_.emplace_back(lower(world, carried))});
+  bindings_.own_queue = own_queue_.get();
+  for (const auto& [number, carried] : by_queue) {
+    part.queues.push_back({number, steps_of(world, carried, plan_, bindings_)});
   }
+  const auto queues = static_cast<int>(part.queues.size());
+  const AwaitStep all = await_from(0, part.senders);
+  part.stream = {MeetStep{}, PauseStep{}, all};
+  if (queues == 0) return;
+  part.stream = {MeetStep{},  StartStep{0, queues, Issuer::kHost, true},
+                 PauseStep{}, await_from(gate_signal(0), part.senders),
+                 all,         JoinStep{0, queues}};
 }
 
 void ferry_triggered::begin(Stream stream) {
-  open_call(
-      world_, round_.call, {}, stream,
-      [&] {
-        run_steps(world_, round_, kEnter | kMeet, stream);
-        if (!submissions_.empty()) world_.device.arm(submissions_, stream);
-      },
-      [self = shared_from_this(), stream] { self->finish(stream); });
-}
-
-void ferry_triggered::finish(Stream stream) const {
-  RoundArgs rest = awaiting(round_, 0, kRoundSignals);
-  if (submissions_.empty()) return run_steps(world_, rest, kClose | kLeave, stream);
-  RoundArgs gates = awaiting(round_, gate_signal(0), kRoundSignals);
-  run_steps(world_, gates, kClose, stream);
-  world_.device.follow(submissions_, stream);
-  run_steps(world_, rest, kClose | kLeave, stream);
-  world_.device.join(queues_of(submissions_), stream);
+  execute_open(world_, {shared_from_this(), &plan_}, bindings_, stream);
 }

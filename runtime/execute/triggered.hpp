@@ -1,21 +1,17 @@
 // A user's triggered plan: transfers that wait behind gates, run as one round.
 //
-//   begin    enter, meet; arm the queues
-//            the user's kernels trigger the gates
-//   finish   close on the gates; follow; close on arrivals and on the peers' done signals; leave;
-//   join
+// It becomes a plan for the executor, in which each transfer is a tensor of bytes, and the user's
+// kernels open the gates in a pause. The checker cannot judge it, as it does not know those
+// kernels.
 //
-// The first close step ends whatever the kernels did, and opens every gate after a fault. A queue
-// takes its transfers in the order of their gates, and tells a peer that it is done after the last
-// that touches it.
+// The wait after the pause ends whatever the kernels did, and opens every gate after a fault. A
+// queue takes its transfers in the order of their gates, and tells a peer that it is done after the
+// last that touches it.
 #pragma once
 
 #include <ferry/kernel.h>
 
-#include <span>
-
-#include "kernels/common/round.hpp"
-#include "runtime/world/world.hpp"
+#include "runtime/execute/executor.hpp"
 
 struct ferry_triggered : std::enable_shared_from_this<ferry_triggered> {
  public:
@@ -28,11 +24,8 @@ struct ferry_triggered : std::enable_shared_from_this<ferry_triggered> {
   void begin(ferry::Stream stream);
 
  private:
-  void finish(ferry::Stream stream) const;
-
   ferry::World& world_;
-  std::unique_ptr<ferry::Queue> own_queue_;            // of a lone rank, whose world has none
-  std::vector<std::vector<ferry::Command>> commands_;  // by submission
-  std::vector<ferry::Submission> submissions_;
-  ferry::RoundArgs round_;
+  std::unique_ptr<ferry::Queue> own_queue_;  // of a lone rank, whose world has none
+  ferry::Plan plan_;
+  ferry::Bindings bindings_;
 };

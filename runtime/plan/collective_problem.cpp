@@ -1,7 +1,6 @@
 #include "runtime/plan/collective_problem.hpp"
 
 #include "base/in_range.hpp"
-#include "kernels/common/reduce.hpp"
 
 namespace ferry {
 namespace {

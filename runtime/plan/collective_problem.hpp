@@ -36,6 +36,10 @@ struct CollectiveProblem {
   bool sums() const { return operation == FERRY_ALL_REDUCE || operation == FERRY_REDUCE_SCATTER; }
   int64_t first(int part) const { return std::reduce(counts.begin(), counts.begin() + part); }
   int64_t sent(int from, int to) const { return counts[from * ranks + to]; }  // all-to-all
+  // Of an all-gather, for a run of its elements.
+  Landings::Rows rows_of(const Rect& run) const {
+    return {run.column / row_length, run.column_end() / row_length};
+  }
   int64_t input_length() const;
   int64_t output_length() const;
 };

@@ -6,14 +6,8 @@
 
 namespace ferry {
 
-// Refuses what no hardware could run, as plan_gemm() does.
-void require_sense(const GemmProblem& problem);
-
-// Refuses what does not work in a world that spans nodes, as plan_gemm() does.
-void require_across_nodes(const GemmProblem& problem);
-
-// Every rank's part. All that ranks must agree on depends only on the dimensions, the tuning, the
-// rates and, where peers reach the caller's matrix, `in_heap`.
+// Every rank's part, or a refusal. All that ranks must agree on depends only on the dimensions, the
+// tuning, the rates and, where peers reach the caller's matrix, `in_heap`.
 Plan plan_gemm(const GemmProblem& problem, Hardware hardware);
 
 // At least Plan::workspace_bytes() of this problem, and of any smaller one with the even split.

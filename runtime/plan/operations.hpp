@@ -8,6 +8,23 @@
 
 namespace ferry {
 
+struct GemmProblem;
+struct Hardware;
+struct Plan;
+
+// What a file of operations/ provides.
+struct GemmPlanner {
+  // Fills in the areas and the steps of a plan whose method is chosen.
+  void (*plan)(const GemmProblem&, const Hardware&, Plan&);
+  // At least what that takes: for this problem, and for any smaller one with the even split.
+  int64_t (*workspace)(const GemmProblem&);
+  // Optional: refuses what makes no sense for this operation in particular.
+  void (*refuse)(const GemmProblem&) = nullptr;
+  // For an all-reduce: its form, where the tuning gives none.
+  ferry_form (*choose_form)(const GemmProblem&) = nullptr;
+  bool spans_nodes = false;
+};
+
 // The matrix that crosses between the ranks: A before it is multiplied, or C afterwards.
 enum class Moves { kA, kC };
 
@@ -15,6 +32,7 @@ struct GemmOperation {
   const char* name;
   ferry_dimension a, b, c;  // along which the ranks split each matrix
   Moves moves;
+  const GemmPlanner& planner;
   const char* summary;
 
   bool splits(ferry_dimension dimension) const {

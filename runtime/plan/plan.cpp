@@ -4,15 +4,69 @@
 
 namespace ferry {
 
-int64_t Plan::bytes_in(Home home) const {
-  int64_t elements = 0;
-  for (const std::vector<Area>& of_rank : areas) {
-    for (const Area& area : of_rank) {
-      if (area.home != home || area.rect.area() == 0) continue;
-      elements = greater(elements, area.end(area.pitch));
-    }
+int64_t workspace_pitch(int64_t columns, ferry_dtype dtype) {
+  for (const int64_t bytes : {128, 16}) {
+    const int64_t pitch = round_up<int64_t>(columns, bytes / element_bytes(dtype));
+    if (pitch <= 2 * columns) return pitch;
   }
-  return elements * element_bytes;
+  return columns;
+}
+
+int64_t workspace_for(int64_t rows, int64_t columns, ferry_dtype dtype) {
+  return rows * workspace_pitch(columns, dtype) * element_bytes(dtype);
+}
+
+void TiledGemm::multiply(const Rect& product, const Rect& factor, const Place& from,
+                         const Place& to) {
+  input = from;
+  c = to;
+  row = product.row;
+  column = product.column;
+  k = factor.column;
+  schedule->m = static_cast<int32_t>(product.rows);
+  schedule->n = static_cast<int32_t>(product.columns);
+  schedule->k = static_cast<int32_t>(factor.columns);
+}
+
+const TiledGemm* RankPlan::tiled_gemm() const {
+  for (const StreamStep& step : stream) {
+    if (const auto* found = kernel_of<TiledGemm>(step)) return found;
+  }
+  return nullptr;
+}
+
+Plan::Plan(std::vector<Tensor> its_tensors, int rank_count, int active)
+    : tensors(std::move(its_tensors)), areas(rank_count), ranks(rank_count) {
+  for (int rank = 0; rank < rank_count; ++rank) {
+    ranks[rank].passive = active != kEveryRank && rank != active;
+  }
+}
+
+int64_t Plan::extent(const Area& area, int64_t ld) const {
+  if (area.home == Home::kMailbox) return 1;
+  if (area.rect.area() == 0) return 0;
+  return ((area.rect.rows - 1) * ld + area.rect.columns) *
+         element_bytes(tensors[area.tensor].dtype);
+}
+
+Place Plan::allocate(int rank, Area area, int64_t alignment) {
+  const auto home = static_cast<size_t>(area.home);
+  const bool slot = area.home == Home::kMailbox;
+  int64_t& used = ranks[rank].allocated[home];
+  area.offset = slot ? used : round_up(used, alignment);
+  used = area.offset +
+         (slot ? 1 : area.rect.rows * area.pitch * element_bytes(tensors[area.tensor].dtype));
+  if (const int64_t size = extent(area, area.pitch); size > 0) {
+    needed[home] = greater(needed[home], area.offset + size);
+  }
+  return add_area(rank, area);
+}
+
+Place Plan::add_workspace(int rank, int tensor, const Rect& rect, int addend) {
+  const ferry_dtype type = tensors[tensor].dtype;
+  return allocate(rank,
+                  {tensor, Home::kWorkspace, rect, 0, workspace_pitch(rect.columns, type), addend},
+                  element_bytes(type));
 }
 
 void name_senders(Plan& plan) {
@@ -21,9 +75,6 @@ void name_senders(Plan& plan) {
   for (int rank = 0; rank < ranks; ++rank) {
     RankPlan& part = plan.ranks[rank];
     const auto sender = static_cast<uint8_t>(rank);
-    for (int gate = 0; gate < part.schedule.output_chunk_count; ++gate) {
-      part.senders[gate_signal(gate)] = sender;
-    }
     for (const QueuePlan& queue : part.queues) {
       uint8_t source = sender;
       for (const Step& step : queue.steps) {
@@ -32,6 +83,8 @@ void name_senders(Plan& plan) {
           source = static_cast<uint8_t>(copy->from.rank);
         if (const auto* receive = std::get_if<ReceiveStep>(&step))
           source = static_cast<uint8_t>(receive->copy.from.rank);
+        const auto* wait = std::get_if<WaitStep>(&step);
+        if (wait != nullptr && wait->index >= gate_signal(0)) part.senders[wait->index] = sender;
         const auto* signal = std::get_if<SignalStep>(&step);
         if (signal == nullptr) continue;
         plan.ranks[signal->rank].senders[signal->index] = signal->rank == rank ? source : sender;

@@ -1,68 +1,26 @@
 // One operation as data, for every rank: its memory, its queues, and the work on its stream.
 //
-// An operation moves parts of one matrix: A for an AG-GEMM, C for the other GEMMs, and one row of
-// all the elements for a collective. Plans speak of rectangles of that matrix; the executor turns
-// those into addresses at each call.
+// An operation works on some tensors: A and C for a GEMM, and one row of all the elements for a
+// collective. Plans speak of rectangles of those tensors; the executor turns them into addresses at
+// each call. What never moves, such as B, comes with the call and is not in the plan.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "base/indirect.hpp"
 #include "kernels/common/gemm.hpp"
 #include "kernels/common/round.hpp"
 #include "runtime/nodes.hpp"
-#include "runtime/plan/rect.hpp"
+#include "runtime/plan/area.hpp"
 
 namespace ferry {
-
-// ---- Memory ----
-
-enum class Home {
-  kInput,      // the caller's; it is filled, and only read
-  kOutput,     // the caller's; the plan fills it
-  kWorkspace,  // the peers on its node can always reach it
-  kStaging,    // pinned host memory, where hops start and end
-};
-
-// Across nodes a rank has these multiples of the world's workspace_bytes, so that the size which
-// serves a call on one node serves it there too.
-inline constexpr int64_t kWorkspaceFactor = 2, kStagingFactor = 3;
-
-inline constexpr int kWhole = -1;
-
-// Memory that holds a rectangle of the matrix. No two areas of a rank share an element, but for
-// what Plan::aliasing allows.
-struct Area {
-  Home home;
-  Rect rect;
-  int64_t offset = 0;    // of its first element, in elements from the start of its home
-  int64_t pitch = 0;     // the caller's matrices bring their own
-  int addend = kWhole;   // or the rank whose term of a sum it holds
-  bool in_heap = false;  // peers can reach it
-
-  bool is_callers() const { return home == Home::kInput || home == Home::kOutput; }
-  // One past its last element, counted as `offset` is, if its rows are `ld` apart.
-  int64_t end(int64_t ld) const { return offset + (rect.rows - 1) * ld + rect.columns; }
-};
-
-struct Place {
-  int rank = -1;
-  int area = -1;  // among Plan::areas[rank]
-
-  explicit operator bool() const { return area >= 0; }
-  bool operator==(const Place&) const = default;
-};
-
-// How a rank's output may lie over its input.
-enum class Aliasing {
-  kNone,
-  kSameElements,  // where both hold an element of the matrix, it may be one piece of memory
-  kAnyElements,
-};
 
 // ---- Queues ----
 
@@ -70,7 +28,7 @@ enum class Aliasing {
 struct CopyStep {
   Place to, from;
   Rect rect;
-  int chunk = -1;  // for traces: the receiver's signal for it, or the sender's departure
+  int chunk = -1;  // for traces: the receiver's signal for it, or the sender's output chunk
 };
 
 struct SignalStep {
@@ -92,7 +50,7 @@ struct NetworkCopy {
 inline constexpr int kMaxNetworkCopies =
     2 * kMaxChunks;  // that one rank sends and receives in a round
 
-// Both are for queues that the host drives. The first sets a hop off, as a signal would; the
+// Both are for queues that the host drives. The first sets a copy off, as a signal would; the
 // second awaits it, as a wait would.
 struct SendStep {
   NetworkCopy copy;
@@ -114,7 +72,7 @@ struct QueuePlan {
 
 // ---- The stream ----
 
-// The handshake. It comes once, and only local copies may come before it.
+// The handshake. It comes once. Only copies may come before it: local ones, or into a mailbox.
 struct MeetStep {};
 
 enum class Issuer {
@@ -128,21 +86,43 @@ enum class Issuer {
 struct StartStep {
   int first, count;
   Issuer issuer = Issuer::kHost;
-  bool with_gemm = false;  // the next step is the GEMM, which opens their gates or runs them
+  // The next step opens their gates, or runs them: a GEMM, or the caller's kernels in a pause.
+  bool with_next = false;
 };
 
 struct JoinStep {
   int first, count;
 };
 
-struct GemmStep {};
+// One launch of Ferry's GEMM. The places stand for the pointers of the same names in GemmArgs.
+struct TiledGemm {
+  Place input, gathered;  // of A
+  Place c;
+  Reach reach = Reach::kNothing;
+  std::vector<Place> remote;           // by rank
+  int64_t row = 0, column = 0, k = 0;  // where the schedule's 0 lies in the whole tensors
+  bool beside_handshake = false;       // tiles that await no chunk touch nothing of the round
+  Indirect<Schedule> schedule;
 
-// One call of the vendor's GEMM, for whole rows of the product. It reads the rectangle if the
-// matrix is A, and writes it if it is C. It awaits nothing.
-struct MultiplyStep {
-  Place place;
-  Rect rect;
+  // Has it compute this part of C from this part of A.
+  void multiply(const Rect& product, const Rect& factor, const Place& from, const Place& to);
+};
+
+// One call of the vendor's GEMM, for whole rows of both areas.
+struct VendorCall {
+  Piece a, c;
   double seconds = 0;  // estimated
+};
+
+// Sums the terms in rank order, adds the call's bias, and rounds once.
+struct Sum {
+  Piece to;
+  std::vector<Place> terms;
+};
+
+// A kernel on the stream. compute.hpp lists what it reads, writes, awaits and opens.
+struct ComputeStep {
+  std::variant<TiledGemm, VendorCall, Sum> kernel;
 };
 
 // Raises signal `index` at each rank whose bit is set, after all earlier work on the stream.
@@ -158,42 +138,48 @@ struct AwaitStep {
   Signals signals;
 };
 
-// Sums the terms in rank order, adds the call's bias, and rounds once.
-struct ReduceStep {
-  Place to;
-  std::vector<Place> from;
-  Rect rect;
-};
-
 // Where an open call returns, for the caller's own kernels.
 struct PauseStep {};
 
-using StreamStep = std::variant<MeetStep, CopyStep, StartStep, JoinStep, GemmStep, TellStep,
-                                AwaitStep, ReduceStep, PauseStep, MultiplyStep>;
+using StreamStep = std::variant<MeetStep, CopyStep, StartStep, JoinStep, ComputeStep, TellStep,
+                                AwaitStep, PauseStep>;
 
-// The areas that a GemmStep reads, if the matrix is A, or writes, if it is C. They stand for the
-// pointers of the same names in GemmArgs.
-struct Product {
-  Place input, gathered, c;
-  Reach reach = Reach::kNothing;
-  std::vector<Place> remote;  // by rank
-  int64_t first_row = 0;      // the row of C that is the schedule's row 0
-};
+// The step's kernel if it is of this kind, else null.
+template <typename Kernel, typename AnyStreamStep>
+auto* kernel_of(AnyStreamStep& step) {
+  auto* compute = std::get_if<ComputeStep>(&step);
+  return compute != nullptr ? std::get_if<Kernel>(&compute->kernel) : nullptr;
+}
 
 struct RankPlan {
   std::vector<StreamStep> stream;
   std::vector<QueuePlan> queues;
-  Schedule schedule{};
-  Product product;
-  int blocks_sent = 0;         // of the vendor's GEMM: its calls after which rows depart
-  std::vector<Rect> landings;  // across nodes: what each signal of an open all-gather covers
+  int chunks_received = 0, chunks_sent = 0;  // by a GEMM
+  std::vector<Landings::Rows> open_chunks;   // what each signal of an open all-gather covers
   // Who raises each signal that the rank awaits, else kNobody. name_senders() fills it.
   std::array<uint8_t, kRoundSignals> senders{};
-  bool passive = false;  // it only lends its heap, and has no steps
-  bool staged = false;   // some of the caller's data takes an extra local copy
+  std::array<int64_t, kHomes> allocated{};  // by home
+  bool passive = false;                     // it only lends its heap, and has no steps
+  bool staged = false;                      // some of the caller's data takes an extra local copy
+
+  // Null if it has none.
+  const TiledGemm* tiled_gemm() const;
 };
 
+// How a plan of copies and sums runs in one kernel (kernels/common/exchange.hpp). Each workgroup
+// runs all steps on one slice of every rectangle, and then on its next slice.
+struct Slices {
+  int32_t bytes;
+  int64_t count;
+};
+
+inline constexpr int kEveryRank = -1;
+
 struct Plan {
+  Plan() = default;
+  // Unless every rank is `active`, the others are passive.
+  Plan(std::vector<Tensor> its_tensors, int rank_count, int active = kEveryRank);
+
   ferry_mover mover = FERRY_MOVER_ENGINE;
   ferry_issuer issuer = FERRY_ISSUER_AUTO;  // unless the mover is an engine
   ferry_form form = FERRY_FORM_AUTO;        // unless it is an all-reduce
@@ -203,26 +189,56 @@ struct Plan {
   GemmKernel kernel{};                            // if that is Ferry's
   int workers = 0;
   int mover_units = 0;
-  int64_t element_bytes = 2;
+  std::optional<Slices> slices;
   Aliasing aliasing = Aliasing::kNone;
   Nodes nodes;
+  std::vector<Tensor> tensors;
+  std::array<int64_t, kHomes> needed{};  // by home: the most that any rank has allocated
   std::vector<std::vector<Area>> areas;  // by rank
   std::vector<RankPlan> ranks;
 
   bool by_vendor() const { return gemm == FERRY_MULTIPLIER_VENDOR; }
   const Area& area(const Place& place) const { return areas[place.rank][place.area]; }
+  ferry_dtype dtype(const Place& place) const { return tensors[area(place).tensor].dtype; }
+  int64_t bytes(const Piece& piece) const {
+    return piece.rect.area() * element_bytes(dtype(piece.place));
+  }
+  // Whether it is the caller's, and peers reach it; and whether any area is.
+  bool in_heap(const Area& area) const {
+    const Tensor& tensor = tensors[area.tensor];
+    return area.home == Home::kInput ? tensor.input_in_heap
+                                     : area.home == Home::kOutput && tensor.output_in_heap;
+  }
+  bool lends_buffers() const {
+    return std::ranges::any_of(tensors, [](const Tensor& tensor) {
+      return tensor.input_in_heap || tensor.output_in_heap;
+    });
+  }
+
   Place add_area(int rank, const Area& area) {
     areas[rank].push_back(area);
     return {rank, static_cast<int>(areas[rank].size()) - 1};
   }
-  // The most that any rank needs.
-  int64_t bytes_in(Home home) const;
+  // The same for memory that is not the caller's. The area gets the next free offset of its home.
+  Place allocate(int rank, Area area, int64_t alignment = 1);
+  // The same for a matrix that kernels use.
+  Place add_workspace(int rank, int tensor, const Rect& rect, int addend = kWhole);
+  // What the area takes of its home, in the unit of its offset, if its rows are `ld` apart.
+  int64_t extent(const Area& area, int64_t ld) const;
+
+  int64_t bytes_in(Home home) const { return needed[static_cast<size_t>(home)]; }
   int64_t workspace_bytes() const { return bytes_in(Home::kWorkspace); }
 };
 
 // Fills every rank's `senders` from the signals and tells that are addressed to it. The sender
 // of what a rank fetches is the rank that it fetches from.
 void name_senders(Plan& plan);
+
+// In a plan with slices, a first copy into the workspace runs on its own, before the kernel.
+inline int first_sliced_step(const Plan& plan, const RankPlan& part) {
+  const auto* copy = part.stream.empty() ? nullptr : std::get_if<CopyStep>(&part.stream.front());
+  return copy != nullptr && plan.area(copy->to).home == Home::kWorkspace ? 1 : 0;
+}
 
 // The rank across the link that `rank` uses for this copy; itself if the copy is local.
 inline int peer_of(const CopyStep& copy, int rank) {

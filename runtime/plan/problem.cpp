@@ -15,18 +15,6 @@ Rect block_of(const Dimension& rows, bool own_rows, const Dimension& columns, bo
 
 }  // namespace
 
-Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
-                 const std::vector<GemmKernel>& kernels, int units) {
-  const GemmKernel& best = *std::ranges::max_element(
-      kernels, {}, [](const GemmKernel& kernel) { return kernel.flops / kernel.units; });
-  return {queues,
-          link_bytes_per_second,
-          chunk_seconds,
-          best.flops / best.units * units,
-          2.0 * best.tile_m * best.tile_n / best.flops,
-          units};
-}
-
 Rect GemmProblem::a_of(int who) const {
   return block_of(m, op().a == FERRY_DIMENSION_M, k, op().a == FERRY_DIMENSION_K, who);
 }
@@ -83,6 +71,10 @@ int64_t even_share(int64_t total, int ranks, int rank) {
   return total / ranks + (rank < total % ranks ? 1 : 0);
 }
 
+int64_t even_first(int64_t total, int ranks, int rank) {
+  return total / ranks * rank + std::min<int64_t>(rank, total % ranks);
+}
+
 std::vector<int32_t> split_counts(int64_t total, int ranks, const int64_t* given,
                                   const char* name) {
   checked_dimension(total, name);
@@ -121,13 +113,6 @@ GemmProblem read_shape(const ferry_gemm_args& args, int ranks) {
   problem.n = read(args.n, args.n_counts, FERRY_DIMENSION_N, "n");
   problem.k = read(args.k, args.k_counts, FERRY_DIMENSION_K, "k");
   return problem;
-}
-
-int64_t workspace_pitch(int64_t columns) {
-  for (const int64_t alignment : {64, 8}) {
-    if (round_up(columns, alignment) <= 2 * columns) return round_up(columns, alignment);
-  }
-  return columns;
 }
 
 }  // namespace ferry

@@ -21,6 +21,9 @@ struct Rect {
     return {top, greater<int64_t>(lesser(row_end(), other.row_end()) - top, 0), left,
             greater<int64_t>(lesser(column_end(), other.column_end()) - left, 0)};
   }
+  Rect shifted(int64_t down, int64_t right) const {
+    return {row + down, rows, column + right, columns};
+  }
   bool operator==(const Rect&) const = default;
 };
 

@@ -10,7 +10,8 @@ namespace {
 
 class Walker {
  public:
-  explicit Walker(const Plan& plan) : plan_(plan), ranks_(plan.ranks.size()) {
+  Walker(const Plan& plan, const PlanEffects& effects)
+      : plan_(plan), effects_(effects), ranks_(plan.ranks.size()) {
     size_t queues = 0;
     for (size_t rank = 0; rank < ranks_.size(); ++rank) {
       ranks_[rank].first_queue = std::exchange(queues, queues + plan.ranks[rank].queues.size());
@@ -64,11 +65,13 @@ class Walker {
 
   template <typename Steps>
   bool finish(Position& at, const Steps& steps) {
-    const auto run = [this, rank = at.rank](const auto& step) {
-      return this->run_step(rank, step);
-    };
     const auto first = steps.begin() + at.step;
     auto next = first;
+    const auto run = Overloaded{
+        [&](const ComputeStep&) {
+          return compute(at.rank, effects_.at(at.rank, static_cast<int>(next - steps.begin())));
+        },
+        [&](const auto& step) { return this->run_step(at.rank, step); }};
     while (next != steps.end() && std::visit(run, *next)) ++next;
     if (next != first) {
       walk_.runs.push_back({at, static_cast<int>(next - steps.begin())});
@@ -125,15 +128,16 @@ class Walker {
     return std::all_of(first, first + join.count, std::identity());
   }
 
-  bool run_step(int rank, const GemmStep& /*gemm*/) {
-    const Schedule& schedule = plan_.ranks[rank].schedule;
-    if (!has_all(rank, chunk_signals(schedule))) return false;
-    for (int gate = 0; gate < schedule.output_chunk_count; ++gate)
-      ranks_[rank].raised.set(gate_signal(gate));
+  bool compute(int rank, const Effects& effects) {
+    Signals& raised = ranks_[rank].raised;
+    const auto is_raised = [&](const Guard& guard) { return raised.test(guard.signal); };
+    if (!std::ranges::all_of(effects.awaits, is_raised)) return false;
+    for (const Guard& gate : effects.opens) raised.set(gate.signal);
     return true;
   }
 
   const Plan& plan_;
+  const PlanEffects& effects_;
   std::vector<Member> ranks_;
   std::vector<uint8_t> finished_;       // by queue
   std::set<std::pair<int, int>> sent_;  // the ranks and areas at which network copies end
@@ -145,6 +149,6 @@ class Walker {
 
 }  // namespace
 
-Walk walk(const Plan& plan) { return Walker(plan).run(); }
+Walk walk(const Plan& plan, const PlanEffects& effects) { return Walker(plan, effects).run(); }
 
 }  // namespace ferry

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/compute.hpp"
 
 namespace ferry {
 
@@ -25,28 +25,14 @@ struct Run {
 
 struct Walk {
   // Each step that can ever run, and only after all that it waits for: a handshake after every rank
-  // has reached its own, a GEMM after its chunks, a wait on a gate after the GEMM. Workgroups may
-  // be too few to run their queues side by side, so each of those follows the one before it.
+  // has reached its own, a kernel after its chunks, a wait on a gate after its kernel. Workgroups
+  // may be too few to run their queues side by side, so each of those follows the one before it.
   std::vector<Run> runs;
   std::vector<Position> stuck;  // where streams and started queues stay for ever
 };
 
-// All numbers of the plan must be in range.
-Walk walk(const Plan& plan);
-
-// Calls visit(position) for each step of the runs.
-template <typename Visit>
-void walk(const Plan& plan, Visit visit) {
-  const Walk all = walk(plan);
-  for (auto [at, end] : all.runs) {
-    for (; at.step < end; ++at.step) visit(std::as_const(at));
-  }
-}
-
-// The signals that a GEMM awaits.
-inline Signals chunk_signals(const Schedule& schedule) {
-  return ~Signals() >> (kRoundSignals - schedule.chunk_count);
-}
+// The plan must be well formed.
+Walk walk(const Plan& plan, const PlanEffects& effects);
 
 // Calls visit(rank) for each rank that a step tells.
 template <typename Visit>

@@ -33,7 +33,7 @@ double distance(const GemmProblem& problem, const TableKey& key) {
 GemmProblem with_entry(GemmProblem problem, Tuning tuning) {
   tuning.phases = problem.tuning.phases;
   problem.tuning = tuning;
-  if (problem.gathers_a() && !problem.passive_peers) problem.in_heap = false;
+  if (problem.moves_a() && !problem.passive_peers) problem.in_heap = false;
   return problem;
 }
 

@@ -57,7 +57,7 @@ void log_new_plan(const World& world, const Call& call, const Plan& plan, const 
   if (plan.form != FERRY_FORM_AUTO) text += fmt::format(", form {}", kFormNames[plan.form]);
   if (plan.kernel.tile_m != 0) {
     text += fmt::format(", tile {}x{}, chunks {}", plan.kernel.tile_m, plan.kernel.tile_n,
-                        part.schedule.chunk_count + part.schedule.output_chunk_count);
+                        part.chunks_received + part.chunks_sent);
   }
   if (plan.by_vendor()) text += ", the vendor's GEMM";
   if (part.staged) text += ", staged through an extra local copy";

@@ -5,7 +5,6 @@
 #include <mutex>
 #include <tuple>
 
-#include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/topology/machine.hpp"
 
@@ -75,26 +74,17 @@ PeerQueues::~PeerQueues() {
 
 void PeerQueues::agree_on_rates(Bootstrap& bootstrap, int queues) {
   const DeviceTraits& traits = device_.traits();
-  const LinkUse use = roster_.passive_peers ? LinkUse{1, kHostLinkBytesPerSecond}
-                                            : use_of_links(placements_, local_index_, traits.queues,
-                                                           traits.link_bytes_per_second);
-  struct Proposal {
-    Rates rates;
-    bool ring;
-    int local_ranks;
-  };
-  const auto local_ranks = static_cast<int>(placements_.size());
-  const int count = std::clamp(queues != 0 ? queues : use.queues, 1, greater(local_ranks - 1, 1));
-  std::vector<GemmKernel> kernels = traits.kernels;
-  if (kernels.empty()) kernels = {{128, 256, 1, traits.unit_flops}};  // as libraries' usually are
-  const std::vector<Proposal> all = bootstrap.all_gather(
-      BootstrapStep::kCreateWorld,
-      Proposal{
-          make_rates(count, use.bytes_per_second, traits.chunk_seconds, kernels, gemm_units(false)),
-          use.ring, local_ranks});
-  rates_ = std::ranges::max_element(all, {}, &Proposal::local_ranks)->rates;
-  if (!traits.is_host) rates_.small_bytes = small_bytes_on_gpu(rates_);
-  ring_ = std::ranges::any_of(all, &Proposal::ring);
+  LinkUse use = roster_.passive_peers ? LinkUse{1, kHostLinkBytesPerSecond}
+                                      : use_of_links(placements_, local_index_, traits.queues,
+                                                     traits.link_bytes_per_second);
+  if (queues != 0) use.queues = queues;
+  DeviceFigures device{traits.kernels, gemm_units(false), traits.chunk_seconds, !traits.is_host};
+  // The tile that libraries usually have.
+  if (device.kernels.empty()) device.kernels = {{128, 256, 1, traits.unit_flops}};
+  const RankView agreed = agree_on(bootstrap.all_gather(
+      BootstrapStep::kCreateWorld, view_of(device, use, static_cast<int>(placements_.size()))));
+  rates_ = agreed.rates;
+  ring_ = agreed.ring;
 }
 
 std::unique_ptr<Queue> PeerQueues::create_queue(int peer) const {

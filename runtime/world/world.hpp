@@ -8,16 +8,16 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/execute/captures.hpp"
-#include "runtime/execute/plan_cache.hpp"
-#include "runtime/execute/tracer.hpp"
 #include "runtime/tuning/chooser.hpp"
 #include "runtime/world/backends.hpp"
+#include "runtime/world/captures.hpp"
 #include "runtime/world/faults/faults.hpp"
 #include "runtime/world/gemms.hpp"
 #include "runtime/world/kernel_queues.hpp"
 #include "runtime/world/peer_queues.hpp"
+#include "runtime/world/plan_cache.hpp"
 #include "runtime/world/relay.hpp"
+#include "runtime/world/tracer.hpp"
 
 namespace ferry {
 // It differs between a process and every child that it forks.

@@ -57,7 +57,7 @@ std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard) {
   const int64_t blocks = ceil_div<int64_t>(shard.columns, kSliceAlignment);
   const auto slices = static_cast<int>(
       std::clamp<int64_t>(problem.tuning.k_slices, 1, lesser<int64_t>(budget, blocks)));
-  int64_t rows = units_per_chunk(shard.rows, shard.columns * kElementBytes, problem.tuning,
+  int64_t rows = units_per_chunk(shard.rows, shard.columns * problem.a_bytes(), problem.tuning,
                                  budget - slices + 1);
   if (problem.tuning.chunk_bytes == 0 || rows > kRowGranule) {
     rows = round_up<int64_t>(rows, kRowGranule);
@@ -79,11 +79,7 @@ std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard) {
 }
 
 NodeTransfers::NodeTransfers(Plan& plan, const Rates& rates)
-    : plan_(plan),
-      rates_(rates),
-      ranks_(static_cast<int>(plan.ranks.size())),
-      steps_(ranks_),
-      staging_used_(ranks_) {
+    : plan_(plan), rates_(rates), ranks_(static_cast<int>(plan.ranks.size())), steps_(ranks_) {
   for (int node = 0; node < plan.nodes.count(); ++node) {
     members_.push_back(plan.nodes.ranks_on(node, ranks_));
   }
@@ -103,7 +99,7 @@ std::vector<std::vector<Chunk>> NodeTransfers::spread(const std::vector<std::vec
                                                       const std::function<Place(int)>& landing) {
   const Nodes& nodes = plan_.nodes;
   std::vector<std::vector<Chunk>> chunks(ranks_);
-  for (int rank = 0; rank < ranks_; ++rank) chunks[rank] = arrivals(cuts, rank);
+  for (int rank = 0; rank < ranks_; ++rank) chunks[rank] = arrivals(cuts, landing(rank));
   const auto signal = [&](int rank, const Rect& rect) {
     const auto found = std::ranges::find(chunks[rank], rect, &Chunk::rect);
     return first_signal + static_cast<int>(found - chunks[rank].begin());
@@ -161,10 +157,11 @@ int NodeTransfers::neighbour(int rank, int distance) const {
 }
 
 std::vector<Chunk> NodeTransfers::arrivals(const std::vector<std::vector<Rect>>& cuts,
-                                           int receiver) const {
+                                           const Place& landing) const {
+  const int receiver = landing.rank;
   const auto seconds = [&](const Rect& rect, double bytes_per_second) {
     return rates_.chunk_seconds +
-           static_cast<double>(rect.area() * plan_.element_bytes) / bytes_per_second;
+           static_cast<double>(plan_.bytes({landing, rect})) / bytes_per_second;
   };
   const int node = plan_.nodes.of(receiver);
   std::vector<Chunk> chunks;
@@ -197,10 +194,9 @@ std::vector<Step>& NodeTransfers::queue(int rank, int peer) {
 
 // Large areas are aligned for the engines. Small ones are packed, as padding could outgrow them.
 Place NodeTransfers::add_staging(int rank, const Area& like, const Rect& rect) {
-  const bool large = rect.area() * plan_.element_bytes >= 64 << 10;
-  const int64_t offset = round_up(staging_used_[rank], large ? 128 / plan_.element_bytes : 1);
-  staging_used_[rank] = offset + rect.area();
-  return plan_.add_area(rank, {Home::kStaging, rect, offset, rect.columns, like.addend});
+  const bool large = rect.area() * element_bytes(plan_.tensors[like.tensor].dtype) >= 64 << 10;
+  return plan_.allocate(rank, {like.tensor, Home::kStaging, rect, 0, rect.columns, like.addend},
+                        large ? 128 : 1);
 }
 
 Place NodeTransfers::stage(const Place& from, const Rect& rect) {
@@ -212,8 +208,8 @@ Place NodeTransfers::stage(const Place& from, const Rect& rect) {
 void NodeTransfers::cross(const Place& to, const Place& staged, int signal) {
   const Area area = plan_.area(staged);
   const NetworkCopy copy{add_staging(to.rank, area, area.rect), staged};
-  steps_[staged.rank][kOutboundRoute].emplace_back(SendStep{copy});
-  std::vector<Step>& inbound = steps_[to.rank][kInboundRoute];
+  steps_[staged.rank][kOutboundQueue].emplace_back(SendStep{copy});
+  std::vector<Step>& inbound = steps_[to.rank][kInboundQueue];
   inbound.emplace_back(ReceiveStep{copy, signal});
   inbound.emplace_back(CopyStep{to, copy.to, area.rect, signal});
   inbound.emplace_back(SignalStep{to.rank, signal});

@@ -9,7 +9,9 @@
 #include <functional>
 #include <map>
 
-#include "runtime/plan/cut/row_chunks.hpp"
+#include "runtime/plan/cut/chunk.hpp"
+#include "runtime/plan/plan.hpp"
+#include "runtime/plan/problem.hpp"
 
 namespace ferry {
 
@@ -24,7 +26,7 @@ std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard);
 
 class NodeTransfers {
  public:
-  // The plan has its nodes, its ranks and its element size.
+  // The plan has its nodes, its ranks and its tensors.
   NodeTransfers(Plan& plan, const Rates& rates);
 
   // Takes a rectangle to any other rank, and then raises `signal` there.
@@ -43,7 +45,8 @@ class NodeTransfers {
  private:
   int gateway(int owner, int node) const;
   int neighbour(int rank, int distance) const;
-  std::vector<Chunk> arrivals(const std::vector<std::vector<Rect>>& cuts, int receiver) const;
+  std::vector<Chunk> arrivals(const std::vector<std::vector<Rect>>& cuts,
+                              const Place& landing) const;
   std::vector<Step>& queue(int rank, int peer);
   Place add_staging(int rank, const Area& like, const Rect& rect);
   Place stage(const Place& from, const Rect& rect);
@@ -55,7 +58,6 @@ class NodeTransfers {
   int ranks_;
   std::vector<std::vector<int>> members_;                // by node
   std::vector<std::map<int, std::vector<Step>>> steps_;  // by rank and queue number
-  std::vector<int64_t> staging_used_;                    // elements, by rank
 };
 
 }  // namespace ferry

@@ -25,7 +25,7 @@ class QueueBuilder {
 
   // Adds those that have steps to the rank's queues, and starts them. Returns the step that joins
   // them, whose count may be 0.
-  JoinStep start(RankPlan& part, Issuer issuer, bool with_gemm = false) && {
+  JoinStep start(RankPlan& part, Issuer issuer, bool with_next = false) && {
     JoinStep join{static_cast<int>(part.queues.size()), 0};
     for (int number = 0; number < std::ssize(steps_); ++number) {
       if (steps_[number].empty()) continue;
@@ -33,7 +33,7 @@ class QueueBuilder {
       ++join.count;
     }
     if (join.count > 0)
-      part.stream.emplace_back(StartStep{join.first, join.count, issuer, with_gemm});
+      part.stream.emplace_back(StartStep{join.first, join.count, issuer, with_next});
     return join;
   }
 
@@ -54,6 +54,30 @@ inline void append(RankPlan& part, const AwaitStep& await) {
 }
 inline void append(RankPlan& part, const CopyStep& copy) {
   if (copy.rect.area() > 0) part.stream.emplace_back(copy);
+}
+inline void append(RankPlan& part, Sum sum) {
+  if (sum.to.rect.area() > 0) part.stream.emplace_back(ComputeStep{std::move(sum)});
+}
+inline void append(RankPlan& part, TiledGemm gemm) {
+  part.stream.emplace_back(ComputeStep{std::move(gemm)});
+}
+inline void append(RankPlan& part, const VendorCall& call) {
+  part.stream.emplace_back(ComputeStep{call});
+}
+
+// Copies what `whole` has before and after `own`, which spans all its rows or all its columns.
+inline void copy_around(RankPlan& part, const Place& to, const Place& from, const Rect& whole,
+                        const Rect& own) {
+  Rect before = whole, after = whole;
+  if (own.columns == whole.columns) {
+    before.rows = own.row - whole.row;
+    after = {own.row_end(), whole.row_end() - own.row_end(), whole.column, whole.columns};
+  } else {
+    before.columns = own.column - whole.column;
+    after = {whole.row, whole.rows, own.column_end(), whole.column_end() - own.column_end()};
+  }
+  append(part, CopyStep{to, from, before});
+  append(part, CopyStep{to, from, after});
 }
 
 }  // namespace ferry

@@ -1,71 +1,75 @@
-// The planner of both AG-GEMMs.
+#include "runtime/plan/builders/receive_a.hpp"
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 #include <optional>
 
-#include "runtime/plan/cut/k_chunks.hpp"
+#include "runtime/plan/builders/node_transfers.hpp"
+#include "runtime/plan/builders/queue_builder.hpp"
+#include "runtime/plan/choose/gemm_method.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"
-#include "runtime/plan/gemm_parts.hpp"
-#include "runtime/plan/builders/node_transfers.hpp"
-#include "runtime/plan/walk.hpp"
 
 namespace ferry {
 namespace {
 
 constexpr int kGroupRows = 2048;  // with a wave of tiles, about as tall as it is wide
 
-// When a rank copies its input into its own gathered matrix.
+// When a rank copies its own part of A to where its GEMM finds the peers' parts.
 enum class Staging {
   kNone,
   kBeforeHandshake,  // so that peers may read it there
   kAfterHandshake,   // beside the transfers, for its own GEMM alone
 };
 
-class Planner {
+// Every rank's copy for its peers has the same pitch, as a GEMM that reads them all needs.
+int64_t lent_pitch(const GemmProblem& problem) {
+  return workspace_pitch(problem.k.largest(), problem.a_dtype);
+}
+
+class ReceiveBuilder {
  public:
-  Planner(const GemmProblem& problem, const Hardware& hardware, Plan& plan)
+  ReceiveBuilder(const GemmProblem& problem, const Hardware& hardware, Plan& plan)
       : problem_(problem),
         hardware_(hardware),
         plan_(plan),
         ranks_(problem.ranks),
-        whole_{0, problem.m.size, 0, problem.k.size},
+        issuer_(issuer_of(plan)),
+        delivery_{ring() ? 1 : hardware.rates.queues, pulls(), issuer_ == Issuer::kHost, ring()},
         members_(ranks_) {}
 
-  void run() {
+  void run(const CutIntoChunks& cut) {
+    plan_.tensors[kA].input_in_heap = pulls_in_place();
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
+    for (int rank = 0; rank < (problem_.gathers_a() ? 1 : ranks_); ++rank) {
+      for (const Member& owner : members_) {
+        shards_.push_back(plan_.area(owner.input).rect.intersection(members_[rank].wanted));
+      }
+    }
     if (plan_.nodes.several()) spread_across_nodes();
-    if (!transfers_ && !by_columns() && !loads() && !plan_.by_vendor()) {
-      const bool one_queue = pulls() && issuer_of(plan_) == Issuer::kHost && queues() == 1;
-      cutter_.emplace(problem_, hardware_.rates, shards_, RowDelivery{queues(), !ring(), one_queue});
+    for (int rank = 0; rank < ranks_; ++rank) {
+      if (!plan_.ranks[rank].passive) receive(rank, cut);
     }
-    for (int rank = 0; rank < ranks_; ++rank) receive(rank);
-    if (plan_.by_vendor()) {
-      for (int rank = 0; rank < ranks_; ++rank) write_vendor_stream(rank);
-      return;
-    }
-    double least = std::numeric_limits<double>::infinity();
-    choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
-      const int rank = problem_.rank;
-      const double bound = loads() ? 0
-                                   : least_cost(plan_.ranks[rank].schedule, members_[rank].arrivals,
-                                                kernel, workers);
-      const double cost = bound < least ? tile(rank, kernel, workers) : bound;
-      least = std::min(least, cost);
-      return cost;
-    });
+    if (!plan_.by_vendor()) choose_tiles();
     for (int rank = 0; rank < ranks_; ++rank) {
       if (plan_.ranks[rank].passive) continue;
-      tile(rank, plan_.kernel, plan_.workers);
-      start_together(plan_.ranks[rank].schedule, plan_.kernel);
+      if (plan_.by_vendor()) {
+        members_[rank].staging = choose_vendor_staging(rank);
+      } else {
+        tile(rank, plan_.kernel, plan_.workers);
+        start_together(*members_[rank].gemm.schedule, plan_.kernel);
+      }
       write_stream(rank);
     }
   }
 
  private:
   struct Member {
-    Place input, gathered, output;
+    Rect wanted;  // of A
+    Place input, gathered, output, c;
+    Place lent;  // where peers that pull find its part
+    TiledGemm gemm;
     std::vector<Chunk> chunks;
     std::vector<int> signals;      // by chunk
     std::vector<double> arrivals;  // by signal
@@ -73,35 +77,43 @@ class Planner {
     Staging staging = Staging::kNone;
   };
 
-  bool by_columns() const { return problem_.operation == FERRY_AG_GEMM_K; }
+  bool by_columns() const { return problem_.op().a == FERRY_DIMENSION_K; }
   bool pulls() const { return plan_.direction == FERRY_DIRECTION_PULL; }
   bool ring() const { return plan_.route == FERRY_ROUTE_RING; }
   bool loads() const { return plan_.mover == FERRY_MOVER_LOAD && ranks_ > 1; }
-  int queues() const { return ring() ? 1 : hardware_.rates.queues; }
   int after(int rank, int distance) const { return (rank + ranks_ + distance) % ranks_; }
+
+  // What each rank has of the A that the receiver wants.
+  std::span<const Rect> shards_for(int receiver) const {
+    return std::span(shards_).subspan(std::ssize(shards_) > ranks_ ? receiver * ranks_ : 0, ranks_);
+  }
+  const Rect& own_shard(int rank) const { return shards_for(rank)[rank]; }
 
   // A pull that the caller did not ask for must not need the same place on every rank.
   bool pulls_in_place() const {
     const Tuning& tuning = problem_.tuning;
-    return pulls() && problem_.in_heap && !(loads() && problem_.lda_differs) &&
+    return pulls() && problem_.in_heap && !(loads() && problem_.ld_differs) &&
            (problem_.passive_peers || tuning.mover != FERRY_MOVER_AUTO ||
             tuning.direction != FERRY_DIRECTION_AUTO);
   }
-  // Where peers find a rank's shard.
-  Place lent(int owner) const {
-    return pulls_in_place() ? members_[owner].input : members_[owner].gathered;
+  bool lends_gathered(int rank) const {
+    return pulls() && members_[rank].lent == members_[rank].gathered;
   }
 
   void lay_out(int rank) {
-    const GemmProblem& p = problem_;
-    shards_.push_back({p.m.first(rank), p.m.count(rank), p.k.first(rank), p.k.count(rank)});
     Member& member = members_[rank];
-    member.input = plan_.add_area(
-        rank, {.home = Home::kInput, .rect = shards_.back(), .in_heap = pulls_in_place()});
+    const Rect own = problem_.a_of(rank);
+    member.wanted = problem_.factor_of(rank);
+    plan_.areas[rank].reserve(4);
+    member.lent = member.input = plan_.add_area(rank, {kA, Home::kInput, own});
     if (plan_.ranks[rank].passive) return;
-    if (ranks_ > 1)
-      member.gathered =
-          plan_.add_area(rank, {Home::kWorkspace, whole_, 0, workspace_pitch(p.k.size)});
+    member.c = plan_.add_area(rank, {kC, Home::kOutput, problem_.c_of(rank)});
+    if (ranks_ == 1) return;
+    member.gathered = plan_.add_workspace(rank, kA, member.wanted);
+    if (!pulls() || pulls_in_place()) return;
+    member.lent = problem_.gathers_a()
+                      ? member.gathered
+                      : plan_.allocate(rank, {kA, Home::kWorkspace, own, 0, lent_pitch(problem_)});
   }
 
   void spread_across_nodes() {
@@ -116,90 +128,110 @@ class Planner {
   }
 
   // The vendor's GEMM cannot share a launch with workgroups that copy, so it follows them.
-  bool calls_overlap() const {
-    return problem_.tuning.phases == FERRY_PHASES_OVERLAPPED && ranks_ > 1 &&
-           issuer_of(plan_) != Issuer::kWorkgroups;
+  bool overlaps() const {
+    return problem_.tuning.phases == FERRY_PHASES_OVERLAPPED &&
+           (!plan_.by_vendor() || (ranks_ > 1 && issuer_ != Issuer::kWorkgroups));
   }
 
   std::vector<Rect> cut_calls(int rank) const {
-    if (!calls_overlap()) return {whole_};
+    const Member& self = members_[rank];
     const Rates& rates = hardware_.rates;
-    return transfers_ ? calls_on_chunks(problem_, rates, shards_[rank], members_[rank].chunks, rank)
-                      : calls_on_arrival(problem_, rates, shards_, rank, queues());
+    if (!overlaps()) return {self.wanted};
+    return transfers_ ? calls_on_chunks(problem_, rates, own_shard(rank), self.chunks, rank)
+                      : calls_on_arrival(problem_, rates, shards_for(rank), rank, delivery_.queues);
   }
 
-  std::vector<Chunk> cut_on_one_node(int rank) const {
-    if (plan_.by_vendor()) {
-      return chunks_of_calls(members_[rank].calls, shards_, rank,
-                             pulls() && issuer_of(plan_) == Issuer::kHost && queues() == 1);
-    }
-    if (cutter_) return cutter_->cut(rank);
-    return cut_k_chunks(problem_, hardware_.rates, shards_, rank,
-                     {queues(), pulls(), issuer_of(plan_) == Issuer::kHost});
-  }
-
-  void receive(int rank) {
-    RankPlan& part = plan_.ranks[rank];
-    if (part.passive) return;
+  void receive(int rank, const CutIntoChunks& cut) {
     Member& member = members_[rank];
-    Schedule& schedule = part.schedule;
-    schedule.m = problem_.m.size;
-    schedule.n = problem_.n.count(rank);
-    schedule.k = problem_.k.size;
-    part.product = {member.input, member.gathered};
-    // After the staging, whose areas' numbers name the hops: a peer may not want A.
-    if (problem_.hands_over_a) member.output = plan_.add_area(rank, {Home::kOutput, whole_});
-    if (loads()) return borrow(part);
+    TiledGemm& gemm = member.gemm;
+    Schedule& schedule = *gemm.schedule;
+    const Rect& wanted = member.wanted;
+    gemm.multiply(problem_.product_of(rank), wanted, member.input, member.c);
+    gemm.gathered = member.gathered;
+    gemm.beside_handshake = !loads();
+    // After the staging, whose areas' numbers name the network copies: a peer may not want A.
+    if (problem_.hands_over_a) member.output = plan_.add_area(rank, {kA, Home::kOutput, wanted});
+    if (loads()) return read_at_owners(gemm);
 
     if (plan_.by_vendor()) member.calls = cut_calls(rank);
-    if (!transfers_) member.chunks = cut_on_one_node(rank);
+    if (!transfers_) {
+      member.chunks = plan_.by_vendor() ? chunks_of_calls(member.calls, shards_for(rank), rank,
+                                                          delivery_.shares_signals())
+                                        : cut(shards_for(rank), rank, delivery_);
+    }
     member.signals.reserve(member.chunks.size());
     member.arrivals.reserve(member.chunks.size());
-    int64_t row = whole_.rows, column = whole_.columns;  // the first, of chunks that share a signal
+    int64_t row = wanted.rows, column = wanted.columns;  // the first, of chunks that share a signal
     for (const Chunk& chunk : member.chunks) {
       member.signals.push_back(schedule.chunk_count);
-      row = std::min(row, chunk.rect.row);
+      row = std::min(row, chunk.rect.row - wanted.row);
       column = std::min(column, chunk.rect.column);
       if (chunk.shares_next_signal) continue;
       schedule.chunks[schedule.chunk_count++] = {
-          static_cast<int32_t>(std::exchange(row, whole_.rows)),
-          static_cast<int32_t>(chunk.rect.row_end()),
-          static_cast<int32_t>(std::exchange(column, whole_.columns) / kSliceAlignment *
+          static_cast<int32_t>(std::exchange(row, wanted.rows)),
+          static_cast<int32_t>(chunk.rect.row_end() - wanted.row),
+          static_cast<int32_t>(std::exchange(column, wanted.columns) / kSliceAlignment *
                                kSliceAlignment)};
       member.arrivals.push_back(chunk.arrival);
     }
+    plan_.ranks[rank].chunks_received = schedule.chunk_count;
   }
 
-  // Has the GEMM read every shard at its owner.
-  void borrow(RankPlan& part) const {
-    part.product.reach = by_columns() ? Reach::kReadsColumns : Reach::kReadsRows;
+  void read_at_owners(TiledGemm& gemm) const {
+    gemm.reach = by_columns() ? Reach::kReadsColumns : Reach::kReadsRows;
     const std::vector<int32_t>& counts = (by_columns() ? problem_.k : problem_.m).counts;
-    std::inclusive_scan(counts.begin(), counts.end(), part.schedule.edges + 1);
-    for (int owner = 0; owner < ranks_; ++owner) part.product.remote.push_back(lent(owner));
+    std::inclusive_scan(counts.begin(), counts.end(), gemm.schedule->edges + 1);
+    for (const Member& owner : members_) gemm.remote.push_back(owner.lent);
   }
 
-  Staging choose_staging(const Rect& shard, const GemmKernel& kernel) const {
+  // ---- Tiles ----
+
+  void choose_tiles() {
+    const Member& self = members_[problem_.rank];
+    double least = std::numeric_limits<double>::infinity();
+    choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
+      const double bound =
+          loads() ? 0 : least_cost(*self.gemm.schedule, self.arrivals, kernel, workers);
+      const double cost = bound < least ? tile(problem_.rank, kernel, workers) : bound;
+      least = std::min(least, cost);
+      return cost;
+    });
+  }
+
+  Staging choose_staging(int rank, const GemmKernel& kernel) const {
+    const Rect& shard = own_shard(rank);
+    const int64_t rows = members_[rank].wanted.rows;
     if (shard.area() == 0 || ranks_ == 1) return Staging::kNone;
-    if (pulls() && !pulls_in_place()) return Staging::kBeforeHandshake;
+    if (lends_gathered(rank)) return Staging::kBeforeHandshake;
     if (loads()) return Staging::kNone;
     if (by_columns()) return Staging::kAfterHandshake;
     // Read in place, the shard's edges are edges of tiles too, unless the kernel mixes rows.
-    const auto tile_rows = [&](int64_t rows) { return ceil_div<int64_t>(rows, kernel.tile_m); };
+    const auto tiles = [&](int64_t some) { return ceil_div<int64_t>(some, kernel.tile_m); };
     const bool more_tiles =
-        tile_rows(shard.row) + tile_rows(shard.rows) + tile_rows(whole_.rows - shard.row_end()) >
-        tile_rows(whole_.rows);
+        tiles(shard.row) + tiles(shard.rows) + tiles(rows - shard.row_end()) > tiles(rows);
     const bool in_place =
         problem_.in_place == InPlace::kAlways ||
         (problem_.in_place == InPlace::kIfNoMoreTiles && (!more_tiles || kernel.mixes_rows));
     return in_place ? Staging::kNone : Staging::kAfterHandshake;
   }
 
+  Staging choose_vendor_staging(int rank) const {
+    const Rect& shard = own_shard(rank);
+    if (shard.area() == 0 || ranks_ == 1) return Staging::kNone;
+    if (lends_gathered(rank)) return Staging::kBeforeHandshake;
+    if (problem_.in_place != InPlace::kNever && std::ranges::count(members_[rank].calls, shard) > 0)
+      return Staging::kNone;
+    // Nothing runs beside workgroups, so there the copy may as well precede the wait for peers.
+    return issuer_ == Issuer::kWorkgroups ? Staging::kBeforeHandshake : Staging::kAfterHandshake;
+  }
+
   // Returns the cost of that kernel.
   double tile(int rank, const GemmKernel& kernel, int workers) {
     Member& member = members_[rank];
-    Schedule& schedule = plan_.ranks[rank].schedule;
-    const Rect& shard = shards_[rank];
-    member.staging = choose_staging(shard, kernel);
+    Schedule& schedule = *member.gemm.schedule;
+    const Rect shard = own_shard(rank).shifted(-member.wanted.row, 0);
+    member.staging = choose_staging(rank, kernel);
+    if (schedule.m == 0) return 0;
     const bool in_place = member.staging == Staging::kNone && shard.area() > 0 && !loads();
     schedule.input_begin = in_place ? static_cast<int32_t>(shard.row) : 0;
     schedule.input_end = in_place ? static_cast<int32_t>(shard.row_end()) : 0;
@@ -207,79 +239,80 @@ class Planner {
                                                     : ceil_div(kGroupRows, kernel.tile_m);
     schedule.mixes_rows = in_place && kernel.mixes_rows && ranks_ > 1;
     // Where every rank computes the same C, all sum it in the same order.
-    const double cost =
-        lay_strips(schedule, member.arrivals, kernel, workers, !by_columns() && !loads());
+    const bool may_split = problem_.op().c != FERRY_DIMENSION_NONE && !loads();
+    const double cost = lay_strips(schedule, member.arrivals, kernel, workers, may_split);
     if (!loads()) return cost;
 
     if (!by_columns()) lay_shard_strips(schedule, rank, ranks_);
-    const double bytes = static_cast<double>(whole_.area() - shard.area()) * kElementBytes *
-                         ceil_div(schedule.n, kernel.tile_n);
+    const double bytes = static_cast<double>(member.wanted.area() - shard.area()) *
+                         problem_.a_bytes() * ceil_div(schedule.n, kernel.tile_n);
     const double link = bytes / hardware_.rates.link_bytes_per_second;
     const double gemm = gemm_finish(schedule, {}, kernel, workers);
     return std::max(link, gemm) + kWorkWeight * gemm;
   }
 
+  // ---- Queues ----
+
   // A rank serves its nearest peer first, so that every rank receives from a different one.
-  QueueBuilder plan_transfers(int rank) const {
-    QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
-    if (pulls()) {
-      fetch(rank, queues);
-      return queues;
-    }
-    struct Send {
+  QueueBuilder push(int rank) const {
+    struct Push {
       int receiver, chunk;
     };
-    std::vector<Send> sends;
+    std::vector<Push> pushes;
     for (int d = 1; d < ranks_; ++d) {
       const int owner = ring() ? after(rank, d - 1) : rank;
       const int receiver = after(rank, ring() ? -1 : -d);
       const std::vector<Chunk>& chunks = members_[receiver].chunks;
       for (int c = 0; c < std::ssize(chunks); ++c) {
-        if (chunks[c].owner == owner) sends.push_back({receiver, c});
+        if (chunks[c].owner == owner) pushes.push_back({receiver, c});
       }
     }
-    const auto chunk_of = [&](const Send& send) -> const Chunk& {
-      return members_[send.receiver].chunks[send.chunk];
+    const auto chunk_of = [&](const Push& push) -> const Chunk& {
+      return members_[push.receiver].chunks[push.chunk];
     };
-    // Slabs go block by block, and rows as their receivers expect them.
+    // Columns go block by block, and rows as their receivers expect them.
     if (by_columns()) {
-      std::ranges::stable_sort(sends, {},
-                               [&](const Send& send) { return chunk_of(send).rect.row; });
+      std::ranges::stable_sort(pushes, {}, [&](const Push& push) {
+        return chunk_of(push).rect.row - members_[push.receiver].wanted.row;
+      });
     } else if (!ring()) {
-      std::ranges::stable_sort(sends, {}, [&](const Send& send) { return chunk_of(send).arrival; });
+      std::ranges::stable_sort(pushes, {},
+                               [&](const Push& push) { return chunk_of(push).arrival; });
     }
 
+    QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
     const Member& self = members_[rank];
     Signals awaited;
-    for (const Send& send : sends) {
-      const Chunk& chunk = chunk_of(send);
-      std::vector<Step>& steps = queues.to(send.receiver);
+    for (const Push& push : pushes) {
+      const Chunk& chunk = chunk_of(push);
+      std::vector<Step>& steps = queues.to(push.receiver);
       for (int c = 0; chunk.owner != rank && c < std::ssize(self.chunks); ++c) {
         if (awaited[c] || self.chunks[c].rect.overlap(chunk.rect) == 0) continue;
         awaited.set(c);
         steps.emplace_back(WaitStep{c});
       }
-      steps.emplace_back(CopyStep{members_[send.receiver].gathered,
+      steps.emplace_back(CopyStep{members_[push.receiver].gathered,
                                   chunk.owner == rank ? self.input : self.gathered, chunk.rect,
-                                  send.chunk});
-      steps.emplace_back(SignalStep{send.receiver, send.chunk});
+                                  push.chunk});
+      steps.emplace_back(SignalStep{push.receiver, push.chunk});
     }
     return queues;
   }
 
-  void fetch(int rank, QueueBuilder& queues) const {
+  QueueBuilder pull(int rank) const {
+    QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
     const Member& self = members_[rank];
     std::vector<int64_t> missing(ranks_);
-    std::ranges::transform(shards_, missing.begin(), &Rect::area);
+    std::ranges::transform(shards_for(rank), missing.begin(), &Rect::area);
     // An owner may go once it is told, so the signal for its last rows comes first.
     std::vector<int> untold;
     for (size_t c = 0; c < self.chunks.size(); ++c) {
       const Chunk& chunk = self.chunks[c];
       std::vector<Step>& steps = queues.to(chunk.owner);
-      steps.emplace_back(CopyStep{self.gathered, lent(chunk.owner), chunk.rect, self.signals[c]});
+      steps.emplace_back(
+          CopyStep{self.gathered, members_[chunk.owner].lent, chunk.rect, self.signals[c]});
       missing[chunk.owner] -= chunk.rect.area();
-      if (missing[chunk.owner] == 0 && issuer_of(plan_) == Issuer::kHost &&
-          !problem_.passive_peers) {
+      if (missing[chunk.owner] == 0 && issuer_ == Issuer::kHost && !problem_.passive_peers) {
         untold.push_back(chunk.owner);
       }
       if (chunk.shares_next_signal) continue;
@@ -287,154 +320,137 @@ class Planner {
       for (const int owner : untold) steps.emplace_back(SignalStep{owner, done_signal(rank)});
       untold.clear();
     }
+    return queues;
   }
 
   // The blocks of columns that several ranks share, which a GEMM cannot read at their owners.
-  QueueBuilder plan_seams(int rank) const {
+  QueueBuilder pull_shared_blocks(int rank) const {
     QueueBuilder queues(rank, ranks_, 1);
+    const Member& self = members_[rank];
+    const std::span<const Rect> shards = shards_for(rank);
     int64_t done = 0;
-    for (const Rect& first : shards_) {
+    for (const Rect& first : shards) {
       const int64_t edge = first.column_end();
-      if (edge % kSliceAlignment == 0 || edge == whole_.columns || edge < done) continue;
-      const Rect seam{0, whole_.rows, edge / kSliceAlignment * kSliceAlignment, kSliceAlignment};
-      done = seam.column_end();
+      if (edge % kSliceAlignment == 0 || edge == self.wanted.columns || edge < done) continue;
+      const Rect block{self.wanted.row, self.wanted.rows, edge / kSliceAlignment * kSliceAlignment,
+                       kSliceAlignment};
+      done = block.column_end();
       for (int owner = 0; owner < ranks_; ++owner) {
-        const Rect rect = seam.intersection(shards_[owner]);
-        if (rect.area() == 0 || (owner == rank && !pulls_in_place())) continue;
-        queues.to(owner).emplace_back(CopyStep{members_[rank].gathered, lent(owner), rect});
+        const CopyStep copy{self.gathered, members_[owner].lent, block.intersection(shards[owner])};
+        if (copy.rect.area() > 0 && copy.from != copy.to) queues.to(owner).emplace_back(copy);
       }
     }
     return queues;
+  }
+
+  // ---- The stream ----
+
+  // Each call of the vendor's GEMM follows a wait for its chunks.
+  void multiply(int rank) {
+    Member& self = members_[rank];
+    RankPlan& part = plan_.ranks[rank];
+    if (!plan_.by_vendor()) return append(part, std::move(self.gemm));
+    for (const Rect& call : self.calls) {
+      AwaitStep await;
+      for (size_t c = 0; c < self.chunks.size() && overlaps(); ++c) {
+        if (self.chunks[c].rect.overlap(call) > 0) await.signals.set(self.signals[c]);
+      }
+      append(part, await);
+      const bool in_place = self.staging == Staging::kNone && call == own_shard(rank);
+      append(part, vendor_call(problem_, hardware_.rates, in_place ? self.input : self.gathered,
+                               self.c, call));
+    }
   }
 
   void hand_over(int rank) {
     const Member& self = members_[rank];
     RankPlan& part = plan_.ranks[rank];
     if (!self.output) return;
-    append(part, CopyStep{self.output, self.input, shards_[rank]});
-    for (int d = 1; loads() && d < ranks_; ++d) {
-      append(part, CopyStep{self.output, lent(after(rank, d)), shards_[after(rank, d)]});
+    append(part, CopyStep{self.output, self.input, own_shard(rank)});
+    if (!loads())
+      return copy_around(part, self.output, self.gathered, self.wanted, own_shard(rank));
+    for (int d = 1; d < ranks_; ++d) {
+      const int owner = after(rank, d);
+      append(part, CopyStep{self.output, members_[owner].lent, shards_for(rank)[owner]});
     }
-    if (loads()) return;
-    for (const Rect& rect : around(whole_, shards_[rank]))
-      append(part, CopyStep{self.output, self.gathered, rect});
   }
 
   // Once its own reading is over, a rank tells the owners, and awaits all that is addressed to it.
   void close(int rank) {
     RankPlan& part = plan_.ranks[rank];
     TellStep tell{0, done_signal(rank)};
-    Signals awaited = chunk_signals(part.schedule);
+    Signals awaited = ~Signals() >> (kRoundSignals - part.chunks_received);
     for (int d = 1; d < ranks_ && pulls() && !problem_.passive_peers; ++d) {
       const int peer = after(rank, d);
-      if (shards_[peer].area() > 0) tell.ranks |= uint64_t{1} << peer;
-      if (shards_[rank].area() > 0) awaited.set(done_signal(peer));
+      if (shards_for(rank)[peer].area() > 0) tell.ranks |= uint64_t{1} << peer;
+      if (shards_for(peer)[rank].area() > 0) awaited.set(done_signal(peer));
     }
-    if (issuer_of(plan_) != Issuer::kHost) append(part, tell);
+    if (issuer_ != Issuer::kHost) append(part, tell);
     append(part, AwaitStep{awaited});
   }
 
   void write_stream(int rank) {
     const Member& self = members_[rank];
     RankPlan& part = plan_.ranks[rank];
-    const Issuer issuer = issuer_of(plan_);
-    const bool multiplies = part.schedule.m > 0 && part.schedule.n > 0;
-    const bool overlaps = multiplies && problem_.tuning.phases == FERRY_PHASES_OVERLAPPED;
+    const bool multiplies = plan_.area(self.c).rect.area() > 0;
+    const bool beside = multiplies && overlaps();
     const auto stage = [&](Staging when) {
-      if (self.staging == when) append(part, CopyStep{self.gathered, self.input, shards_[rank]});
+      if (self.staging == when) append(part, CopyStep{self.gathered, self.input, own_shard(rank)});
     };
-    const auto multiply = [&](bool now) {
-      if (now) part.stream.emplace_back(GemmStep{});
-    };
+    part.stream.reserve(8);
     part.staged = self.staging != Staging::kNone;
+    if (self.lent != self.input && self.lent != self.gathered) {
+      append(part, CopyStep{self.lent, self.input, plan_.area(self.input).rect});
+      part.staged = true;
+    }
     stage(Staging::kBeforeHandshake);
     part.stream.emplace_back(MeetStep{});
 
     if (loads()) {
-      if (by_columns() && multiplies) append(part, plan_seams(rank).start(part, issuer));
-      multiply(multiplies);
+      if (by_columns() && multiplies) append(part, pull_shared_blocks(rank).start(part, issuer_));
+      if (multiplies) multiply(rank);
       hand_over(rank);
       return close(rank);
     }
-    const bool by_units = issuer == Issuer::kWorkgroups;
-    if (by_units) stage(Staging::kAfterHandshake);
-    const JoinStep join = transfers_
-                              ? transfers_->start(rank)
-                              : plan_transfers(rank).start(part, issuer, by_units && overlaps);
-    if (!by_units) stage(Staging::kAfterHandshake);
-    multiply(overlaps);
-    // After a fault it is the closing step that releases the host's queues.
-    if (issuer != Issuer::kHost) append(part, join);
-    close(rank);
-    hand_over(rank);
-    if (issuer == Issuer::kHost) append(part, join);
-    multiply(multiplies && !overlaps);
-  }
-
-  Staging choose_vendor_staging(int rank) const {
-    const Rect& shard = shards_[rank];
-    if (shard.area() == 0 || ranks_ == 1) return Staging::kNone;
-    if (pulls() && !pulls_in_place()) return Staging::kBeforeHandshake;
-    const bool in_place =
-        problem_.in_place != InPlace::kNever && std::ranges::count(members_[rank].calls, shard) > 0;
-    return in_place ? Staging::kNone : Staging::kAfterHandshake;
-  }
-
-  // Each call follows a wait for its chunks.
-  void append_calls(int rank, Staging staging) {
-    const Member& self = members_[rank];
-    RankPlan& part = plan_.ranks[rank];
-    if (part.schedule.m == 0 || part.schedule.n == 0) return;
-    for (const Rect& call : self.calls) {
-      AwaitStep await;
-      for (size_t c = 0; c < self.chunks.size() && calls_overlap(); ++c) {
-        if (self.chunks[c].rect.overlap(call) > 0) await.signals.set(self.signals[c]);
-      }
-      append(part, await);
-      const bool in_place = staging == Staging::kNone && call == shards_[rank];
-      part.stream.emplace_back(
-          multiply_step(problem_, hardware_.rates, in_place ? self.input : self.gathered, call));
-    }
-  }
-
-  void write_vendor_stream(int rank) {
-    const Member& self = members_[rank];
-    RankPlan& part = plan_.ranks[rank];
-    if (part.passive) return;
-    const Issuer issuer = issuer_of(plan_);
-    const Staging staging = choose_vendor_staging(rank);
-    const CopyStep stage{self.gathered, self.input, shards_[rank]};
-    const Staging early = issuer == Issuer::kWorkgroups ? staging : Staging::kBeforeHandshake;
-    part.staged = staging != Staging::kNone;
-    // Nothing runs beside workgroups, so there the copy may as well precede the wait for peers.
-    if (part.staged && staging == early) append(part, stage);
-    part.stream.emplace_back(MeetStep{});
+    const bool by_workgroups = issuer_ == Issuer::kWorkgroups;
+    if (by_workgroups) stage(Staging::kAfterHandshake);
     const JoinStep join =
-        transfers_ ? transfers_->start(rank) : plan_transfers(rank).start(part, issuer);
-    if (part.staged && staging != early) append(part, stage);
-    if (calls_overlap()) append_calls(rank, staging);
-    if (issuer != Issuer::kHost) append(part, join);
+        transfers_
+            ? transfers_->start(rank)
+            : (pulls() ? pull(rank) : push(rank)).start(part, issuer_, by_workgroups && beside);
+    if (!by_workgroups) stage(Staging::kAfterHandshake);
+    if (beside) multiply(rank);
+    // After a fault it is the closing step that releases the host's queues.
+    if (issuer_ != Issuer::kHost) append(part, join);
     close(rank);
     hand_over(rank);
-    if (issuer == Issuer::kHost) append(part, join);
-    if (!calls_overlap()) append_calls(rank, staging);
+    if (issuer_ == Issuer::kHost) append(part, join);
+    if (multiplies && !beside) multiply(rank);
   }
 
   const GemmProblem& problem_;
   const Hardware& hardware_;
   Plan& plan_;
   int ranks_;
-  Rect whole_;
-  std::vector<Rect> shards_;
+  Issuer issuer_;
+  Delivery delivery_;
+  std::vector<Rect> shards_;  // by receiver, unless all want the same, and then by owner
   std::vector<Member> members_;
-  std::optional<RowCutter> cutter_;
   std::optional<NodeTransfers> transfers_;  // across nodes
 };
 
 }  // namespace
 
-void plan_ag_gemm(const GemmProblem& problem, const Hardware& hardware, Plan& plan) {
-  Planner(problem, hardware, plan).run();
+void receive_and_multiply(const GemmProblem& problem, const Hardware& hardware, Plan& plan,
+                          const CutIntoChunks& cut) {
+  ReceiveBuilder(problem, hardware, plan).run(cut);
+}
+
+int64_t workspace_to_receive(const GemmProblem& problem) {
+  const int64_t gathered =
+      workspace_for(problem.tallest_product(), problem.k.size, problem.a_dtype);
+  if (problem.gathers_a()) return gathered;
+  return gathered + problem.m.size * lent_pitch(problem) * problem.a_bytes();
 }
 
 }  // namespace ferry

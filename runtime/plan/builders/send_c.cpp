@@ -1,227 +1,194 @@
-// The planner of GEMM-AG, GEMM-RS and GEMM-AR.
-//
-// Each rank sends its product, or parts of it, to a place at each peer, and then tells the peer
-// that it is done. Where products are terms of a sum, the receiver then adds them up; a two-stage
-// GEMM-AR goes on to gather those sums.
-#include <algorithm>
-#include <numeric>
+#include "runtime/plan/builders/send_c.hpp"
 
+#include <algorithm>
+
+#include "runtime/plan/builders/queue_builder.hpp"
+#include "runtime/plan/choose/gemm_method.hpp"
 #include "runtime/plan/compute.hpp"
 #include "runtime/plan/cut/output_chunks.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"
-#include "runtime/plan/gemm_parts.hpp"
 
 namespace ferry {
 namespace {
 
-constexpr int64_t kLineBytes = 128;
+constexpr int64_t kCacheLineBytes = 128;
 
-class SendPlanner {
+// Empty for a rank that computes nothing.
+Rect computed_by(const GemmProblem& problem, const Plan& plan, int rank) {
+  return plan.ranks[rank].passive || problem.a_of(rank).area() == 0 ? Rect{}
+                                                                    : problem.product_of(rank);
+}
+
+class SendBuilder {
  public:
-  SendPlanner(const GemmProblem& problem, const Hardware& hardware, Plan& plan)
+  SendBuilder(const GemmProblem& problem, const Hardware& hardware, Plan& plan,
+              const Sending& sending)
       : problem_(problem),
         hardware_(hardware),
         plan_(plan),
+        sending_(sending),
         ranks_(problem.ranks),
-        whole_{0, problem.m.size, 0, problem.n.size},
-        rows_(problem.m),
-        members_(ranks_) {
-    if (rows_.counts.empty()) rows_.counts = split_counts(rows_.size, ranks_, nullptr, "m");
-  }
+        split_(ranks_ > 1 ? sending.split : FERRY_DIMENSION_NONE),
+        issuer_(issuer_of(plan)),
+        members_(ranks_) {}
 
-  void run() {
-    for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
-    for (int rank = 0; rank < ranks_; ++rank) describe_product(rank);
-    if (plan_.by_vendor()) {
-      for (int rank = 0; rank < ranks_; ++rank) {
-        if (!plan_.ranks[rank].passive) write_stream(rank);
-      }
-      return;
-    }
-    choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
-      return tile(problem_.rank, kernel, workers);
-    });
+  std::vector<JoinStep> run() {
     for (int rank = 0; rank < ranks_; ++rank) {
-      if (plan_.ranks[rank].passive) continue;
-      tile(rank, plan_.kernel, plan_.workers);
-      write_stream(rank);
+      members_[rank].product = computed_by(problem_, plan_, rank);
+      members_[rank].part = part_of_c(problem_, split_, rank);
     }
+    for (int rank = 0; rank < ranks_; ++rank) describe_gemm(rank);
+    if (!plan_.by_vendor()) {
+      choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
+        return tile(problem_.rank, kernel, workers);
+      });
+    }
+    std::vector<JoinStep> joins(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      if (!plan_.ranks[rank].passive) joins[rank] = write_stream(rank);
+    }
+    return joins;
   }
 
  private:
   struct Member {
-    Place output;
-    Place landing;             // of the peers' finished rows: the output, or a stand-in for it
-    std::vector<Place> terms;  // by the rank whose product it holds
+    Rect product, part;  // of C: what it computes, and what it receives
+    TiledGemm gemm;
   };
 
-  bool sums() const { return problem_.sums() && ranks_ > 1; }
-  bool scatters() const { return sums() && plan_.form != FERRY_FORM_ONE_STAGE; }
-  bool gathers() const {
-    return ranks_ > 1 &&
-           (problem_.operation == FERRY_GEMM_AG || plan_.form == FERRY_FORM_TWO_STAGE);
-  }
+  bool by_rows() const { return split_ == FERRY_DIMENSION_M; }
   bool stores_to_peers() const { return plan_.mover == FERRY_MOVER_LOAD && ranks_ > 1; }
   bool overlaps() const { return problem_.tuning.phases == FERRY_PHASES_OVERLAPPED; }
   int after(int rank, int distance) const { return (rank + ranks_ + distance) % ranks_; }
-
-  Rect rows_of(int rank) const { return {rows_.first(rank), rows_.count(rank), 0, whole_.columns}; }
-  Rect summed_by(int rank) const { return scatters() ? rows_of(rank) : whole_; }
-  Rect product_of(int rank) const {
-    if (plan_.ranks[rank].passive || problem_.k.count(rank) == 0) return {};
-    return sums() ? whole_ : rows_of(rank);
-  }
-
-  // Where a sender's product goes at a receiver, and which part of it.
-  Place target(int sender, int receiver) const {
-    return sums() ? members_[receiver].terms[sender] : members_[receiver].landing;
-  }
   Rect sent(int sender, int receiver) const {
-    return product_of(sender).intersection(summed_by(receiver));
+    return members_[sender].product.intersection(members_[receiver].part);
   }
 
-  void lay_out(int rank) {
+  void describe_gemm(int rank) {
     Member& member = members_[rank];
-    const int64_t pitch = workspace_pitch(whole_.columns);
-    int64_t used = 0;
-    const auto reserve = [&](const Rect& rect, int addend) {
-      return plan_.add_area(rank, {Home::kWorkspace, rect,
-                                   std::exchange(used, used + rect.rows * pitch), pitch, addend});
-    };
-    const bool in_place = gathers() && problem_.in_heap;
-    member.output =
-        plan_.add_area(rank, {.home = Home::kOutput,
-                              .rect = problem_.operation == FERRY_GEMM_RS ? rows_of(rank) : whole_,
-                              .in_heap = in_place});
-    plan_.ranks[rank].staged = gathers() && !in_place;
-    member.landing = plan_.ranks[rank].staged ? reserve(whole_, kWhole) : member.output;
-    member.terms.resize(sums() ? ranks_ : 0);
-    for (int sender = 0; sender < std::ssize(member.terms); ++sender) {
-      if (product_of(sender).area() == 0) continue;
-      member.terms[sender] = reserve(sender == rank ? whole_ : summed_by(rank), sender);
+    if (member.product.area() == 0) return;
+    TiledGemm& gemm = member.gemm;
+    Schedule& schedule = *gemm.schedule;
+    const Rect a = problem_.a_of(rank);
+    gemm.multiply(member.product, a, plan_.add_area(rank, {kA, Home::kInput, a}),
+                  sending_.product(rank));
+    schedule.input_end = schedule.m;
+    for (int owner = 0; owner < ranks_ && by_rows(); ++owner) {
+      schedule.edges[owner + 1] = static_cast<int32_t>(members_[owner].part.row_end());
     }
-  }
-
-  void describe_product(int rank) {
-    RankPlan& part = plan_.ranks[rank];
-    const Rect rect = product_of(rank);
-    if (part.passive) return;
-    part.product.c = sums() ? members_[rank].terms[rank] : members_[rank].output;
-    if (rect.area() == 0) return;
-    part.product.first_row = rect.row;
-    Schedule& schedule = part.schedule;
-    schedule.m = schedule.input_end = static_cast<int32_t>(rect.rows);
-    schedule.n = problem_.n.size;
-    schedule.k = problem_.k.count(rank);
-    if (scatters())
-      std::inclusive_scan(rows_.counts.begin(), rows_.counts.end(), schedule.edges + 1);
     if (!stores_to_peers()) return;
-    part.product.reach = scatters() ? Reach::kWritesOwner : Reach::kWritesAll;
+    gemm.reach = by_rows() ? Reach::kWritesOwner : Reach::kWritesAll;
     for (int peer = 0; peer < ranks_; ++peer) {
-      part.product.remote.push_back(peer != rank || scatters() ? target(rank, peer) : Place{});
+      gemm.remote.push_back(peer != rank || by_rows() ? sending_.target(rank, peer) : Place{});
     }
   }
 
   // Nearest first, so that every rank receives from a different one.
   std::vector<Receiver> receivers_of(int rank) const {
+    const Rect& product = members_[rank].product;
     std::vector<Receiver> receivers;
     for (int d = 1; d < ranks_; ++d) {
       const int peer = after(rank, -d);
       const Rect rect = sent(rank, peer);
       if (rect.area() == 0) continue;
-      const auto row = static_cast<int32_t>(rect.row - product_of(rank).row);
-      receivers.push_back({peer, row, row + static_cast<int32_t>(rect.rows),
+      receivers.push_back({peer, rect.shifted(-product.row, -product.column),
                            queue_of_peer(rank, peer, ranks_, hardware_.rates.queues)});
     }
     return receivers;
   }
 
-  // Returns the cost of that kernel.
+  // Returns the cost of that kernel. The rank's own part comes last, as it need not travel.
   double tile(int rank, const GemmKernel& kernel, int workers) {
-    Schedule& schedule = plan_.ranks[rank].schedule;
+    Schedule& schedule = *members_[rank].gemm.schedule;
     if (schedule.m == 0) return 0;
     schedule.tile_m = kernel.tile_m;
     schedule.tile_n = kernel.tile_n;
     schedule.strips[0] = {0, schedule.m};
     schedule.strip_count = 1;
-    if (scatters() && stores_to_peers()) {
+    if (by_rows() && stores_to_peers()) {
       lay_shard_strips(schedule, after(rank, 1), ranks_);
-    } else if (scatters() && overlaps()) {
+    } else if (by_rows() && overlaps()) {
       lay_scatter_strips(schedule, rank, ranks_, hardware_.rates.queues);
     }
+    schedule.first_column =
+        static_cast<int32_t>(members_[rank].part.column_end() % schedule.n / kernel.tile_n);
     const std::vector<Receiver> receivers =
         overlaps() ? receivers_of(rank) : std::vector<Receiver>();
     const double cost =
-        lay_output_chunks(schedule, receivers, problem_.tuning, hardware_.rates, kernel, workers);
+        lay_output_chunks(schedule, receivers, problem_, hardware_.rates, kernel, workers);
     if (!stores_to_peers()) return cost;
     schedule.output_chunk_count = 0;
     // Stores that straddle cache lines cross a link at little more than half its rate.
-    return kernel.tile_n * kElementBytes % kLineBytes == 0 ? cost : 2 * cost;
+    return kernel.tile_n * problem_.c_bytes() % kCacheLineBytes == 0 ? cost : 2 * cost;
   }
 
-  QueueBuilder plan_sends(int rank) const {
-    const RankPlan& part = plan_.ranks[rank];
-    const std::vector<Receiver> receivers = receivers_of(rank);
-    QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
-    std::vector<int> awaited(hardware_.rates.queues, -1);  // the latest gate of each lane
-    for (int gate = 0; gate < (overlaps() ? part.schedule.output_chunk_count : 1); ++gate) {
-      const Rect finished = overlaps() ? output_chunk_rect(part, gate) : whole_;
-      for (const Receiver& receiver : receivers) {
-        const Rect rect = finished.intersection(sent(rank, receiver.rank));
-        if (rect.area() == 0) continue;
-        std::vector<Step>& steps = lanes.to(receiver.rank);
-        if (overlaps() && std::exchange(awaited[receiver.lane], gate) != gate) {
-          steps.emplace_back(WaitStep{gate_signal(gate)});
-        }
-        steps.emplace_back(CopyStep{target(rank, receiver.rank), part.product.c, rect, gate});
+  // Has `queues` take each peer its part of a finished rectangle, behind a gate if there is one.
+  void send(int rank, const Rect& finished, int chunk, bool gated, QueueBuilder& queues) const {
+    uint64_t waiting = 0;  // a bit for each queue that has its wait
+    for (int d = 1; d < ranks_; ++d) {
+      const int peer = after(rank, -d);
+      const Rect rect = finished.intersection(members_[peer].part);
+      if (rect.area() == 0) continue;
+      const uint64_t bit = uint64_t{1} << queue_of_peer(rank, peer, ranks_, hardware_.rates.queues);
+      std::vector<Step>& steps = queues.to(peer);
+      if (gated && (std::exchange(waiting, waiting | bit) & bit) == 0) {
+        steps.emplace_back(WaitStep{gate_signal(chunk)});
       }
+      steps.emplace_back(CopyStep{sending_.target(rank, peer), members_[rank].gemm.c, rect, chunk});
     }
-    for (const Receiver& receiver : receivers) {
-      if (issuer_of(plan_) != Issuer::kHost || problem_.passive_peers) break;
-      lanes.to(receiver.rank).emplace_back(SignalStep{receiver.rank, done_signal(rank)});
+  }
+
+  JoinStep multiply_tiles(int rank) {
+    RankPlan& part = plan_.ranks[rank];
+    TiledGemm& gemm = members_[rank].gemm;
+    tile(rank, plan_.kernel, plan_.workers);
+    part.chunks_sent = gemm.schedule->output_chunk_count;
+    QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
+    for (int chunk = 0; chunk < part.chunks_sent; ++chunk) {
+      send(rank, output_chunk_rect(gemm, chunk), chunk, true, queues);
     }
-    return lanes;
+    if (!overlaps()) send(rank, members_[rank].product, 0, false, queues);
+    for (int d = 1; d < ranks_ && issuer_ == Issuer::kHost && !problem_.passive_peers; ++d) {
+      const int peer = after(rank, -d);
+      if (sent(rank, peer).area() > 0)
+        queues.to(peer).emplace_back(SignalStep{peer, done_signal(rank)});
+    }
+    if (!overlaps()) append(part, std::move(gemm));
+    const JoinStep join = std::move(queues).start(part, issuer_, overlaps());
+    if (overlaps()) append(part, std::move(members_[rank].gemm));
+    return join;
   }
 
   // Each call of the vendor's GEMM is followed by the sending of its rows. Workgroups that copy
   // cannot run beside it, so they follow a single call.
-  JoinStep call_and_send(int rank) {
+  JoinStep call_vendor(int rank) {
     RankPlan& part = plan_.ranks[rank];
-    const Issuer issuer = issuer_of(plan_);
-    std::vector<Rect> parts(ranks_), calls{product_of(rank)};
+    const Member& self = members_[rank];
+    std::vector<Rect> parts(ranks_), calls{self.product};
     for (int peer = 0; peer < ranks_; ++peer) parts[peer] = sent(rank, peer);
-    if (overlaps() && ranks_ > 1 && issuer != Issuer::kWorkgroups) {
-      calls = calls_before_sending(problem_, hardware_.rates, parts, rank);
+    if (overlaps() && ranks_ > 1 && issuer_ != Issuer::kWorkgroups) {
+      calls = calls_before_sending(problem_, hardware_.rates, parts, rank, by_rows());
     }
     JoinStep join{};
     for (const Rect& call : calls) {
-      part.stream.emplace_back(multiply_step(problem_, hardware_.rates, part.product.c, call));
-      QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
-      for (int d = 1; d < ranks_; ++d) {
-        const int peer = after(rank, -d);
-        const CopyStep copy{target(rank, peer), part.product.c, call.intersection(parts[peer]),
-                            part.blocks_sent};
-        if (copy.rect.area() > 0) lanes.to(peer).emplace_back(copy);
-      }
-      const int started = std::move(lanes).start(part, issuer).count;
+      append(part, vendor_call(problem_, hardware_.rates, self.gemm.input, self.gemm.c, call));
+      QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
+      send(rank, call, part.chunks_sent, false, queues);
+      const int started = std::move(queues).start(part, issuer_).count;
       join.count += started;
-      part.blocks_sent += started > 0 ? 1 : 0;
+      part.chunks_sent += started > 0 ? 1 : 0;
     }
     return join;
   }
 
-  // The GEMM, and the exchange of its product. Returns what is left to join.
-  JoinStep multiply_and_send(int rank) {
+  // Returns what is left to join.
+  JoinStep write_stream(int rank) {
     RankPlan& part = plan_.ranks[rank];
-    const Issuer issuer = issuer_of(plan_);
+    part.stream.emplace_back(MeetStep{});
     JoinStep join{};
-    if (part.schedule.m > 0 && plan_.by_vendor()) {
-      join = call_and_send(rank);
-    } else if (part.schedule.m > 0) {
-      if (overlaps() && !stores_to_peers()) join = plan_sends(rank).start(part, issuer, true);
-      part.stream.emplace_back(GemmStep{});
-      if (!overlaps()) join = plan_sends(rank).start(part, issuer);
+    if (members_[rank].product.area() > 0) {
+      join = plan_.by_vendor() ? call_vendor(rank) : multiply_tiles(rank);
     }
     TellStep tell{0, done_signal(rank)};
     Signals awaited;
@@ -230,67 +197,96 @@ class SendPlanner {
       if (sent(rank, peer).area() > 0) tell.ranks |= uint64_t{1} << peer;
       if (sent(peer, rank).area() > 0) awaited.set(done_signal(peer));
     }
-    if (issuer != Issuer::kHost || plan_.by_vendor()) {
+    if (issuer_ != Issuer::kHost || plan_.by_vendor()) {
       append(part, std::exchange(join, {}));
       append(part, tell);
     }
+    const CopyStep own{sending_.target(rank, rank), sending_.product(rank), sent(rank, rank)};
+    if (own.to != own.from) append(part, own);
     append(part, AwaitStep{awaited});
     return join;
-  }
-
-  // The second stage of an all-reduce. A rank's sums are the chunk of its own number.
-  JoinStep gather_sums(int rank) {
-    RankPlan& part = plan_.ranks[rank];
-    QueueBuilder lanes(rank, ranks_, hardware_.rates.queues);
-    Signals awaited;
-    for (int d = 1; d < ranks_; ++d) {
-      const int peer = after(rank, -d);
-      if (rows_of(peer).area() > 0) awaited.set(peer);
-      if (rows_of(rank).area() == 0) continue;
-      lanes.to(peer).emplace_back(
-          CopyStep{members_[peer].landing, members_[rank].output, rows_of(rank), rank});
-      lanes.to(peer).emplace_back(SignalStep{peer, rank});
-    }
-    JoinStep join = std::move(lanes).start(part, issuer_of(plan_));
-    if (issuer_of(plan_) != Issuer::kHost) append(part, std::exchange(join, {}));
-    append(part, AwaitStep{awaited});
-    return join;
-  }
-
-  void write_stream(int rank) {
-    const Member& self = members_[rank];
-    RankPlan& part = plan_.ranks[rank];
-    part.stream.emplace_back(MeetStep{});
-    JoinStep join = multiply_and_send(rank);
-    if (sums() && summed_by(rank).area() > 0) {
-      ReduceStep sum{self.output, {}, summed_by(rank)};
-      std::ranges::copy_if(self.terms, std::back_inserter(sum.from), &Place::operator bool);
-      part.stream.emplace_back(std::move(sum));
-    }
-    if (plan_.form == FERRY_FORM_TWO_STAGE && gathers()) {
-      const JoinStep second = gather_sums(rank);
-      join = {join.count > 0 ? join.first : second.first, join.count + second.count};
-    }
-    if (part.staged) {
-      for (const Rect& rect : around(whole_, rows_of(rank)))
-        append(part, CopyStep{self.output, self.landing, rect});
-    }
-    append(part, join);
   }
 
   const GemmProblem& problem_;
   const Hardware& hardware_;
   Plan& plan_;
+  const Sending& sending_;
   int ranks_;
-  Rect whole_;
-  Dimension rows_;
+  ferry_dimension split_;
+  Issuer issuer_;
   std::vector<Member> members_;
 };
 
 }  // namespace
 
-void plan_gemm_send(const GemmProblem& problem, const Hardware& hardware, Plan& plan) {
-  SendPlanner(problem, hardware, plan).run();
+Rect part_of_c(const GemmProblem& problem, ferry_dimension split, int receiver) {
+  if (split == problem.op().c) return problem.c_of(receiver);
+  const int64_t m = problem.m.size;
+  if (split == FERRY_DIMENSION_NONE) return {0, m, 0, problem.n.size};
+  return {even_first(m, problem.ranks, receiver), even_share(m, problem.ranks, receiver), 0,
+          problem.n.size};
+}
+
+std::vector<JoinStep> multiply_and_send(const GemmProblem& problem, const Hardware& hardware,
+                                        Plan& plan, const Sending& sending) {
+  return SendBuilder(problem, hardware, plan, sending).run();
+}
+
+std::vector<JoinStep> multiply_and_sum(const GemmProblem& problem, const Hardware& hardware,
+                                       Plan& plan, ferry_dimension split,
+                                       const std::vector<Place>& outputs) {
+  const int ranks = problem.ranks;
+  std::vector<std::vector<Place>> terms(ranks, std::vector<Place>(ranks));  // by receiver, sender
+  for (int sender = 0; sender < ranks; ++sender) {
+    const Rect product = computed_by(problem, plan, sender);
+    for (int rank = 0; rank < ranks && product.area() > 0; ++rank) {
+      const Rect rect = rank == sender ? product : part_of_c(problem, split, rank);
+      terms[rank][sender] = ranks > 1 ? plan.add_workspace(rank, kC, rect, sender) : outputs[rank];
+    }
+  }
+  std::vector<JoinStep> joins =
+      multiply_and_send(problem, hardware, plan,
+                        {split, [&](int sender, int rank) { return terms[rank][sender]; },
+                         [&](int rank) { return terms[rank][rank]; }});
+  for (int rank = 0; rank < ranks && ranks > 1; ++rank) {
+    std::erase(terms[rank], Place{});
+    append(plan.ranks[rank],
+           Sum{{outputs[rank], part_of_c(problem, split, rank)}, std::move(terms[rank])});
+  }
+  return joins;
+}
+
+// The rank's own product, and its part of each peer's.
+int64_t workspace_to_sum(const GemmProblem& problem, ferry_dimension split) {
+  int64_t rows = 0;
+  for (int rank = 0; rank < problem.ranks; ++rank) {
+    rows = std::max(rows, part_of_c(problem, split, rank).rows);
+  }
+  return workspace_for(problem.m.size + (problem.ranks - 1) * rows, problem.n.size,
+                       problem.c_dtype);
+}
+
+OutputAreas::OutputAreas(const GemmProblem& problem, Plan& plan, bool written_by_peers)
+    : plan_(plan) {
+  written_by_peers &= problem.ranks > 1;
+  plan.tensors[kC].output_in_heap = written_by_peers && problem.in_heap;
+  for (int rank = 0; rank < problem.ranks; ++rank) {
+    const Rect rect = problem.c_of(rank);
+    c_.push_back(plan.add_area(rank, {kC, Home::kOutput, rect}));
+    plan.ranks[rank].staged = written_by_peers && !problem.in_heap;
+    landings_.push_back(plan.ranks[rank].staged ? plan.add_workspace(rank, kC, rect) : c_.back());
+  }
+}
+
+void OutputAreas::finish(const std::vector<JoinStep>& joins,
+                         const std::function<Rect(int)>& own) const {
+  for (int rank = 0; rank < std::ssize(c_); ++rank) {
+    RankPlan& part = plan_.ranks[rank];
+    if (landings_[rank] != c_[rank]) {
+      copy_around(part, c_[rank], landings_[rank], plan_.area(c_[rank]).rect, own(rank));
+    }
+    append(part, joins[rank]);
+  }
 }
 
 }  // namespace ferry

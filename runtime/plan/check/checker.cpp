@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "runtime/plan/check/flaw.hpp"
-#include "runtime/plan/compute.hpp"
 #include "runtime/plan/check/ordering.hpp"
 #include "runtime/plan/check/well_formed.hpp"
+#include "runtime/plan/compute.hpp"
 
 namespace ferry {
 namespace {
@@ -15,17 +15,17 @@ constexpr int kEnd = -1;
 struct Access {
   Rect rect;
   Position at;
-  bool by_gemm = false;
-  bool idle_in_place = false;  // a copy that is left out if the output lies over the input
-  int gate = -1;               // the latest that its queue awaited
-  int chunk = -1;              // the signal that may prove it: a guess, to try first
-  int next = kEnd;             // in its list
+  const Effects* kernel = nullptr;  // of its step, if that computes
+  bool idle_in_place = false;       // a copy that is left out if the output lies over the input
+  int awaited = -1;                 // the latest signal that its queue awaited
+  int chunk = -1;                   // the signal that may prove it: a guess, to try first
+  int next = kEnd;                  // in its list
 };
 
 // An area, with its lists of accesses. Writes are in the order of their first rows.
 struct Use {
   const Area* area;
-  int rank;
+  Place place;
   bool shared;  // with the ranks of its node
   int reads = kEnd, writes = kEnd;
   int latest_write = kEnd;
@@ -44,7 +44,11 @@ std::string describe(const Rect& rect) {
 class Checker {
  public:
   explicit Checker(const Plan& plan)
-      : plan_(plan), ranks_(static_cast<int>(plan.ranks.size())), order_(plan) {
+      : plan_(plan),
+        ranks_(static_cast<int>(plan.ranks.size())),
+        effects_(plan),
+        order_(plan, effects_),
+        addends_(plan.tensors.size()) {
     size_t areas = 0, steps = 0;
     for (int rank = 0; rank < ranks_; ++rank) {
       const RankPlan& part = plan.ranks[rank];
@@ -55,11 +59,13 @@ class Checker {
     uses_.reserve(areas);
     accesses_.reserve(steps);
     for (int rank = 0; rank < ranks_; ++rank) {
-      const bool passive = plan.ranks[rank].passive;
-      for (const Area& area : plan.areas[rank]) {
-        if (area.addend != kWhole) addends_ |= uint64_t{1} << area.addend;
-        const bool shared = area.home == Home::kWorkspace ? !passive : area.in_heap;
-        uses_.push_back({&area, rank, shared && area.home != Home::kStaging});
+      for (Place place{rank, 0}; const Area& area : plan.areas[rank]) {
+        if (area.addend != kWhole) addends_[area.tensor] |= uint64_t{1} << area.addend;
+        const bool shared = area.is_callers()
+                                ? plan.in_heap(area)
+                                : area.home != Home::kStaging && !plan.ranks[rank].passive;
+        uses_.push_back({&area, place, shared});
+        ++place.area;
       }
       first_use_[rank + 1] = static_cast<int>(uses_.size());
     }
@@ -74,7 +80,7 @@ class Checker {
       check_writes(use);
       check_reads(use);
       require(&use != outlived_, "rank {} could reuse its buffer while rank {} still uses it",
-              use.rank, outliver_);
+              use.place.rank, outliver_);
       check_aliasing(use);
     }
     for (int rank = 0; rank < ranks_; ++rank) check_open_call(rank);
@@ -93,7 +99,8 @@ class Checker {
              describe(rect), place.area, place.rank);
     }
     // This is reported after the area's other flaws, which are often its cause.
-    if (!order_.finishes_within_round(at, place.rank) && outlived_ == nullptr) {
+    if (use.area->home != Home::kMailbox && !order_.finishes_within_round(at, place.rank) &&
+        outlived_ == nullptr) {
       outlived_ = &use;
       outliver_ = at.rank;
     }
@@ -132,40 +139,36 @@ class Checker {
     return index;
   }
 
-  void collect(const CopyStep& copy, const Position& at, int gate = -1) {
-    Access access{.rect = copy.rect, .at = at, .gate = gate, .chunk = copy.chunk};
+  void collect(const CopyStep& copy, const Position& at, int awaited = -1) {
+    Access access{.rect = copy.rect, .at = at, .awaited = awaited, .chunk = copy.chunk};
     const int addend = read(copy.from, access);
     access.idle_in_place =
         copy.from.rank == copy.to.rank && plan_.area(copy.from).home == Home::kInput;
     require(write(copy.to, access) == addend, "rank {} copies one term of a sum to another's place",
             at.rank);
+    require(plan_.area(copy.to).tensor == plan_.area(copy.from).tensor,
+            "rank {} copies one tensor to another's place", at.rank);
   }
 
-  void collect(const ReduceStep& sum, const Position& at) {
-    uint64_t missing = addends_;
-    for (const Place& term : sum.from) {
-      require(missing != 0 && read(term, {sum.rect, at}) == std::countr_zero(missing),
+  // A step that reads terms is their sum. Any other makes the rank's own term, if there are terms.
+  void collect(const ComputeStep& /*step*/, const Position& at) {
+    const Effects& effects = effects_.at(at.rank, at.step);
+    uint64_t terms = 0;
+    for (const auto& [place, rect] : effects.reads) {
+      const int addend = read(place, {rect, at, &effects});
+      const uint64_t missing = addends_[plan_.area(place).tensor] & ~terms;
+      if (addend == kWhole && terms == 0 && missing == 0) continue;
+      require(addend == std::countr_zero(missing) && missing != 0,
               "a sum of rank {} is not in rank order", at.rank);
-      missing &= missing - 1;
+      terms |= uint64_t{1} << addend;
     }
-    require(write(sum.to, {sum.rect, at}) == kWhole && missing == 0,
-            "a sum of rank {} lacks a term", at.rank);
-  }
-
-  void collect(const GemmStep& /*gemm*/, const Position& at) {
-    const RankPlan& part = plan_.ranks[at.rank];
-    for (const auto& [place, rect] : gemm_reads(part)) read(place, {rect, at, true});
-    for (const auto& [place, rect] : gemm_writes(part)) write_product(place, {rect, at, true});
-  }
-
-  void collect(const MultiplyStep& call, const Position& at) {
-    if (plan_.ranks[at.rank].product.c) return write_product(call.place, {call.rect, at});
-    read(call.place, {call.rect, at});
-  }
-
-  void write_product(const Place& place, const Access& access) {
-    require(write(place, access) == (addends_ != 0 ? access.at.rank : kWhole),
-            "rank {} puts its product in another's place", access.at.rank);
+    for (const auto& [place, rect] : effects.writes) {
+      const int addend = write(place, {rect, at, &effects});
+      const uint64_t all = addends_[plan_.area(place).tensor];
+      require(terms == 0 || terms == all, "a sum of rank {} lacks a term", at.rank);
+      require(addend == (terms == all ? kWhole : at.rank),
+              "rank {} puts its result in another's place", at.rank);
+    }
   }
 
   template <typename Other>
@@ -178,13 +181,13 @@ class Checker {
     }
     for (int queue = 0; queue < std::ssize(part.queues); ++queue) {
       Position at{rank, queue, 0};
-      int gate = -1;
+      int awaited = -1;
       for (const Step& step : part.queues[queue].steps) {
         // A network copy lasts from one step to the other, but no area is written twice in a round.
         if (const auto* copy = std::get_if<CopyStep>(&step)) {
-          collect(*copy, at, gate);
+          collect(*copy, at, awaited);
         } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
-          gate = wait->index - gate_signal(0);
+          awaited = wait->index;
         } else if (const auto* send = std::get_if<SendStep>(&step)) {
           read(send->copy.from, {plan_.area(send->copy.from).rect, at});
         } else if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
@@ -219,17 +222,14 @@ class Checker {
     for_each(use.writes, [&](const Access& write) {
       for_each_overlapping(write.next, write.rect, [&](const Access& other) {
         reject("{} of rank {} are written twice", describe(write.rect.intersection(other.rect)),
-               use.rank);
+               use.place.rank);
       });
       written += write.rect.area();
     });
     if (use.area->home != Home::kOutput || written == use.area->rect.area()) return;
-    // Passive ranks compute no part of C.
-    const bool lacks_parts = std::ranges::any_of(plan_.ranks, &RankPlan::passive) &&
-                             std::ranges::any_of(plan_.ranks, [](const RankPlan& part) {
-                               return static_cast<bool>(part.product.c);
-                             });
-    require(lacks_parts, "part of rank {}'s output is never written", use.rank);
+    // Passive ranks send none of their parts.
+    const bool lacks_parts = use.shared && std::ranges::any_of(plan_.ranks, &RankPlan::passive);
+    require(lacks_parts, "part of rank {}'s output is never written", use.place.rank);
   }
 
   void check_reads(const Use& use) const {
@@ -237,47 +237,40 @@ class Checker {
     const Access* latest = nullptr;  // writes are apart, so one that holds a read is its only one
     for_each(use.reads, [&](const Access& read) {
       if (latest != nullptr && lies_in(read.rect, latest->rect)) {
-        return require_arrived(*latest, read, use.rank);
+        return require_arrived(*latest, read, use.place);
       }
       int64_t written = 0;
       for_each_overlapping(use.writes, read.rect, [&](const Access& write) {
         written += write.rect.overlap(read.rect);
-        require_arrived(write, read, use.rank);
+        require_arrived(write, read, use.place);
         latest = &write;
       });
       require(written == read.rect.area(),
-              "rank {} reads a part of rank {}'s matrix that is never written", read.at.rank,
-              use.rank);
+              "rank {} reads a part of rank {}'s tensor that is never written", read.at.rank,
+              use.place.rank);
     });
   }
 
-  void require_arrived(const Access& write, const Access& read, int owner) const {
-    if (tiles_await(write, read, write.chunk) || order_.finishes_before(write.at, read.at) ||
-        tiles_await(write, read) || has_departed(write, read))
+  void require_arrived(const Access& write, const Access& read, const Place& place) const {
+    const std::span<const Guard> awaits =
+        read.kernel != nullptr ? read.kernel->awaits : std::span<const Guard>();
+    const auto covers = [&](const Guard& guard) {
+      return guard.piece.place == place && lies_in(write.rect, guard.piece.rect) &&
+             order_.proves(read.at.rank, guard.signal, write.at);
+    };
+    const auto releases = [&](const Guard& gate) {
+      return gate.signal == read.awaited && write.at.rank == read.at.rank &&
+             gate.piece.place == place && lies_in(read.rect, gate.piece.rect);
+    };
+    const auto guess = static_cast<size_t>(write.chunk);
+    if ((guess < awaits.size() && covers(awaits[guess])) ||
+        order_.finishes_before(write.at, read.at) || std::ranges::any_of(awaits, covers) ||
+        (write.kernel != nullptr && std::ranges::any_of(write.kernel->opens, releases))) {
       return;
-    reject("{} of rank {} could read {} of rank {} before they arrive",
-           read.by_gemm ? "a tile" : "a step", read.at.rank, describe(write.rect), owner);
-  }
-
-  bool tiles_await(const Access& write, const Access& read, int c) const {
-    const Schedule& schedule = plan_.ranks[read.at.rank].schedule;
-    if (!read.by_gemm || c < 0 || c >= schedule.chunk_count) return false;
-    const Arrival& chunk = schedule.chunks[c];
-    return chunk.row_begin <= write.rect.row && write.rect.row_end() <= chunk.row_end &&
-           chunk.k_begin <= write.rect.column && chunk.k_begin % kSliceAlignment == 0 &&
-           order_.proves(read.at.rank, c, write.at);
-  }
-
-  bool tiles_await(const Access& write, const Access& read) const {
-    for (int c = 0; read.by_gemm && c < plan_.ranks[read.at.rank].schedule.chunk_count; ++c) {
-      if (tiles_await(write, read, c)) return true;
     }
-    return false;
-  }
-
-  bool has_departed(const Access& write, const Access& read) const {
-    return write.by_gemm && write.at.rank == read.at.rank && read.gate >= 0 &&
-           output_chunk_rect(plan_.ranks[read.at.rank], read.gate).contains(read.rect);
+    reject("{} of rank {} could read {} of rank {} before they arrive",
+           read.kernel != nullptr ? "a kernel" : "a copy", read.at.rank, describe(write.rect),
+           place.rank);
   }
 
   // In a pause, the caller's kernels read each chunk of the output once its signal has risen.
@@ -299,18 +292,32 @@ class Checker {
     }
   }
 
+  bool is_sliced(const Position& at) const {
+    return plan_.slices && at.step >= first_sliced_step(plan_, plan_.ranks[at.rank]);
+  }
+
+  bool lie_alike_or_apart(const Area& one, const Area& other) const {
+    return one.offset == other.offset ||
+           one.offset + plan_.extent(one, one.pitch) <= other.offset ||
+           other.offset + plan_.extent(other, other.pitch) <= one.offset;
+  }
+
   void check_aliasing(const Use& output) const {
     if (plan_.aliasing == Aliasing::kNone || output.area->home != Home::kOutput) return;
     const bool anywhere = plan_.aliasing == Aliasing::kAnyElements;
-    for (int input = first_use_[output.rank]; input < first_use_[output.rank + 1]; ++input) {
+    for (int input = first_use_[output.place.rank]; input < first_use_[output.place.rank + 1];
+         ++input) {
       if (uses_[input].area->home != Home::kInput) continue;
       for_each(output.writes, [&](const Access& write) {
         for_each(uses_[input].reads, [&](const Access& read) {
           const bool harmless = !anywhere && (write.idle_in_place || read.at == write.at ||
                                               read.rect.overlap(write.rect) == 0);
-          require(harmless || order_.finishes_before(read.at, write.at),
+          // Steps that run in slices follow each other only within a slice.
+          const bool in_step = !anywhere || !is_sliced(read.at) ||
+                               lie_alike_or_apart(*uses_[input].area, *output.area);
+          require(harmless || (in_step && order_.finishes_before(read.at, write.at)),
                   "in place, the input of rank {} could be overwritten while rank {} reads it",
-                  output.rank, read.at.rank);
+                  output.place.rank, read.at.rank);
         });
       });
     }
@@ -318,13 +325,14 @@ class Checker {
 
   const Plan& plan_;
   int ranks_;
+  PlanEffects effects_;
   Ordering order_;
+  std::vector<uint64_t> addends_;  // by tensor: the ranks that have a term in its sums
   std::vector<Use> uses_;
   std::array<int, kMaxRanks + 1> first_use_{};  // by rank
   std::vector<Access> accesses_;
   const Use* outlived_ = nullptr;  // an area that is still used when its rank leaves the round
   int outliver_ = -1;              // and by whom
-  uint64_t addends_ = 0;           // the ranks that have a term in the sums
 };
 
 }  // namespace

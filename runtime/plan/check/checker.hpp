@@ -11,14 +11,17 @@ namespace ferry {
 // The first flaw, or nothing if all of these hold:
 //  - every awaited signal is raised, once, and no wait is in a cycle, however few workgroups
 //    run the queues that are theirs;
-//  - every element of an area is written at most once, and before a tile, a copy or a sum reads it;
+//  - every element of an area is written at most once, and before a copy or a kernel reads it;
 //  - in an open call, each chunk's signal rises only after the chunk has landed;
 //  - every element of an output is written, and not while an input in its place may still be read;
 //  - every sum takes each rank's term once, in rank order;
-//  - no copy or signal touches a rank before that rank has entered the round or after it has left;
-//  - only network copies cross between nodes, each is sent and received once, and no element of the matrix
+//  - no copy or signal touches a rank before that rank has entered the round or after it has left,
+//    but for its mailbox;
+//  - only network copies cross between nodes, each is sent and received once, and no element of a
+//  tensor
 //    or of a term comes to a node twice;
-//  - every element of C belongs to one tile, or to one call of the vendor's GEMM.
+//  - every element of a product belongs to one tile;
+//  - a plan that runs in slices fits the mailbox, and its ranks pass as many barriers.
 std::optional<std::string> find_flaw(const Plan& plan);
 
 }  // namespace ferry

@@ -14,17 +14,18 @@ const Area& staging_at(const Plan& plan, const Place& place) {
           "a network copy uses an area that does not exist");
   const Area& area = plan.area(place);
   require(area.home == Home::kStaging && area.pitch == area.rect.columns,
-          "a network copy uses area {} of rank {}, which is not a dense one of the staging", place.area,
-          place.rank);
+          "a network copy uses area {} of rank {}, which is not a dense one of the staging",
+          place.area, place.rank);
   return area;
 }
 
 void check_ends(const Plan& plan, const NetworkCopy& copy) {
   const Area &to = staging_at(plan, copy.to), &from = staging_at(plan, copy.from);
-  require(plan.nodes.apart(copy.to.rank, copy.from.rank), "a network copy of rank {} stays on its node",
-          copy.from.rank);
-  require(to.rect == from.rect && to.addend == from.addend,
-          "the ends of a network copy from rank {} to rank {} differ", copy.from.rank, copy.to.rank);
+  require(plan.nodes.apart(copy.to.rank, copy.from.rank),
+          "a network copy of rank {} stays on its node", copy.from.rank);
+  require(to.tensor == from.tensor && to.rect == from.rect && to.addend == from.addend,
+          "the ends of a network copy from rank {} to rank {} differ", copy.from.rank,
+          copy.to.rank);
 }
 
 }  // namespace
@@ -61,7 +62,8 @@ void require_sound_network_copies(const Plan& plan) {
     for (const NetworkCopy& copy : sent[rank]) {
       const Area& area = plan.area(copy.to);
       const auto repeats = [&](const Area* other) {
-        return other->addend == area.addend && other->rect.overlap(area.rect) > 0;
+        return other->tensor == area.tensor && other->addend == area.addend &&
+               other->rect.overlap(area.rect) > 0;
       };
       require(std::ranges::none_of(earlier, repeats),
               "what rank {} sends crosses to the node of rank {} twice", copy.from.rank, rank);

@@ -19,7 +19,7 @@ void for_each_signal(Signals signals, Visit visit) {
 
 }  // namespace
 
-Ordering::Ordering(const Plan& plan) : plan_(plan) {
+Ordering::Ordering(const Plan& plan, const PlanEffects& effects) : plan_(plan) {
   const size_t ranks = plan.ranks.size();
   size_t count = ranks, steps = 0;
   for (const RankPlan& part : plan.ranks) count += part.queues.size();
@@ -43,7 +43,7 @@ Ordering::Ordering(const Plan& plan) : plan_(plan) {
   clocks_.reserve(count * (2 + 3 * ranks));
   clocks_.resize(count);  // the clock at the start
 
-  Walk all = walk(plan);
+  Walk all = walk(plan, effects);
   stuck_ = std::move(all.stuck);
   for (const Run& run : all.runs) {
     if (run.first.queue != kStream) {

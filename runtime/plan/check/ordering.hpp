@@ -14,7 +14,7 @@ namespace ferry {
 class Ordering {
  public:
   // The plan must be well formed.
-  explicit Ordering(const Plan& plan);
+  Ordering(const Plan& plan, const PlanEffects& effects);
 
   // Where the plan hangs. If it does, nothing else here may be asked.
   const std::vector<Position>& stuck() const { return stuck_; }

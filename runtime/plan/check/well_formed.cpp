@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "kernels/common/mailbox.hpp"
 #include "runtime/plan/check/flaw.hpp"
 #include "runtime/plan/check/network_copies.hpp"
 #include "runtime/plan/walk.hpp"
@@ -18,33 +19,48 @@ bool is_at(const RankPlan& part, int step) {
   return step < std::ssize(part.stream) && std::holds_alternative<Kind>(part.stream[step]);
 }
 
-void check_areas(const std::vector<Area>& areas, int rank) {
-  const auto end = [](const Area& area) {
-    return area.end(greater(area.pitch, area.rect.columns));
+void check_areas(const Plan& plan, int rank) {
+  const std::vector<Area>& areas = plan.areas[rank];
+  const auto end = [&](const Area& area) {
+    return area.offset + plan.extent(area, greater(area.pitch, area.rect.columns));
   };
   for (size_t i = 0; i < areas.size(); ++i) {
     const Area& area = areas[i];
+    require(area.tensor >= 0 && area.tensor < std::ssize(plan.tensors),
+            "area {} of rank {} is of no tensor", i, rank);
     if (area.rect.area() == 0) continue;
-    require(area.offset >= 0 &&
-                (area.is_callers() || area.rect.rows == 1 || area.pitch >= area.rect.columns),
-            "area {} of rank {} has no room", i, rank);
+    const bool fits = (area.rect.rows == 1 || area.pitch >= area.rect.columns) &&
+                      end(area) <= plan.bytes_in(area.home) &&
+                      (area.home != Home::kMailbox || plan.slices);
+    require(area.offset >= 0 && (area.is_callers() || fits), "area {} of rank {} has no room", i,
+            rank);
     for (const Area& other : std::span(areas).first(i)) {
-      require(other.home != area.home || other.rect.area() == 0 || end(other) <= area.offset ||
-                  end(area) <= other.offset,
+      require(other.home != area.home || (area.is_callers() && other.tensor != area.tensor) ||
+                  other.rect.area() == 0 || end(other) <= area.offset || end(area) <= other.offset,
               "area {} of rank {} overlaps another", i, rank);
     }
   }
 }
 
-void check_tiles(const RankPlan& part, int rank, int ranks) {
-  const Schedule& schedule = part.schedule;
+void check_tiles(const TiledGemm& gemm, int rank, int ranks) {
+  const Schedule& schedule = *gemm.schedule;
+  require(schedule.chunk_count >= 0 && schedule.chunk_count <= kMaxChunks &&
+              schedule.output_chunk_count >= 0 && schedule.output_chunk_count <= kMaxOutputChunks,
+          "rank {} receives {} chunks and sends {}", rank, schedule.chunk_count,
+          schedule.output_chunk_count);
+  for (const Arrival& chunk : std::span(schedule.chunks, schedule.chunk_count)) {
+    require(chunk.k_begin % kSliceAlignment == 0, "tiles of rank {} cannot wait at column {}", rank,
+            chunk.k_begin);
+  }
   require(schedule.tile_m > 0 && schedule.tile_n > 0 && schedule.group_m > 0 &&
-              schedule.strip_count >= 0 && schedule.strip_count <= kMaxStrips,
+              schedule.strip_count >= 0 && schedule.strip_count <= kMaxStrips &&
+              schedule.first_column >= 0 &&
+              schedule.first_column < ceil_div(schedule.n, schedule.tile_n),
           "the tiles of rank {} have no size or no order", rank);
   const std::array input{schedule.input_begin, schedule.input_end};
   std::span<const int32_t> bounds(input.data(), schedule.mixes_rows ? 0 : input.size());
-  if (const Reach reach = part.product.reach; reach != Reach::kNothing) {
-    require(std::ssize(part.product.remote) == ranks, "the GEMM of rank {} lacks its peers", rank);
+  if (const Reach reach = gemm.reach; reach != Reach::kNothing) {
+    require(std::ssize(gemm.remote) == ranks, "the GEMM of rank {} lacks its peers", rank);
     const std::span edges(schedule.edges, ranks + 1);
     require(reach == Reach::kWritesAll ||
                 (edges.front() == 0 && std::ranges::is_sorted(edges) &&
@@ -71,28 +87,12 @@ void check_tiles(const RankPlan& part, int rank, int ranks) {
   }
   require(row == schedule.m, "row {} of rank {} is not in exactly one tile", row, rank);
 
-  int32_t departed = 0;
+  int32_t sent = 0;
   for (const int32_t end : std::span(schedule.output_chunk_ends, schedule.output_chunk_count)) {
-    require(end > departed && end <= tile_count(schedule), "a departure of rank {} has no tiles",
+    require(end > sent && end <= tile_count(schedule), "an output chunk of rank {} has no tiles",
             rank);
-    departed = end;
+    sent = end;
   }
-}
-
-void check_calls(const RankPlan& part, int rank) {
-  const Schedule& schedule = part.schedule;
-  std::vector<Rect> calls;
-  for (const StreamStep& step : part.stream) {
-    if (const auto* call = std::get_if<MultiplyStep>(&step)) calls.push_back(call->rect);
-  }
-  std::ranges::sort(calls, {}, &Rect::row);
-  Rect next{part.product.first_row, 0, 0, part.product.c ? schedule.n : schedule.k};
-  for (const Rect& call : calls) {
-    next = {next.row_end(), call.rows, 0, next.columns};
-    require(call == next, "row {} of rank {} is not in exactly one call", next.row, rank);
-  }
-  require(schedule.n == 0 || next.row_end() == part.product.first_row + schedule.m,
-          "row {} of rank {} is not in exactly one call", next.row_end(), rank);
 }
 
 class FormChecker {
@@ -105,10 +105,15 @@ class FormChecker {
 
   void run() {
     require(std::ssize(plan_.areas) == ranks_, "the plan lacks the areas of some ranks");
-    for (int rank = 0; rank < ranks_; ++rank) {
-      check_areas(plan_.areas[rank], rank);
+    for (int rank = 0; rank < ranks_; ++rank) check_areas(plan_, rank);
+    for (int rank = 0, barriers = -1; rank < ranks_; ++rank) {
       const RankPlan& part = plan_.ranks[rank];
       if (!part.passive) check_stream(rank);
+      if (!part.passive && plan_.slices) {
+        const int others = std::exchange(barriers, check_slices(rank));
+        require(others < 0 || others == barriers, "rank {} has {} barriers, not {}", rank, barriers,
+                others);
+      }
       require(!part.passive || (part.stream.empty() && part.queues.empty()),
               "rank {} is passive, but has steps", rank);
     }
@@ -151,22 +156,17 @@ class FormChecker {
 
   void check_stream(int rank) {
     const RankPlan& part = plan_.ranks[rank];
-    const Schedule& schedule = part.schedule;
-    require(schedule.chunk_count >= 0 && schedule.chunk_count <= kMaxChunks &&
-                schedule.output_chunk_count >= 0 && schedule.output_chunk_count <= kMaxOutputChunks,
-            "rank {} has {} chunks and {} departures", rank, schedule.chunk_count,
-            schedule.output_chunk_count);
     Progress at{rank};
     queues_.assign(part.queues.size(), {});
     for (; at.step < std::ssize(part.stream); ++at.step) {
       const auto* copy = std::get_if<CopyStep>(&part.stream[at.step]);
       require(at.met || is_at<MeetStep>(part, at.step) ||
-                  (copy != nullptr && peer_of(*copy, rank) == rank),
+                  (copy != nullptr && copy->from.rank == rank &&
+                   (area_at(copy->to).home == Home::kMailbox || copy->to.rank == rank)),
               "step {} of rank {} comes before the handshake", at.step, rank);
       std::visit([&](const auto& step) { this->check(at, step); }, part.stream[at.step]);
     }
     require(at.met, "rank {} has no handshake", rank);
-    if (plan_.by_vendor()) check_calls(part, rank);
     require(std::ranges::all_of(queues_, &QueueState::joined), "rank {} leaves a queue unjoined",
             rank);
     require(at.moves <= kMaxMoves && at.lists <= kMaxMoveLists, "rank {} has {} moves in {} lists",
@@ -184,13 +184,56 @@ class FormChecker {
     require(!std::exchange(at.paused, true), "rank {} pauses twice", at.rank);
   }
 
-  void check(Progress& at, const GemmStep& /*step*/) const {
-    require(!std::exchange(at.multiplied, true), "rank {} has two GEMMs", at.rank);
-    check_tiles(plan_.ranks[at.rank], at.rank, ranks_);
+  void check(Progress& at, const ComputeStep& step) const {
+    const auto tiled = [&](const TiledGemm& gemm) {
+      require(!std::exchange(at.multiplied, true), "rank {} has two GEMMs", at.rank);
+      check_tiles(gemm, at.rank, ranks_);
+    };
+    const auto vendor = [&](const VendorCall& call) {
+      require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
+      require(call.a.rect.row == call.c.rect.row && call.a.rect.rows == call.c.rect.rows &&
+                  call.a.rect.columns == area_at(call.a.place).rect.columns &&
+                  call.c.rect.columns == area_at(call.c.place).rect.columns,
+              "a call of rank {} is not for whole rows", at.rank);
+    };
+    std::visit(Overloaded{tiled, vendor, [](const Sum&) {}}, step.kernel);
   }
 
-  void check(Progress& at, const MultiplyStep& /*step*/) const {
-    require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
+  const Area& area_at(const Place& place) const {
+    require(place.rank >= 0 && place.rank < ranks_ && place.area >= 0 &&
+                place.area < std::ssize(plan_.areas[place.rank]),
+            "a step uses an area that does not exist");
+    return plan_.area(place);
+  }
+
+  // Returns the rank's barriers. The kernel makes one of each handshake and each await.
+  int check_slices(int rank) const {
+    const RankPlan& part = plan_.ranks[rank];
+    const auto [bytes, count] = *plan_.slices;
+    const int64_t buffers = int64_t{plan_.mover_units} * (count > plan_.mover_units ? 2 : 1);
+    require(buffers * plan_.bytes_in(Home::kMailbox) * bytes <= Mailbox::kHalfBytes,
+            "the slices do not fit the mailbox");
+    const auto fits = [&, bytes = bytes, count = count](const Place& place, const Rect& rect) {
+      const Area& area = area_at(place);
+      require(rect.rows == 1 && plan_.bytes({place, rect}) <= bytes * count &&
+                  (area.home != Home::kMailbox || area.rect == rect),
+              "the slices of rank {} do not cover a step", rank);
+    };
+    int barriers = 0;
+    for (int at = first_sliced_step(plan_, part); at < std::ssize(part.stream); ++at) {
+      const StreamStep& step = part.stream[at];
+      if (const auto* copy = std::get_if<CopyStep>(&step)) {
+        for (const Place& place : {copy->to, copy->from}) fits(place, copy->rect);
+      } else if (const auto* sum = kernel_of<Sum>(step)) {
+        fits(sum->to.place, sum->to.rect);
+        for (const Place& term : sum->terms) fits(term, sum->to.rect);
+      } else if (!is_at<TellStep>(part, at)) {
+        require(is_at<MeetStep>(part, at) || is_at<AwaitStep>(part, at),
+                "step {} of rank {} cannot run in slices", at, rank);
+        ++barriers;
+      }
+    }
+    return barriers;
   }
 
   void check(Progress& at, const TellStep& tell) {
@@ -217,19 +260,22 @@ class FormChecker {
   void check(Progress& at, const StartStep& start) {
     const RankPlan& part = plan_.ranks[at.rank];
     require_queues(at, start.first, start.count);
-    require(!start.with_gemm || is_at<GemmStep>(part, at.step + 1),
+    const TiledGemm* gemm = is_at<ComputeStep>(part, at.step + 1)
+                                ? kernel_of<TiledGemm>(part.stream[at.step + 1])
+                                : nullptr;
+    require(!start.with_next || gemm != nullptr,
             "no GEMM follows the queues of rank {} that need one", at.rank);
     if (start.issuer == Issuer::kWorkgroups) {
-      const int next = at.step + (start.with_gemm ? 2 : 1);
+      const int next = at.step + (start.with_next ? 2 : 1);
       const auto* join =
           is_at<JoinStep>(part, next) ? &std::get<JoinStep>(part.stream[next]) : nullptr;
       require(join != nullptr && join->first == start.first && join->count == start.count &&
                   plan_.mover_units > 0,
               "rank {} does not wait for its workgroups, or has none", at.rank);
     }
-    const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_gemm;
+    const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_next;
     if (start.issuer != Issuer::kHost)
-      at.lists += by_output_chunk ? part.schedule.output_chunk_count : start.count;
+      at.lists += by_output_chunk ? gemm->schedule->output_chunk_count : start.count;
     for (int queue = start.first; queue < start.first + start.count; ++queue) {
       require(!queues_[queue].started, "rank {} starts queue {} twice", at.rank, queue);
       queues_[queue].started = true;
@@ -242,9 +288,9 @@ class FormChecker {
     const std::vector<Step>& steps = part.queues[queue].steps;
     require(!steps.empty() && steps.size() < UINT16_MAX, "queue {} of rank {} has {} steps", queue,
             at.rank, steps.size());
-    require(start.issuer != Issuer::kKernel || !start.with_gemm ||
+    require(start.issuer != Issuer::kKernel || !start.with_next ||
                 std::holds_alternative<WaitStep>(steps.front()),
-            "no departure sets off queue {} of rank {}", queue, at.rank);
+            "no gate sets off queue {} of rank {}", queue, at.rank);
     const bool by_host = start.issuer == Issuer::kHost;
     size_t previous = std::variant_size_v<Step>;
     for (const Step& step : steps) {
@@ -256,8 +302,8 @@ class FormChecker {
       } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
         check_wait(at.rank, start, queue, wait->index);
       } else {
-        require(by_host, "queue {} of rank {} has a network copy, but the host does not drive it", queue,
-                at.rank);
+        require(by_host, "queue {} of rank {} has a network copy, but the host does not drive it",
+                queue, at.rank);
         has_network_copies_ = true;
       }
     }
@@ -266,7 +312,7 @@ class FormChecker {
   void check_wait(int rank, const StartStep& start, int queue, int index) {
     require(is_signal(index), "rank {} awaits signal {}, which does not exist", rank, index);
     const bool gate = index >= gate_signal(0);
-    require(gate ? start.with_gemm : start.issuer != Issuer::kKernel,
+    require(gate ? start.with_next : start.issuer != Issuer::kKernel,
             "queue {} of rank {} cannot await signal {}", queue, rank, index);
     if (!gate && start.issuer == Issuer::kHost) queues_[queue].held_by.set(index);
   }

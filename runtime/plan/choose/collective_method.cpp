@@ -4,7 +4,6 @@
 
 #include "base/in_range.hpp"
 #include "kernels/common/mailbox.hpp"
-#include "kernels/common/reduce.hpp"
 
 namespace ferry {
 namespace {

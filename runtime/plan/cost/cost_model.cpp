@@ -1,30 +1,32 @@
 #include "runtime/plan/cost/cost_model.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "runtime/plan/compute.hpp"
-#include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/walk.hpp"
 
 namespace ferry {
 namespace {
 
-// AMD publishes 45 to 48 GB/s for a 64 GB/s MI300X link; PCIe and NVLink lose about as much.
-constexpr double kLinkEfficiency = 0.75;
-
 // When each step of a plan ends. Local copies and sums take no time.
 class Timeline {
  public:
-  Timeline(const Plan& plan, const Costs& costs, bool multiplies)
-      : plan_(plan), costs_(costs), multiplies_(multiplies), raised_(plan.ranks.size()) {
+  Timeline(const Plan& plan, const PlanEffects& effects, const Costs& costs, bool multiplies)
+      : plan_(plan),
+        effects_(effects),
+        costs_(costs),
+        multiplies_(multiplies),
+        raised_(plan.ranks.size()) {
     for (const RankPlan& part : plan.ranks) clocks_.emplace_back(1 + part.queues.size());
-    walk(plan, [&](const Position& at) {
-      const RankPlan& part = plan.ranks[at.rank];
-      const auto run = [&](const auto& step) { this->advance(at, step); };
-      at.queue == kStream ? std::visit(run, part.stream[at.step])
-                          : std::visit(run, part.queues[at.queue].steps[at.step]);
-    });
+    const Walk all = walk(plan, effects);
+    for (const Run& run : all.runs) {
+      const RankPlan& part = plan.ranks[run.first.rank];
+      for (Position at = run.first; at.step < run.end; ++at.step) {
+        const auto take = [&](const auto& step) { this->advance(at, step); };
+        at.queue == kStream ? std::visit(take, part.stream[at.step])
+                            : std::visit(take, part.queues[at.queue].steps[at.step]);
+      }
+    }
   }
 
   double end(int rank) const { return clocks_[rank].front(); }
@@ -39,10 +41,9 @@ class Timeline {
   double& clock(const Position& at) { return clocks_[at.rank][1 + at.queue]; }
   void wait_until(const Position& at, double time) { clock(at) = std::max(clock(at), time); }
 
-  double link_seconds(int from, int to, const Rect& rect) const {
+  double link_seconds(int from, int to, const Piece& piece) const {
     if (from == to) return 0;
-    return static_cast<double>(rect.area()) * plan_.element_bytes /
-           costs_.bytes_per_second(from, to);
+    return static_cast<double>(plan_.bytes(piece)) / costs_.bytes_per_second(from, to);
   }
 
   template <typename Other>
@@ -50,7 +51,7 @@ class Timeline {
 
   void advance(const Position& at, const CopyStep& copy) {
     clock(at) += (at.queue != kStream ? costs_.chunk_seconds : 0) +
-                 link_seconds(copy.from.rank, copy.to.rank, copy.rect);
+                 link_seconds(copy.from.rank, copy.to.rank, {copy.to, copy.rect});
   }
   void advance(const Position& at, const SignalStep& signal) {
     raised_[signal.rank][signal.index] = clock(at);
@@ -74,40 +75,29 @@ class Timeline {
     for (int i = 0; i < join.count; ++i) wait_until(at, clock({at.rank, join.first + i}));
   }
 
-  void advance(const Position& at, const ReduceStep& sum) {
+  void advance(const Position& at, const ComputeStep& step) {
+    const Effects& effects = effects_.at(at.rank, at.step);
     const double start = clock(at);
-    for (const Place& term : sum.from)
-      wait_until(at, start + link_seconds(term.rank, at.rank, sum.rect));
-  }
-
-  void advance(const Position& at, const MultiplyStep& call) {
-    clock(at) += multiplies_ ? call.seconds : 0;
-  }
-
-  void advance(const Position& at, const GemmStep& /*gemm*/) {
-    const RankPlan& part = plan_.ranks[at.rank];
-    const Schedule& schedule = part.schedule;
-    const double start = clock(at);
-    // A GEMM that reads its peers does so again for each column of tiles.
-    const int readings = ceil_div(schedule.n, schedule.tile_n);
-    for (const auto& [place, rect] : gemm_reads(part)) {
-      clock(at) += readings * link_seconds(place.rank, at.rank, rect);
+    for (const Piece& piece : effects.reads) {
+      wait_until(at, (effects.reads_in_turn ? clock(at) : start) +
+                         effects.readings * link_seconds(piece.place.rank, at.rank, piece));
     }
-    for (const auto& [place, rect] : gemm_writes(part)) {
-      wait_until(at, start + link_seconds(at.rank, place.rank, rect));
+    for (const Piece& piece : effects.writes) {
+      wait_until(at, start + link_seconds(at.rank, piece.place.rank, piece));
     }
-    const double wave = multiplies_ ? tile_seconds(plan_.kernel, schedule.k) : 0;
-    for (int gate = 0; gate < schedule.output_chunk_count; ++gate) {
-      raised_[at.rank][gate_signal(gate)] =
-          start + wave * ceil_div(schedule.output_chunk_ends[gate], plan_.workers);
+    for (const Guard& gate : effects.opens) {
+      raised_[at.rank][gate.signal] = start + (multiplies_ ? gate.seconds : 0);
     }
     if (!multiplies_) return;
-    std::vector<double> arrivals(schedule.chunk_count);
-    for (int c = 0; c < schedule.chunk_count; ++c) arrivals[c] = raised_[at.rank][c] - start;
-    wait_until(at, start + gemm_finish(schedule, arrivals, plan_.kernel, plan_.workers));
+    std::vector<double> arrivals;
+    arrivals.reserve(effects.awaits.size());
+    for (const Guard& chunk : effects.awaits)
+      arrivals.push_back(raised_[at.rank][chunk.signal] - start);
+    wait_until(at, start + seconds_of(plan_, step, arrivals));
   }
 
   const Plan& plan_;
+  const PlanEffects& effects_;
   const Costs& costs_;
   bool multiplies_;
   std::vector<std::array<double, kRoundSignals>> raised_;
@@ -116,59 +106,19 @@ class Timeline {
 
 }  // namespace
 
-double achieved_bytes_per_second(const Link& link, double otherwise) {
-  if (link.mbps.value_or(0) == 0 || link.nominal) {
-    return link.kind == LinkKind::kPcie ? kHostLinkBytesPerSecond : otherwise;
-  }
-  return kLinkEfficiency * 1e6 * static_cast<double>(link.mbps.value_or(0));
-}
-
-LinkUse use_of_links(std::span<const Placement> placements, int rank, int default_queues,
-                     double default_bytes_per_second) {
-  const int ranks = static_cast<int>(placements.size());
-  if (ranks == 1) return {1, default_bytes_per_second};
-  // With a link of its own to every peer, a rank drives them all at once. Where they share one, it
-  // serves the peers in turn, so that the first shards land early.
-  bool mesh = true;
-  LinkUse use{default_queues, std::numeric_limits<double>::infinity()};
-  for (int peer = 0; peer < ranks; ++peer) {
-    if (peer == rank) continue;
-    const Link& link = placements[peer].link;
-    mesh = mesh && (link.path == LinkPath::kDirect || link.path == LinkPath::kSamePackage);
-    use.ring = use.ring || placements[peer].ring;
-    use.bytes_per_second =
-        std::min(use.bytes_per_second, achieved_bytes_per_second(link, default_bytes_per_second));
-  }
-  if (use.ring) {
-    use.bytes_per_second = achieved_bytes_per_second(placements[peer_of_queue(rank, 0, ranks)].link,
-                                                     default_bytes_per_second);
-  }
-  use.queues = mesh ? ranks - 1 : std::min(use.queues, ranks - 1);
-  return use;
-}
-
-int peer_to_place_for(std::span<const Placement> placements, int rank, int queue, int queues) {
-  const int ranks = static_cast<int>(placements.size());
-  for (int queue = queue; queue < ranks - 1; queue += queues) {
-    const int peer = peer_of_queue(rank, queue, ranks);
-    if (placements[peer].link.kind == LinkKind::kXgmi) return peer;
-  }
-  return peer_of_queue(rank, queue, ranks);
-}
-
 Estimate estimate(const Plan& plan, const Costs& costs) {
-  const Timeline transfers(plan, costs, false), all(plan, costs, true);
+  const PlanEffects effects(plan);
+  const Timeline transfers(plan, effects, costs, false), all(plan, effects, costs, true);
   Estimate slowest{.overlapped = -1};
   for (int rank = 0; rank < std::ssize(plan.ranks); ++rank) {
     const RankPlan& part = plan.ranks[rank];
     const double overlapped = costs.round_seconds + all.end(rank);
     if (part.passive || overlapped <= slowest.overlapped) continue;
     const double transfer = transfers.end(rank);
-    double gemm = part.schedule.strip_count > 0
-                      ? gemm_finish(part.schedule, {}, plan.kernel, plan.workers)
-                      : 0;
+    double gemm = 0;
     for (const StreamStep& step : part.stream) {
-      if (const auto* call = std::get_if<MultiplyStep>(&step)) gemm += call->seconds;
+      if (const auto* compute = std::get_if<ComputeStep>(&step))
+        gemm += seconds_of(plan, *compute, {});
     }
     slowest = {rank,       transfer,
                gemm,       costs.round_seconds + transfer + gemm,

@@ -1,4 +1,4 @@
-// A tile needs a slab from every rank, and only the first wave of a block can follow its slabs as
+// A tile needs a piece from every rank, and only the first wave of a block can follow its pieces as
 // they arrive. So blocks should be small, but each costs a copy for every peer. The blocks here
 // grow or shrink by a constant ratio; their number and that ratio are found by trying.
 //
@@ -16,15 +16,15 @@ constexpr double kUnsignalledShare = 0.5;  // of a chunk's fixed cost, for a cop
 
 class BlockCutter {
  public:
-  BlockCutter(const GemmProblem& problem, const Rates& rates, const Delivery& delivery)
-      : m_(problem.m.size), ranks_(problem.ranks) {
-    const int slabs = ceil_div(problem.ranks - 1, delivery.queues);
-    const double columns = static_cast<double>(problem.k.size) * slabs / ranks_;
-    row_copy_ = kElementBytes * columns / rates.link_bytes_per_second;
+  BlockCutter(const GemmProblem& problem, const Rates& rates, const Delivery& delivery, int32_t m)
+      : m_(m), ranks_(problem.ranks) {
+    const int pieces = ceil_div(problem.ranks - 1, delivery.queues);
+    const double columns = static_cast<double>(problem.k.size) * pieces / ranks_;
+    row_copy_ = static_cast<double>(problem.a_bytes()) * columns / rates.link_bytes_per_second;
     row_gemm_ = 2.0 * problem.n.size * problem.k.size / rates.gemm_flops;
     wave_ = rates.tile_seconds_per_k * problem.k.size;
     const bool shares = delivery.pulled && delivery.in_order;
-    block_seconds_ = rates.chunk_seconds * (1 + (slabs - 1) * (shares ? kUnsignalledShare : 1));
+    block_seconds_ = rates.chunk_seconds * (1 + (pieces - 1) * (shares ? kUnsignalledShare : 1));
   }
 
   // The row at which each block ends.
@@ -67,7 +67,7 @@ class BlockCutter {
       for (const int32_t end : ends) {
         const double work = (end - row) * row_gemm_;
         link += block_seconds_ + (end - row) * row_copy_ * slowness;
-        // Only the first and the last block have a signal for each slab.
+        // Only the first and the last block have a signal for each piece.
         const double early =
             row == 0 || end == m_ ? std::min(work, wave_) * (ranks_ - 1) / ranks_ : 0;
         gemm = std::max(gemm, link - early) + work;
@@ -96,7 +96,8 @@ std::vector<int32_t> even_blocks(int32_t m, int64_t wanted_rows, int most) {
 }  // namespace
 
 std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
-                             std::span<const Rect> shards, int receiver, const Delivery& delivery) {
+                                std::span<const Rect> shards, int receiver,
+                                const Delivery& delivery) {
   const int ranks = problem.ranks;
   const Tuning& tuning = problem.tuning;
   std::vector<int> owners;
@@ -106,9 +107,10 @@ std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
   if (owners.empty()) return {};
   if (delivery.pulled) std::ranges::sort(owners);
 
-  // The slabs of the first and the last block may come in slices, so that tiles start early and
+  // The pieces of the first and the last block may come in slices, so that tiles start early and
   // little work follows the last byte.
-  const int32_t widest = std::ranges::max(problem.k.counts);
+  const int32_t widest = problem.k.largest();
+  const auto m = static_cast<int32_t>(shards[owners.front()].rows);
   const int budget = kMaxChunks / (ranks - 1);
   int slices = tuning.k_slices;
   if (slices == 0 && !rates.row_by_row) {
@@ -121,12 +123,11 @@ std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
   const int most = std::max(budget - 2 * (slices - 1), 1);
   const std::vector<int32_t> ends =
       tuning.chunk_bytes != 0
-          ? even_blocks(problem.m.size, tuning.chunk_bytes / (kElementBytes * widest), most)
-          : BlockCutter(problem, rates, delivery).best(most);
+          ? even_blocks(m, tuning.chunk_bytes / (problem.a_bytes() * widest), most)
+          : BlockCutter(problem, rates, delivery, m).best(most);
 
   std::vector<Chunk> chunks;
   std::vector<double> clocks(delivery.queues);
-  const bool one_ordered_queue = delivery.pulled && delivery.in_order && delivery.queues == 1;
   for (int block = 0; block < std::ssize(ends); ++block) {
     const int32_t row = block > 0 ? ends[block - 1] : 0;
     const bool inner = block > 0 && block + 1 < std::ssize(ends);
@@ -138,10 +139,10 @@ std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
       const int64_t width =
           round_up<int64_t>(ceil_div<int64_t>(shard.columns, inner ? 1 : slices), kSliceAlignment);
       for (int64_t column = shard.column; column < shard.column_end(); column += width) {
-        const Rect rect = shard.intersection({row, ends[block] - row, column, width});
+        const Rect rect = shard.intersection({shard.row + row, ends[block] - row, column, width});
         clock += rates.chunk_seconds +
-                 static_cast<double>(rect.area()) * kElementBytes / rates.link_bytes_per_second;
-        const bool shares = one_ordered_queue && inner && owner != owners.back();
+                 static_cast<double>(rect.area() * problem.a_bytes()) / rates.link_bytes_per_second;
+        const bool shares = delivery.shares_signals() && inner && owner != owners.back();
         chunks.push_back({rect, owner, clock, shares});
       }
     }

@@ -1,6 +1,6 @@
 // Tiles finish in waves. Whenever the link comes free, an output chunk takes all the tiles that are
-// finished by then, as far as they form a rectangle, or else waits for the next wave. So output chunks
-// grow where the link is the slower, and stay at one wave where the GEMM is.
+// finished by then, as far as they form a rectangle, or else waits for the next wave. So output
+// chunks grow where the link is the slower, and stay at one wave where the GEMM is.
 #include "runtime/plan/cut/output_chunks.hpp"
 
 #include <algorithm>
@@ -12,7 +12,8 @@
 namespace ferry {
 namespace {
 
-constexpr int kCopies = kMaxMoves / 2;  // that output chunks may take; the rest is for uneven strips
+constexpr int kCopies =
+    kMaxMoves / 2;  // that output chunks may take; the rest is for uneven strips
 constexpr int32_t kShortestTurn = 512;  // rows; shorter strips would read B too often
 constexpr double kRowBytes = 128;       // what each row of a 2D copy costs beyond its own
 
@@ -21,22 +22,25 @@ constexpr double kRowBytes = 128;       // what each row of a 2D copy costs beyo
 constexpr double kBusyWorkWeight = 1;
 
 // Of an output chunk, or 0 if the tuning does not say.
-int32_t wanted_tiles(const Schedule& schedule, const Tuning& tuning) {
-  const int64_t tiles = tuning.chunk_bytes / (kElementBytes * schedule.tile_m * schedule.tile_n);
+int32_t wanted_tiles(const Schedule& schedule, const GemmProblem& problem) {
+  const Tuning& tuning = problem.tuning;
+  const int64_t tiles =
+      tuning.chunk_bytes / (problem.c_bytes() * schedule.tile_m * schedule.tile_n);
   return tuning.chunk_bytes == 0 ? 0
                                  : static_cast<int32_t>(std::clamp<int64_t>(tiles, 1, kMaxTiles));
 }
 
 class OutputCutter {
  public:
-  OutputCutter(Schedule& schedule, std::span<const Receiver> receivers, const Tuning& tuning,
-                  const Rates& rates, const GemmKernel& kernel, int workers)
+  OutputCutter(Schedule& schedule, std::span<const Receiver> receivers, const GemmProblem& problem,
+               const Rates& rates, const GemmKernel& kernel, int workers)
       : schedule_(schedule),
         receivers_(receivers),
         rates_(rates),
+        element_bytes_(problem.c_bytes()),
         workers_(workers),
         columns_(ceil_div(schedule.n, schedule.tile_n)),
-        wanted_tiles_(wanted_tiles(schedule, tuning)),
+        wanted_tiles_(wanted_tiles(schedule, problem)),
         wave_(tile_seconds(kernel, schedule.k) *
               reread_factor(kernel.reuse_rows, static_cast<double>(std::max<int64_t>(
                                                    schedule.group_m, workers / columns_)) *
@@ -62,7 +66,7 @@ class OutputCutter {
   void cut(const Strip& strip) {
     std::vector<Receiver> served;
     std::ranges::copy_if(receivers_, std::back_inserter(served), [&](const Receiver& receiver) {
-      return std::max(receiver.row_begin, strip.begin) < std::min(receiver.row_end, strip.end);
+      return receiver.rect.overlap({strip.begin, strip.end - strip.begin, 0, schedule_.n}) > 0;
     });
     if (served.empty()) return;
     const int64_t count = tiles_in(schedule_, strip);
@@ -78,14 +82,20 @@ class OutputCutter {
         const int64_t least = per_group <= workers_ ? per_group : ceil_div(workers_, 2);
         limit = finished_tiles(std::min(std::max(limit, at + least), count), served);
       }
-      if (budget <= 2 || rates_.row_by_row) limit = std::max(limit, group_end);
+      // The rest of a group takes two chunks if its columns wrap round, and all later groups one.
+      if (budget <= (schedule_.first_column > 0 ? 3 : 2) || rates_.row_by_row)
+        limit = std::max(limit, group_end);
 
       int64_t end = group_end;
+      const int64_t height = (group_end - group_begin) / columns_;
       if (limit < group_end) {
-        const int64_t height = (group_end - group_begin) / columns_;
         end = at + std::max<int64_t>((limit - at) / height, 1) * height;
       } else if (at == group_begin) {
         end = limit >= count ? count : limit / per_group * per_group;
+      }
+      const int64_t wrap = group_end - schedule_.first_column * height;
+      if (at < wrap && wrap < group_end && (at > group_begin || end < group_end)) {
+        end = std::min(end, wrap);
       }
       add_chunk(before_ + at, before_ + end, served);
       at = end;
@@ -105,27 +115,27 @@ class OutputCutter {
     schedule_.output_chunk_ends[schedule_.output_chunk_count++] = static_cast<int32_t>(end);
     const Rect rect =
         rect_of_tiles(schedule_, static_cast<int32_t>(begin), static_cast<int32_t>(end));
-    const double row_bytes = static_cast<double>(rect.columns * kElementBytes) +
-                             (rect.columns < schedule_.n ? kRowBytes : 0);
     for (const Receiver& receiver : served) {
-      const int64_t rows =
-          rect.intersection({receiver.row_begin, receiver.row_end - receiver.row_begin}).rows;
-      if (rows == 0) continue;
+      const Rect part = rect.intersection(receiver.rect);
+      if (part.area() == 0) continue;
+      const double row_bytes = static_cast<double>(part.columns * element_bytes_) +
+                               (part.columns < schedule_.n ? kRowBytes : 0);
       double& queue = queues_[receiver.queue];
       queue = std::max(queue, finish_of(end)) + rates_.chunk_seconds +
-             static_cast<double>(rows) * row_bytes / rates_.link_bytes_per_second;
+              static_cast<double>(part.rows) * row_bytes / rates_.link_bytes_per_second;
     }
   }
 
   Schedule& schedule_;
   std::span<const Receiver> receivers_;
   const Rates& rates_;
+  int64_t element_bytes_;
   int workers_;
   int64_t columns_;  // of tiles
   int64_t wanted_tiles_;
-  double wave_;                // seconds
+  double wave_;                 // seconds
   std::vector<double> queues_;  // when each is free
-  int64_t before_ = 0;         // the tiles of earlier strips
+  int64_t before_ = 0;          // the tiles of earlier strips
 };
 
 }  // namespace
@@ -153,14 +163,14 @@ void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int queues) {
 
 // Groups as wide as C depart in contiguous copies, but taller ones reuse B better.
 double lay_output_chunks(Schedule& schedule, std::span<const Receiver> receivers,
-                         const Tuning& tuning, const Rates& rates, const GemmKernel& kernel,
+                         const GemmProblem& problem, const Rates& rates, const GemmKernel& kernel,
                          int workers) {
   const auto cost = [&](int32_t group_m) {
     schedule.group_m = group_m;
-    return OutputCutter(schedule, receivers, tuning, rates, kernel, workers).run();
+    return OutputCutter(schedule, receivers, problem, rates, kernel, workers).run();
   };
-  if (tuning.group_m != 0) return cost(tuning.group_m);
-  if (const int32_t tiles = wanted_tiles(schedule, tuning); tiles != 0) {
+  if (problem.tuning.group_m != 0) return cost(problem.tuning.group_m);
+  if (const int32_t tiles = wanted_tiles(schedule, problem); tiles != 0) {
     return cost(std::min(tiles, ceil_div(1024, schedule.tile_m)));
   }
   const int32_t of_a_wave = std::max(workers / ceil_div(schedule.n, schedule.tile_n), 1);

@@ -9,10 +9,10 @@
 
 namespace ferry {
 
-// A peer that needs these rows of the schedule.
+// A peer that needs this part of the product.
 struct Receiver {
   int rank;
-  int32_t row_begin, row_end;
+  Rect rect;
   int queue;
 };
 
@@ -23,7 +23,7 @@ void lay_scatter_strips(Schedule& schedule, int rank, int ranks, int queues);
 // Fills group_m and the output chunks of a schedule that has its tile and strips. Returns a cost in
 // seconds, by which kernels can be compared.
 double lay_output_chunks(Schedule& schedule, std::span<const Receiver> receivers,
-                         const Tuning& tuning, const Rates& rates, const GemmKernel& kernel,
+                         const GemmProblem& problem, const Rates& rates, const GemmKernel& kernel,
                          int workers);
 
 }  // namespace ferry

@@ -1,9 +1,9 @@
 // Each chunk costs the link a few microseconds, so chunks should be few; but the GEMM cannot start
-// on a chunk until all of it has landed. So a queue is cut from its end. Given how long the GEMM may
-// run on after the last byte, each chunk is as large as still leaves time for the waves of tiles
-// from there on. Where not even one more wave fits, that wave's rows come in slices along K, so its
-// tiles are under way while they arrive. Chunks thus shrink towards the end where the link is the
-// slower, and towards the start where the GEMM is.
+// on a chunk until all of it has landed. So a queue is cut from its end. Given how long the GEMM
+// may run on after the last byte, each chunk is as large as still leaves time for the waves of
+// tiles from there on. Where not even one more wave fits, that wave's rows come in slices along K,
+// so its tiles are under way while they arrive. Chunks thus shrink towards the end where the link
+// is the slower, and towards the start where the GEMM is.
 //
 // The time after the last byte is searched for: less of it takes more chunks.
 #include "runtime/plan/cut/row_chunks.hpp"
@@ -69,15 +69,16 @@ class QueueRows {
 class QueueCutter {
  public:
   QueueCutter(const GemmProblem& problem, const Rates& rates, const QueueRows& queue, int receiver,
-             const RowDelivery& delivery)
+              const Delivery& delivery)
       : tuning_(problem.tuning),
         queue_(queue),
         delivery_(delivery),
         k_(problem.k.size),
+        row_bytes_(k_ * problem.a_bytes()),
         slices_(!rates.row_by_row && tuning_.k_slices == 0 && k_ >= 2 * kNarrowestSlice),
         budget_(kMaxChunks / (problem.ranks - 1) * static_cast<int>(queue.shards().size())),
         chunk_(rates.chunk_seconds),
-        row_copy_(kElementBytes * static_cast<double>(k_) / rates.link_bytes_per_second) {
+        row_copy_(static_cast<double>(row_bytes_) / rates.link_bytes_per_second) {
     const int32_t m = problem.m.size;
     const double row_gemm = 2.0 * std::max(problem.n.count(receiver), 1) * k_ / rates.gemm_flops;
     // Each of this queue's rows stands for its share of the other queues' too.
@@ -134,7 +135,8 @@ class QueueCutter {
     shard_ = queue_.shards().size() - 1;
     for (size_t j = 0; j < links_.size(); ++j) {
       const double row = row_copy_ * kLinkSlowness[j];
-      links_[j] = {.row = row, .tail = limits.slack[j] + std::max(gemm_ - queue_.rows() * row, 0.0)};
+      links_[j] = {.row = row,
+                   .tail = limits.slack[j] + std::max(gemm_ - queue_.rows() * row, 0.0)};
     }
     if (tuning_.chunk_bytes != 0) {
       cut_as_told();
@@ -164,7 +166,7 @@ class QueueCutter {
         if (rows <= 0) continue;
         const Rect rect{shard.row + begin - shard.begin, rows, block.k_begin,
                         block.k_end - block.k_begin};
-        if (chunks.size() > first && delivery_.shares_signals) {
+        if (chunks.size() > first && delivery_.shares_signals()) {
           chunks.back().shares_next_signal = chunks.back().rect.row_end() == rect.row;
         }
         clock += chunk_ + row_copy_ * static_cast<double>(rect.area()) / k_;
@@ -210,7 +212,7 @@ class QueueCutter {
       const int32_t begin = on_granule(left_ - std::min(even - done(), most));
       if (begin < left_) return take(begin);
     }
-    slices_ ? slice(block_begin(delivery_.interleaves)) : take(block_begin(false));
+    slices_ ? slice(block_begin(!delivery_.ring)) : take(block_begin(false));
   }
 
   // The first row of as many shards as have at most `rows`.
@@ -283,7 +285,7 @@ class QueueCutter {
 
   // Chunks are counted from a shard's first row, and grow if there would be too many.
   void cut_as_told() {
-    int64_t wanted = std::clamp<int64_t>(tuning_.chunk_bytes / (kElementBytes * k_), 1, left_);
+    int64_t wanted = std::clamp<int64_t>(tuning_.chunk_bytes / row_bytes_, 1, left_);
     if (wanted > kRowGranule && wanted < left_) wanted -= wanted % kRowGranule;
     while (left_ > 0) {
       const int32_t first = shard().begin;
@@ -321,8 +323,9 @@ class QueueCutter {
 
   const Tuning& tuning_;
   const QueueRows& queue_;
-  const RowDelivery& delivery_;
+  const Delivery& delivery_;
   int32_t k_;
+  int64_t row_bytes_;
   bool slices_;
   int budget_;                                 // copies
   double chunk_, row_copy_, row_gemm_, gemm_;  // seconds
@@ -343,7 +346,7 @@ class QueueCutter {
 }  // namespace
 
 RowCutter::RowCutter(const GemmProblem& problem, const Rates& rates, std::span<const Rect> shards,
-                     const RowDelivery& delivery)
+                     const Delivery& delivery)
     : problem_(problem), rates_(rates), shards_(shards), delivery_(delivery) {
   // The rank with the most columns decides for all.
   const std::vector<int32_t>& widths = problem.n.counts;

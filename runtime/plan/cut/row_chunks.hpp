@@ -5,27 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/cut/chunk.hpp"
 #include "runtime/plan/problem.hpp"
 
 namespace ferry {
-
-inline constexpr int32_t kRowGranule = 128;       // the height of most tiles
-inline constexpr int32_t kNarrowestSlice = 1024;  // elements; engines are slow on narrower rows
-
-struct Chunk {
-  Rect rect;
-  int owner;
-  double arrival;  // estimated, in seconds
-  bool shares_next_signal = false;
-};
-
-// How the shards travel.
-struct RowDelivery {
-  int queues;            // they run side by side; that of rank + d, for d from 1, is (d - 1) % queues
-  bool interleaves;     // a queue may go back and forth between shards
-  bool shares_signals;  // one signal can prove chunks of several shards
-};
 
 // What is searched for once, and then decides every queue's cut.
 struct CutLimits {
@@ -39,7 +22,7 @@ class RowCutter {
  public:
   // The arguments must outlive it.
   RowCutter(const GemmProblem& problem, const Rates& rates, std::span<const Rect> shards,
-            const RowDelivery& delivery);
+            const Delivery& delivery);
 
   // In order of arrival, and at most kMaxChunks.
   std::vector<Chunk> cut(int receiver) const;
@@ -48,7 +31,7 @@ class RowCutter {
   const GemmProblem& problem_;
   const Rates& rates_;
   std::span<const Rect> shards_;
-  RowDelivery delivery_;
+  Delivery delivery_;
   CutLimits limits_;
 };
 

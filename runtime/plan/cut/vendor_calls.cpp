@@ -22,8 +22,9 @@ constexpr double kSlack = 1.005;      // how much later a plan may end, for the 
 class CallCost {
  public:
   CallCost(const GemmProblem& problem, const Rates& rates, int rank) {
-    const double k = problem.sums() ? problem.k.count(rank) : problem.k.size;
-    row_ = 2 * k * problem.n.count(rank) / rates.gemm_flops;
+    const Rect b = problem.b_of(rank);
+    const auto k = static_cast<double>(b.columns);
+    row_ = 2 * k * static_cast<double>(b.rows) / rates.gemm_flops;
     fixed_ = rates.chunk_seconds +
              std::min(kLostWaves * rates.tile_seconds_per_k * k, kRowsOfOneB * row_);
   }
@@ -41,6 +42,7 @@ class CallCutter {
   CallCutter(const GemmProblem& problem, const Rates& rates, int rank, int queues)
       : rates_(rates),
         chunk_bytes_(problem.tuning.chunk_bytes),
+        element_bytes_(problem.moves_a() ? problem.a_bytes() : problem.c_bytes()),
         cost_(problem, rates, rank),
         clocks_(queues) {}
 
@@ -52,7 +54,7 @@ class CallCutter {
   // `share` of all rows, and get at most `most` pieces.
   void add_moving(const Rect& rows, int queue, int copies, int64_t width, int share, int most) {
     if (rows.area() == 0) return;
-    const int64_t row_bytes = kElementBytes * width;
+    const int64_t row_bytes = element_bytes_ * width;
     int64_t height = chunk_bytes_ != 0
                          ? std::min(chunk_bytes_ / row_bytes, rows.rows)
                          : round_up<int64_t>(ceil_div<int64_t>(rows.rows, ceil_div(kPieces, share)),
@@ -69,31 +71,31 @@ class CallCutter {
   }
 
   std::vector<Rect> calls() && {
-    std::ranges::stable_sort(pieces_, {}, &Piece::arrival);
+    std::ranges::stable_sort(pieces_, {}, &Rows::arrival);
     std::vector<Rect> calls;
     for (const size_t first : best_groups()) {
-      const std::vector<Piece> runs =
+      const std::vector<Rows> runs =
           joined({pieces_.begin() + static_cast<ptrdiff_t>(first), pieces_.end()});
       pieces_.resize(first);
       std::transform(runs.rbegin(), runs.rend(), std::back_inserter(calls),
-                     std::mem_fn(&Piece::rect));
+                     std::mem_fn(&Rows::rect));
     }
     std::ranges::reverse(calls);
     return calls;
   }
 
  private:
-  struct Piece {
+  struct Rows {
     Rect rect;
     double arrival;
     int neighbours = 0;  // among the later pieces that best_groups() has come to
   };
 
   // Neighbours become one. The result is in order of arrival.
-  static std::vector<Piece> joined(std::vector<Piece> pieces) {
-    std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.rect.row; });
-    std::vector<Piece> runs;
-    for (const Piece& piece : pieces) {
+  static std::vector<Rows> joined(std::vector<Rows> pieces) {
+    std::ranges::sort(pieces, {}, [](const Rows& piece) { return piece.rect.row; });
+    std::vector<Rows> runs;
+    for (const Rows& piece : pieces) {
       if (runs.empty() || runs.back().rect.row_end() != piece.rect.row) {
         runs.push_back(piece);
       } else {
@@ -101,7 +103,7 @@ class CallCutter {
         runs.back().arrival = std::max(runs.back().arrival, piece.arrival);
       }
     }
-    std::ranges::stable_sort(runs, {}, &Piece::arrival);
+    std::ranges::stable_sort(runs, {}, &Rows::arrival);
     return runs;
   }
 
@@ -143,10 +145,10 @@ class CallCutter {
   }
 
   const Rates& rates_;
-  int64_t chunk_bytes_;
+  int64_t chunk_bytes_, element_bytes_;
   CallCost cost_;
   std::vector<double> clocks_;  // by queue
-  std::vector<Piece> pieces_;
+  std::vector<Rows> pieces_;
 };
 
 // The calls for disjoint parts, one of which is the rank's own and does not move.
@@ -166,12 +168,12 @@ std::vector<Rect> calls_on_parts(CallCutter cutter, std::span<const Rect> parts,
 std::vector<Rect> calls_on_arrival(const GemmProblem& problem, const Rates& rates,
                                    std::span<const Rect> shards, int rank, int queues) {
   CallCutter cutter(problem, rates, rank, queues);
-  if (problem.operation == FERRY_AG_GEMM) {
+  if (problem.op().a == FERRY_DIMENSION_M) {
     return calls_on_parts(std::move(cutter), shards, rank, queues, kMaxChunks);
   }
   const int peers = problem.ranks - 1;
-  cutter.add_moving({0, problem.m.size, 0, problem.k.size}, 0, ceil_div(peers, queues),
-                    std::ranges::max(problem.k.counts), 1, kMaxChunks / peers);
+  cutter.add_moving(problem.factor_of(rank), 0, ceil_div(peers, queues), problem.k.largest(), 1,
+                    kMaxChunks / peers);
   return std::move(cutter).calls();
 }
 
@@ -199,12 +201,13 @@ std::vector<Chunk> chunks_of_calls(std::span<const Rect> calls, std::span<const 
 }
 
 std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& rates,
-                                       std::span<const Rect> parts, int rank) {
+                                       std::span<const Rect> parts, int rank, bool by_rows) {
   const int peers = problem.ranks - 1;
   CallCutter cutter(problem, rates, rank, rates.queues);
   std::vector<Rect> calls;
-  if (parts.front() == parts.back()) {
-    cutter.add_moving(parts[rank], 0, ceil_div(peers, rates.queues), parts[rank].columns, 1,
+  if (!by_rows) {
+    cutter.add_moving(problem.product_of(rank), 0, ceil_div(peers, rates.queues),
+                      std::ranges::max(parts, {}, &Rect::columns).columns, 1,
                       kMaxOutputChunks / peers);
     calls = std::move(cutter).calls();
   } else {
@@ -214,9 +217,12 @@ std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& 
   return calls;
 }
 
-MultiplyStep multiply_step(const GemmProblem& problem, const Rates& rates, const Place& place,
-                           const Rect& call) {
-  return {place, call, CallCost(problem, rates, place.rank).seconds(1, call.rows)};
+VendorCall vendor_call(const GemmProblem& problem, const Rates& rates, const Place& a,
+                       const Place& c, const Rect& rows) {
+  const Rect b = problem.b_of(c.rank);
+  return {{a, {rows.row, rows.rows, b.column, b.columns}},
+          {c, {rows.row, rows.rows, b.row, b.rows}},
+          CallCost(problem, rates, c.rank).seconds(1, rows.rows)};
 }
 
 }  // namespace ferry

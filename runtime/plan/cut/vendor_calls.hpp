@@ -5,12 +5,16 @@
 // Chunks follow from the calls, so the calls depend only on what all ranks agree on.
 #pragma once
 
-#include "runtime/plan/cut/row_chunks.hpp"
+#include <span>
+
+#include "runtime/plan/cut/chunk.hpp"
+#include "runtime/plan/plan.hpp"
+#include "runtime/plan/problem.hpp"
 
 namespace ferry {
 
-// For an AG-GEMM. The shard of rank + d comes on queue (d - 1) % queues. With A sharded along K,
-// every rank gets the same calls.
+// For an A that arrives. The shard of rank + d comes on queue (d - 1) % queues. With A sharded
+// along K, ranks that multiply the same rows get the same calls.
 std::vector<Rect> calls_on_arrival(const GemmProblem& problem, const Rates& rates,
                                    std::span<const Rect> shards, int rank, int queues);
 
@@ -22,12 +26,12 @@ std::vector<Rect> calls_on_chunks(const GemmProblem& problem, const Rates& rates
 std::vector<Chunk> chunks_of_calls(std::span<const Rect> calls, std::span<const Rect> shards,
                                    int rank, bool share_signals);
 
-// For a product that is sent. `parts[r]` goes to rank r; they are either all the same or disjoint.
+// For a product that is sent. `parts[r]` goes to rank r; `by_rows`, no two share a row.
 std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& rates,
-                                       std::span<const Rect> parts, int rank);
+                                       std::span<const Rect> parts, int rank, bool by_rows);
 
-// The step for one of a rank's calls, whose rectangle lies at `place`.
-MultiplyStep multiply_step(const GemmProblem& problem, const Rates& rates, const Place& place,
-                           const Rect& call);
+// The call of a rank for these rows, from its area of A to its area of C.
+VendorCall vendor_call(const GemmProblem& problem, const Rates& rates, const Place& a,
+                       const Place& c, const Rect& rows);
 
 }  // namespace ferry

@@ -5,12 +5,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
-#include "kernels/common/reduce.hpp"
+#include "kernels/common/mailbox.hpp"
+#include "runtime/plan/builders/queue_builder.hpp"
 #include "runtime/plan/choose/collective_method.hpp"
 #include "runtime/plan/operations/collective_nodes.hpp"
-#include "runtime/plan/builders/queue_builder.hpp"
 
 namespace ferry {
 namespace {
@@ -18,6 +17,8 @@ namespace {
 constexpr int64_t kStagingAlignment = 256;
 // By default, a chunk of an open call takes this many times its fixed cost.
 constexpr double kChunkCosts = 8;
+// A processor's slices stay in its caches between their copy and the peer's read.
+constexpr int64_t kCpuSliceBytes = 256 << 10;
 
 Rect run_of(int64_t first, int64_t length) { return {0, 1, first, length}; }
 
@@ -36,7 +37,7 @@ std::vector<GatherChunk> cut_chunks(const CollectiveProblem& problem, const Rate
           ? problem.tuning.chunk_bytes
           : static_cast<int64_t>(kChunkCosts * rates.chunk_seconds * rates.link_bytes_per_second);
   const int64_t row_bytes = problem.row_length * element_bytes(problem.dtype);
-  std::vector<GatherChunk> pieces;
+  std::vector<GatherChunk> chunks;
   std::vector<int64_t> carried(rates.queues);
   for (int step = 1; step < ranks; ++step) {
     const int owner =
@@ -47,14 +48,14 @@ std::vector<GatherChunk> cut_chunks(const CollectiveProblem& problem, const Rate
     int64_t first = problem.first(owner);
     for (int cut = 0; cut < cuts; ++cut) {
       const int64_t length = even_share(rows, cuts, cut) * problem.row_length;
-      pieces.push_back(
+      chunks.push_back(
           {owner, run_of(first, length), carried[(step - 1) % rates.queues] += length});
       first += length;
     }
   }
-  std::ranges::sort(pieces, {},
-                    [](const GatherChunk& piece) { return std::pair(piece.arrival, piece.owner); });
-  return pieces;
+  std::ranges::sort(chunks, {},
+                    [](const GatherChunk& each) { return std::pair(each.arrival, each.owner); });
+  return chunks;
 }
 
 // Elements on their way to a rank.
@@ -83,21 +84,17 @@ class CollectivePlanner {
         ranks_(problem.ranks),
         by_engine_(method.mover == FERRY_MOVER_ENGINE),
         lends_(method.lends),
+        plan_({{problem.dtype}}, ranks_, problem.passive_peers ? problem.rank : kEveryRank),
         inputs_(ranks_),
-        outputs_(ranks_),
-        staging_used_(ranks_) {
+        outputs_(ranks_) {
     plan_.mover = method.mover;
     if (by_engine_) plan_.issuer = std::max(problem.tuning.issuer, FERRY_ISSUER_HOST);
     plan_.form = method.form;
     plan_.direction = method.direction;
     plan_.mover_units = method.units;
-    plan_.element_bytes = element_bytes(problem.dtype);
     if (problem.in_place)
       plan_.aliasing = is_all_to_all() ? Aliasing::kAnyElements : Aliasing::kSameElements;
-    plan_.areas.resize(ranks_);
-    plan_.ranks.resize(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
-      plan_.ranks[rank].passive = problem.passive_peers && rank != problem.rank;
       if (!plan_.ranks[rank].passive) active_.push_back(rank);
       due_.push_back(nothing_due(rank));
     }
@@ -113,10 +110,10 @@ class CollectivePlanner {
     } else {
       sum_parts();
     }
-    if (lent_ && !problem_.passive_peers) barrier(done_signal(0));
-    for (std::vector<Area>& areas : plan_.areas) {
-      for (Area& area : areas) area.in_heap = reached_.contains(area.home);
-    }
+    // A mailbox needs no guard at the end, but a buffer that peers read does.
+    const bool guarded = by_engine_ || plan_.lends_buffers();
+    if (lent_ && guarded && !problem_.passive_peers) barrier(done_signal(0));
+    if (!by_engine_) plan_.slices = cut_slices();
     name_senders(plan_);
     return std::move(plan_);
   }
@@ -143,9 +140,10 @@ class CollectivePlanner {
     int64_t first = 0;
     for (int from = 0; from < ranks_; ++from) {
       const int64_t start = first;
+      const Place copy = shuffles(from) ? copy_input(from) : Place{};
       for (int to = 0; to < ranks_; ++to) {
         const Rect rect = run_of(first, problem_.sent(from, to));
-        blocks.push_back({add_area(from, Home::kInput, rect, first - start), to,
+        blocks.push_back({copy ? copy : add_area(from, Home::kInput, rect, first - start), to,
                           add_area(to, Home::kOutput, rect, received[to]), rect});
         first += rect.columns;
         received[to] += rect.columns;
@@ -191,9 +189,9 @@ class CollectivePlanner {
     }
     deliver(blocks, direction);
     for (int to = 0; to < ranks_; ++to) {
-      ReduceStep sum{sums[to], {}, plan_.area(sums[to]).rect};
-      for (int from = 0; from < ranks_; ++from) sum.from.push_back(blocks[to * ranks_ + from].to);
-      if (sum.rect.area() > 0) add(to, sum);
+      Sum sum{{sums[to], plan_.area(sums[to]).rect}};
+      for (int from = 0; from < ranks_; ++from) sum.terms.push_back(blocks[to * ranks_ + from].to);
+      append(plan_.ranks[to], std::move(sum));
     }
   }
 
@@ -207,8 +205,9 @@ class CollectivePlanner {
       }
       if (!problem_.open) continue;
       int chunk = 0;
-      for (const GatherChunk& piece : cut_chunks(problem_, rates_, plan_.direction, to)) {
-        blocks.push_back({parts[piece.owner], to, outputs_[to][piece.owner], piece.rect, chunk++});
+      for (const GatherChunk& each : cut_chunks(problem_, rates_, plan_.direction, to)) {
+        blocks.push_back({parts[each.owner], to, outputs_[to][each.owner], each.rect, chunk++});
+        plan_.ranks[to].open_chunks.push_back(problem_.rows_of(each.rect));
       }
     }
     deliver(blocks, plan_.direction);
@@ -246,8 +245,9 @@ class CollectivePlanner {
       }
       if (block->local() ? !detours() : reach(block->from)) continue;
       Place& copy = copies[source];
-      if (!copy) {
-        const Area area = plan_.area(block->from);
+      if (!copy || is_all_to_all()) {
+        Area area = plan_.area(block->from);
+        if (is_all_to_all()) area.rect = block->rect;
         copy = add_staging(block->from.rank, area.rect, area.addend);
         stage({copy, block->from, area.rect});
       }
@@ -263,8 +263,8 @@ class CollectivePlanner {
   }
 
   void push(const std::vector<Block*>& blocks) {
-    if (!met_) synchronise();
-    const int signals = take_signals();
+    if (!met_ && by_engine_) synchronise();
+    const int signals = by_engine_ ? take_signals() : 0;
     std::vector<CopyStep> last_legs;
     for (Block* block : blocks) {
       if (!block->to) block->to = block->local() ? block->from : landing(*block);
@@ -277,7 +277,7 @@ class CollectivePlanner {
            block->chunk >= 0 ? block->chunk : signals + block->from.rank);
     }
     run_moves();
-    if (!by_engine_) barrier(signals);
+    if (!by_engine_) synchronise();
     for (const CopyStep& leg : last_legs) stage(leg);
   }
 
@@ -322,6 +322,7 @@ class CollectivePlanner {
 
   // ---- Memory ----
 
+  Home scratch() const { return by_engine_ ? Home::kWorkspace : Home::kMailbox; }
   bool is_all_to_all() const { return problem_.operation == FERRY_ALL_TO_ALL; }
   Rect part(int rank) const { return run_of(problem_.first(rank), problem_.counts[rank]); }
 
@@ -337,15 +338,36 @@ class CollectivePlanner {
   // Lets a peer use the area where it is, if that can be.
   bool reach(const Place& place) {
     const Home home = plan_.area(place).home;
-    if (home == Home::kWorkspace) return true;
-    const bool in_heap = home == Home::kInput ? problem_.input_in_heap : problem_.output_in_heap;
-    if (!in_heap || !lends_ || detours()) return false;
-    reached_.insert(home);
+    if (home == scratch()) return true;
+    const bool input = home == Home::kInput;
+    if (!lends_ || detours() || !(input ? problem_.input_in_heap : problem_.output_in_heap))
+      return false;
+    Tensor& tensor = plan_.tensors.front();
+    (input ? tensor.input_in_heap : tensor.output_in_heap) = true;
     return true;
   }
 
-  Place add_area(int rank, Home home, const Rect& rect, int64_t offset, int addend = kWhole) {
-    return plan_.add_area(rank, {home, rect, offset, rect.columns, addend});
+  // Whether one slice of the rank's output can lie over another slice of its input, which the
+  // kernel may not have read yet. It then works on a copy of the input.
+  bool shuffles(int rank) const {
+    for (int peer = 0; peer < ranks_ && problem_.in_place && !by_engine_; ++peer) {
+      if (problem_.sent(rank, peer) != problem_.sent(peer, rank)) return true;
+    }
+    return false;
+  }
+
+  Place copy_input(int rank) {
+    const int64_t first = problem_.first(rank * ranks_);
+    const Rect all = run_of(first, problem_.first((rank + 1) * ranks_) - first);
+    const Place copy = plan_.allocate(rank, {0, Home::kWorkspace, all, 0, all.columns});
+    append(plan_.ranks[rank], CopyStep{copy, add_area(rank, Home::kInput, all, 0), all});
+    return copy;
+  }
+
+  // `first` counts elements.
+  Place add_area(int rank, Home home, const Rect& rect, int64_t first, int addend = kWhole) {
+    return plan_.add_area(
+        rank, {0, home, rect, first * element_bytes(problem_.dtype), rect.columns, addend});
   }
 
   std::vector<Place> add_parts(int rank, Home home, int addend = kWhole) {
@@ -357,9 +379,26 @@ class CollectivePlanner {
   }
 
   Place add_staging(int rank, const Rect& rect, int addend) {
-    const int64_t offset = staging_used_[rank];
-    staging_used_[rank] += round_up(rect.columns, kStagingAlignment / plan_.element_bytes);
-    return add_area(rank, Home::kWorkspace, rect, offset, addend);
+    return plan_.allocate(rank, {0, scratch(), rect, 0, rect.columns, addend}, kStagingAlignment);
+  }
+
+  Slices cut_slices() const {
+    int64_t longest = 1;
+    if (plan_.form == FERRY_FORM_ONE_STAGE) longest = greater(longest, problem_.count);
+    longest = greater(longest, std::ranges::max(problem_.counts)) * element_bytes(problem_.dtype);
+    int64_t most = problem_.tuning.chunk_bytes;
+    if (most == 0) {
+      most = problem_.on_cpu && !plan_.lends_buffers() ? kCpuSliceBytes : INT64_MAX;
+    }
+    const int64_t groups = plan_.mover_units, slots = plan_.bytes_in(Home::kMailbox);
+    const int64_t room = slots > 0 ? Mailbox::kHalfBytes / groups / slots : INT32_MAX;
+    const int64_t share = round_up(ceil_div(longest, groups), kStagingAlignment);
+    // A workgroup with more than one slice needs two buffers.
+    const int64_t bytes = share <= lesser(room, most)
+                              ? share
+                              : lesser(round_up(lesser(most, share), kStagingAlignment),
+                                       room / 2 / kStagingAlignment * kStagingAlignment);
+    return {static_cast<int32_t>(bytes), ceil_div(longest, bytes)};
   }
 
   Place landing(const Block& block) {
@@ -407,8 +446,6 @@ class CollectivePlanner {
   Plan plan_;
   std::vector<int> active_;
   std::vector<std::vector<Place>> inputs_, outputs_;  // by rank, then by part
-  std::vector<int64_t> staging_used_;                 // elements, by rank
-  std::set<Home> reached_;                            // the caller's buffers that peers use
   std::vector<Due> due_;
   int next_signal_ = 0;
   bool met_ = false;
@@ -425,20 +462,6 @@ Plan plan_collective(const CollectiveProblem& problem, const Hardware& hardware)
     if (plan.workspace_bytes() <= problem.workspace_bytes) break;
   }
   return plan;
-}
-
-bool lends_buffers(const Plan& plan) {
-  return std::ranges::any_of(plan.areas.front(), &Area::in_heap);
-}
-
-Landings plan_landings(const CollectiveProblem& problem, const Rates& rates,
-                       ferry_direction direction) {
-  Landings landings{};
-  for (const GatherChunk& piece : cut_chunks(problem, rates, direction, problem.rank)) {
-    landings.chunks[landings.count++] = {piece.rect.column / problem.row_length,
-                                         piece.rect.column_end() / problem.row_length};
-  }
-  return landings;
 }
 
 int64_t collective_workspace(const CollectiveProblem& problem) {

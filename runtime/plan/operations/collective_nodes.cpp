@@ -3,10 +3,9 @@
 #include "runtime/plan/operations/collective_nodes.hpp"
 
 #include "base/error.hpp"
-#include "kernels/common/reduce.hpp"
-#include "runtime/plan/choose/collective_method.hpp"
-#include "runtime/plan/gemm_parts.hpp"
 #include "runtime/plan/builders/node_transfers.hpp"
+#include "runtime/plan/builders/queue_builder.hpp"
+#include "runtime/plan/choose/collective_method.hpp"
 
 namespace ferry {
 namespace {
@@ -24,6 +23,7 @@ class NodesPlanner {
         members_(ranks_) {}
 
   void run() {
+    plan_.tensors.front().output_in_heap = lands_in_output();
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
     if (problem_.sums()) sum_parts();
     gather();
@@ -33,7 +33,6 @@ class NodesPlanner {
   struct Member {
     Place input, output;
     Place landing;  // for the parts of the others
-    int64_t workspace_used = 0;
   };
 
   Rect part(int rank) const { return {0, 1, problem_.first(rank), problem_.counts[rank]}; }
@@ -45,40 +44,37 @@ class NodesPlanner {
   }
 
   Place add_workspace(int rank, const Rect& rect, int addend) {
-    int64_t& used = members_[rank].workspace_used;
-    const int64_t offset = round_up(used, kAlignment / plan_.element_bytes);
-    used = offset + rect.columns;
-    return plan_.add_area(rank, {Home::kWorkspace, rect, offset, rect.columns, addend});
+    return plan_.allocate(rank, {0, Home::kWorkspace, rect, 0, rect.columns, addend}, kAlignment);
   }
 
   void lay_out(int rank) {
     Member& member = members_[rank];
-    member.input = plan_.add_area(
-        rank, problem_.sums()
-                  ? Area{.home = Home::kInput, .rect = whole_, .addend = rank}
-                  : Area{Home::kInput, part(rank), problem_.in_place ? problem_.first(rank) : 0});
-    member.output =
-        plan_.add_area(rank, {.home = Home::kOutput, .rect = whole_, .in_heap = lands_in_output()});
+    const int64_t offset =
+        problem_.in_place ? problem_.first(rank) * element_bytes(problem_.dtype) : 0;
+    member.input =
+        plan_.add_area(rank, problem_.sums() ? Area{0, Home::kInput, whole_, 0, 0, rank}
+                                             : Area{0, Home::kInput, part(rank), offset});
+    member.output = plan_.add_area(rank, {0, Home::kOutput, whole_});
     member.landing = lands_in_output() ? member.output : add_workspace(rank, whole_, kWhole);
     plan_.ranks[rank].stream.emplace_back(MeetStep{});
   }
 
   // Signal r says that the term of rank r has come.
   void sum_parts() {
-    std::vector<ReduceStep> sums;
+    std::vector<Sum> sums;
     sums.reserve(ranks_);
     std::vector<Signals> awaited(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
       sums.push_back(
-          {members_[rank].output, std::vector(ranks_, members_[rank].input), part(rank)});
+          {{members_[rank].output, part(rank)}, std::vector(ranks_, members_[rank].input)});
     }
     // Each rank serves a different one at a time.
     for (int distance = 1; distance < ranks_; ++distance) {
       for (int to = 0; to < ranks_; ++to) {
         const int from = (to + distance) % ranks_;
         if (part(to).area() == 0) continue;
-        sums[to].from[from] = add_workspace(to, part(to), from);
-        transfers_.deliver(sums[to].from[from], members_[from].input, part(to), from);
+        sums[to].terms[from] = add_workspace(to, part(to), from);
+        transfers_.deliver(sums[to].terms[from], members_[from].input, part(to), from);
         awaited[to].set(from);
       }
     }
@@ -87,15 +83,16 @@ class NodesPlanner {
       const JoinStep join = transfers_.start(rank);
       append(own, AwaitStep{awaited[rank]});
       append(own, join);
-      if (awaited[rank].any()) own.stream.emplace_back(std::move(sums[rank]));
+      append(own, std::move(sums[rank]));
     }
   }
 
   std::vector<Rect> cut(int owner, int most_chunks) const {
     const int64_t row = problem_.row_length;
     const Rect all = part(owner);
-    const int64_t length = row * units_per_chunk(all.columns / row, row * plan_.element_bytes,
-                                                 problem_.tuning, most_chunks);
+    const int64_t length =
+        row * units_per_chunk(all.columns / row, row * element_bytes(problem_.dtype),
+                              problem_.tuning, most_chunks);
     std::vector<Rect> chunks;
     for (int64_t done = 0; done < all.columns; done += chunks.back().columns) {
       chunks.push_back({0, 1, all.column + done, lesser(length, all.columns - done)});
@@ -120,16 +117,14 @@ class NodesPlanner {
       AwaitStep await;
       for (int signal = first_signal; const Chunk& chunk : chunks[rank]) {
         await.signals.set(signal++);
-        if (problem_.open) own.landings.push_back(chunk.rect);
+        if (problem_.open) own.open_chunks.push_back(problem_.rows_of(chunk.rect));
       }
       const JoinStep join = transfers_.start(rank);
       if (!problem_.sums()) append(own, CopyStep{self.output, self.input, part(rank)});
       if (problem_.open) own.stream.emplace_back(PauseStep{});
       append(own, await);
       own.staged = !lands_in_output() && await.signals.any();
-      for (const Rect& rect : around(whole_, part(rank))) {
-        if (own.staged) append(own, CopyStep{self.output, self.landing, rect});
-      }
+      if (own.staged) copy_around(own, self.output, self.landing, whole_, part(rank));
       append(own, join);
     }
   }
@@ -153,25 +148,14 @@ Plan plan_across_nodes(const CollectiveProblem& problem, const Hardware& hardwar
     fail(FERRY_ERROR_UNSUPPORTED,
          "an open all-gather with its output outside the heap does not work across nodes");
   }
-  Plan plan;
+  Plan plan({{problem.dtype}}, problem.ranks);
   plan.issuer = FERRY_ISSUER_HOST;
   if (problem.sums()) plan.form = FERRY_FORM_ENGINE;
-  plan.element_bytes = element_bytes(problem.dtype);
   if (problem.in_place) plan.aliasing = Aliasing::kSameElements;
   plan.nodes = hardware.nodes;
-  plan.areas.resize(problem.ranks);
-  plan.ranks.resize(problem.ranks);
   NodesPlanner(problem, hardware, plan).run();
   name_senders(plan);
   return plan;
-}
-
-Landings landings_of(const RankPlan& part, int64_t row_length) {
-  Landings landings{};
-  for (const Rect& rect : part.landings) {
-    landings.chunks[landings.count++] = {rect.column / row_length, rect.column_end() / row_length};
-  }
-  return landings;
 }
 
 }  // namespace ferry

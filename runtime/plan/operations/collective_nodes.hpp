@@ -9,7 +9,4 @@ namespace ferry {
 // As plan_collective(), which calls it. Refuses the other operations by name.
 Plan plan_across_nodes(const CollectiveProblem& problem, const Hardware& hardware);
 
-// As plan_landings(), from one rank's part of such a plan.
-Landings landings_of(const RankPlan& part, int64_t row_length);
-
 }  // namespace ferry

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "runtime/plan/operations/collective.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {
@@ -11,7 +12,7 @@ namespace {
 // The kernel joins no strips, so no signal stands in for another.
 Plan small_plan(Tuning tuning = {}, ferry_gemm_operation operation = FERRY_AG_GEMM) {
   tuning.chunk_bytes = int64_t{128} * 256 * kElementBytes;
-  tuning.k_slices = operation == FERRY_AG_GEMM || operation == FERRY_AG_GEMM_K ? 2 : 0;
+  tuning.k_slices = gemm_operations()[operation].moves_a() ? 2 : 0;
   return plan_gemm(even_problem(3, 768, 768, 256, tuning, operation),
                    hardware_with({{128, 256, 1, 6e12}}));
 }
@@ -20,7 +21,9 @@ class Checker : public testing::Test {
  protected:
   std::vector<Step>& queue(int rank = 0) { return plan_.ranks[rank].queues[0].steps; }
   std::vector<StreamStep>& stream(int rank = 0) { return plan_.ranks[rank].stream; }
-  Schedule& schedule() { return plan_.ranks[0].schedule; }
+  Schedule& schedule() {
+    return *kernel_of<TiledGemm>(stream()[index_of<ComputeStep>(plan_.ranks[0])])->schedule;
+  }
   CopyStep& first_copy() { return std::get<CopyStep>(queue()[0]); }
 
   template <typename Kind>
@@ -59,13 +62,13 @@ TEST_F(Checker, RejectsWorkgroupsThatRelyOnTheOrderOfTwoCopies) {
 
 TEST_F(Checker, RejectsASendOfTilesThatAreNotYetStored) {
   plan_ = small_plan({}, FERRY_GEMM_AG);
-  std::get<WaitStep>(queue()[3]).index = gate_signal(0);  // the second departure's
+  std::get<WaitStep>(queue()[3]).index = gate_signal(0);  // the second output chunk's
   expect_flaw("before they arrive");
 }
 
 TEST_F(Checker, RejectsASumOutOfOrderOrWithoutATerm) {
   plan_ = small_plan({}, FERRY_GEMM_RS);
-  std::vector<Place>& terms = step_of<ReduceStep>().from;
+  std::vector<Place>& terms = kernel_of<Sum>(stream()[stream().size() - 2])->terms;
   std::swap(terms[1], terms[2]);
   expect_flaw("rank order");
   std::swap(terms[1], terms[2]);
@@ -75,7 +78,7 @@ TEST_F(Checker, RejectsASumOutOfOrderOrWithoutATerm) {
 
 TEST_F(Checker, RejectsAreasThatOverlap) {
   plan_ = small_plan({}, FERRY_GEMM_RS);
-  --plan_.areas[1].back().offset;
+  --plan_.areas[1][2].offset;
   expect_flaw("overlaps another");
 }
 
@@ -195,6 +198,77 @@ TEST_F(Checker, RejectsAPullOfRowsThatAreStagedTooLate) {
   plan_ = small_plan({.direction = FERRY_DIRECTION_PULL});
   std::swap(stream(1)[0], stream(1)[1]);
   expect_flaw("before they arrive");
+}
+
+TEST_F(Checker, RejectsACopyFromOneTensorToAnother) {
+  const Place c{first_copy().to.rank, 1};
+  ASSERT_EQ(plan_.area(c).tensor, kC);
+  plan_.areas[c.rank][c.area].rect = plan_.area(first_copy().to).rect;
+  plan_.tensors[kC].output_in_heap = true;
+  first_copy().to = c;
+  expect_flaw("one tensor to another");
+}
+
+// Scales, say, ride under the signal of the rows that they belong to.
+TEST_F(Checker, FollowsASecondTensorUnderTheSameSignal) {
+  const int scales = static_cast<int>(plan_.tensors.size());
+  plan_.tensors.push_back({FERRY_F32});
+  const CopyStep rows = first_copy();
+  const Rect rect{rows.rect.row, rows.rect.rows, 0, 1};
+  const int receiver = rows.to.rank;
+  const Place from = plan_.add_area(0, {scales, Home::kInput, rect});
+  const Place to = plan_.add_workspace(receiver, scales, rect);
+  const Place output = plan_.add_area(receiver, {scales, Home::kOutput, rect});
+  EXPECT_EQ(plan_.workspace_bytes(), 768 * 256 * 2 + 128 * 4);
+  queue().insert(queue().begin(), CopyStep{to, from, rect});
+  stream(receiver).emplace_back(CopyStep{output, to, rect});
+  EXPECT_EQ(find_flaw(plan_), std::nullopt);
+  std::ranges::rotate(queue(), queue().begin() + 1);  // now no signal follows it
+  expect_flaw("before they arrive");
+}
+
+class SlicesChecker : public Checker {
+ protected:
+  void plan_all_to_all(std::vector<int64_t> counts) {
+    const int64_t count = std::reduce(counts.begin(), counts.end());
+    CollectiveProblem problem = read_collective(
+        {.operation = FERRY_ALL_TO_ALL, .count = count, .counts = counts.data()}, 2);
+    problem.tuning = {.direction = FERRY_DIRECTION_PUSH, .mover = FERRY_MOVER_CU};
+    problem.in_place = true;
+    plan_ = plan_collective(problem, hopper_like());
+    ASSERT_EQ(find_flaw(plan_), std::nullopt);
+  }
+};
+
+TEST_F(SlicesChecker, RejectsSlicesThatAreTooFewOrTooLarge) {
+  plan_all_to_all({4096, 4096, 4096, 4096});
+  const Slices slices = plan_.slices.value_or(Slices{});
+  plan_.slices = {slices.bytes, slices.count - 1};
+  expect_flaw("do not cover");
+  plan_.slices = {1 << 22, 1};
+  expect_flaw("do not fit");
+  plan_.slices.reset();
+  expect_flaw("has no room");
+}
+
+TEST_F(SlicesChecker, RejectsRanksWithDifferentNumbersOfBarriers) {
+  plan_all_to_all({64, 64, 64, 64});
+  stream().emplace_back(AwaitStep{});
+  expect_flaw("barriers");
+}
+
+TEST_F(SlicesChecker, RejectsAnOutputThatLiesOverAnotherSliceOfTheInput) {
+  plan_all_to_all({64, 64, 64, 64});
+  for (Area& area : plan_.areas[0]) area.offset += area.home == Home::kOutput ? 2 : 0;
+  expect_flaw("could be overwritten");
+}
+
+TEST_F(SlicesChecker, RejectsAPushToTheWorkspaceBeforeTheHandshake) {
+  plan_all_to_all({64, 64, 64, 64});
+  plan_.areas[1][4].home = plan_.areas[1][5].home = Home::kWorkspace;
+  plan_.areas[1][5].offset = 128;
+  plan_.needed[static_cast<size_t>(Home::kWorkspace)] = 256;
+  expect_flaw("before the handshake");
 }
 
 }  // namespace

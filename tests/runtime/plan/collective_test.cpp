@@ -62,8 +62,8 @@ CollectiveProblem random_problem(std::mt19937_64& random) {
   return problem;
 }
 
-void check_landings(const CollectiveProblem& problem, const Plan& plan, const Rates& rates) {
-  const Landings landings = plan_landings(problem, rates, plan.direction);
+void check_landings(const CollectiveProblem& problem, const Plan& plan) {
+  const std::vector<Landings::Rows>& landings = plan.ranks[problem.rank].open_chunks;
   int64_t found = 0, elements = 0;
   for (const RankPlan& part : plan.ranks) {
     for (const QueuePlan& queue : part.queues) {
@@ -71,34 +71,15 @@ void check_landings(const CollectiveProblem& problem, const Plan& plan, const Ra
         const auto* copy = std::get_if<CopyStep>(&step);
         if (copy == nullptr || copy->to.rank != problem.rank) continue;
         EXPECT_EQ(plan.area(copy->to).home, Home::kOutput);
-        EXPECT_EQ(landings.chunks[copy->chunk].begin * problem.row_length, copy->rect.column);
-        EXPECT_EQ(landings.chunks[copy->chunk].end * problem.row_length, copy->rect.column_end());
+        EXPECT_EQ(landings.at(copy->chunk).begin * problem.row_length, copy->rect.column);
+        EXPECT_EQ(landings.at(copy->chunk).end * problem.row_length, copy->rect.column_end());
         ++found;
         elements += copy->rect.columns;
       }
     }
   }
-  EXPECT_EQ(found, landings.count);
+  EXPECT_EQ(found, std::ssize(landings));
   EXPECT_EQ(elements, problem.count - problem.counts[problem.rank]);
-}
-
-// What running a plan slice by slice relies on.
-void check_whole_areas(const Plan& plan) {
-  const auto whole = [&](const Place& place, const Rect& rect) {
-    EXPECT_EQ(plan.area(place).rect, rect);
-  };
-  for (const RankPlan& part : plan.ranks) {
-    EXPECT_TRUE(part.queues.empty());
-    for (const StreamStep& step : part.stream) {
-      if (const auto* copy = std::get_if<CopyStep>(&step)) {
-        whole(copy->to, copy->rect);
-        whole(copy->from, copy->rect);
-      } else if (const auto* sum = std::get_if<ReduceStep>(&step)) {
-        whole(sum->to, sum->rect);
-        for (const Place& term : sum->from) whole(term, sum->rect);
-      }
-    }
-  }
 }
 
 TEST(CollectivePlanner, RandomProblemsHaveNoFlaw) {
@@ -110,12 +91,9 @@ TEST(CollectivePlanner, RandomProblemsHaveNoFlaw) {
     hardware.prefer_ring = random() % 2 == 0;
     const Plan plan = plan_collective(problem, hardware);
     EXPECT_EQ(find_flaw(plan), std::nullopt);
-    if (problem.open) check_landings(problem, plan, hardware.rates);
-    if (plan.mover == FERRY_MOVER_CU) {
-      check_whole_areas(plan);
-    } else {
-      EXPECT_LE(plan.workspace_bytes(), collective_workspace(problem));
-    }
+    if (problem.open) check_landings(problem, plan);
+    EXPECT_EQ(plan.slices.has_value(), plan.mover == FERRY_MOVER_CU);
+    EXPECT_LE(plan.workspace_bytes(), collective_workspace(problem));
   }
 }
 
@@ -184,7 +162,7 @@ TEST(CollectivePlanner, ProcessorCopiesItsOwnShardAsItStagesIt) {
   for (const RankPlan& part : plan.ranks) {
     const auto &staged = std::get<CopyStep>(part.stream[0]),
                &own = std::get<CopyStep>(part.stream[1]);
-    EXPECT_EQ(plan.area(staged.to).home, Home::kWorkspace);
+    EXPECT_EQ(plan.area(staged.to).home, Home::kMailbox);
     EXPECT_EQ(plan.area(own.to).home, Home::kOutput);
     EXPECT_EQ(&plan.area(own.from), &plan.area(staged.from));
     EXPECT_EQ(count_of<CopyStep>(part.stream), 4);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "runtime/topology/placement.hpp"
 #include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {

@@ -8,7 +8,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/plan/plan.hpp"
+#include "tests/runtime/plan/plans.hpp"
 
 namespace ferry {
 
@@ -43,6 +43,15 @@ class Mutator {
     return at < steps.size() ? std::get_if<Kind>(&steps[at]) : nullptr;
   }
 
+  template <typename Kind>
+  static const Kind* kernel(const std::vector<StreamStep>& stream, size_t at) {
+    return at < stream.size() ? kernel_of<Kind>(stream[at]) : nullptr;
+  }
+
+  static Schedule& schedule_in(RankPlan& part) {
+    return *const_cast<TiledGemm*>(part.tiled_gemm())->schedule;
+  }
+
   void make(const Mutation& mutation, const std::function<void(Plan&, RankPlan&)>& change) const {
     Plan mutant = plan_;
     change(mutant, mutant.ranks[rank_]);
@@ -66,10 +75,10 @@ class Mutator {
   static std::vector<Place> places_of(const Steps& steps, size_t at) {
     if (const auto* copy = find<CopyStep>(steps, at)) return {copy->from, copy->to};
     if constexpr (std::is_same_v<Steps, std::vector<StreamStep>>) {
-      if (const auto* call = find<MultiplyStep>(steps, at)) return {call->place, call->place};
-      if (const auto* sum = find<ReduceStep>(steps, at)) {
-        std::vector<Place> places = sum->from;
-        places.push_back(sum->to);
+      if (const auto* call = kernel<VendorCall>(steps, at)) return {call->a.place, call->c.place};
+      if (const auto* sum = kernel<Sum>(steps, at)) {
+        std::vector<Place> places = sum->terms;
+        places.push_back(sum->to.place);
         return places;
       }
     }
@@ -136,9 +145,9 @@ class Mutator {
   // Whether all that a signal proves is proved in time without it: its readers also await a later
   // signal of the same engine, or the rank joins the queue of its own that raises it.
   bool is_spare(int index) const {
-    const Schedule& schedule = part_.schedule;
+    const Schedule& schedule = schedule_of(part_);
     if (has<PauseStep>()) return false;
-    const bool for_tiles = has<GemmStep>() && index < schedule.chunk_count;
+    const bool for_tiles = index < schedule.chunk_count;
     for (int later = 0; later < gate_signal(0); ++later) {
       if (!implies(later, index)) continue;
       if (!for_tiles && first_await(later) <= first_await(index)) return true;
@@ -204,13 +213,13 @@ class Mutator {
         });
       }
     };
-    const auto other = [&](const auto&) {
-      // An AG-GEMM's C is not among the areas.
-      if (part_.product.c || !find<GemmStep>(stream, at)) remove("no work");
-    };
+    const auto other = [&](const auto&) { remove("no work"); };
     std::visit(Overloaded{meet, join, await, tell, [](const PauseStep&) {}, other}, stream[at]);
+    if (find<MeetStep>(stream, at + 1) && plan_.slices && is_shared_work(at, true)) {
+      swap_with_next("handshake before work");
+    }
     if (find<TellStep>(stream, at + 1) &&
-        (is_shared_work(at, true) || find<GemmStep>(stream, at))) {
+        (is_shared_work(at, true) || kernel<TiledGemm>(stream, at))) {
       swap_with_next("tell before work");
     }
   }
@@ -263,19 +272,19 @@ class Mutator {
   }
 
   void mutate_tiles() const {
-    const Schedule& schedule = part_.schedule;
+    const Schedule& schedule = schedule_of(part_);
     for (int c = 0; c < schedule.chunk_count; ++c) {
-      if (!has<GemmStep>() || is_spare(c)) continue;
+      if (is_spare(c)) continue;
       const std::string place = fmt::format("chunk {} of rank {}", c, rank_);
       make({"no tile wait", place}, [&](Plan&, RankPlan& part) {
-        part.schedule.chunks[c].row_begin = part.schedule.chunks[c].row_end = 0;
+        schedule_in(part).chunks[c].row_begin = schedule_in(part).chunks[c].row_end = 0;
       });
       make({"tile wait too late in K", place},
-           [&](Plan&, RankPlan& part) { part.schedule.chunks[c].k_begin += kSliceAlignment; });
+           [&](Plan&, RankPlan& part) { schedule_in(part).chunks[c].k_begin += kSliceAlignment; });
     }
     for (int d = 0; d < schedule.output_chunk_count; ++d) {
-      make({"gate opens a tile early", fmt::format("departure {} of rank {}", d, rank_)},
-           [&](Plan&, RankPlan& part) { --part.schedule.output_chunk_ends[d]; });
+      make({"gate opens a tile early", fmt::format("output chunk {} of rank {}", d, rank_)},
+           [&](Plan&, RankPlan& part) { --schedule_in(part).output_chunk_ends[d]; });
     }
   }
 

@@ -36,7 +36,7 @@ class Mutants : public testing::Test {
   // another.
   static GemmProblem gemm(ferry_gemm_operation operation, Tuning tuning, int ranks = kRanks) {
     tuning.chunk_bytes = int64_t{128} * 256 * kElementBytes;
-    tuning.k_slices = operation == FERRY_AG_GEMM || operation == FERRY_AG_GEMM_K ? 2 : 0;
+    tuning.k_slices = gemm_operations()[operation].moves_a() ? 2 : 0;
     return even_problem(ranks, 256 * ranks, 768, 256, tuning, operation);
   }
   static Hardware hardware(int queues) { return hardware_with({{128, 256, 1, 6e12}}, queues); }
@@ -102,7 +102,8 @@ TEST_F(Mutants, OfCollectivesAreRejected) {
     }
   }
   expect_kinds({"no handshake", "no join", "no await", "rank not told", "tell before work",
-                "signal before copy", "signal neither raised nor awaited"});
+                "handshake before work", "signal before copy",
+                "signal neither raised nor awaited"});
 }
 
 TEST_F(Mutants, AcrossNodesAreRejected) {

@@ -119,13 +119,13 @@ TEST(AcrossNodes, SeededCollectives) {
 
 // A sender names the receiver's area from its own plan, and gathered_a is each rank's own choice.
 TEST(AcrossNodes, HopsDoNotDependOnGatheredA) {
-  const auto first_hop = [](bool hands_over_a) {
+  const auto first_copy = [](bool hands_over_a) {
     GemmProblem problem = even_problem(4, 8, 8, 64);
     problem.hands_over_a = hands_over_a;
     const Plan plan = plan_gemm(problem, hardware_on({0, 0, 1, 1}));
     return std::get<SendStep>(plan.ranks[0].queues[0].steps[1]).copy;
   };
-  EXPECT_EQ(first_hop(true), first_hop(false));
+  EXPECT_EQ(first_copy(true), first_copy(false));
 }
 
 TEST(AcrossNodes, EqualNodesShareTheReceiving) {
@@ -136,7 +136,7 @@ TEST(AcrossNodes, EqualNodesShareTheReceiving) {
 }
 
 // Each rank's queues are: [copy, send], [receive, copy, signal], and the one to its neighbour.
-class BrokenHop : public testing::Test {
+class BrokenNetworkCopy : public testing::Test {
  protected:
   std::vector<Step>& steps(int rank, int queue) { return plan_.ranks[rank].queues[queue].steps; }
   void expect_flaw(const std::string& text) const {
@@ -147,28 +147,28 @@ class BrokenHop : public testing::Test {
   Plan plan_ = plan_gemm(even_problem(4, 4, 4, 64), hardware_on({0, 0, 1, 1}));
 };
 
-TEST_F(BrokenHop, SentBeforeItIsStaged) {
+TEST_F(BrokenNetworkCopy, SentBeforeItIsStaged) {
   std::swap(steps(0, 0)[0], steps(0, 0)[1]);
   expect_flaw("before they arrive");
 }
 
-TEST_F(BrokenHop, ReadBeforeItHasLanded) {
+TEST_F(BrokenNetworkCopy, ReadBeforeItHasLanded) {
   std::swap(steps(2, 1)[0], steps(2, 1)[1]);
   expect_flaw("before they arrive");
 }
 
-TEST_F(BrokenHop, PassedOnBeforeItHasLanded) {
+TEST_F(BrokenNetworkCopy, PassedOnBeforeItHasLanded) {
   std::erase_if(steps(2, 2),
                 [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
   expect_flaw("before they arrive");
 }
 
-TEST_F(BrokenHop, NeverSent) {
+TEST_F(BrokenNetworkCopy, NeverSent) {
   steps(0, 0).pop_back();
-  expect_flaw("rank 2 does not receive the very hops");
+  expect_flaw("rank 2 does not receive the very copies");
 }
 
-TEST_F(BrokenHop, InACycle) {
+TEST_F(BrokenNetworkCopy, InACycle) {
   for (const int rank : {0, 2}) {
     steps(rank, 1).push_back(steps(rank, 0).back());
     steps(rank, 0).pop_back();
@@ -176,17 +176,15 @@ TEST_F(BrokenHop, InACycle) {
   expect_flaw("held up for ever");
 }
 
-TEST_F(BrokenHop, CrossesTwice) {
-  NetworkCopy hop = std::get<SendStep>(steps(0, 0)[1]).copy;
-  Area area = plan_.area(hop.to);
-  area.offset += 1024;
-  hop.to = plan_.add_area(3, area);
-  steps(0, 0).emplace_back(SendStep{hop});
-  steps(3, 1).emplace_back(ReceiveStep{hop, 0});
+TEST_F(BrokenNetworkCopy, CrossesTwice) {
+  NetworkCopy copy = std::get<SendStep>(steps(0, 0)[1]).copy;
+  copy.to = plan_.allocate(3, plan_.area(copy.to));
+  steps(0, 0).emplace_back(SendStep{copy});
+  steps(3, 1).emplace_back(ReceiveStep{copy, 0});
   expect_flaw("twice");
 }
 
-TEST_F(BrokenHop, AnEngineReachesAnotherNode) {
+TEST_F(BrokenNetworkCopy, AnEngineReachesAnotherNode) {
   plan_ = plan_gemm(even_problem(4, 4, 4, 64), hopper_like());
   plan_.nodes = hardware_on({0, 0, 1, 1}).nodes;
   expect_flaw("on another node");

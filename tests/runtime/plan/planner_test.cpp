@@ -37,7 +37,7 @@ std::vector<std::pair<int, Rect>> chunks_of(const Plan& plan, int rank) {
 
 // By signal, for plans that have one for each copy.
 std::vector<Rect> writes_to(const Plan& plan, int rank) {
-  std::vector<Rect> writes(plan.ranks[rank].schedule.chunk_count);
+  std::vector<Rect> writes(schedule_of(plan.ranks[rank]).chunk_count);
   for (const auto& [chunk, rect] : chunks_of(plan, rank)) writes.at(chunk) = rect;
   return writes;
 }
@@ -67,7 +67,7 @@ void expect_waits_cover_reads(const Plan& plan, int rank) {
   static TraceLog log;
   Control control{};
   std::ranges::fill(control.signals, kRaised);
-  const GemmArgs args{.watch = {&control}, .log = &log, .schedule = plan.ranks[rank].schedule};
+  const GemmArgs args{.watch = {&control}, .log = &log, .schedule = schedule_of(plan.ranks[rank])};
   const auto chunks = chunks_of(plan, rank);
   const std::vector<Tile> tiles = tiles_of(args.schedule);
   ChunkWaiter waiter(args, 0);
@@ -81,7 +81,8 @@ void expect_waits_cover_reads(const Plan& plan, int rank) {
         ASSERT_TRUE(awaited.insert(log.events[i].row).second) << "a chunk was awaited twice";
       }
       for (const auto& [c, rect] : chunks) {
-        const bool read = rect.overlap({tile.row, tile.rows, k, end - k}) > 0;
+        const bool read = rect.overlap({plan.ranks[rank].tiled_gemm()->row + tile.row, tile.rows, k,
+                                        end - k}) > 0;
         ASSERT_TRUE(!read || awaited.contains(c)) << "chunk " << c;
       }
       k = end;
@@ -89,15 +90,16 @@ void expect_waits_cover_reads(const Plan& plan, int rank) {
   }
 }
 
-// The tiles that count towards a departure are exactly those of its rectangle.
-void expect_departures_are_rectangles(const RankPlan& part) {
-  const std::vector<Tile> tiles = tiles_of(part.schedule);
-  for (int departure = 0, index = 0; departure < part.schedule.output_chunk_count; ++departure) {
-    const Rect rect = output_chunk_rect(part, departure);
+// The tiles that count towards an output chunk are exactly those of its rectangle.
+void expect_output_chunks_are_rectangles(const RankPlan& part) {
+  const std::vector<Tile> tiles = tiles_of(schedule_of(part));
+  for (int chunk = 0, index = 0; chunk < schedule_of(part).output_chunk_count; ++chunk) {
+    const Rect rect = output_chunk_rect(*part.tiled_gemm(), chunk);
     int64_t area = 0;
-    for (; index < part.schedule.output_chunk_ends[departure]; ++index) {
+    for (; index < schedule_of(part).output_chunk_ends[chunk]; ++index) {
       const Tile& tile = tiles[index];
-      const Rect stored{part.product.first_row + tile.row, tile.rows, tile.column, tile.columns};
+      const Rect stored = Rect{tile.row, tile.rows, tile.column, tile.columns}.shifted(
+          part.tiled_gemm()->row, part.tiled_gemm()->column);
       ASSERT_TRUE(rect.contains(stored));
       area += stored.area();
     }
@@ -110,10 +112,10 @@ void expect_valid(const GemmProblem& problem, const Hardware& hardware) {
   ASSERT_EQ(find_flaw(plan).value_or("none"), "none");
   EXPECT_LE(plan.workspace_bytes(), gemm_workspace(problem));
   const RankPlan& part = plan.ranks[problem.rank];
-  if (part.schedule.m == 0 || plan.by_vendor()) return;
-  expect_tiles_partition_c(part.schedule);
-  if (problem.gathers_a()) expect_waits_cover_reads(plan, problem.rank);
-  expect_departures_are_rectangles(part);
+  if (schedule_of(part).m == 0 || plan.by_vendor()) return;
+  expect_tiles_partition_c(schedule_of(part));
+  if (problem.moves_a()) expect_waits_cover_reads(plan, problem.rank);
+  expect_output_chunks_are_rectangles(part);
 }
 
 class Draw {
@@ -137,7 +139,8 @@ class Draw {
 
   GemmProblem problem() {
     const int ranks = one_of({1, 2, 3, 4, 5, 8, 8, between(1, 16), between(1, 12) > 1 ? 7 : 64});
-    const ferry_gemm_operation operation = kGemmOperations[between(0, 5) % 5];
+    const ferry_gemm_operation operation =
+        kGemmOperations[between(0, kGemmOperations.size()) % kGemmOperations.size()];
     const std::vector<Tuning> ways = ways_of(operation);
     const Tuning& way = ways[between(0, static_cast<int>(ways.size()) - 1)];
     GemmProblem problem = even_problem(ranks, size(14), size(13), 1 + size(15), way, operation);
@@ -153,7 +156,7 @@ class Draw {
     Tuning& tuning = problem.tuning;
     tuning.phases = between(0, 7) == 0 ? FERRY_PHASES_SERIAL : FERRY_PHASES_OVERLAPPED;
     tuning.chunk_bytes = one_of({0, 0, 1, size(26)});
-    if (problem.gathers_a()) tuning.k_slices = one_of({0, 0, 1, between(2, 9), 1000});
+    if (problem.moves_a()) tuning.k_slices = one_of({0, 0, 1, between(2, 9), 1000});
     tuning.group_m = one_of({0, 1, 3, 8, 24, INT32_MAX});
     if (between(0, 3) == 0 && tuning.mover != FERRY_MOVER_LOAD) {
       tuning.gemm = FERRY_MULTIPLIER_VENDOR;
@@ -203,7 +206,7 @@ TEST(Planner, RanksAgreeOnChunksWhateverIsLocal) {
       own.rates = agreed.rates;
       own.prefer_ring = agreed.prefer_ring;
       problem.in_place = static_cast<InPlace>(draw.between(0, 2));
-      if (problem.gathers_a() && joined.direction == FERRY_DIRECTION_PUSH)
+      if (problem.moves_a() && joined.direction == FERRY_DIRECTION_PUSH)
         problem.in_heap = draw.between(0, 1) == 0;
       joined.ranks[problem.rank] = plan_gemm(problem, own).ranks[problem.rank];
     }
@@ -237,7 +240,7 @@ TEST(Planner, RowsStayWholeWhereEachRowCostsACopy) {
 TEST(Planner, GroupsWalkDownBeforeAcross) {
   const Plan plan = plan_gemm(even_problem(1, 3 * 128, 512, 64, {.group_m = 2}), hopper_like());
   std::vector<std::pair<int, int>> order;
-  for (const Tile& tile : tiles_of(plan.ranks[0].schedule))
+  for (const Tile& tile : tiles_of(schedule_of(plan.ranks[0])))
     order.emplace_back(tile.row, tile.column);
   EXPECT_EQ(order, (decltype(order){{0, 0}, {128, 0}, {0, 256}, {128, 256}, {256, 0}, {256, 256}}));
 }
@@ -245,7 +248,7 @@ TEST(Planner, GroupsWalkDownBeforeAcross) {
 TEST(Planner, LocalRowsComeFirstThenShardsAsTheyArrive) {
   const Plan plan = plan_gemm(even_problem(4, 4096, 1024, 8192), hopper_like());
   std::vector<int> owners;
-  for (const Tile& tile : tiles_of(plan.ranks[2].schedule)) {
+  for (const Tile& tile : tiles_of(schedule_of(plan.ranks[2]))) {
     if (owners.empty() || owners.back() != tile.row / 1024) owners.push_back(tile.row / 1024);
   }
   EXPECT_EQ(owners, (std::vector{2, 3, 0, 1}));
@@ -262,7 +265,7 @@ TEST(Planner, TheLastRowsOfALinkBoundCallComeInSlicesOfK) {
 TEST(Planner, ShardsOfOneTileRowAreJoinedAndStartTogether) {
   const Plan plan =
       plan_gemm(even_problem(8, 1024, 106496, 16384), hardware_with({{128, 208, 1, 6e12, 128}}));
-  const Schedule& schedule = plan.ranks[0].schedule;
+  const Schedule& schedule = schedule_of(plan.ranks[0]);
   ASSERT_GT(schedule.strips[0].end, 128);
   EXPECT_EQ(writes_to(plan, 0).front().row, 128);
   EXPECT_EQ(schedule.chunks[0].row_begin, 0);
@@ -285,14 +288,14 @@ TEST(Planner, StagesOnlyWhereNeeded) {
   EXPECT_STREQ(staging(8, FERRY_DIRECTION_PULL, true), "none");
 }
 
-TEST(Planner, BlocksOfSlabsShrinkWhereTheLinkIsTheSlower) {
+TEST(Planner, BlocksAlongKShrinkWhereTheLinkIsTheSlower) {
   GemmProblem problem = even_problem(8, 16384, 3584, 8192, {}, FERRY_AG_GEMM_K);
   problem.passive_peers = problem.in_heap = true;
   const Plan plan = plan_gemm(problem, hopper_like());
   const auto chunks = chunks_of(plan, 0);
   EXPECT_GT(chunks.front().second.rows, 4 * chunks.back().second.rows);
   EXPECT_EQ(chunks.back().second.column_end(), 8192);
-  EXPECT_LT(plan.ranks[0].schedule.chunk_count, std::ssize(chunks))
+  EXPECT_LT(schedule_of(plan.ranks[0]).chunk_count, std::ssize(chunks))
       << "inner blocks share a signal";
 }
 
@@ -303,25 +306,25 @@ TEST(Planner, AFetchedChunkIsNamedAfterItsOwner) {
   EXPECT_EQ(plan.ranks[1].senders[1], 0);
 }
 
-TEST(Planner, DeparturesHaveTheSizeThatTheTuningAsksFor) {
+TEST(Planner, OutputChunksHaveTheSizeThatTheTuningAsksFor) {
   const Tuning one_tile{.chunk_bytes = int64_t{128} * 256 * kElementBytes};
   const Plan plan =
       plan_gemm(even_problem(2, 2 * 640, 256, 64, one_tile, FERRY_GEMM_AG), hopper_like());
-  EXPECT_EQ(plan.ranks[0].schedule.output_chunk_count, 5);
+  EXPECT_EQ(schedule_of(plan.ranks[0]).output_chunk_count, 5);
 }
 
-TEST(Planner, DeparturesGrowWhereTheLinkIsTheSlower) {
+TEST(Planner, OutputChunksGrowWhereTheLinkIsTheSlower) {
   const Plan plan =
       plan_gemm(even_problem(8, 8 * 16384, 3584, 8192, {}, FERRY_GEMM_AG), hopper_like());
-  const Schedule& schedule = plan.ranks[0].schedule;
+  const Schedule& schedule = schedule_of(plan.ranks[0]);
   EXPECT_LE(schedule.output_chunk_ends[0], plan.workers);
   EXPECT_EQ(schedule.output_chunk_count, 3);
 }
 
-TEST(Planner, EachWaveDepartsWhereTheGemmIsTheSlower) {
+TEST(Planner, EachWaveIsSentWhereTheGemmIsTheSlower) {
   const Plan plan =
       plan_gemm(even_problem(2, 2 * 4224, 4096, 32768, {}, FERRY_GEMM_AG), hopper_like());
-  const Schedule& schedule = plan.ranks[0].schedule;
+  const Schedule& schedule = schedule_of(plan.ranks[0]);
   ASSERT_GE(schedule.output_chunk_count, 4);
   const int32_t* last = schedule.output_chunk_ends + schedule.output_chunk_count - 1;
   EXPECT_LE(last[0] - last[-1], plan.workers + 16);
@@ -329,7 +332,7 @@ TEST(Planner, EachWaveDepartsWhereTheGemmIsTheSlower) {
 
 TEST(Planner, AScatterServesEveryLinkEarlyAndKeepsItsOwnRowsForLast) {
   const Plan plan = plan_gemm(even_problem(4, 8192, 4096, 8192, {}, FERRY_GEMM_RS), hopper_like(3));
-  const Schedule& schedule = plan.ranks[1].schedule;
+  const Schedule& schedule = schedule_of(plan.ranks[1]);
   std::vector<int> owners;
   for (const Strip& strip : std::span(schedule.strips, schedule.strip_count))
     owners.push_back(strip.begin / 2048);
@@ -338,7 +341,7 @@ TEST(Planner, AScatterServesEveryLinkEarlyAndKeepsItsOwnRowsForLast) {
 
 TEST(Planner, AScatterOfFewRowsWastesNoTile) {
   const Plan plan = plan_gemm(even_problem(8, 64, 4096, 8192, {}, FERRY_GEMM_RS), hopper_like());
-  EXPECT_EQ(tile_count(plan.ranks[3].schedule), 4096 / 256);
+  EXPECT_EQ(tile_count(schedule_of(plan.ranks[3])), 4096 / 256);
 }
 
 TEST(Planner, SmallTransfersLeaveTheEnginesUnlessTheTuningAsksForThem) {
@@ -399,11 +402,12 @@ TEST(Planner, TheLargestDimensionsPlanOrAreRefused) {
 
 TEST(Planner, TheWorkspaceIsAtMostTwoGatheredCopies) {
   for (int64_t k = 1; k < 300; ++k) {
-    EXPECT_GE(workspace_pitch(k), k);
-    EXPECT_LE(workspace_pitch(k), 2 * k);
+    EXPECT_GE(workspace_pitch(k, FERRY_BF16), k);
+    EXPECT_LE(workspace_pitch(k, FERRY_BF16), 2 * k);
   }
-  EXPECT_EQ(workspace_pitch(8192), 8192);
-  EXPECT_EQ(workspace_pitch(77), 128);
+  EXPECT_EQ(workspace_pitch(8192, FERRY_BF16), 8192);
+  EXPECT_EQ(workspace_pitch(77, FERRY_BF16), 128);
+  EXPECT_EQ(workspace_pitch(77, FERRY_F32), 96);
 }
 
 }  // namespace

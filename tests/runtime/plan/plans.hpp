@@ -8,6 +8,8 @@
 
 namespace ferry {
 
+inline constexpr int64_t kElementBytes = 2;
+
 inline Hardware hardware_with(std::vector<GemmKernel> kernels, int queues = 1, int units = 132) {
   return {make_rates(queues, 50e9, 4e-6, kernels, units), false, std::move(kernels), units};
 }
@@ -28,6 +30,13 @@ inline GemmProblem even_problem(int ranks, int m, int n, int k, const Tuning& tu
   return problem;
 }
 
+// An empty one if the rank has no tiles.
+inline const Schedule& schedule_of(const RankPlan& part) {
+  static constexpr Schedule kNone{};
+  const TiledGemm* gemm = part.tiled_gemm();
+  return gemm != nullptr ? *gemm->schedule : kNone;
+}
+
 template <typename Kind>
 int index_of(const RankPlan& part) {
   const auto is_kind = [](const StreamStep& step) { return std::holds_alternative<Kind>(step); };
@@ -40,10 +49,13 @@ inline std::vector<Tuning> ways_of(ferry_gemm_operation operation) {
                            {.issuer = FERRY_ISSUER_KERNEL},
                            {.mover = FERRY_MOVER_CU},
                            {.mover = FERRY_MOVER_LOAD}};
-  if (operation == FERRY_AG_GEMM || operation == FERRY_AG_GEMM_K) {
+  const GemmOperation& row = gemm_operations()[operation];
+  if (row.moves_a()) {
     ways.insert(ways.end(), {{.direction = FERRY_DIRECTION_PULL},
-                             {.direction = FERRY_DIRECTION_PULL, .issuer = FERRY_ISSUER_KERNEL},
-                             {.route = FERRY_ROUTE_RING},
+                             {.direction = FERRY_DIRECTION_PULL, .issuer = FERRY_ISSUER_KERNEL}});
+  }
+  if (row.gathers_a()) {
+    ways.insert(ways.end(), {{.route = FERRY_ROUTE_RING},
                              {.route = FERRY_ROUTE_RING, .mover = FERRY_MOVER_CU}});
   }
   for (size_t i = 0; i < 4 && operation == FERRY_GEMM_AR; ++i) {

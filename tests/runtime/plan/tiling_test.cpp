@@ -43,7 +43,7 @@ TEST(Waves, ReadingBBoundsAProblemOfFewRows) {
 
 TEST(Tiling, FewRowsAreSplitAlongKToFillTheDevice) {
   const Plan plan = plan_gemm(even_problem(1, 8, 1280, 8192), hopper());
-  const Schedule& schedule = plan.ranks[0].schedule;
+  const Schedule& schedule = schedule_of(plan.ranks[0]);
   EXPECT_GT(schedule.k_parts, 2);
   EXPECT_GT(tile_count(schedule) * schedule.k_parts, plan.workers / 2);
 }
@@ -51,7 +51,7 @@ TEST(Tiling, FewRowsAreSplitAlongKToFillTheDevice) {
 // Ranks may have different devices, and parts would change the order of a sum.
 TEST(Tiling, ACThatEveryRankComputesIsNotSplit) {
   const Plan plan = plan_gemm(even_problem(2, 8, 1280, 8192, {}, FERRY_AG_GEMM_K), hopper());
-  EXPECT_EQ(plan.ranks[0].schedule.k_parts, 1);
+  EXPECT_EQ(schedule_of(plan.ranks[0]).k_parts, 1);
 }
 
 TEST(Tiling, OwnAndGatheredRowsShareATileWithoutStaging) {
@@ -59,8 +59,8 @@ TEST(Tiling, OwnAndGatheredRowsShareATileWithoutStaging) {
       plan_gemm(even_problem(4, 32, 8192, 8192, {.mover = FERRY_MOVER_ENGINE}), hopper());
   const RankPlan& part = plan.ranks[1];
   EXPECT_FALSE(part.staged);
-  EXPECT_TRUE(part.schedule.mixes_rows);
-  EXPECT_EQ(tile_count(part.schedule), ceil_div(2048, plan.kernel.tile_n));
+  EXPECT_TRUE(schedule_of(part).mixes_rows);
+  EXPECT_EQ(tile_count(schedule_of(part)), ceil_div(2048, plan.kernel.tile_n));
 }
 
 TEST(Tiling, TheRowsOfAGroupStartTogether) {

@@ -15,8 +15,8 @@ using Calls = std::vector<std::pair<int64_t, int64_t>>;
 Calls calls_of(const RankPlan& part) {
   Calls calls;
   for (const StreamStep& step : part.stream) {
-    const auto* call = std::get_if<MultiplyStep>(&step);
-    if (call != nullptr) calls.emplace_back(call->rect.row, call->rect.rows);
+    const auto* call = kernel_of<VendorCall>(step);
+    if (call != nullptr) calls.emplace_back(call->c.rect.row, call->c.rect.rows);
   }
   return calls;
 }
@@ -85,21 +85,24 @@ TEST(VendorPlan, TheCheckerRejectsACallThatIsEarlyMissingOrRepeated) {
     ASSERT_EQ(find_flaw(whole), std::nullopt);
     int swapped = 0;
     for (int step = 0; step < std::ssize(whole.ranks[0].stream); ++step) {
-      if (!std::holds_alternative<MultiplyStep>(whole.ranks[0].stream[step])) continue;
+      if (kernel_of<VendorCall>(whole.ranks[0].stream[step]) == nullptr) continue;
       const auto flaw_after = [&](auto change) {
         Plan plan = whole;
         std::vector<StreamStep>& stream = plan.ranks[0].stream;
         change(stream, stream.begin() + step);
         return find_flaw(plan).value_or("none");
       };
-      for (const std::string& flaw :
-           {flaw_after([](auto&stream, auto call) { stream.erase(call); }),
-            flaw_after([](auto&stream, auto call) { stream.insert(call, StreamStep(*call)); }),
-            flaw_after([](auto&, auto call) { --std::get<MultiplyStep>(*call).rect.columns; })}) {
-        EXPECT_NE(flaw.find("exactly one call"), std::string::npos) << flaw;
-      }
+      const std::pair<std::string, const char*> flaws[] = {
+          {flaw_after([](auto& stream, auto call) { stream.erase(call); }), "never written"},
+          {flaw_after([](auto& stream, auto call) { stream.insert(call, StreamStep(*call)); }),
+           "written twice"},
+          {flaw_after([](auto&, auto call) { --kernel_of<VendorCall>(*call)->a.rect.columns; }),
+           "whole rows"},
+          {flaw_after([](auto&, auto call) { --kernel_of<VendorCall>(*call)->c.rect.columns; }),
+           "whole rows"}};
+      for (const auto& [flaw, text] : flaws) EXPECT_NE(flaw.find(text), std::string::npos) << flaw;
       // With the wait before it, or the sending after it.
-      const int way = problem.gathers_a() ? -1 : 1;
+      const int way = problem.moves_a() ? -1 : 1;
       const StreamStep& other = whole.ranks[0].stream[step + way];
       if (way < 0 ? !std::holds_alternative<AwaitStep>(other)
                   : !std::holds_alternative<StartStep>(other)) {

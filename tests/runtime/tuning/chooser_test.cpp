@@ -28,7 +28,7 @@ class Choosing : public testing::Test {
                 .plan(
                     call, dtype, workspace, [&](const GemmProblem&) { return hardware_; }, choice_);
     EXPECT_EQ(find_flaw(plan_), std::nullopt);
-    return plan_.ranks[call.rank].schedule.group_m;
+    return schedule_of(plan_.ranks[call.rank]).group_m;
   }
 
   void expect(ferry_origin origin, const std::string& words) const {

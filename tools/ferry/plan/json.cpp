@@ -22,6 +22,7 @@ Json with_rect(Json object, const Rect& rect) {
 
 struct StepJson {
   const Plan& plan;
+  bool moves_a;
 
   Json operator()(const WaitStep& wait) const { return {{"do", "wait"}, {"signal", wait.index}}; }
   Json operator()(const SignalStep& signal) const {
@@ -48,14 +49,16 @@ struct StepJson {
     return {{"do", "start"},
             {"queue", start.first},
             {"queues", start.count},
-            {"with_gemm", start.with_gemm}};
+            {"with_gemm", start.with_next}};
   }
   Json operator()(const JoinStep& join) const {
     return {{"do", "join"}, {"queue", join.first}, {"queues", join.count}};
   }
-  Json operator()(const GemmStep& /*gemm*/) const { return {{"do", "gemm"}}; }
-  Json operator()(const MultiplyStep& call) const {
-    return with_rect({{"do", "multiply"}, {"buffer", buffer(call.place)}}, call.rect);
+  Json operator()(const ComputeStep& step) const { return std::visit(*this, step.kernel); }
+  Json operator()(const TiledGemm& /*gemm*/) const { return {{"do", "gemm"}}; }
+  Json operator()(const VendorCall& call) const {
+    const Piece& moved = moves_a ? call.a : call.c;
+    return with_rect({{"do", "multiply"}, {"buffer", buffer(moved.place)}}, moved.rect);
   }
   Json operator()(const TellStep& tell) const {
     return {{"do", "tell"}, {"ranks", ranks_of(tell)}, {"signal", tell.index}};
@@ -63,12 +66,12 @@ struct StepJson {
   Json operator()(const AwaitStep& await) const {
     return {{"do", "await"}, {"signals", signals_of(await)}};
   }
-  Json operator()(const ReduceStep& reduce) const {
+  Json operator()(const Sum& sum) const {
     return with_rect({{"do", "reduce"},
-                      {"terms", reduce.from.size()},
-                      {"to", reduce.to.rank},
-                      {"to_buffer", buffer(reduce.to)}},
-                     reduce.rect);
+                      {"terms", sum.terms.size()},
+                      {"to", sum.to.place.rank},
+                      {"to_buffer", buffer(sum.to.place)}},
+                     sum.to.rect);
   }
   Json operator()(const PauseStep& /*pause*/) const { return {{"do", "pause"}}; }
 
@@ -92,7 +95,7 @@ Json tiles_json(const std::vector<Tiles>& groups) {
 
 Json rank_json(const PlanReport& report, int rank) {
   const RankPlan& part = report.plan.ranks[rank];
-  const StepJson steps{report.plan};
+  const StepJson steps{report.plan, report.shape.moves_a()};
   Json queues = Json::array();
   for (int queue = 0; queue < std::ssize(part.queues); ++queue) {
     if (part.queues[queue].steps.empty()) continue;
@@ -104,11 +107,11 @@ Json rank_json(const PlanReport& report, int rank) {
   }
   return {{"rank", rank},
           {"staged", part.staged},
-          {"chunks", part.schedule.chunk_count},
+          {"chunks", part.chunks_received},
           {"stream", steps.list(part.stream)},
           {"queues", queues},
           {"strips", tiles_json(strips_of(part))},
-          {"departures", tiles_json(departures_of(part))}};
+          {"departures", tiles_json(output_chunks_of(part))}};
 }
 
 Json estimate_json(const Shape& shape, const Estimate& estimate) {

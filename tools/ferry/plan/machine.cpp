@@ -105,20 +105,20 @@ PlannedMachine plan_machine(const PlanOptions& options, const Shape& shape) {
   };
   machine.costs = {rate, chunk.value_or(figures.chunk_seconds), figures.round_seconds};
 
-  // As in a real world: rank 0's view decides, but any rank can ask for the ring.
-  const auto use_at = [&](int rank) {
-    return use_of_links(machine.placements[rank], rank, figures.queue_per_peer ? kMaxRanks : 1,
-                        rate(rank, peer_of_queue(rank, 0, ranks)));
-  };
-  const LinkUse use = passive ? LinkUse{1, rate(0, 0)} : use_at(0);
-  Hardware& hardware = machine.hardware;
-  for (int rank = 0; rank < ranks && !passive; ++rank) hardware.prefer_ring |= use_at(rank).ring;
-  hardware.most_queues = ranks - 1;
-  hardware.kernels = figures.kernels;
-  hardware.units = std::max(figures.units / sharers, 1);
-  hardware.rates = make_rates(use.queues, link.value_or(use.bytes_per_second),
-                              machine.costs.chunk_seconds, hardware.kernels, hardware.units);
-  if (!gpus.empty()) hardware.rates.small_bytes = small_bytes_on_gpu(hardware.rates);
+  const DeviceFigures device{figures.kernels, std::max(figures.units / sharers, 1),
+                             machine.costs.chunk_seconds, !gpus.empty()};
+  std::vector<RankView> views(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const double usual = rate(rank, peer_of_queue(rank, 0, ranks));
+    LinkUse use = passive ? LinkUse{1, usual}
+                          : use_of_links(machine.placements[rank], rank,
+                                         figures.queue_per_peer ? kMaxRanks : 1, usual);
+    if (link) use.bytes_per_second = *link;
+    views[rank] = view_of(device, use, ranks);
+  }
+  const RankView agreed = agree_on(views);
+  machine.hardware = {agreed.rates, agreed.ring, device.kernels, device.units};
+  machine.hardware.most_queues = ranks - 1;
   return machine;
 }
 

@@ -6,6 +6,7 @@
 
 #include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/problem.hpp"
+#include "runtime/topology/placement.hpp"
 #include "runtime/tuning/table.hpp"
 #include "tools/ferry/options.hpp"
 

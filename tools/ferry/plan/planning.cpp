@@ -1,6 +1,5 @@
 #include "tools/ferry/plan/planning.hpp"
 
-#include "runtime/plan/cost/cost_model.hpp"
 #include "runtime/plan/cost/gpu_figures.hpp"
 #include "runtime/plan/gemm_planner.hpp"
 #include "runtime/plan/operations/collective.hpp"
@@ -23,6 +22,7 @@ Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passi
   GemmProblem problem = complete(read_shape(shape.gemm_args(), shape.ranks));
   problem.in_heap = true;
   problem.in_place = InPlace::kAlways;
+  problem.a_dtype = problem.c_dtype = shape.dtype;
   problem.b_layout = shape.b_layout;
   return chooser.plan(
       problem, shape.dtype, gemm_workspace(problem), [&](const GemmProblem&) { return hardware; },

@@ -20,7 +20,8 @@ ferry_plan_info choices_of(const Plan& plan) {
 
 // Each list is in the order of its enum.
 const char* name_of(Home home) {
-  return std::array{"input", "output", "workspace", "staging"}.at(static_cast<size_t>(home));
+  return std::array{"input", "output", "workspace", "staging", "mailbox"}.at(
+      static_cast<size_t>(home));
 }
 
 const char* name_of(Issuer issuer) {
@@ -45,12 +46,13 @@ QueueUse use_of_queue(const PlanReport& report, int rank, int queue) {
 }
 
 std::vector<Tiles> strips_of(const RankPlan& part) {
-  const Schedule& schedule = part.schedule;
+  const TiledGemm* gemm = part.tiled_gemm();
+  if (gemm == nullptr) return {};
+  const Schedule& schedule = *gemm->schedule;
   std::vector<Tiles> strips;
   for (const Strip& strip : std::span(schedule.strips).first(schedule.strip_count)) {
     const int32_t rows = strip.end - strip.begin;
-    strips.push_back(
-        {{part.product.first_row + strip.begin, rows, 0, schedule.n}, tiles_in(schedule, strip)});
+    strips.push_back({{gemm->row + strip.begin, rows, 0, schedule.n}, tiles_in(schedule, strip)});
     for (int chunk = 0; chunk < schedule.chunk_count; ++chunk) {
       if (feeds(schedule.chunks[chunk], {strip.begin, rows}))
         strips.back().awaited.push_back(chunk);
@@ -59,15 +61,16 @@ std::vector<Tiles> strips_of(const RankPlan& part) {
   return strips;
 }
 
-std::vector<Tiles> departures_of(const RankPlan& part) {
-  const Schedule& schedule = part.schedule;
-  std::vector<Tiles> departures(schedule.output_chunk_count);
+std::vector<Tiles> output_chunks_of(const RankPlan& part) {
+  const TiledGemm* gemm = part.tiled_gemm();
+  if (gemm == nullptr) return {};
+  const Schedule& schedule = *gemm->schedule;
+  std::vector<Tiles> chunks(schedule.output_chunk_count);
   for (int d = 0; d < schedule.output_chunk_count; ++d) {
-    departures[d] = {
-        output_chunk_rect(part, d),
-        schedule.output_chunk_ends[d] - (d > 0 ? schedule.output_chunk_ends[d - 1] : 0)};
+    chunks[d] = {output_chunk_rect(*gemm, d),
+                 schedule.output_chunk_ends[d] - (d > 0 ? schedule.output_chunk_ends[d - 1] : 0)};
   }
-  return departures;
+  return chunks;
 }
 
 std::vector<int> ranks_of(const TellStep& tell) {

@@ -39,12 +39,12 @@ struct QueueUse {
 QueueUse use_of_queue(const PlanReport& report, int rank, int queue);
 
 struct Tiles {
-  Rect rect;  // in the rank's C, or in the whole C if that is what moves
+  Rect rect;  // in rows of the whole C, and columns of the rank's product
   int64_t count;
   std::vector<int> awaited;  // chunks
 };
 std::vector<Tiles> strips_of(const RankPlan& part);
-std::vector<Tiles> departures_of(const RankPlan& part);
+std::vector<Tiles> output_chunks_of(const RankPlan& part);
 
 std::vector<int> ranks_of(const TellStep& tell);
 std::vector<int> signals_of(const AwaitStep& await);

@@ -53,7 +53,8 @@ class RankText {
     return fmt::format("signal  {} at rank {}", signals_text({signal.index}), signal.rank);
   }
   std::string operator()(const CopyStep& copy) const {
-    return fmt::format("copy    {}, {} to {}", rect(copy.rect), place(copy.from), place(copy.to));
+    return fmt::format("copy    {}, {} to {}", text(Piece{copy.to, copy.rect}), place(copy.from),
+                       place(copy.to));
   }
   std::string operator()(const SendStep& send) const { return "send    " + text(send.copy); }
   std::string operator()(const ReceiveStep& receive) const {
@@ -62,20 +63,21 @@ class RankText {
   std::string operator()(const MeetStep& /*meet*/) const { return "meet    every rank"; }
   std::string operator()(const StartStep& start) const {
     return fmt::format("start   queue {}{}", span_text(start.first, start.count),
-                       start.with_gemm ? ", with the GEMM" : "");
+                       start.with_next ? ", with the GEMM" : "");
   }
   std::string operator()(const JoinStep& join) const {
     return "join    queue " + span_text(join.first, join.count);
   }
-  std::string operator()(const GemmStep& /*gemm*/) const {
-    const Reach reach = part_.product.reach;
-    return fmt::format("gemm    {} x {} x {}{}{}", part_.schedule.m, part_.schedule.n,
-                       part_.schedule.k, reach == Reach::kNothing ? "" : ", which ",
-                       name_of(reach));
+  std::string operator()(const ComputeStep& step) const { return std::visit(*this, step.kernel); }
+  std::string operator()(const TiledGemm& gemm) const {
+    const Schedule& schedule = *gemm.schedule;
+    return fmt::format("gemm    {} x {} x {}{}{}", schedule.m, schedule.n, schedule.k,
+                       gemm.reach == Reach::kNothing ? "" : ", which ", name_of(gemm.reach));
   }
-  std::string operator()(const MultiplyStep& call) const {
-    return fmt::format("gemm    {}, {} {}", rect(call.rect), part_.product.c ? "to" : "from",
-                       place(call.place));
+  std::string operator()(const VendorCall& call) const {
+    const Piece& moved = report_.shape.moves_a() ? call.a : call.c;
+    return fmt::format("gemm    {}, {} {}", text(moved), report_.shape.moves_a() ? "from" : "to",
+                       place(moved.place));
   }
   std::string operator()(const TellStep& tell) const {
     return fmt::format("tell    {} at rank {}", signals_text({tell.index}),
@@ -84,25 +86,26 @@ class RankText {
   std::string operator()(const AwaitStep& await) const {
     return "await   " + signals_text(signals_of(await));
   }
-  std::string operator()(const ReduceStep& reduce) const {
-    return fmt::format("reduce  {}, {} term{} to {}", rect(reduce.rect), reduce.from.size(),
-                       reduce.from.size() == 1 ? "" : "s", place(reduce.to));
+  std::string operator()(const Sum& sum) const {
+    return fmt::format("reduce  {}, {} term{} to {}", text(sum.to), sum.terms.size(),
+                       sum.terms.size() == 1 ? "" : "s", place(sum.to.place));
   }
   std::string operator()(const PauseStep& /*pause*/) const { return "pause   for the caller"; }
 
  private:
-  std::string rect(const Rect& rect) const {
-    const std::string size =
-        format_bytes(static_cast<double>(rect.area() * report_.plan.element_bytes));
+  std::string text(const Piece& piece) const {
+    const Rect& rect = piece.rect;
+    const std::string size = format_bytes(static_cast<double>(report_.plan.bytes(piece)));
     const std::string columns = span_text(rect.column, rect.columns);
     if (report_.shape.collective) return fmt::format("elements {} ({})", columns, size);
     return fmt::format("rows {}, {} {} ({})", span_text(rect.row, rect.rows),
-                       report_.shape.moves_a() ? "k" : "columns", columns, size);
+                       report_.plan.area(piece.place).tensor == kA ? "k" : "columns", columns,
+                       size);
   }
 
   std::string text(const NetworkCopy& copy) const {
-    return fmt::format("{}, {} to {}", rect(report_.plan.area(copy.to).rect), place(copy.from),
-                       place(copy.to));
+    return fmt::format("{}, {} to {}", text(Piece{copy.to, report_.plan.area(copy.to).rect}),
+                       place(copy.from), place(copy.to));
   }
 
   std::string place(const Place& place) const {
@@ -133,19 +136,20 @@ class RankText {
   }
 
   std::string tiles() const {
-    if (report_.plan.gemm != FERRY_MULTIPLIER_FERRY) return "";
+    const TiledGemm* gemm = part_.tiled_gemm();
+    if (gemm == nullptr) return "";
     std::string text =
-        fmt::format("\nRank {}, {} tiles in order\n", report_.rank, tile_count(part_.schedule));
+        fmt::format("\nRank {}, {} tiles in order\n", report_.rank, tile_count(*gemm->schedule));
     for (const Tiles& strip : strips_of(part_)) {
       text += fmt::format("  rows {}: {} tiles{}\n", span_text(strip.rect.row, strip.rect.rows),
                           strip.count,
                           strip.awaited.empty() ? "" : ", await " + signals_text(strip.awaited));
     }
-    const std::vector<Tiles> departures = departures_of(part_);
-    if (!departures.empty()) text += fmt::format("\nRank {}, departures\n", report_.rank);
-    for (size_t gate = 0; gate < departures.size(); ++gate) {
-      text += fmt::format("  gate {}: {}, {} tiles\n", gate, rect(departures[gate].rect),
-                          departures[gate].count);
+    const std::vector<Tiles> chunks = output_chunks_of(part_);
+    if (!chunks.empty()) text += fmt::format("\nRank {}, output chunks\n", report_.rank);
+    for (size_t gate = 0; gate < chunks.size(); ++gate) {
+      text += fmt::format("  gate {}: {}, {} tiles\n", gate,
+                          this->text(Piece{gemm->c, chunks[gate].rect}), chunks[gate].count);
     }
     return text;
   }

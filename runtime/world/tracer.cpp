@@ -1,4 +1,4 @@
-#include "runtime/execute/tracer.hpp"
+#include "runtime/world/tracer.hpp"
 
 #include <cmath>
 
@@ -8,9 +8,9 @@ Tracer::Tracer(Device& device)
     : region_(private_host_region(device, sizeof(TraceLog))),
       nanoseconds_per_tick_(1e9 / static_cast<double>(device.traits().ticks_per_second)) {}
 
-void Tracer::begin(const Schedule& schedule, const std::array<uint8_t, kRoundSignals>& senders) {
+void Tracer::begin(const TiledGemm* gemm, const std::array<uint8_t, kRoundSignals>& senders) {
   senders_ = senders;
-  schedule_ = schedule;
+  if (gemm != nullptr) gemm_ = *gemm;
   copies_.clear();
 }
 
@@ -45,10 +45,10 @@ void Tracer::read(ferry_event_fn report, void* context) const {
     ferry_event event{sizeof event, logged.kind, logged.worker, 0, 0, -1,
                       -1,           logged.row,  logged.column};
     if (logged.kind == FERRY_EVENT_WAIT) {
-      const Arrival& chunk = schedule_.chunks[logged.row % kMaxChunks];
+      const Arrival& chunk = gemm_.schedule->chunks[logged.row % kMaxChunks];
       event.peer = senders_[logged.row % kMaxChunks];
       event.chunk = logged.row;
-      event.row = chunk.row_begin;
+      event.row = gemm_.row + chunk.row_begin;
       event.column = chunk.k_begin;
     }
     emit(event, logged.begin, logged.end);

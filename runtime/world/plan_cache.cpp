@@ -1,4 +1,4 @@
-#include "runtime/execute/plan_cache.hpp"
+#include "runtime/world/plan_cache.hpp"
 
 #include "base/error.hpp"
 #include "runtime/plan/check/checker.hpp"

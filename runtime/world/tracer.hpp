@@ -16,7 +16,7 @@ class Tracer {
   TraceLog* device_log() const { return reinterpret_cast<TraceLog*>(region_.device); }
 
   // Forgets the previous call.
-  void begin(const Schedule& schedule, const std::array<uint8_t, kRoundSignals>& senders);
+  void begin(const TiledGemm* gemm, const std::array<uint8_t, kRoundSignals>& senders);
   // Appends the copy between two stamps, as long as the log has room for those.
   void add_copy(const Copy& copy, const CopyStep& step, int queue, int peer,
                 std::vector<Command>& commands);
@@ -26,7 +26,7 @@ class Tracer {
  private:
   Region region_;
   double nanoseconds_per_tick_;
-  Schedule schedule_{};
+  TiledGemm gemm_;
   std::array<uint8_t, kRoundSignals> senders_{};
   std::vector<ferry_event> copies_;  // all but their times
 };

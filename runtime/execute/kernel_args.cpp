@@ -1,0 +1,70 @@
+#include "runtime/execute/kernel_args.hpp"
+
+namespace ferry {
+namespace {
+
+ConstMatrixView for_reading(const MatrixView& view) { return {view.data, view.ld, view.dtype}; }
+
+}  // namespace
+
+GemmArgs arguments_of(const TiledGemm& gemm, const Addresses& addresses, const Parameters& given) {
+  const Schedule& schedule = *gemm.schedule;
+  GemmArgs args{.input = {.dtype = given.b.dtype},
+                .gathered = {.dtype = given.b.dtype},
+                .b = given.b,
+                .c = addresses.view(gemm.c, gemm.row, gemm.column),
+                .bias = given.product.bias,
+                .scale = given.product.scale,
+                .b_layout = given.b_layout,
+                .schedule = schedule,
+                .reach = gemm.reach};
+  if (schedule.input_begin < schedule.input_end) {
+    args.input = for_reading(addresses.view(gemm.input, gemm.row + schedule.input_begin, gemm.k));
+  }
+  if (gemm.gathered) args.gathered = for_reading(addresses.view(gemm.gathered, gemm.row, gemm.k));
+  for (int rank = 0; rank < std::ssize(gemm.remote); ++rank) {
+    const auto point = [&](int64_t row, int64_t column) {
+      const MatrixView view = addresses.view(gemm.remote[rank], gemm.row + row, column);
+      args.remote[rank] = view.data;
+      args.ld_remote = view.ld;
+    };
+    const int32_t edge = schedule.edges[rank], end = schedule.edges[rank + 1];
+    if (gemm.reach == Reach::kWritesAll) {
+      if (gemm.remote[rank]) point(0, gemm.column);
+    } else if (gemm.reach == Reach::kReadsColumns) {
+      if (const int32_t first = round_up(edge, kSliceAlignment); first < end)
+        point(0, gemm.k + first);
+    } else if (edge < end) {
+      point(edge, gemm.reach == Reach::kReadsRows ? gemm.k : gemm.column);
+    }
+  }
+  return args;
+}
+
+Multiplication arguments_of(const VendorCall& call, const Addresses& addresses,
+                            const Parameters& given) {
+  return {.m = call.c.rect.rows,
+          .n = call.c.rect.columns,
+          .k = call.a.rect.columns,
+          .a = for_reading(addresses.view(call.a)),
+          .b = given.b,
+          .c = addresses.view(call.c),
+          .bias = given.product.bias,
+          .scale = given.product.scale,
+          .b_layout = given.b_layout};
+}
+
+ReduceArgs arguments_of(const Sum& sum, const Addresses& addresses, const Parameters& given) {
+  const Rect& rect = sum.to.rect;
+  const MatrixView to = addresses.view(sum.to);
+  ReduceArgs args{
+      {to.dtype, 0, given.sum.scale, given.sum.bias}, rect.rows, rect.columns, to.data, to.ld};
+  for (const Place& term : sum.terms) {
+    const MatrixView from = addresses.view({term, rect});
+    args.from[args.sum.terms] = from.data;
+    args.from_ld[args.sum.terms++] = from.ld;
+  }
+  return args;
+}
+
+}  // namespace ferry

@@ -1,0 +1,26 @@
+// Turns a compute step into the arguments of its kernel.
+#pragma once
+
+#include "kernels/common/reduce.hpp"
+#include "runtime/execute/addresses.hpp"
+
+namespace ferry {
+
+// What a call gives its kernels beyond the plan's tensors.
+struct Parameters {
+  ConstMatrixView b{};
+  ferry_layout b_layout = FERRY_LAYOUT_NK;
+  // Each is scaled, and then gets its bias, if it has one.
+  struct Finish {
+    float scale = 1;
+    const void* bias = nullptr;
+  } product, sum;
+};
+
+// Only its operands and its schedule; the rest belongs to the round.
+GemmArgs arguments_of(const TiledGemm& gemm, const Addresses& addresses, const Parameters& given);
+Multiplication arguments_of(const VendorCall& call, const Addresses& addresses,
+                            const Parameters& given);
+ReduceArgs arguments_of(const Sum& sum, const Addresses& addresses, const Parameters& given);
+
+}  // namespace ferry

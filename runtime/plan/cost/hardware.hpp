@@ -1,0 +1,102 @@
+// The one description of a machine that planners read. A world and `ferry plan` both arrive at it
+// in the same way: each rank rates its own device and links, and the ranks then agree.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/common/gemm.hpp"
+#include "runtime/nodes.hpp"
+
+namespace ferry {
+
+struct Link;
+struct Placement;
+
+// Speeds that steer the cut into chunks. Every rank of a world uses the same ones.
+struct Rates {
+  int queues = 1;
+  double link_bytes_per_second = 0;  // of each queue
+  double chunk_seconds = 0;          // the fixed cost of a copy with its signal
+  double gemm_flops = 0;             // of one rank
+  double tile_seconds_per_k = 0;     // how long one tile takes, for each element of K
+  int units = 1;                     // that `gemm_flops` come from
+  bool row_by_row = false;           // a 2D copy costs `chunk_seconds` for each row
+  // Up to this many bytes for each peer, compute units have finished before an engine would.
+  int64_t small_bytes = 0;
+};
+
+// Links differ from machine to machine, so plans are made to suit these multiples of the time that
+// the rates promise.
+inline constexpr std::array kLinkSlowness{0.9, 1.3};
+
+// For a rank that has `units` compute units and these kernels.
+Rates make_rates(int queues, double link_bytes_per_second, double chunk_seconds,
+                 const std::vector<GemmKernel>& kernels, int units);
+
+// The GEMMs that every rank has.
+struct GemmChoice {
+  bool has_kernels = true;       // Ferry's own
+  std::string no_vendor;         // why the vendor's cannot be used; empty if it can
+  bool vendor_competes = false;  // it runs at its full speed
+
+  bool has_vendor() const { return no_vendor.empty(); }
+};
+
+struct Hardware {
+  Rates rates;
+  bool prefer_ring = false;  // equal on every rank too
+  // These two shape only the rank's own tiles, and may differ between ranks.
+  std::vector<GemmKernel> kernels;
+  int units = 1;
+  Nodes nodes;          // equal on every rank
+  GemmChoice gemms;     // likewise
+  int most_queues = 0;  // likewise; if there are more than rates.queues, for a tuning to ask for
+};
+
+// Rates::small_bytes on a GPU: what its link carries in the fixed time of two chunks.
+inline int64_t small_bytes_on_gpu(const Rates& rates) {
+  return static_cast<int64_t>(2 * rates.chunk_seconds * rates.link_bytes_per_second);
+}
+
+// What a copy engine typically gets from pinned host memory over PCIe 5.
+inline constexpr double kHostLinkBytesPerSecond = 50e9;
+
+// What copies achieve on a link, or `otherwise` if its bandwidth is not known and it is not PCIe.
+double achieved_bytes_per_second(const Link& link, double otherwise);
+
+// How a rank should drive the links that placement gave it.
+struct LinkUse {
+  int queues;
+  double bytes_per_second;  // of each queue
+  bool ring = false;
+};
+LinkUse use_of_links(std::span<const Placement> placements, int rank, int default_queues,
+                     double default_bytes_per_second);
+
+// The peer whose placement suits all that a queue serves. An xGMI engine reaches anything, but a
+// host-facing one must not drive an xGMI link.
+int peer_to_place_for(std::span<const Placement> placements, int rank, int queue, int queues);
+
+// One rank's share of a device.
+struct DeviceFigures {
+  std::vector<GemmKernel> kernels;
+  int units;
+  double chunk_seconds;
+  bool is_gpu;
+};
+
+// What one rank makes of its device and its links.
+struct RankView {
+  Rates rates;
+  bool ring;
+  int local_ranks;
+};
+RankView view_of(const DeviceFigures& device, const LinkUse& links, int local_ranks);
+
+// The rates of the first rank of the largest node; any rank can ask for the ring.
+RankView agree_on(std::span<const RankView> views);
+
+}  // namespace ferry
