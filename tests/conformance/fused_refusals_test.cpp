@@ -39,18 +39,19 @@ void check_tunings(World& world, Gemm& gemm) {
   refuses({.mover = FERRY_MOVER_LOAD + 1}, {"mover"});
   refuses({.issuer = FERRY_ISSUER_KERNEL + 1}, {"issuer"});
   refuses({.mover = FERRY_MOVER_CU, .mover_units = -1}, {"mover_units"});
-  if (!gathers_a(operation)) {
-    refuses({.route = FERRY_ROUTE_RING}, {"route ring"});
+  if (!gathers_a(operation)) refuses({.route = FERRY_ROUTE_RING}, {"route ring"});
+  if (!moves_a(operation)) {
     refuses({.direction = FERRY_DIRECTION_PULL}, {"direction pull"});
     refuses({.k_slices = 2}, {"k_slices"});
     return;
   }
+  refuses({.direction = FERRY_DIRECTION_PUSH, .mover = FERRY_MOVER_CU}, {"push", "mover cu"});
+  refuses({.direction = FERRY_DIRECTION_PUSH, .mover = FERRY_MOVER_LOAD}, {"push", "mover load"});
+  if (!gathers_a(operation)) return;
   refuses({.route = FERRY_ROUTE_RING, .mover = FERRY_MOVER_LOAD}, {"route ring", "mover load"});
   refuses({.route = FERRY_ROUTE_RING, .issuer = FERRY_ISSUER_KERNEL},
           {"route ring", "issuer kernel"});
   refuses({.direction = FERRY_DIRECTION_PULL, .route = FERRY_ROUTE_RING}, {"ring", "pull"});
-  refuses({.direction = FERRY_DIRECTION_PUSH, .mover = FERRY_MOVER_CU}, {"push", "mover cu"});
-  refuses({.direction = FERRY_DIRECTION_PUSH, .mover = FERRY_MOVER_LOAD}, {"push", "mover load"});
 }
 
 void check_arguments(World& world, const Gemm& gemm) {
@@ -65,7 +66,7 @@ void check_arguments(World& world, const Gemm& gemm) {
     expect_refusal(world, args, {name});
   }
   ferry_gemm_args args = gemm.args();
-  args.operation = FERRY_GEMM_AR + 1;
+  args.operation = kGemmOperations.size();
   expect_refusal(world, args, {"operation"});
   args = gemm.args();
   args.dtype = FERRY_F32;

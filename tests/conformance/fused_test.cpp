@@ -102,7 +102,7 @@ FERRY_SCENARIO(Fused, VendorShapes, .threads = {1, 3}, .processes = {2}, .small_
   check_shapes(world, vendor_methods(), FERRY_MULTIPLIER_VENDOR);
 }
 
-// Each rank's data moves in several chunks or departures, by one mover or by a few.
+// Each rank's data moves in several chunks, by one mover or by a few.
 FERRY_SCENARIO(Fused, Pieces, .threads = {3}, .small_threads = {2}) {
   World world(rank, {.workspace = 8 * kMiB, .kernel_queues = true});
   const int64_t w = rank.count();
@@ -131,7 +131,7 @@ FERRY_SCENARIO(Fused, SameBits, .threads = {3}, .small_threads = {3}) {
   const Problem problem{
       .m = scaled(200, 7), .n = scaled(136, 16), .k = 384, .bias = true, .real = true};
   for (const ferry_gemm_operation operation : kGemmOperations) {
-    if (operation == FERRY_AG_GEMM || (is_small() && !sums(operation))) continue;
+    if ((splits_m(operation) && splits_n(operation)) || (is_small() && !sums(operation))) continue;
     Bytes first;
     for (const Method& method : methods_of(operation)) {
       const Gemm gemm(world, method.apply(problem));
@@ -139,7 +139,7 @@ FERRY_SCENARIO(Fused, SameBits, .threads = {3}, .small_threads = {3}) {
       const Bytes mine = gemm.c().read();
       if (first.empty()) first = mine;
       EXPECT_TRUE(!sums(operation) || mine == first) << "the bits depend on the method";
-      if (operation == FERRY_GEMM_RS) continue;
+      if (splits_m(operation) && splits_k(operation)) continue;  // each has its own rows
       uint64_t digest = 0;
       for (const uint8_t byte : mine) digest = mix(digest, byte);
       EXPECT_TRUE(is_unanimous(rank, digest)) << "the ranks hold different bits";
@@ -151,7 +151,7 @@ FERRY_SCENARIO(Fused, PassivePeers, .threads = {1}, .small_threads = {1}) {
   const int ranks = scaled(8, 3);
   World world(rank, {.passive_ranks = ranks, .passive_rank = 2, .kernel_queues = true});
   for (const Method& method : all_methods()) {
-    const bool reads = gathers_a(method.operation);
+    const bool reads = moves_a(method.operation);
     const Place a = reads ? Place::kDeviceHeap : Place::kOrdinary;
     const Place c = reads ? Place::kOrdinary : Place::kDeviceHeap;
     const Gemm gemm(
@@ -296,11 +296,11 @@ FERRY_SCENARIO(Fused, Phases, .threads = {2}, .small_threads = {2}) {
     gemm.verify(1);
     if (is_small() && method.mover == FERRY_MOVER_ENGINE) continue;
 
-    // Only the AG-GEMMs' halves add up to a result. The others' must leave the next call sound.
+    // The halves add up to a result only where A moves. The others' must leave the next call sound.
     gemm.load(2);
     call(FERRY_PHASES_TRANSFER_ONLY);
     call(FERRY_PHASES_GEMM_ONLY);
-    if (gathers_a(method.operation)) gemm.verify(2);
+    if (moves_a(method.operation)) gemm.verify(2);
     gemm.load(3);
     call(FERRY_PHASES_OVERLAPPED);
     gemm.verify(3);
@@ -316,7 +316,8 @@ FERRY_SCENARIO(Fused, Trace, .threads = {2}, .small_threads = {2}) {
     const ferry_plan_info plan = gemm.explain();
     gemm.run(1);
     const auto [tiles, copies] = check_trace(world, m, n);
-    const bool halved = !splits_k(method.operation);  // a rank computes half of C
+    const bool halved =
+        splits_m(method.operation) && !sums(method.operation);  // a rank computes half of C
     EXPECT_GE(tiles * plan.tile_m * plan.tile_n, halved ? m * n / 2 : m * n);
     EXPECT_TRUE(copies > 0 || method.issuer != FERRY_ISSUER_HOST) << "no copy is reported";
   }

@@ -48,7 +48,7 @@ TEST_F(Limits, Ranks) {
 
 TEST_F(Limits, Dimensions) {
   using Args = ferry_gemm_args;
-  for (int operation = FERRY_AG_GEMM; operation <= FERRY_GEMM_AR; ++operation) {
+  for (int operation = FERRY_AG_GEMM; operation < ferry_gemm_operation_count(); ++operation) {
     for (const auto& [field, name] : {std::pair{&Args::m, "m"}, {&Args::n, "n"}, {&Args::k, "k"}}) {
       for (const int64_t size :
            {int64_t{-1}, int64_t{FERRY_MAX_DIMENSION} + 1, int64_t{1} << 34, int64_t{1} << 62}) {

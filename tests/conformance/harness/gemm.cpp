@@ -37,26 +37,26 @@ Frame output_frame(const Problem& problem, int64_t rows, int64_t columns) {
 
 size_t bytes_of(const Frame& frame) { return frame.elements() * sizeof(uint16_t); }
 
-// A heap block has one size on every rank, so guards make up for a smaller matrix.
-Frame c_frame_of(const Problem& problem, const Block& block) {
-  Frame frame = output_frame(problem, block.rows.count, block.columns.count);
-  if (problem.c != Place::kOrdinary) {
-    frame.after += static_cast<int64_t>(output_frame(problem, problem.m, problem.n).elements() -
-                                        frame.elements());
-  }
-  return frame;
-}
-
 size_t bytes_of_a(const Problem& problem, const Frame& own) {
   return bytes_of(problem.a == Place::kOrdinary ? own : input_frame(problem, problem.m, problem.k));
 }
 
-// The same buffer, with every other row among the guards.
-Frame only_rows(const Frame& frame, const Part& rows) {
-  Frame part{rows.count, frame.columns, frame.ld, frame.before, 0};
-  if (rows.count * frame.columns > 0) part.before += rows.first * frame.ld;
-  part.after = static_cast<int64_t>(frame.elements() - part.elements());
-  return part;
+// The suite's own account of the operations, by their enum: the dimension along which the ranks
+// split A, B and C, or '-'.
+struct Rules {
+  const char* name;
+  char a, b, c;
+  bool moves_a;
+};
+constexpr Rules kRules[] = {
+    {"ag-gemm", 'm', 'n', 'n', true},  {"ag-gemm-k", 'k', '-', '-', true},
+    {"gemm-ag", 'm', '-', '-', false}, {"gemm-rs", 'k', 'k', 'm', false},
+    {"gemm-ar", 'k', 'k', '-', false},
+};
+
+bool splits(ferry_gemm_operation operation, char dimension) {
+  const Rules& rules = kRules[operation];
+  return rules.a == dimension || rules.b == dimension || rules.c == dimension;
 }
 
 std::vector<float> transposed(const std::vector<float>& matrix, int64_t rows, int64_t columns) {
@@ -81,24 +81,18 @@ std::deque<Series> make_series(World& world, const std::vector<Problem>& problem
 
 }  // namespace
 
+bool moves_a(ferry_gemm_operation operation) { return kRules[operation].moves_a; }
 bool gathers_a(ferry_gemm_operation operation) {
-  return operation == FERRY_AG_GEMM || operation == FERRY_AG_GEMM_K;
+  return moves_a(operation) && kRules[operation].c != 'm';
 }
-bool sums(ferry_gemm_operation operation) {
-  return operation == FERRY_GEMM_RS || operation == FERRY_GEMM_AR;
-}
-bool splits_m(ferry_gemm_operation operation) {
-  return operation != FERRY_AG_GEMM_K && operation != FERRY_GEMM_AR;
-}
-bool splits_n(ferry_gemm_operation operation) { return operation == FERRY_AG_GEMM; }
-bool splits_k(ferry_gemm_operation operation) {
-  return operation == FERRY_AG_GEMM_K || sums(operation);
-}
+bool sums(ferry_gemm_operation operation) { return kRules[operation].b == 'k'; }
+bool splits_m(ferry_gemm_operation operation) { return splits(operation, 'm'); }
+bool splits_n(ferry_gemm_operation operation) { return splits(operation, 'n'); }
+bool splits_k(ferry_gemm_operation operation) { return splits(operation, 'k'); }
 
 std::string describe(const Problem& p) {
-  constexpr std::array kNames{"ag-gemm", "ag-gemm-k", "gemm-ag", "gemm-rs", "gemm-ar"};
   const ferry_tuning& t = p.tuning;
-  std::string text = fmt::format("{} {}x{}x{}", kNames[p.operation], p.m, p.n, p.k);
+  std::string text = fmt::format("{} {}x{}x{}", kRules[p.operation].name, p.m, p.n, p.k);
   const auto add = [&](const char* name, int64_t value) {
     if (value != 0) text += fmt::format(" {}={}", name, value);
   };
@@ -141,18 +135,15 @@ Gemm::Gemm(World& world, Problem problem)
       m_counts_(counts_of(problem_.m, problem_.m_counts, world.ranks())),
       n_counts_(counts_of(problem_.n, problem_.n_counts, world.ranks())),
       k_counts_(counts_of(problem_.k, problem_.k_counts, world.ranks())),
-      c_block_{part_of(m_counts_, world.rank(), problem_.operation == FERRY_GEMM_RS),
-               part_of(n_counts_, world.rank(), splits_n(problem_.operation))},
-      b_depth_(part_of(k_counts_, world.rank(), sums(problem_.operation))),
+      b_block_{part_of(n_counts_, world.rank(), kRules[problem_.operation].b == 'n'),
+               part_of(k_counts_, world.rank(), sums(problem_.operation))},
       a_frame_(a_frame(world.rank())),
       b_frame_(problem_.layout == FERRY_LAYOUT_NK
-                   ? input_frame(problem_, c_block_.columns.count, b_depth_.count)
-                   : input_frame(problem_, b_depth_.count, c_block_.columns.count)),
-      bias_frame_(input_frame(problem_, problem_.bias ? 1 : 0, c_block_.columns.count)),
-      c_frame_(c_frame_of(problem_, c_block_)),
+                   ? input_frame(problem_, b_block_.rows.count, b_block_.columns.count)
+                   : input_frame(problem_, b_block_.columns.count, b_block_.rows.count)),
+      bias_frame_(input_frame(problem_, problem_.bias ? 1 : 0, b_block_.rows.count)),
+      c_frame_(c_frame(world.rank())),
       gathered_frame_(output_frame(problem_, problem_.gathered ? problem_.m : 0, problem_.k)),
-      written_rows_(c_block_.rows),
-      written_frame_(c_frame_),
       a_(world, bytes_of_a(problem_, a_frame_), problem_.a),
       b_(world, bytes_of(b_frame_)),
       bias_(world, bytes_of(bias_frame_)),
@@ -162,15 +153,12 @@ Gemm::Gemm(World& world, Problem problem)
   problem_.tuning.size = sizeof(ferry_tuning);
   if (!problem_.any_mover)
     problem_.tuning.mover = std::max<int32_t>(problem_.tuning.mover, FERRY_MOVER_ENGINE);
-  if (world.has_passive_peers() && problem_.operation == FERRY_GEMM_AG) {
-    written_rows_ = a_block(world.rank()).rows;
-    written_frame_ = only_rows(c_frame_, written_rows_);
-  }
-  const auto [first_n, n] = c_block_.columns;
-  b_values_ = transposed(values(kSeedOfB, {c_block_.columns, {0, problem_.k}}), n, problem_.k);
-  const std::vector<float> own = values(kSeedOfB, {c_block_.columns, b_depth_});
-  b_.write(framed(b_frame_,
-                  problem_.layout == FERRY_LAYOUT_NK ? own : transposed(own, n, b_depth_.count)));
+  const auto [first_n, n] = b_block_.rows;
+  b_values_ = transposed(values(kSeedOfB, {b_block_.rows, {0, problem_.k}}), n, problem_.k);
+  const std::vector<float> own = values(kSeedOfB, b_block_);
+  b_.write(framed(b_frame_, problem_.layout == FERRY_LAYOUT_NK
+                                ? own
+                                : transposed(own, n, b_block_.columns.count)));
   bias_values_ =
       problem_.bias ? values(kSeedOfBias, {{0, 1}, {first_n, n}}) : std::vector<float>(n);
   bias_.write(framed(bias_frame_, bias_values_));
@@ -179,6 +167,32 @@ Gemm::Gemm(World& world, Problem problem)
 Block Gemm::a_block(int rank) const {
   const bool by_columns = splits_k(problem_.operation);
   return {part_of(m_counts_, rank, !by_columns), part_of(k_counts_, rank, by_columns)};
+}
+
+Block Gemm::c_block(int rank) const {
+  const char split = kRules[problem_.operation].c;
+  return {part_of(m_counts_, rank, split == 'm'), part_of(n_counts_, rank, split == 'n')};
+}
+
+// A heap block has one size on every rank, so guards make up for a smaller matrix.
+Frame Gemm::c_frame(int rank) const {
+  const Block block = c_block(rank);
+  Frame frame = output_frame(problem_, block.rows.count, block.columns.count);
+  if (problem_.c == Place::kOrdinary) return frame;
+  frame.after += static_cast<int64_t>(output_frame(problem_, problem_.m, problem_.n).elements() -
+                                      frame.elements());
+  return frame;
+}
+
+Gemm::Written Gemm::written_at(int rank) const {
+  const Frame all = c_frame(rank);
+  if (!world_.has_passive_peers() || moves_a(problem_.operation)) return {c_block(rank), all};
+  // The same buffer, with every other row among the guards.
+  const Part rows = a_block(world_.rank()).rows;
+  Frame part{rows.count, all.columns, all.ld, all.before, 0};
+  if (rows.count * all.columns > 0) part.before += rows.first * all.ld;
+  part.after = static_cast<int64_t>(all.elements() - part.elements());
+  return {{rows, c_block(rank).columns}, part};
 }
 
 Frame Gemm::a_frame(int rank) const {
@@ -263,7 +277,7 @@ void Gemm::load(uint64_t seed) const {
   c_.write(c_frame_.blank());
   if (problem_.gathered) gathered_.write(gathered_frame_.blank());
   for (int peer = 0; world_.has_passive_peers() && peer < world_.ranks(); ++peer) {
-    const bool gives = gathers_a(problem_.operation);
+    const bool gives = moves_a(problem_.operation);
     const Elements data = gives ? input(seed, peer) : c_frame_.blank();
     world_.copy(world_.peer_pointer((gives ? a_ : c_).at(), peer), data.data(),
                 data.size() * sizeof(uint16_t));
@@ -287,69 +301,78 @@ bool Gemm::guards_hold(const char* name, const Frame& frame,
   return false;
 }
 
-std::string Gemm::inexact_element(uint64_t seed, std::span<const uint16_t> found) const {
+std::string Gemm::inexact_element(uint64_t seed, std::span<const uint16_t> found,
+                                  const Written& written) const {
   const Problem& p = problem_;
-  const int64_t n = c_block_.columns.count;
+  const int64_t n = b_block_.rows.count, first = written.block.columns.first - b_block_.rows.first;
   const auto rounded = [&](float x) { return from_half(p.dtype, to_half(p.dtype, x)); };
   const bool apart = sums(p.operation);
-  for (int64_t row = 0; row < written_rows_.count; ++row) {
+  for (int64_t row = 0; row < written.block.rows.count; ++row) {
     std::vector<float> total = bias_values_;
     for (int rank = 0; rank < (apart ? world_.ranks() : 1); ++rank) {
       const Part depth = part_of(k_counts_, rank, apart);
       std::vector<float> product(n);
       for (int64_t i = depth.first; i < depth.first + depth.count; ++i) {
-        const float a = value(seed, (written_rows_.first + row) * p.k + i);
+        const float a = value(seed, (written.block.rows.first + row) * p.k + i);
         for (int64_t j = 0; j < n; ++j) product[j] += a * b_values_[i * n + j];
       }
       for (int64_t j = 0; j < n; ++j) total[j] += apart ? rounded(product[j]) : product[j];
     }
-    for (int64_t j = 0; j < n; ++j) {
-      const float got = from_half(p.dtype, found[written_frame_.index(row, j)]);
-      if (got != rounded(total[j])) {
-        return fmt::format("C[{}, {}] is {}, not {}", written_rows_.first + row, j, got, total[j]);
+    for (int64_t j = 0; j < written.block.columns.count; ++j) {
+      const float got = from_half(p.dtype, found[written.frame.index(row, j)]);
+      if (got != rounded(total[first + j])) {
+        return fmt::format("C[{}, {}] is {}, not {}", written.block.rows.first + row, j, got,
+                           total[first + j]);
       }
     }
   }
   return "";
 }
 
-std::string Gemm::distant_element(uint64_t seed, std::span<const uint16_t> found) const {
+std::string Gemm::distant_element(uint64_t seed, std::span<const uint16_t> found,
+                                  const Written& written) const {
   const Problem& p = problem_;
-  const int64_t m = written_rows_.count, n = c_block_.columns.count;
-  const Elements a = framed({m, p.k, p.k}, values(seed, {written_rows_, {0, p.k}}));
+  const int64_t m = written.block.rows.count, n = b_block_.rows.count;
+  const int64_t first = written.block.columns.first - b_block_.rows.first;
+  const Elements a = framed({m, p.k, p.k}, values(seed, {written.block.rows, {0, p.k}}));
   const Elements b = framed({p.k, n, n}, b_values_);
   const Elements bias = framed({1, n, n}, bias_values_);
   return check_product(
              {.dtype = p.dtype,
               .b_layout = FERRY_LAYOUT_KN,
               .m = m,
-              .n = n,
+              .n = written.block.columns.count,
               .k = p.k,
               .a = a.data(),
-              .b = b.data(),
-              .bias = bias.data(),
-              .c = &found[written_frame_.before],
-              .ldc = written_frame_.ld,
+              .b = b.data() + first,
+              .ldb = n,
+              .bias = bias.data() + first,
+              .c = &found[written.frame.before],
+              .ldc = written.frame.ld,
               .k_counts = std::span(k_counts_).first(sums(p.operation) ? world_.ranks() : 0)})
       .mismatch;
 }
 
 bool Gemm::verify_c(uint64_t seed, std::span<const uint16_t> found) const {
+  return verify_c(seed, found, written_at(world_.rank()));
+}
+
+bool Gemm::verify_c(uint64_t seed, std::span<const uint16_t> found, const Written& written) const {
   const std::string wrong =
-      problem_.real ? distant_element(seed, found) : inexact_element(seed, found);
+      problem_.real ? distant_element(seed, found, written) : inexact_element(seed, found, written);
   if (!wrong.empty()) ADD_FAILURE() << "with seed " << seed << ": " << wrong;
-  return guards_hold("C", written_frame_, found) && wrong.empty();
+  return guards_hold("C", written.frame, found) && wrong.empty();
 }
 
 void Gemm::verify(uint64_t seed) const {
   verify_c(seed, c_.read<uint16_t>());
-  const bool sent = world_.has_passive_peers() && !gathers_a(problem_.operation);
+  const bool sent = world_.has_passive_peers() && !moves_a(problem_.operation);
   for (int peer = 0; sent && peer < world_.ranks(); ++peer) {
     SCOPED_TRACE(fmt::format("at passive rank {}", peer));
     Elements theirs(c_frame_.elements());
     world_.copy(theirs.data(), world_.peer_pointer(c_.at(), peer), c_.size());
     world_.synchronize();
-    verify_c(seed, theirs);
+    verify_c(seed, theirs, written_at(peer));
   }
   if (!problem_.gathered) return;
   EXPECT_TRUE(gathered_.read<uint16_t>() ==

@@ -25,6 +25,7 @@ struct Problem {
   bool any_mover = false;  // else a tuning that names none means engines, however small the call
 };
 
+bool moves_a(ferry_gemm_operation operation);
 bool gathers_a(ferry_gemm_operation operation);
 bool sums(ferry_gemm_operation operation);
 bool splits_m(ferry_gemm_operation operation);
@@ -84,27 +85,36 @@ class Gemm {
   void run(uint64_t seed) const;
 
  private:
+  // The part of C that a call writes at some rank, and where that lies in the rank's buffer.
+  // Passive peers contribute nothing.
+  struct Written {
+    Block block;
+    Frame frame;
+  };
+
   Block a_block(int rank) const;
+  Block c_block(int rank) const;
+  Frame c_frame(int rank) const;
+  Written written_at(int rank) const;
+  bool verify_c(uint64_t seed, std::span<const uint16_t> found, const Written& written) const;
   Frame a_frame(int rank) const;
   float value(uint64_t seed, int64_t index) const;
   std::vector<float> values(uint64_t seed, const Block& block) const;
   Elements framed(const Frame& frame, const std::vector<float>& dense) const;
   // The first element of C that is not the exact product, or not near it; else nothing.
-  std::string inexact_element(uint64_t seed, std::span<const uint16_t> found) const;
-  std::string distant_element(uint64_t seed, std::span<const uint16_t> found) const;
+  std::string inexact_element(uint64_t seed, std::span<const uint16_t> found,
+                              const Written& written) const;
+  std::string distant_element(uint64_t seed, std::span<const uint16_t> found,
+                              const Written& written) const;
   bool guards_hold(const char* name, const Frame& frame, std::span<const uint16_t> found) const;
 
   World& world_;
   Problem problem_;
   std::vector<int64_t> m_counts_, n_counts_, k_counts_;  // whether or not the operation splits it
-  Block c_block_;
-  Part b_depth_;
+  Block b_block_;                                        // of B as [n, k]
   Frame a_frame_, b_frame_, bias_frame_, c_frame_, gathered_frame_;
-  // The rows of C that a call writes, and where: passive peers contribute none to a GEMM-AG.
-  Part written_rows_;
-  Frame written_frame_;
   Buffer a_, b_, bias_, c_, gathered_;
-  std::vector<float> b_values_, bias_values_;  // B as [k, C's columns]
+  std::vector<float> b_values_, bias_values_;  // B as [k, the rank's n]
 };
 
 // Calls of one Gemm that follow each other on a stream, with nothing that waits for the device.

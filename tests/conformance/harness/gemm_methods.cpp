@@ -31,7 +31,7 @@ std::vector<Method> methods_of(ferry_gemm_operation operation) {
   };
   for (const ferry_issuer issuer : {FERRY_ISSUER_HOST, FERRY_ISSUER_KERNEL}) {
     add(FERRY_MOVER_ENGINE, issuer, FERRY_ROUTE_DIRECT, FERRY_DIRECTION_PUSH);
-    if (gathers_a(operation))
+    if (moves_a(operation))
       add(FERRY_MOVER_ENGINE, issuer, FERRY_ROUTE_DIRECT, FERRY_DIRECTION_PULL);
   }
   add(FERRY_MOVER_CU, FERRY_ISSUER_AUTO, FERRY_ROUTE_DIRECT);
