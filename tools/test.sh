@@ -84,6 +84,9 @@ if [[ $preset != ci ]]; then
   exit
 fi
 
+# PyTorch's dependencies are installed without bytecode, and each rank would compile them anew.
+unset PYTHONDONTWRITEBYTECODE
+
 # All that may need apt, and so a password.
 install_toolchains() {
   tools/rocm-toolchain.sh

@@ -66,6 +66,7 @@ def test_library_needs_little(libdir):
     needed = {name.partition(".so")[0] for name in dynamic(libdir / "libferry.so", "NEEDED")}
     runtimes = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "libstdc++"}
     assert {name for name in needed - runtimes if not name.startswith("ld-")} <= {
+        "libexpat",
         "libfmt",
         "libhwloc",
     }

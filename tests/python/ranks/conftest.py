@@ -1,6 +1,7 @@
 """Every rank of a torchrun job runs these cases, in the same order; ../test_jobs.py starts it."""
 
 import datetime
+import gc
 import os
 
 import pytest
@@ -14,6 +15,7 @@ TIMEOUT = 60
 
 @pytest.fixture(scope="session")
 def device():
+    gc.freeze()  # or every collection would walk all that was imported
     torch.set_num_threads(1)
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=TIMEOUT))
     if os.environ["FERRY_TEST_DEVICE"] == "cpu":
