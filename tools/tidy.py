@@ -40,14 +40,11 @@ def options_for(unit: Path, command: str, scratch: Path) -> list[str]:
 def check(tidy: str, unit: Path, command: str, scratch: Path) -> bool:
     """Prints a unit's findings together, and only if it has some."""
     sources = sources_of(unit)
-    texts = [source.read_text() for source in sources]
-    places = [
-        f"{s}:{i + 1}" for s, t in zip(sources, texts, strict=True) for i in range(t.count("\n"))
-    ]
+    lines = [(s, *each) for s in sources for each in enumerate(s.read_text().split("\n"), 1)]
     main = sources[0]
     if len(sources) > 1:
         main = scratch / unit.name
-        main.write_text("".join(texts))
+        main.write_text("\n".join(text for _, _, text in lines))
     words = [
         tidy,
         "--quiet",
@@ -57,7 +54,9 @@ def check(tidy: str, unit: Path, command: str, scratch: Path) -> bool:
     ]
     run = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode != 0:
-        print(re.sub(rf"{re.escape(str(main))}:(\d+)", lambda m: places[int(m[1]) - 1], run.stdout))
+        place = re.compile(rf"{re.escape(str(main))}:(\d+)")
+        text = place.sub(lambda match: "{}:{}".format(*lines[int(match[1]) - 1]), run.stdout)
+        print(re.sub(r"(?m)^ *\d* \| ", "    ", text))
     return run.returncode == 0
 
 
