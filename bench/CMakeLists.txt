@@ -7,7 +7,7 @@ ferry_add_library(ferry_bench_common
 
 add_executable(ferry-bench
   main.cpp options.cpp
-  harness/case.cpp harness/nccl.cpp harness/passive_gemm.cpp harness/summary.cpp harness/thread_ranks.cpp
+  harness/case.cpp harness/nccl.cpp harness/summary.cpp harness/thread_ranks.cpp
   rows/collectives.cpp rows/fused.cpp
   rows/copy/beside.cpp rows/copy/peer_copier.cpp rows/copy/rows.cpp)
 target_link_libraries(ferry-bench PRIVATE ferry_bench_common CLI11::CLI11 ${CMAKE_DL_LIBS})
@@ -31,9 +31,9 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     SOURCES cuda/data.cu cuda/global_reduce.cu cuda/runtime.cpp cuda/timing.cu cuda/trips.cu
     LINK ferry_cuda_toolchain)
   target_sources(ferry-bench PRIVATE
-    cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp cuda/link.cpp
-    cuda/link_case.cpp cuda/product.cpp cuda/round_trip.cpp cuda/rows.cpp cuda/graph_timer.cpp
-    cuda/torch_peer.cpp)
+    cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp cuda/graph_timer.cpp
+    cuda/link.cpp cuda/link_case.cpp cuda/passive_gemm.cpp cuda/product.cpp cuda/round_trip.cpp
+    cuda/rows.cpp cuda/torch_peer.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
 else()
   target_sources(ferry-bench PRIVATE rows/no_cuda.cpp)

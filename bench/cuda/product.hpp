@@ -4,7 +4,7 @@
 
 #include "bench/cuda/cublas.hpp"
 #include "bench/cuda/data.hpp"
-#include "bench/harness/passive_gemm.hpp"
+#include "bench/cuda/passive_gemm.hpp"
 
 namespace ferry::bench {
 

@@ -1,8 +1,5 @@
 #include "bench/harness/row.hpp"
 
-#include <algorithm>
-#include <chrono>
-#include <cmath>
 #include <utility>
 
 #include "bench/harness/results_file.hpp"
@@ -20,29 +17,11 @@ void enter_group(const std::string& group) {
 
 }  // namespace
 
-void Samples::add(double microseconds) {
-  sorted_.insert(std::ranges::upper_bound(sorted_, microseconds), microseconds);
-}
-
-double Samples::quantile(double share) const {
-  const double place = share * static_cast<double>(sorted_.size() - 1);
-  const double below = std::floor(place);
-  return std::lerp(sorted_.at(static_cast<size_t>(below)),
-                   sorted_.at(static_cast<size_t>(std::ceil(place))), place - below);
-}
-
-double time_on_host(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
 void repeat(const Sampling& sampling, int least, const std::function<void()>& turn) {
   double seconds = 0;
   for (int done = 0; done < sampling.samples && (done < least || seconds < sampling.seconds);
        ++done) {
-    seconds += 1e-6 * time_on_host(turn);
+    seconds += seconds_of(turn);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tools/common/failure.hpp"
+#include "tools/common/samples.hpp"
 
 namespace ferry::bench {
 
@@ -18,23 +19,8 @@ using ferry::check;  // beside the one for CUDA's calls
 // Calls rotate among this many versions of their input, so that one that reads stale data is wrong.
 inline constexpr int kVersions = 3;
 
-class Samples {
- public:
-  void add(double microseconds);
-  size_t size() const { return sorted_.size(); }
-  double median() const { return quantile(0.5); }
-  double most() const { return quantile(1); }
-  // Between the first and third quartiles, as a percentage of the median.
-  double spread() const { return 100 * (quantile(0.75) - quantile(0.25)) / median(); }
-
- private:
-  double quantile(double share) const;
-
-  std::vector<double> sorted_;
-};
-
 // Microseconds on the host's clock.
-double time_on_host(const std::function<void()>& work);
+inline double time_on_host(const std::function<void()>& work) { return 1e6 * seconds_of(work); }
 
 struct Sampling {
   int samples = 15;

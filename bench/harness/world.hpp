@@ -1,6 +1,8 @@
 // One rank's world, as the rows use it.
 #pragma once
 
+#include <ferry/collective.h>
+
 #include "bench/harness/row.hpp"
 #include "tools/common/world_handle.hpp"
 

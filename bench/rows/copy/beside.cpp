@@ -6,8 +6,7 @@
 #include <cmath>
 
 #include "base/half.hpp"
-#include "tools/common/elements.hpp"
-#include "tools/common/reference.hpp"
+#include "tools/common/matrix.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -29,7 +28,8 @@ class GemmBesideCopies {
         shape_(square(bytes_, options.backend)),
         elements_(shape_.m * shape_.m),
         counts_{shape_.m, 0},
-        operands_(2 * elements_),
+        operands_{Matrix::random(shape_.dtype, shape_.m, shape_.k, 0),
+                  Matrix::random(shape_.dtype, shape_.n, shape_.k, 1)},
         copier_(options, peer, bytes_, heap_for(3 * elements_ * sizeof(uint16_t)),
                 workspace_bytes()),
         matrices_(copier_.ranks().size()) {
@@ -39,8 +39,9 @@ class GemmBesideCopies {
     copier_.ranks().each([&](int rank) {
       matrices_[rank] = copier_.ranks()[rank].allocate<uint16_t>(3 * elements_);
     });
-    fill_random(shape_.dtype, 0, operands_);
-    copier_.world().copy(matrices_[0], operands_.data(), operands_.size() * sizeof(uint16_t));
+    for (const int i : {0, 1})
+      copier_.world().copy(matrices_[0] + i * elements_, operands_[i].at(0, 0),
+                           elements_ * sizeof(uint16_t));
   }
 
   double measure(benchmark::State& state, const Sampling& sampling, bool pushes) {
@@ -124,15 +125,10 @@ class GemmBesideCopies {
   }
 
   void verify() const {
-    std::vector<uint16_t> found(elements_);
-    copier_.world().copy(found.data(), c(), elements_ * sizeof(uint16_t));
-    const Verdict verdict = check_product({.dtype = shape_.dtype,
-                                           .m = shape_.m,
-                                           .n = shape_.n,
-                                           .k = shape_.k,
-                                           .a = operands_.data(),
-                                           .b = operands_.data() + elements_,
-                                           .c = found.data()});
+    Elements found(shape_.dtype, shape_.m * shape_.n);
+    copier_.world().copy(found.at(0), c(), found.bytes().size());
+    const Verdict verdict = check_block(shape_, operands_[0], operands_[1],
+                                        {0, shape_.m, 0, shape_.n}, found, shape_.n);
     if (!verdict.ok()) fail_run("wrong result: {}", verdict.mismatch);
   }
 
@@ -140,7 +136,7 @@ class GemmBesideCopies {
   Shape shape_;
   size_t elements_;  // of a matrix
   std::array<int64_t, 2> counts_;
-  std::vector<uint16_t> operands_;  // A, then B
+  std::array<Matrix, 2> operands_;  // A, then B
   ferry_tuning tuning_{sizeof tuning_};
   PeerCopier copier_;
   std::vector<uint16_t*> matrices_;  // by rank: A, B and C

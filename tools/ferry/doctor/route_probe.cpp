@@ -1,26 +1,20 @@
 #include "tools/ferry/doctor/route_probe.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <random>
 
 #include "tools/common/failure.hpp"
+#include "tools/common/samples.hpp"
 
 namespace ferry::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kGuardBytes = 256;
 constexpr size_t kTailBytes = 4096;
 constexpr char kUntouched = 0x5a;
 // Sizes and counts grow only while a step takes less than this, which suits an emulator too.
 constexpr double kStepSeconds = 0.02;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 std::string pattern(int rank, uint32_t round, size_t bytes) {
   std::mt19937_64 generator(uint64_t{round} * FERRY_MAX_RANKS + rank);
@@ -118,10 +112,12 @@ std::string RouteProbe::check_signal_order() {
   std::string wrong;
   size_t bytes = size_t{64} << 10;
   for (int round = 0; round < 8; ++round) {
-    const auto start = Clock::now();
-    const std::string found = check_transfer({0, bytes, 1, bytes, bytes}, false);
+    std::string found;
+    const double own = seconds_of([&] {
+      found = check_transfer({0, bytes, 1, bytes, bytes}, false);
+    });
     if (wrong.empty()) wrong = found;
-    const double seconds = std::ranges::max(rank_.all_gather(seconds_since(start)));
+    const double seconds = std::ranges::max(rank_.all_gather(own));
     if (seconds > 10 * kStepSeconds) break;
     if (seconds < kStepSeconds) bytes = std::min(4 * bytes, kBufferBytes / 8);
   }
@@ -130,13 +126,14 @@ std::string RouteProbe::check_signal_order() {
 
 double RouteProbe::time_puts(size_t bytes, int count) const {
   const ferry_transfer transfer = {sizeof(ferry_transfer), inbox_, outbox_, bytes};
-  const auto start = Clock::now();
-  for (int i = 0; i < count; ++i) {
-    check(ferry_put(queue_.get(), &transfer, rank_.stream()));
-    check(ferry_quiet(queue_.get(), rank_.stream()));
-  }
-  rank_.synchronize();
-  return seconds_since(start) / count;
+  const double seconds = seconds_of([&] {
+    for (int i = 0; i < count; ++i) {
+      check(ferry_put(queue_.get(), &transfer, rank_.stream()));
+      check(ferry_quiet(queue_.get(), rank_.stream()));
+    }
+    rank_.synchronize();
+  });
+  return seconds / count;
 }
 
 RouteProbe::Speed RouteProbe::measure_speed() const {

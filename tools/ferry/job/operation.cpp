@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdio>
 #include <functional>
+
+#include "tools/common/samples.hpp"
 
 #include "tools/ferry/job/operation.hpp"
 
@@ -102,10 +103,11 @@ double Operation::time(ferry_phases phases, int calls) {
 
 double Operation::repeat(ferry_phases phases, int calls) {
   rank_.barrier();
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < calls; ++i) call_in(phases);
-  rank_.synchronize();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
+  const double seconds = seconds_of([&] {
+    for (int i = 0; i < calls; ++i) call_in(phases);
+    rank_.synchronize();
+  });
+  return seconds / calls;
 }
 
 void Operation::run_traced() {

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "tools/common/samples.hpp"
+
 namespace ferry::cli {
 namespace {
 
@@ -34,21 +36,15 @@ std::optional<double> measured_hidden_share(const std::vector<Sample>& samples,
                                             const Timing& timing) {
   if (samples.size() < 3) return std::nullopt;
   const double gain = timing.serial - timing.overlapped;
-  std::vector<double> deviations(samples.size());
-  std::ranges::transform(samples, deviations.begin(),
-                         [&](const Sample& s) { return std::abs(s[2] - s[3] - gain); });
+  Samples deviations;
+  for (const Sample& s : samples) deviations.add(std::abs(s[2] - s[3] - gain));
   // The standard error of a median, from the median absolute deviation.
-  const double error = 1.86 * median(deviations) / std::sqrt(samples.size());
+  const double error = 1.86 * deviations.median() / std::sqrt(samples.size());
   if (error > timing.transfer / 4) return std::nullopt;
   return std::clamp(gain / timing.transfer, 0.0, 1.0);
 }
 
 }  // namespace
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 Timing measure(Rank& rank, Operation& operation, std::optional<int64_t> repeats) {
   // Every rank decides from the same gathered samples, so they all make the same calls.
@@ -62,13 +58,12 @@ Timing measure(Rank& rank, Operation& operation, std::optional<int64_t> repeats)
     samples.push_back(take_sample(rank, operation, calls));
   }
 
-  const auto median_of = [&](size_t phase) {
-    std::vector<double> values(samples.size());
-    std::ranges::transform(samples, values.begin(), [&](const Sample& s) { return s[phase]; });
-    return median(values);
-  };
-  Timing timing{static_cast<int>(samples.size()), median_of(0), median_of(1), median_of(2),
-                median_of(3)};
+  std::array<Samples, kPhases.size()> phases;
+  for (const Sample& sample : samples) {
+    for (size_t i = 0; i < phases.size(); ++i) phases[i].add(sample[i]);
+  }
+  Timing timing{static_cast<int>(samples.size()), phases[0].median(), phases[1].median(),
+                phases[2].median(), phases[3].median()};
   if (rank.ranks() > 1 && !operation.shape().collective) {
     timing.hidden = measured_hidden_share(samples, timing);
   }

@@ -22,6 +22,4 @@ struct Timing {
 // Collective. Without a count it repeats for about a second. The last call is an overlapped one.
 Timing measure(Rank& rank, Operation& operation, std::optional<int64_t> repeats);
 
-double median(std::vector<double> values);
-
 }  // namespace ferry::cli

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "runtime/plan/problem.hpp"
-#include "tools/ferry/run/timing.hpp"
+#include "tools/common/elements.hpp"
+#include "tools/common/samples.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -89,22 +90,23 @@ class Search {
     trials_.proceed(best_, done);
     if (improved_ && beats(best_, kDefault, kFinal)) {
       trials_.check(best_);
-      return {best_, median(baseline_times_), median(candidate_times_), candidates_, complete_};
+      return {best_, baseline_times_.median(), candidate_times_.median(), candidates_, complete_};
     }
-    std::vector<double> samples(kScreening.pairs);
-    for (double& sample : samples) sample = trials_.seconds(kDefault);
-    return {unchanged_, median(samples), median(samples), candidates_, complete_};
+    Samples samples;
+    for (int i = 0; i < kScreening.pairs; ++i) samples.add(trials_.seconds(kDefault));
+    return {unchanged_, samples.median(), samples.median(), candidates_, complete_};
   }
 
   bool beats(const ferry_tuning& candidate, const ferry_tuning& baseline, const PairedTest& test) {
-    candidate_times_.clear();
-    baseline_times_.clear();
+    candidate_times_ = baseline_times_ = {};
     for (int pair = 0, losses = 0; pair < test.pairs; ++pair) {
       // They take turns at going first, so that drift favours neither.
-      if (pair % 2 == 0) baseline_times_.push_back(trials_.seconds(baseline));
-      candidate_times_.push_back(trials_.seconds(candidate));
-      if (pair % 2 == 1) baseline_times_.push_back(trials_.seconds(baseline));
-      const double share = candidate_times_.back() / baseline_times_.back();
+      double before = pair % 2 == 0 ? trials_.seconds(baseline) : 0;
+      const double after = trials_.seconds(candidate);
+      if (pair % 2 == 1) before = trials_.seconds(baseline);
+      baseline_times_.add(before);
+      candidate_times_.add(after);
+      const double share = after / before;
       if (share >= kWin && (++losses > test.most_losses || share > test.hopeless)) return false;
     }
     return true;
@@ -204,9 +206,9 @@ class Search {
   Trials& trials_;
   ferry_tuning unchanged_ = kDefault;  // it gives the default's plan
   ferry_tuning best_ = kDefault;
-  ferry_plan_info plan_{};                                // of the best
-  std::vector<decltype(outline(plan_))> seen_;            // in this stage
-  std::vector<double> candidate_times_, baseline_times_;  // the samples of the latest test
+  ferry_plan_info plan_{};                      // of the best
+  std::vector<decltype(outline(plan_))> seen_;  // in this stage
+  Samples candidate_times_, baseline_times_;    // the samples of the latest test
   int candidates_ = 0;
   bool improved_ = false, complete_ = true;
 };

@@ -1,4 +1,4 @@
-#include "bench/harness/passive_gemm.hpp"
+#include "bench/cuda/passive_gemm.hpp"
 
 #include <algorithm>
 
