@@ -23,12 +23,32 @@ void add_context(const char* name, const std::string& value) {
   if (!value.empty()) benchmark::AddCustomContext(name, value);
 }
 
+// An operation has no rows for a mover that it never takes.
+void drop_refused_movers(const World& alone, Options& options) {
+  for (Shape empty : every_gemm()) {
+    empty.m = empty.n = 0;
+    const auto status_with = [&](int32_t mover) {
+      empty.tuning.mover = mover;
+      const ferry_gemm_args args = empty.gemm_args();
+      ferry_plan_info plan{sizeof plan};
+      return ferry_gemm_explain(alone.get(), &args, &plan);
+    };
+    if (status_with(FERRY_MOVER_AUTO) != FERRY_OK) continue;  // the rows will say why
+    const auto is_refused = [&](const Variant& variant) {
+      return status_with(variant.tuning.mover) == FERRY_ERROR_INVALID_ARGUMENT;
+    };
+    std::erase_if(options.fused[empty.gemm], is_refused);
+    std::erase_if(options.passive[empty.gemm], is_refused);
+  }
+}
+
 // Settles what depends on the back end, and describes the machine in the report's header.
 void inspect_machine(Options& options) {
   const World alone({.ranks = 1, .backend = options.backend.c_str()});
   const ferry_world_info& info = alone.info();
   options.backend = info.backend;
   options.devices = info.visible_devices;
+  drop_refused_movers(alone, options);
   if (options.fused_size == 0) options.fused_size = options.backend == "host" ? 512 : 4096;
 
   add_context("samples", std::to_string(options.sampling.samples));
