@@ -135,10 +135,11 @@ class Executor {
         plan_.issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
       return false;
     }
+    const int chunks = gemm_->schedule->chunk_count;
     return std::all_of(part_.stream.begin() + static_cast<ptrdiff_t>(next_), part_.stream.end(),
                        [&](const StreamStep& step) {
                          const auto* await = std::get_if<AwaitStep>(&step);
-                         return await != nullptr ? (await->signals >> part_.chunks_received).none()
+                         return await != nullptr ? (await->signals >> chunks).none()
                                                  : std::holds_alternative<JoinStep>(step);
                        });
   }

@@ -7,7 +7,8 @@ Movers MoveTableWriter::add(const StartStep& start) {
   const RankPlan& part = plan_.ranks.front();
   const auto queues = std::span(part.queues).subspan(start.first, start.count);
   const bool by_output_chunk = start.issuer == Issuer::kKernel && start.with_next;
-  const Movers movers{world_.heap.moves(), lists_, by_output_chunk ? part.chunks_sent : start.count,
+  const int lists = by_output_chunk ? part.tiled_gemm()->schedule->output_chunk_count : start.count;
+  const Movers movers{world_.heap.moves(), lists_, lists,
                       start.issuer == Issuer::kWorkgroups ? plan_.mover_units : 0};
   for (int list = 0; list < movers.lists; ++list) {
     if (by_output_chunk) {

@@ -154,7 +154,7 @@ auto* kernel_of(AnyStreamStep& step) {
 struct RankPlan {
   std::vector<StreamStep> stream;
   std::vector<QueuePlan> queues;
-  int chunks_received = 0, chunks_sent = 0;  // by a GEMM
+  int chunks_received = 0, chunks_sent = 0;  // by a GEMM; only for reports
   std::vector<Landings::Rows> open_chunks;   // what each signal of an open all-gather covers
   // Who raises each signal that the rank awaits, else kNobody. name_senders() fills it.
   std::array<uint8_t, kRoundSignals> senders{};

@@ -57,6 +57,9 @@ void check_tiles(const TiledGemm& gemm, int rank, int ranks) {
               schedule.first_column >= 0 &&
               schedule.first_column < ceil_div(schedule.n, schedule.tile_n),
           "the tiles of rank {} have no size or no order", rank);
+  require(
+      !gemm.beside_handshake || (gemm.reach == Reach::kNothing && schedule.output_chunk_count == 0),
+      "the GEMM of rank {} could use its peers or its gates during the handshake", rank);
   const std::array input{schedule.input_begin, schedule.input_end};
   std::span<const int32_t> bounds(input.data(), schedule.mixes_rows ? 0 : input.size());
   if (const Reach reach = gemm.reach; reach != Reach::kNothing) {
@@ -196,7 +199,16 @@ class FormChecker {
                   call.c.rect.columns == area_at(call.c.place).rect.columns,
               "a call of rank {} is not for whole rows", at.rank);
     };
-    std::visit(Overloaded{tiled, vendor, [](const Sum&) {}}, step.kernel);
+    const auto sum = [&](const Sum& each) {
+      require(!each.terms.empty(), "a sum of rank {} lacks a term", at.rank);
+      const int tensor = area_at(each.to.place).tensor;
+      for (const Place& place : each.terms) {
+        const Area& term = area_at(place);
+        require(term.tensor == tensor && term.addend != kWhole,
+                "a sum of rank {} takes what is none of its terms", at.rank);
+      }
+    };
+    std::visit(Overloaded{tiled, vendor, sum}, step.kernel);
   }
 
   const Area& area_at(const Place& place) const {

@@ -76,6 +76,24 @@ TEST_F(Checker, RejectsASumOutOfOrderOrWithoutATerm) {
   expect_flaw("lacks a term");
 }
 
+TEST_F(Checker, RejectsASumOfNothingOrOfWhatIsNoTerm) {
+  plan_ = small_plan({}, FERRY_GEMM_RS);
+  std::vector<Place>& terms = kernel_of<Sum>(stream()[stream().size() - 2])->terms;
+  const Place a = plan_.ranks[0].tiled_gemm()->input;
+  terms.insert(terms.begin(), a);
+  expect_flaw("none of its terms");
+  terms.clear();
+  expect_flaw("lacks a term");
+}
+
+TEST_F(Checker, RejectsAGemmThatUsesTheRoundDuringTheHandshake) {
+  for (const ferry_mover mover : {FERRY_MOVER_ENGINE, FERRY_MOVER_LOAD}) {
+    plan_ = small_plan({.mover = mover}, FERRY_GEMM_AG);
+    kernel_of<TiledGemm>(stream()[index_of<ComputeStep>(plan_.ranks[0])])->beside_handshake = true;
+    expect_flaw("during the handshake");
+  }
+}
+
 TEST_F(Checker, RejectsAreasThatOverlap) {
   plan_ = small_plan({}, FERRY_GEMM_RS);
   --plan_.areas[1][2].offset;
