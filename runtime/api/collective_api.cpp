@@ -1,16 +1,15 @@
 // The C entry points of <ferry/collective.h>.
 #include "base/in_range.hpp"
 #include "runtime/api/access.hpp"
-#include "runtime/execute/collective_call.hpp"
+#include "runtime/execute/executor.hpp"
 #include "runtime/plan/operations/collective.hpp"
 
 using namespace ferry;
 
 namespace {
 
-Collective call_of(World& world, const ferry_collective_args& args, bool open) {
-  return {world, args, args.tuning != nullptr ? read_struct(args.tuning, "tuning") : ferry_tuning{},
-          open};
+BoundPlan bind_call(World& world, const ferry_collective_args& args, bool open) {
+  return bind_collective(world, args, read_optional_struct(args.tuning, "tuning"), open);
 }
 
 ferry_status enqueue(World* world, const ferry_collective_args* given, bool open, Stream stream) {
@@ -18,7 +17,9 @@ ferry_status enqueue(World* world, const ferry_collective_args* given, bool open
     const ferry_collective_args args = read_struct(given, "args");
     const Range range(name_of(checked_enum(args.operation, FERRY_REDUCE_SCATTER, "operation")));
     const CollectiveLock lock(world);
-    call_of(*world, args, open).enqueue(stream);
+    BoundPlan bound = bind_call(*world, args, open);
+    if (!open) return execute(*world, bound, stream);
+    execute_open(*world, std::make_shared<BoundPlan>(std::move(bound)), stream);
   });
 }
 
@@ -46,6 +47,9 @@ ferry_status ferry_collective_explain(ferry_world* world, const ferry_collective
                                       ferry_plan_info* info) {
   return guard([&] {
     const auto lock = lock_world(world);
-    write_struct(info, call_of(*world, read_struct(args, "args"), false).explain(), "info");
+    const ferry_collective_args call = read_struct(args, "args");
+    ferry_plan_info found = explain(*world, bind_call(*world, call, false));
+    if (call.count == 0) found.carrier = FERRY_CARRIER_NONE;
+    write_struct(info, found, "info");
   });
 }

@@ -1,20 +1,15 @@
 // The C entry points for the fused GEMMs and their trace.
 #include "base/in_range.hpp"
 #include "runtime/api/access.hpp"
-#include "runtime/execute/gemm_call.hpp"
+#include "runtime/execute/executor.hpp"
 #include "runtime/plan/gemm_planner.hpp"
 
 using namespace ferry;
 
 namespace {
 
-ferry_tuning tuning_of(const ferry_gemm_args& args) {
-  return args.tuning != nullptr ? read_struct(args.tuning, "tuning") : ferry_tuning{};
-}
-
-GemmCall call_of(World& world, const ferry_gemm_args* given) {
-  const ferry_gemm_args args = read_struct(given, "args");
-  return {world, args, tuning_of(args)};
+BoundPlan bind_call(World& world, const ferry_gemm_args& args) {
+  return bind_gemm(world, args, read_optional_struct(args.tuning, "tuning"));
 }
 
 }  // namespace
@@ -57,16 +52,17 @@ ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks, si
   return guard([&] {
     const ferry_gemm_args call = read_struct(args, "args");
     GemmProblem problem = read_shape(call, ranks);
-    problem.tuning = read_tuning(tuning_of(call));
+    problem.tuning = read_tuning(read_optional_struct(call.tuning, "tuning"));
     required(bytes, "bytes") = gemm_workspace(problem);
   });
 }
 
 ferry_status ferry_gemm(ferry_world* world, const ferry_gemm_args* args, ferry_stream stream) {
   return guard([&] {
-    const Range range(name_of(checked_operation(read_struct(args, "args").operation)));
+    const ferry_gemm_args call = read_struct(args, "args");
+    const Range range(name_of(checked_operation(call.operation)));
     const CollectiveLock lock(world);
-    call_of(*world, args).enqueue(stream);
+    execute(*world, bind_call(*world, call), stream);
   });
 }
 
@@ -74,7 +70,13 @@ ferry_status ferry_gemm_explain(ferry_world* world, const ferry_gemm_args* args,
                                 ferry_plan_info* info) {
   return guard([&] {
     const auto lock = lock_world(world);
-    write_struct(info, call_of(*world, args).explain(), "info");
+    const BoundPlan bound = bind_call(*world, read_struct(args, "args"));
+    ferry_plan_info found = explain(*world, bound);
+    thread_local std::string reason;
+    reason = bound.plan->choice.reason;
+    found.origin = bound.plan->choice.origin;
+    found.reason = reason.c_str();
+    write_struct(info, found, "info");
   });
 }
 

@@ -82,6 +82,12 @@ T read_struct(const T* given, const char* name) {
   return value;
 }
 
+// Null stands for every default.
+template <typename T>
+T read_optional_struct(const T* given, const char* name) {
+  return given != nullptr ? read_struct(given, name) : T{};
+}
+
 // Fields that only a newer caller has are set to zero.
 template <typename T>
 void write_struct(T* out, T value, const char* name) {

@@ -1,6 +1,7 @@
 // The C entry points for users' kernels: handles and triggered plans.
 #include "base/in_range.hpp"
 #include "runtime/api/access.hpp"
+#include "runtime/execute/executor.hpp"
 #include "runtime/execute/triggered.hpp"
 
 using namespace ferry;
@@ -77,15 +78,15 @@ ferry_status ferry_triggered_create(ferry_world* world, const ferry_triggered_tr
 }
 
 void ferry_triggered_destroy(ferry_triggered* plan) {
-  if (plan == nullptr || is_inherited(plan->world())) return;
-  World& world = plan->world();
+  if (plan == nullptr || is_inherited(plan->world)) return;
+  World& world = plan->world;
   const std::lock_guard lock(world.mutex);
   world.triggered.remove_if([&](const auto& other) { return other.get() == plan; });
 }
 
 ferry_status ferry_triggered_begin(ferry_triggered* plan, ferry_stream stream) {
   return guard("triggered-begin", [&] {
-    const CollectiveLock lock(&required(plan, "plan").world());
-    plan->begin(stream);
+    const CollectiveLock lock(&required(plan, "plan").world);
+    execute_open(plan->world, plan->bound, stream);
   });
 }

@@ -41,7 +41,7 @@ using namespace ferry;
 ferry_status ferry_topology_load(const ferry_topology_options* options, ferry_topology** topology) {
   return guard([&] {
     required(topology, "topology") = nullptr;
-    const auto given = options ? read_struct(options, "options") : ferry_topology_options{};
+    const auto given = read_optional_struct(options, "options");
     auto loaded = std::make_unique<ferry_topology>();
     loaded->machine =
         load_machine({or_empty(given.xml), or_empty(given.kfd), or_empty(given.machine)});

@@ -1,6 +1,6 @@
 // The C entry points for errors and worlds.
 #include "runtime/api/access.hpp"
-#include "runtime/execute/round_steps.hpp"
+#include "runtime/execute/round.hpp"
 
 using namespace ferry;
 

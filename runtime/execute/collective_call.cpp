@@ -1,8 +1,8 @@
-#include "runtime/execute/collective_call.hpp"
-
+// Binds a plain collective.
 #include <algorithm>
 
 #include "base/digest.hpp"
+#include "runtime/execute/bound_plan.hpp"
 #include "runtime/plan/operations/collective.hpp"
 #include "runtime/world/log_choices.hpp"
 
@@ -40,98 +40,85 @@ bool some_buffer_is_empty(CollectiveProblem problem, int64_t (CollectiveProblem:
   return false;
 }
 
-}  // namespace
+void bind_buffers(const World& world, const ferry_collective_args& args, CollectiveProblem& problem,
+                  BoundPlan& bound) {
+  const int64_t size = element_bytes(problem.dtype);
+  const int64_t input_length = problem.input_length(), output_length = problem.output_length();
+  TensorBuffers& buffers = bound.buffers.emplace_back();
+  buffers.input = read_buffer(world, args.input, input_length, size, "input");
+  buffers.output = read_buffer(world, args.output, output_length, size, "output");
+  bound.results.result =
+      footprint_of({buffers.output.data, output_length, problem.dtype}, 1, output_length);
 
-Collective::Collective(World& world, const ferry_collective_args& args, const ferry_tuning& tuning,
-                       bool open)
-    : world_(world), problem_(read_collective(args, world.roster.ranks())) {
-  problem_.tuning = read_tuning(tuning);
-  problem_.rank = world.roster.rank;
-  problem_.passive_peers = world.roster.passive_peers;
-  problem_.on_cpu = world.device.traits().is_host;
-  problem_.shares_context = !problem_.on_cpu && world.roster.ranks_in_context() > 1;
-  problem_.open = open;
-  problem_.traced = bindings_.traced = tuning.trace != 0;
-  problem_.workspace_bytes = static_cast<int64_t>(world.heap.workspace_bytes());
-  bind_buffers(args);
-  const int units = problem_.on_cpu ? 1 : units_of_each_rank(world);
-  bool is_new = false;
-  const uint64_t tag = static_cast<uint64_t>(problem_.count) << 16 ^ units;
-  plan_ = world.plans.get(problem_, tag, problem_.rank, [&] {
-    is_new = true;
-    return CachedPlan{plan_collective(problem_, world.peer_queues->hardware(units))};
-  });
-  bindings_.call = describe(args.tag);
-  if (is_new) log_new_plan(world, bindings_.call, *plan_);
-}
-
-void Collective::bind_buffers(const ferry_collective_args& args) {
-  const int64_t size = element_bytes(problem_.dtype);
-  const int64_t input_length = problem_.input_length(), output_length = problem_.output_length();
-  TensorBuffers& buffers = bindings_.buffers.emplace_back();
-  buffers.input = read_buffer(world_, args.input, input_length, size, "input");
-  buffers.output = read_buffer(world_, args.output, output_length, size, "output");
-  bindings_.results.result =
-      footprint_of({buffers.output.data, output_length, problem_.dtype}, 1, output_length);
-
-  const bool gathers = problem_.operation == FERRY_ALL_GATHER;
-  const int64_t own = problem_.first(problem_.rank);
-  const int64_t shift = gathers ? own : problem_.operation == FERRY_REDUCE_SCATTER ? -own : 0;
+  const bool gathers = problem.operation == FERRY_ALL_GATHER;
+  const int64_t own = problem.first(problem.rank);
+  const int64_t shift = gathers ? own : problem.operation == FERRY_REDUCE_SCATTER ? -own : 0;
   const auto input = reinterpret_cast<uintptr_t>(args.input);
   const auto output = reinterpret_cast<uintptr_t>(args.output);
-  problem_.in_place = input == output + shift * size;
-  if (!problem_.in_place && input_length > 0 && output_length > 0 &&
+  problem.in_place = input == output + shift * size;
+  if (!problem.in_place && input_length > 0 && output_length > 0 &&
       input < output + output_length * size && output < input + input_length * size) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "output overlaps input, but not as {} in place has it",
-         name_of(problem_.operation));
+         name_of(problem.operation));
   }
   // An empty input just past the output is not in place if it starts the next heap block.
-  if (const auto& at = buffers.input.location; gathers && own == problem_.count && at) {
-    const Allocator& blocks = world_.heap.allocator(at->memory);
-    if (blocks.holds(at->offset, 1) && !blocks.holds(at->offset - 1, 2)) problem_.in_place = false;
+  if (const auto& at = buffers.input.location; gathers && own == problem.count && at) {
+    const Allocator& blocks = world.heap.allocator(at->memory);
+    if (blocks.holds(at->offset, 1) && !blocks.holds(at->offset - 1, 2)) problem.in_place = false;
   }
-  if (gathers && problem_.in_place) buffers.input = buffers.output;
+  if (gathers && problem.in_place) buffers.input = buffers.output;
 
-  problem_.input_in_heap =
+  problem.input_in_heap =
       buffers.input.location &&
-      (problem_.passive_peers || !some_buffer_is_empty(problem_, &CollectiveProblem::input_length));
-  problem_.output_in_heap =
-      buffers.output.location && !some_buffer_is_empty(problem_, &CollectiveProblem::output_length);
+      (problem.passive_peers || !some_buffer_is_empty(problem, &CollectiveProblem::input_length));
+  problem.output_in_heap =
+      buffers.output.location && !some_buffer_is_empty(problem, &CollectiveProblem::output_length);
 }
 
 // The digest covers all that must be equal on every rank for their plans to fit together, but for
 // the places of the buffers that peers reach.
-Call Collective::describe(uint64_t tag) const {
-  const auto count = static_cast<uint64_t>(problem_.count);
+Call call_of(const CollectiveProblem& problem, const Plan& plan, uint64_t tag) {
+  const auto count = static_cast<uint64_t>(problem.count);
   Call call{
-      static_cast<Operation>(static_cast<uint32_t>(Operation::kCollective) + problem_.operation),
-      problem_.dtype, static_cast<uint32_t>(count), static_cast<uint32_t>(count >> 32)};
-  const bool lends_output = problem_.operation == FERRY_ALL_GATHER && problem_.in_place &&
-                            plan_->direction == FERRY_DIRECTION_PULL && plan_->lends_buffers();
+      static_cast<Operation>(static_cast<uint32_t>(Operation::kCollective) + problem.operation),
+      problem.dtype, static_cast<uint32_t>(count), static_cast<uint32_t>(count >> 32)};
+  const bool lends_output = problem.operation == FERRY_ALL_GATHER && problem.in_place &&
+                            plan.direction == FERRY_DIRECTION_PULL && plan.lends_buffers();
   Digest digest;
-  digest.add(call, plan_->mover, plan_->form, plan_->direction, plan_->mover_units,
-             problem_.tuning.chunk_bytes, problem_.row_length, problem_.open, lends_output, tag);
+  digest.add(call, plan.mover, plan.form, plan.direction, plan.mover_units,
+             problem.tuning.chunk_bytes, problem.row_length, problem.open, lends_output, tag);
   // A graph keeps the workspace of its capture, where a later call would not look.
-  if (!plan_->slices) digest.add(problem_.workspace_bytes);
-  digest.add_bytes(problem_.counts.data(), problem_.counts.size() * sizeof(int64_t));
+  if (!plan.slices) digest.add(problem.workspace_bytes);
+  digest.add_bytes(problem.counts.data(), problem.counts.size() * sizeof(int64_t));
   call.digest = digest.folded();
   return call;
 }
 
-void Collective::enqueue(Stream stream) const {
-  if (!problem_.open) return execute(world_, *plan_, bindings_, stream);
-  const std::vector<Landings::Rows>& chunks = plan_->ranks.front().open_chunks;
-  Landings landings{std::ssize(chunks)};
-  std::ranges::copy(chunks, landings.chunks);
-  Bindings bindings = bindings_;
-  bindings.landings = &landings;
-  execute_open(world_, plan_, std::move(bindings), stream);
-}
+}  // namespace
 
-ferry_plan_info Collective::explain() const {
-  ferry_plan_info info = ferry::explain(world_, *plan_, bindings_);
-  if (problem_.count == 0) info.carrier = FERRY_CARRIER_NONE;
-  return info;
+BoundPlan bind_collective(World& world, const ferry_collective_args& args,
+                          const ferry_tuning& tuning, bool open) {
+  BoundPlan bound;
+  CollectiveProblem problem = read_collective(args, world.roster.ranks());
+  problem.tuning = read_tuning(tuning);
+  problem.rank = world.roster.rank;
+  problem.passive_peers = world.roster.passive_peers;
+  problem.on_cpu = world.device.traits().is_host;
+  problem.shares_context = !problem.on_cpu && world.roster.ranks_in_context() > 1;
+  problem.open = bound.posts_landings = open;
+  problem.traced = bound.traced = tuning.trace != 0;
+  problem.workspace_bytes = static_cast<int64_t>(world.heap.workspace_bytes());
+  bind_buffers(world, args, problem, bound);
+  const int units = problem.on_cpu ? 1 : units_of_each_rank(world);
+  bool is_new = false;
+  const uint64_t tag = static_cast<uint64_t>(problem.count) << 16 ^ units;
+  bound.plan = world.plans.get(problem, tag, problem.rank, [&] {
+    is_new = true;
+    return CachedPlan{plan_collective(problem, world.peer_queues->hardware(units))};
+  });
+  bound.call = call_of(problem, *bound.plan, args.tag);
+  if (is_new) log_new_plan(world, bound.call, *bound.plan);
+  return bound;
 }
 
 }  // namespace ferry

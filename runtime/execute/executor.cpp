@@ -4,36 +4,37 @@
 
 #include "runtime/execute/exchange.hpp"
 #include "runtime/execute/move_table.hpp"
+#include "runtime/execute/round.hpp"
 #include "runtime/execute/round_steps.hpp"
 
 namespace ferry {
 namespace {
 
-void require_means(const World& world, const Plan& plan, const Bindings& bindings) {
-  if (bindings.traced && !world.tracer) {
+void require_means(const World& world, const BoundPlan& bound) {
+  if (bound.traced && !world.tracer) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "a traced call needs a world with the setting trace=1");
   }
-  if (plan.issuer == FERRY_ISSUER_KERNEL && !world.kernel_queues) {
+  if (bound.plan->issuer == FERRY_ISSUER_KERNEL && !world.kernel_queues) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "issuer kernel needs a world with kernel_queues");
   }
 }
 
 class Executor {
  public:
-  // The plan and the bindings must outlive it.
-  Executor(World& world, const Plan& plan, const Bindings& bindings, Stream stream)
+  // `bound` must outlive it.
+  Executor(World& world, const BoundPlan& bound, Stream stream)
       : world_(world),
         device_(world.device),
-        plan_(plan),
-        part_(plan.ranks.front()),
+        plan_(*bound.plan),
+        part_(plan_.ranks.front()),
         gemm_(part_.tiled_gemm()),
-        bindings_(bindings),
+        bound_(bound),
         stream_(stream),
-        addresses_(world, plan, bindings.buffers),
-        table_(world, plan, addresses_),
-        round_(world, addresses_.with_places(bindings.call), stream),
+        addresses_(world, plan_, bound.buffers),
+        table_(world, plan_, addresses_),
+        round_(world, addresses_.with_places(bound.call), stream),
         started_(part_.queues.size()) {
-    require_means(world, plan, bindings);
+    require_means(world, bound);
     if (world.relay) manifest_ = std::make_unique<Manifest>();
     if (!needs_round()) round_.end();
   }
@@ -49,7 +50,7 @@ class Executor {
       const auto* call = kernel_of<VendorCall>(part_.stream[i]);
       if (call != nullptr)
         biases_[i] =
-            world_.gemms->vendor().ready(arguments_of(*call, addresses_, bindings_.parameters));
+            world_.gemms->vendor().ready(arguments_of(*call, addresses_, bound_.parameters));
     }
   }
 
@@ -58,8 +59,8 @@ class Executor {
     if (plan_.slices) return run_in_slices();
     RoundArgs& args = round_.args();
     std::ranges::copy(part_.senders, args.senders);
-    args.outputs = bindings_.results;
-    if (bindings_.traced) {
+    args.outputs = bound_.results;
+    if (bound_.traced) {
       args.log = world_.tracer->device_log();
       world_.tracer->begin(gemm_, part_.senders);
     }
@@ -69,8 +70,10 @@ class Executor {
     }
     round_.post(world_.heap.moves(), table_.bytes());
     if (manifest_) round_.post(*manifest_);
-    if (bindings_.landings != nullptr) {
-      const Landings& landings = *bindings_.landings;
+    std::optional<Landings> posted;  // until the pause, by when it has been launched
+    if (bound_.posts_landings) {
+      Landings& landings = posted.emplace(Landings{std::ssize(part_.open_chunks)});
+      std::ranges::copy(part_.open_chunks, landings.chunks);
       round_.post(&args.watch.control->landings,
                   std::as_bytes(std::span(&landings, 1))
                       .first(offsetof(Landings, chunks) + landings.count * sizeof(Landings::Rows)));
@@ -100,7 +103,7 @@ class Executor {
     round_.end();
     if (first_sliced_step(plan_, part_) > 0) run(std::get<CopyStep>(part_.stream.front()));
     ExchangeArgs args = exchange_args(world_, plan_, addresses_, call());
-    args.output = bindings_.results.result;
+    args.output = bound_.results.result;
     args.mark = world_.captures.mark();
     device_.launch(&args, plan_.mover_units, stream_);
   }
@@ -110,8 +113,8 @@ class Executor {
   bool is_left_out(const StreamStep& step) const {
     const bool gemm =
         kernel_of<TiledGemm>(step) != nullptr || kernel_of<VendorCall>(step) != nullptr;
-    if (bindings_.phases == FERRY_PHASES_TRANSFER_ONLY) return gemm;
-    if (bindings_.phases != FERRY_PHASES_GEMM_ONLY) return false;
+    if (bound_.phases == FERRY_PHASES_TRANSFER_ONLY) return gemm;
+    if (bound_.phases != FERRY_PHASES_GEMM_ONLY) return false;
     const auto* copy = std::get_if<CopyStep>(&step);
     const bool stages = copy != nullptr && plan_.area(copy->to).home == Home::kWorkspace;
     return !gemm && !stages && (!needs_round() || !std::holds_alternative<MeetStep>(step));
@@ -119,7 +122,7 @@ class Executor {
 
   // A GEMM alone that publishes nothing touches none of the round's words.
   bool needs_round() const {
-    return bindings_.phases != FERRY_PHASES_GEMM_ONLY || opens_gates() || bindings_.traced ||
+    return bound_.phases != FERRY_PHASES_GEMM_ONLY || opens_gates() || bound_.traced ||
            manifest_ != nullptr;
   }
 
@@ -130,9 +133,9 @@ class Executor {
       return std::ranges::any_of(
           queue.steps, [](const Step& step) { return std::holds_alternative<WaitStep>(step); });
     };
-    if (!plan_.kernel.can_leave || bindings_.phases != FERRY_PHASES_OVERLAPPED ||
-        bindings_.traced || manifest_ != nullptr || opens_gates() ||
-        plan_.issuer == FERRY_ISSUER_KERNEL || std::ranges::any_of(part_.queues, waits)) {
+    if (!plan_.kernel.can_leave || bound_.phases != FERRY_PHASES_OVERLAPPED || bound_.traced ||
+        manifest_ != nullptr || opens_gates() || plan_.issuer == FERRY_ISSUER_KERNEL ||
+        std::ranges::any_of(part_.queues, waits)) {
       return false;
     }
     const int chunks = gemm_->schedule->chunk_count;
@@ -182,7 +185,7 @@ class Executor {
       const Copy copy = addresses_.copy(planned);
       if (copy.to == copy.from) return;
       note_destination(planned);
-      if (bindings_.traced) {
+      if (bound_.traced) {
         world_.tracer->add_copy(copy, planned, number, peer_of(planned, world_.roster.rank),
                                 commands);
       } else {
@@ -214,7 +217,7 @@ class Executor {
     std::ranges::transform(peers_outputs_, outputs.begin(),
                            [&](const Place& place) { return addresses_.footprint(place); });
     if (manifest_ || (engines_write_output_ && left_early_)) {
-      outputs.insert(outputs.end(), {bindings_.results.result, bindings_.results.gathered_a});
+      outputs.insert(outputs.end(), {bound_.results.result, bound_.results.gathered_a});
     }
     std::erase_if(outputs, [](const Footprint& output) { return output.rows == 0; });
     enqueue_spoiling(world_, outputs, manifest_ != nullptr, stream_);
@@ -224,7 +227,7 @@ class Executor {
     std::vector<Submission> all;
     for (int queue = first; queue < first + count; ++queue) {
       if (started_[queue].commands.empty()) continue;
-      Queue* own = bindings_.own_queue;
+      Queue* own = bound_.own_queue.get();
       all.push_back({own != nullptr ? own : &world_.peer_queues->queue(part_.queues[queue].number),
                      started_[queue].commands});
     }
@@ -343,7 +346,7 @@ class Executor {
   void run(const ComputeStep& step) {
     std::visit(
         [&](const auto& kernel) {
-          this->launch(arguments_of(kernel, addresses_, bindings_.parameters));
+          this->launch(arguments_of(kernel, addresses_, bound_.parameters));
         },
         step.kernel);
   }
@@ -372,11 +375,11 @@ class Executor {
       args.movers = started_[with_next_->first].movers;
       args.send = with_next_->issuer == Issuer::kKernel ? Send::kByKernelQueues : Send::kByGate;
     }
-    args.delivered = bindings_.phases == FERRY_PHASES_GEMM_ONLY;
-    args.follows_meet = bindings_.phases == FERRY_PHASES_OVERLAPPED && gemm_->beside_handshake &&
-                        !copied_ && !bindings_.traced;
+    args.delivered = bound_.phases == FERRY_PHASES_GEMM_ONLY;
+    args.follows_meet = bound_.phases == FERRY_PHASES_OVERLAPPED && gemm_->beside_handshake &&
+                        !copied_ && !bound_.traced;
     args.leaves = ends_with_gemm();
-    args.output = bindings_.results.result;
+    args.output = bound_.results.result;
     args.forwarded = forwarded_.has_value();
     round_.flush();
     if (args.leaves) round_.end();
@@ -390,7 +393,7 @@ class Executor {
   const Plan& plan_;
   const RankPlan& part_;
   const TiledGemm* gemm_;
-  const Bindings& bindings_;
+  const BoundPlan& bound_;
   Stream stream_;
   Addresses addresses_;
   MoveTableWriter table_;
@@ -432,35 +435,31 @@ ferry_carrier carrier_of(const World& world, const Plan& plan, const Addresses& 
 
 }  // namespace
 
-void execute(World& world, const Plan& plan, const Bindings& bindings, Stream stream) {
-  guard_outputs(world, bindings.results, stream, [&] {
-    Executor executor(world, plan, bindings, stream);
+void execute(World& world, const BoundPlan& bound, Stream stream) {
+  guard_outputs(world, bound.results, stream, [&] {
+    Executor executor(world, bound, stream);
     executor.ready_vendor();
     enqueue_call(world, executor.call(), stream, [&] { executor.begin(); });
   });
 }
 
-void execute_open(World& world, std::shared_ptr<const Plan> plan, Bindings bindings,
-                  Stream stream) {
-  struct Open {
-    std::shared_ptr<const Plan> plan;
-    Bindings bindings;
-    std::optional<Executor> executor;
-  };
-  const auto open = std::make_shared<Open>();
-  open->plan = std::move(plan);
-  open->bindings = std::move(bindings);
-  guard_outputs(world, open->bindings.results, stream, [&] {
-    Executor& executor = open->executor.emplace(world, *open->plan, open->bindings, stream);
-    open_call(
-        world, executor.call(), open->bindings.results, stream, [&] { executor.begin(); },
-        [open, &executor] { executor.resume(); });
+// If this throws, no call is open.
+void execute_open(World& world, const std::shared_ptr<const BoundPlan>& bound, Stream stream) {
+  guard_outputs(world, bound->results, stream, [&] {
+    const auto executor = std::make_shared<Executor>(world, *bound, stream);
+    // It owns `bound` too, which the executor refers to.
+    std::function<void()> rest = [bound, executor] { executor->resume(); };
+    begin_call(world, executor->call(), stream);
+    enqueue_part(world, stream, [&] { executor->begin(); });
+    world.open_call = {stream, bound->results, std::move(rest)};
+    if (world.faults.poisoned()) finish_call(world, stream);  // which throws the world's fault
   });
 }
 
-ferry_plan_info explain(const World& world, const Plan& plan, const Bindings& bindings) {
-  const Addresses addresses(world, plan, bindings.buffers);
-  require_means(world, plan, bindings);
+ferry_plan_info explain(const World& world, const BoundPlan& bound) {
+  const Plan& plan = *bound.plan;
+  const Addresses addresses(world, plan, bound.buffers);
+  require_means(world, bound);
   const RankPlan& part = plan.ranks.front();
   return {.mover = plan.mover,
           .carrier = carrier_of(world, plan, addresses),

@@ -1,11 +1,11 @@
-#include "runtime/execute/gemm_call.hpp"
-
+// Binds a fused GEMM.
 #include <algorithm>
 #include <bit>
 
 #include "base/digest.hpp"
 #include "base/in_range.hpp"
 #include "ferry/detail/footprint.hpp"
+#include "runtime/execute/bound_plan.hpp"
 #include "runtime/plan/choose/gemm_refusals.hpp"
 #include "runtime/plan/gemm_planner.hpp"
 #include "runtime/world/log_choices.hpp"
@@ -99,74 +99,20 @@ struct Key {
   }
 };
 
-}  // namespace
-
-GemmCall::GemmCall(World& world, const ferry_gemm_args& args, const ferry_tuning& tuning)
-    : world_(world) {
-  GemmProblem problem = read_shape(args, world.roster.ranks());
-  problem.tuning = read_tuning(tuning);
-  problem.rank = world.roster.rank;
-  problem.passive_peers = world.roster.passive_peers;
-  problem.hands_over_a = args.gathered_a != nullptr;
-  problem.a_dtype = problem.c_dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
-  problem.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
-  bindings_.phases = problem.tuning.phases;
-  bindings_.traced = tuning.trace != 0;
-  require_sense(problem);
-  if (args.average != 0) {
-    if (!problem.sums())
-      fail(FERRY_ERROR_INVALID_ARGUMENT, "average is set, but nothing is summed");
-    // A power of two adds no rounding error that could carry the sum out of range.
-    const auto divisor = static_cast<float>(std::bit_ceil<unsigned>(problem.ranks));
-    bindings_.parameters.product.scale = 1 / divisor;
-    bindings_.parameters.sum.scale = divisor / static_cast<float>(problem.ranks);
-  }
-  if (world.roster.nodes.several()) require_across_nodes(problem);
-  read_operands(args, problem);
-
-  const PeerQueues& peer_queues = *world.peer_queues;
-  const auto units_for = [&](const GemmProblem& tuned) {
-    return peer_queues.gemm_units(may_forward(tuned, peer_queues) || world.roster.nodes.several() ||
-                                  bindings_.traced);
-  };
-  const int units = units_for(problem);
-  const Key key{std::move(problem), units,
-                world.chooser.entries().empty() ? 0 : peer_queues.gemm_units(true)};
-  bool is_new = false;
-  plan_ = world.plans.get(key, key.tag(), world.roster.rank, [&] {
-    is_new = true;
-    Choice choice;
-    Plan plan = world.chooser.plan(
-        key.problem, key.problem.a_dtype, static_cast<int64_t>(world.heap.workspace_bytes()),
-        [&](const GemmProblem& tuned) { return peer_queues.hardware(units_for(tuned)); }, choice);
-    return CachedPlan{std::move(plan), std::move(choice)};
-  });
-  bindings_.call = call_of(args, key.problem, *plan_, world.heap.workspace_bytes());
-  if (is_new) log_new_plan(world, bindings_.call, *plan_, plan_->choice);
-}
-
-ferry_plan_info GemmCall::explain() const {
-  thread_local std::string reason;
-  ferry_plan_info info = ferry::explain(world_, *plan_, bindings_);
-  reason = plan_->choice.reason;
-  info.origin = plan_->choice.origin;
-  info.reason = reason.c_str();
-  return info;
-}
-
-void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) {
+void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem& problem,
+                   BoundPlan& bound) {
   const ferry_dtype in = problem.a_dtype, out = problem.c_dtype;
   const Rect own_a = problem.a_of(problem.rank), own_b = problem.b_of(problem.rank);
   const Rect stored_b =
       problem.b_layout == FERRY_LAYOUT_NK ? own_b : Rect{0, own_b.columns, 0, own_b.rows};
-  const Matrix a = read_matrix(world_, {args.a, args.lda, in}, own_a, "a", "lda");
-  const Matrix b = read_matrix(world_, {args.b, args.ldb, in}, stored_b, "b", "ldb");
+  const Matrix a = read_matrix(world, {args.a, args.lda, in}, own_a, "a", "lda");
+  const Matrix b = read_matrix(world, {args.b, args.ldb, in}, stored_b, "b", "ldb");
   const Matrix c =
-      read_matrix(world_, {args.c, args.ldc, out}, problem.c_of(problem.rank), "c", "ldc");
-  const Matrix bias = read_matrix(world_, {args.bias, 0, out},
+      read_matrix(world, {args.c, args.ldc, out}, problem.c_of(problem.rank), "c", "ldc");
+  const Matrix bias = read_matrix(world, {args.bias, 0, out},
                                   {0, args.bias != nullptr ? 1 : 0, 0, own_b.rows}, "bias", "n");
   const Matrix all = problem.hands_over_a
-                         ? read_matrix(world_, {args.gathered_a, args.ld_gathered, in},
+                         ? read_matrix(world, {args.gathered_a, args.ld_gathered, in},
                                        {0, args.m, 0, args.k}, "gathered_a", "ld_gathered")
                          : Matrix{"gathered_a"};
   for (const Matrix& other : {a, b, bias, all}) require_apart(c, other);
@@ -180,16 +126,16 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
     require_apart(all, a, ", but lda is not ld_gathered");
   }
 
-  Parameters& parameters = bindings_.parameters;
+  Parameters& parameters = bound.parameters;
   parameters.b = {b.view.data, b.view.ld, in};
   parameters.b_layout = problem.b_layout;
   (problem.sums() && problem.ranks > 1 ? parameters.sum : parameters.product).bias = bias.view.data;
-  bindings_.results = {c.footprint, all.footprint};
-  bindings_.buffers = {{a.buffer(), all.buffer()}, {{}, c.buffer()}};
+  bound.results = {c.footprint, all.footprint};
+  bound.buffers = {{a.buffer(), all.buffer()}, {{}, c.buffer()}};
 
   const bool moves_a = problem.moves_a();
-  Buffer& moved = moves_a ? bindings_.buffers[kA].input : bindings_.buffers[kC].output;
-  const std::optional<Location> location = world_.heap.locate(moves_a ? args.a : args.c);
+  Buffer& moved = moves_a ? bound.buffers[kA].input : bound.buffers[kC].output;
+  const std::optional<Location> location = world.heap.locate(moves_a ? args.a : args.c);
   if (problem.passive_peers && !location) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "with passive peers, {} must be in the heap", moved.name);
   }
@@ -202,6 +148,53 @@ void GemmCall::read_operands(const ferry_gemm_args& args, GemmProblem& problem) 
   problem.ld_differs = ragged && (moves_a ? args.lda : args.ldc) == 0;
   if (problem.ld_differs) moved.ld = 0;
   if (problem.in_heap) moved.location = location;
+}
+
+}  // namespace
+
+BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tuning& tuning) {
+  BoundPlan bound;
+  GemmProblem problem = read_shape(args, world.roster.ranks());
+  problem.tuning = read_tuning(tuning);
+  problem.rank = world.roster.rank;
+  problem.passive_peers = world.roster.passive_peers;
+  problem.hands_over_a = args.gathered_a != nullptr;
+  problem.a_dtype = problem.c_dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
+  problem.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
+  bound.phases = problem.tuning.phases;
+  bound.traced = tuning.trace != 0;
+  require_sense(problem);
+  if (args.average != 0) {
+    if (!problem.sums())
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "average is set, but nothing is summed");
+    // A power of two adds no rounding error that could carry the sum out of range.
+    const auto divisor = static_cast<float>(std::bit_ceil<unsigned>(problem.ranks));
+    bound.parameters.product.scale = 1 / divisor;
+    bound.parameters.sum.scale = divisor / static_cast<float>(problem.ranks);
+  }
+  if (world.roster.nodes.several()) require_across_nodes(problem);
+  bind_operands(world, args, problem, bound);
+
+  const PeerQueues& peer_queues = *world.peer_queues;
+  const auto units_for = [&](const GemmProblem& tuned) {
+    return peer_queues.gemm_units(may_forward(tuned, peer_queues) || world.roster.nodes.several() ||
+                                  bound.traced);
+  };
+  const int units = units_for(problem);
+  const Key key{std::move(problem), units,
+                world.chooser.entries().empty() ? 0 : peer_queues.gemm_units(true)};
+  bool is_new = false;
+  bound.plan = world.plans.get(key, key.tag(), world.roster.rank, [&] {
+    is_new = true;
+    Choice choice;
+    Plan plan = world.chooser.plan(
+        key.problem, static_cast<int64_t>(world.heap.workspace_bytes()),
+        [&](const GemmProblem& tuned) { return peer_queues.hardware(units_for(tuned)); }, choice);
+    return CachedPlan{std::move(plan), std::move(choice)};
+  });
+  bound.call = call_of(args, key.problem, *bound.plan, world.heap.workspace_bytes());
+  if (is_new) log_new_plan(world, bound.call, *bound.plan, bound.plan->choice);
+  return bound;
 }
 
 }  // namespace ferry

@@ -1,5 +1,7 @@
 #include "runtime/execute/round.hpp"
 
+#include "runtime/execute/round_steps.hpp"
+
 namespace ferry {
 namespace {
 
@@ -34,9 +36,9 @@ void spoil_if_poisoned(World& world, const Outputs& outputs, Stream stream) noex
 
 void abandon_call(World& world, Stream stream) noexcept {
   // If any signal is low, awaiting it meets the poison, after which the step raises them all.
-  RoundArgs args = round_args(world, {});
-  std::ranges::fill(args.awaited, UINT64_MAX);
-  try_to([&] { run_steps(world, args, kClose | kLeave, stream); });
+  RoundSteps round(world, {}, stream, kClose | kLeave);
+  std::ranges::fill(round.args().awaited, UINT64_MAX);
+  try_to([&] { round.flush(); });
 
   const auto join = [&](Queue* queue) { try_to([&] { world.device.join({&queue, 1}, stream); }); };
   for (const std::unique_ptr<Queue>& queue : world.peer_queues->queues()) join(queue.get());
@@ -45,6 +47,23 @@ void abandon_call(World& world, Stream stream) noexcept {
       join(&world.peer_queues->queue(number));
   }
   try_to([&] { world.device.end_call(stream); });
+}
+
+void barrier(World& world, Stream stream) {
+  RoundSteps round(world, {Operation::kBarrier}, stream, kEnter | kMeet | kLeave);
+  Manifest manifest;
+  enqueue_call(world, round.args().call, stream, [&] {
+    if (world.relay) round.post(manifest);
+    round.flush();
+  });
+}
+
+void skip(World& world, Stream stream) {
+  require_no_open_call(world);
+  world.device.begin_call(stream);  // it makes no handshake, so Captures must not count it
+  ++world.skips;
+  RoundSteps round(world, {}, stream, kEnter | kSkip | kLeave);
+  enqueue_last_part(world, stream, [&] { round.flush(); });
 }
 
 }  // namespace ferry

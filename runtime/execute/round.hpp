@@ -6,20 +6,6 @@
 
 namespace ferry {
 
-// Arguments that await no signal yet.
-inline RoundArgs round_args(const World& world, const Call& call) {
-  RoundArgs args{world.watch(), 0, world.roster.ranks(), call};
-  std::ranges::fill(args.senders, kNobody);
-  if (world.relay) args.remote = world.relay->remote_ranks();
-  return args;
-}
-
-inline void run_steps(World& world, RoundArgs& args, uint32_t steps, Stream stream) {
-  args.steps = steps;
-  args.mark = world.captures.mark();
-  world.device.launch(&args, 1, stream);
-}
-
 inline void require_no_open_call(World& world) {
   world.require_working();
   if (world.open_call) {
@@ -93,22 +79,14 @@ inline void finish_call(World& world, Stream stream) {
   guard_outputs(world, call.outputs, stream, [&] { enqueue_last_part(world, stream, call.rest); });
 }
 
-// Enqueues `body` as the first part of a collective call, after the world's earlier ones.
-// finish_call() enqueues `rest`, which must own all that it uses. If this throws, no call is open.
-template <typename Body>
-void open_call(World& world, const Call& call, const Outputs& outputs, Stream stream, Body body,
-               std::function<void()> rest) {
-  begin_call(world, call, stream);
-  enqueue_part(world, stream, body);
-  world.open_call = {stream, outputs, std::move(rest)};
-  if (world.faults.poisoned()) finish_call(world, stream);  // which throws the world's fault
-}
-
 // Enqueues `body` as one whole collective call.
 template <typename Body>
 void enqueue_call(World& world, const Call& call, Stream stream, Body body) {
   begin_call(world, call, stream);
   enqueue_last_part(world, stream, body);
 }
+
+void barrier(World& world, Stream stream);
+void skip(World& world, Stream stream);
 
 }  // namespace ferry

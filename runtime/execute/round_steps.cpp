@@ -4,6 +4,15 @@
 
 namespace ferry {
 
+RoundSteps::RoundSteps(World& world, const Call& call, Stream stream, uint32_t due)
+    : world_(world),
+      stream_(stream),
+      args_{world.watch(), 0, world.roster.ranks(), call},
+      due_(due) {
+  std::ranges::fill(args_.senders, kNobody);
+  if (world.relay) args_.remote = world.relay->remote_ranks();
+}
+
 void RoundSteps::post(void* to, std::span<const std::byte> bytes) {
   constexpr size_t kPiece = sizeof(PostingRoundArgs::words);
   for (size_t at = 0; at < bytes.size(); at += kPiece) {
@@ -30,26 +39,10 @@ void RoundSteps::flush() {
     world_.device.launch(&posting, 1, stream_);
   }
   pieces_.clear();
-  if (due_ != 0) run_steps(world_, args_, std::exchange(due_, 0), stream_);
-}
-
-void barrier(World& world, Stream stream) {
-  RoundSteps round(world, {Operation::kBarrier}, stream);
-  Manifest manifest;
-  enqueue_call(world, round.args().call, stream, [&] {
-    if (world.relay) round.post(manifest);
-    round.add(kMeet | kLeave);
-    round.flush();
-  });
-}
-
-void skip(World& world, Stream stream) {
-  require_no_open_call(world);
-  world.device.begin_call(stream);  // it makes no handshake, so Captures must not count it
-  ++world.skips;
-  RoundArgs args = round_args(world, {});
-  enqueue_last_part(world, stream,
-                    [&] { run_steps(world, args, kEnter | kSkip | kLeave, stream); });
+  if (due_ == 0) return;
+  args_.steps = std::exchange(due_, 0);
+  args_.mark = world_.captures.mark();
+  world_.device.launch(&args_, 1, stream_);
 }
 
 }  // namespace ferry

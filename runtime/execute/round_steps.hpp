@@ -4,15 +4,15 @@
 #include <span>
 #include <vector>
 
-#include "runtime/execute/round.hpp"
+#include "kernels/common/round.hpp"
+#include "runtime/world/world.hpp"
 
 namespace ferry {
 
 class RoundSteps {
  public:
-  // `enter` is due from the start.
-  RoundSteps(World& world, const Call& call, Stream stream)
-      : world_(world), stream_(stream), args_(round_args(world, call)) {}
+  // It awaits no signal yet.
+  RoundSteps(World& world, const Call& call, Stream stream, uint32_t due = kEnter);
 
   RoundArgs& args() { return args_; }
 
@@ -44,12 +44,9 @@ class RoundSteps {
   World& world_;
   Stream stream_;
   RoundArgs args_;
-  uint32_t due_ = kEnter;
+  uint32_t due_;
   bool ended_ = false;
   std::vector<Piece> pieces_;
 };
-
-void barrier(World& world, Stream stream);
-void skip(World& world, Stream stream);
 
 }  // namespace ferry

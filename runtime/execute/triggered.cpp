@@ -145,7 +145,7 @@ Call agree(World& world, std::span<const Leg> legs, const std::optional<Error>& 
 
 // The steps of one queue, which carries these transfers. Their tensors join the plan.
 std::vector<Step> steps_of(const World& world, std::span<const Leg> legs, Plan& plan,
-                           Bindings& bindings) {
+                           BoundPlan& bound) {
   const int rank = world.roster.rank;
   std::array<const Leg*, kMaxRanks> last_copy{};  // by peer
   for (const Leg& leg : legs) {
@@ -159,7 +159,7 @@ std::vector<Step> steps_of(const World& world, std::span<const Leg> legs, Plan& 
       const auto tensor = static_cast<int>(plan.tensors.size());
       const Rect rect{0, static_cast<int64_t>(copy->height), 0, static_cast<int64_t>(copy->width)};
       plan.tensors.push_back({FERRY_BYTE});
-      bindings.buffers.push_back(
+      bound.buffers.push_back(
           {{const_cast<void*>(copy->from), static_cast<int64_t>(copy->from_pitch)},
            {copy->to, static_cast<int64_t>(copy->to_pitch)}});
       steps.emplace_back(CopyStep{plan.add_area(rank, {tensor, Home::kOutput, rect}),
@@ -183,8 +183,8 @@ AwaitStep await_from(int first, const Senders& senders) {
 
 }  // namespace
 
-ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>& read)
-    : world_(world) {
+ferry_triggered::ferry_triggered(World& its_world, const std::function<Transfers()>& read)
+    : world(its_world), bound(std::make_shared<BoundPlan>()) {
   require_no_open_call(world);
   if (world.roster.nodes.several()) {
     fail(FERRY_ERROR_UNSUPPORTED, "a triggered plan does not work across nodes");
@@ -198,9 +198,11 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
   } catch (const Error& error) {
     refusal = error;
   }
-  plan_.areas.resize(ranks);
-  RankPlan& part = plan_.ranks.emplace_back();
-  bindings_.call = agree(world, legs, refusal, part.senders);
+  const auto plan = std::make_shared<CachedPlan>();
+  bound->plan = plan;
+  plan->areas.resize(ranks);
+  RankPlan& part = plan->ranks.emplace_back();
+  bound->call = agree(world, legs, refusal, part.senders);
 
   const PeerQueues& peer_queues = *world.peer_queues;
   std::map<int, std::vector<Leg>> by_queue;
@@ -210,13 +212,12 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
         leg);
   }
   if (ranks == 1 && !by_queue.empty()) {
-    own_queue_ = peer_queues.create_queue(rank);
-    peer_queues.test(*own_queue_, rank,
-                     FERRY_MEMORY_DEVICE);  // as every queue is before its first use
+    bound->own_queue = peer_queues.create_queue(rank);
+    // As every queue is before its first use.
+    peer_queues.test(*bound->own_queue, rank, FERRY_MEMORY_DEVICE);
   }
-  bindings_.own_queue = own_queue_.get();
   for (const auto& [number, carried] : by_queue) {
-    part.queues.push_back({number, steps_of(world, carried, plan_, bindings_)});
+    part.queues.push_back({number, steps_of(world, carried, *plan, *bound)});
   }
   const auto queues = static_cast<int>(part.queues.size());
   const AwaitStep all = await_from(0, part.senders);
@@ -225,8 +226,4 @@ ferry_triggered::ferry_triggered(World& world, const std::function<Transfers()>&
   part.stream = {MeetStep{},  StartStep{0, queues, Issuer::kHost, true},
                  PauseStep{}, await_from(gate_signal(0), part.senders),
                  all,         JoinStep{0, queues}};
-}
-
-void ferry_triggered::begin(Stream stream) {
-  execute_open(world_, {shared_from_this(), &plan_}, bindings_, stream);
 }

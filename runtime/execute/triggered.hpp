@@ -11,21 +11,14 @@
 
 #include <ferry/kernel.h>
 
-#include "runtime/execute/executor.hpp"
+#include "runtime/execute/bound_plan.hpp"
 
-struct ferry_triggered : std::enable_shared_from_this<ferry_triggered> {
- public:
+struct ferry_triggered {
   using Transfers = std::vector<ferry_triggered_transfer>;
 
   // Collective. If `read` throws, every rank is refused.
-  ferry_triggered(ferry::World& world, const std::function<Transfers()>& read);
+  ferry_triggered(ferry::World& its_world, const std::function<Transfers()>& read);
 
-  ferry::World& world() const { return world_; }
-  void begin(ferry::Stream stream);
-
- private:
-  ferry::World& world_;
-  std::unique_ptr<ferry::Queue> own_queue_;  // of a lone rank, whose world has none
-  ferry::Plan plan_;
-  ferry::Bindings bindings_;
+  ferry::World& world;
+  std::shared_ptr<ferry::BoundPlan> bound;  // an open call shares it
 };

@@ -71,7 +71,7 @@ bool Chooser::wants_vendor() const {
          });
 }
 
-Plan Chooser::plan(const GemmProblem& problem, ferry_dtype dtype, int64_t workspace_bytes,
+Plan Chooser::plan(const GemmProblem& problem, int64_t workspace_bytes,
                    const HardwareFor& hardware_for, Choice& choice) const {
   const auto plan_for = [&](const GemmProblem& tuned) {
     choice.tuning = tuned.tuning;
@@ -83,7 +83,7 @@ Plan Chooser::plan(const GemmProblem& problem, ferry_dtype dtype, int64_t worksp
   }
 
   std::string refusal;  // of the nearest entry
-  for (const TableEntry* entry : near(problem, dtype)) {
+  for (const TableEntry* entry : near(problem)) {
     const TableKey& key = entry->key;
     const bool exact = distance(problem, key) == 1;
     const std::string name = fmt::format("the {} entry of '{}' (m={}, n={}, k={})",
@@ -109,12 +109,12 @@ Plan Chooser::plan(const GemmProblem& problem, ferry_dtype dtype, int64_t worksp
 }
 
 // Nearest first; of two as near, the one with the lower key.
-std::vector<const TableEntry*> Chooser::near(const GemmProblem& problem, ferry_dtype dtype) const {
+std::vector<const TableEntry*> Chooser::near(const GemmProblem& problem) const {
   std::vector<std::pair<double, const TableEntry*>> found;
   if (problem.m.size == 0 || problem.has_thin_b()) return {};
   for (const TableEntry& entry : entries_) {
     const TableKey& key = entry.key;
-    if (key.operation != problem.operation || key.dtype != dtype ||
+    if (key.operation != problem.operation || key.dtype != problem.a_dtype ||
         key.b_layout != problem.b_layout || ratio(key.m, problem.m.size) > kFarthest) {
       continue;
     }

@@ -38,11 +38,11 @@ class Chooser {
   bool wants_vendor() const;  // likewise
 
   // `workspace_bytes` is the world's. The planner's refusals of the caller's own call are thrown.
-  Plan plan(const GemmProblem& problem, ferry_dtype dtype, int64_t workspace_bytes,
-            const HardwareFor& hardware_for, Choice& choice) const;
+  Plan plan(const GemmProblem& problem, int64_t workspace_bytes, const HardwareFor& hardware_for,
+            Choice& choice) const;
 
  private:
-  std::vector<const TableEntry*> near(const GemmProblem& problem, ferry_dtype dtype) const;
+  std::vector<const TableEntry*> near(const GemmProblem& problem) const;
   std::string why_none(const GemmProblem& problem) const;
 
   Setup setup_;

@@ -23,10 +23,11 @@ GemmProblem problem(int m, const Tuning& tuning = {},
 class Choosing : public testing::Test {
  protected:
   // Returns the plan's group_m, by which the tests tell entries apart.
-  int choose(const GemmProblem& call, int64_t workspace = 0, ferry_dtype dtype = FERRY_BF16) {
+  int choose(GemmProblem call, int64_t workspace = 0, ferry_dtype dtype = FERRY_BF16) {
+    call.a_dtype = call.c_dtype = dtype;
     plan_ = Chooser(four_gpus(), "t.json", table_)
                 .plan(
-                    call, dtype, workspace, [&](const GemmProblem&) { return hardware_; }, choice_);
+                    call, workspace, [&](const GemmProblem&) { return hardware_; }, choice_);
     EXPECT_EQ(find_flaw(plan_), std::nullopt);
     return schedule_of(plan_.ranks[call.rank]).group_m;
   }

@@ -25,8 +25,7 @@ Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passi
   problem.a_dtype = problem.c_dtype = shape.dtype;
   problem.b_layout = shape.b_layout;
   return chooser.plan(
-      problem, shape.dtype, gemm_workspace(problem), [&](const GemmProblem&) { return hardware; },
-      choice);
+      problem, gemm_workspace(problem), [&](const GemmProblem&) { return hardware; }, choice);
 }
 
 void require_sensible(Shape shape) {
