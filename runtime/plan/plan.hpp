@@ -47,8 +47,8 @@ struct NetworkCopy {
   bool operator==(const NetworkCopy&) const = default;
 };
 
-inline constexpr int kMaxNetworkCopies =
-    2 * kMaxChunks;  // that one rank sends and receives in a round
+// That one rank sends and receives in a round.
+inline constexpr int kMaxNetworkCopies = 2 * kMaxChunks;
 
 // Both are for queues that the host drives. The first sets a copy off, as a signal would; the
 // second awaits it, as a wait would.
@@ -199,9 +199,8 @@ struct Plan {
 
   bool by_vendor() const { return gemm == FERRY_MULTIPLIER_VENDOR; }
   const Area& area(const Place& place) const { return areas[place.rank][place.area]; }
-  ferry_dtype dtype(const Place& place) const { return tensors[area(place).tensor].dtype; }
   int64_t bytes(const Piece& piece) const {
-    return piece.rect.area() * element_bytes(dtype(piece.place));
+    return piece.rect.area() * element_bytes(tensors[area(piece.place).tensor].dtype);
   }
   // Whether it is the caller's, and peers reach it; and whether any area is.
   bool in_heap(const Area& area) const {

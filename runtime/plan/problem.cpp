@@ -13,6 +13,27 @@ Rect block_of(const Dimension& rows, bool own_rows, const Dimension& columns, bo
           own_columns ? columns.first(rank) : 0, own_columns ? columns.count(rank) : columns.size};
 }
 
+// Each rank's part of a dimension: the caller's counts, once checked, or else the even split.
+std::vector<int32_t> split_counts(int64_t total, int ranks, const int64_t* given,
+                                  const char* name) {
+  std::vector<int32_t> counts(ranks);
+  int64_t sum = 0;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const int64_t count = given != nullptr ? given[rank] : even_share(total, ranks, rank);
+    if (count < 0 || count > total) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts[{1}] is {2}; it must be from 0 to {0} = {3}",
+           name, rank, count, total);
+    }
+    counts[rank] = static_cast<int32_t>(count);
+    sum += count;
+  }
+  if (sum != total) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts add up to {1}, but {0} is {2}", name, sum,
+         total);
+  }
+  return counts;
+}
+
 }  // namespace
 
 Rect GemmProblem::a_of(int who) const {
@@ -63,10 +84,6 @@ Tuning read_tuning(const ferry_tuning& tuning) {
           in_range<int>(tuning.queues, 0, kMaxRanks, "queues")};
 }
 
-int32_t checked_dimension(int64_t value, const char* name) {
-  return in_range<int32_t>(value, 0, FERRY_MAX_DIMENSION, name);
-}
-
 int64_t even_share(int64_t total, int ranks, int rank) {
   return total / ranks + (rank < total % ranks ? 1 : 0);
 }
@@ -75,39 +92,18 @@ int64_t even_first(int64_t total, int ranks, int rank) {
   return total / ranks * rank + std::min<int64_t>(rank, total % ranks);
 }
 
-std::vector<int32_t> split_counts(int64_t total, int ranks, const int64_t* given,
-                                  const char* name) {
-  checked_dimension(total, name);
-  std::vector<int32_t> counts(ranks);
-  int64_t sum = 0;
-  for (int rank = 0; rank < ranks; ++rank) {
-    const int64_t count = given != nullptr ? given[rank] : even_share(total, ranks, rank);
-    if (count < 0 || count > total) {
-      fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts[{1}] is {2}; it must be from 0 to {0} = {3}",
-           name, rank, count, total);
-    }
-    counts[rank] = static_cast<int32_t>(count);
-    sum += count;
-  }
-  if (sum != total) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts add up to {1}, but {0} is {2}", name, sum,
-         total);
-  }
-  return counts;
-}
-
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks) {
   GemmProblem problem{checked_operation(args.operation),
                       in_range<int>(ranks, 1, kMaxRanks, "ranks")};
   const auto read = [&](int64_t size, const int64_t* counts, ferry_dimension dimension,
                         const char* name) {
-    if (problem.op().splits(dimension))
-      return Dimension{checked_dimension(size, name), split_counts(size, ranks, counts, name)};
-    if (counts != nullptr) {
+    const bool split = problem.op().splits(dimension);
+    if (!split && counts != nullptr) {
       fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts is given, but {1} does not split {0}", name,
            problem.op().name);
     }
-    return Dimension{checked_dimension(size, name)};
+    return Dimension{in_range<int32_t>(size, 0, FERRY_MAX_DIMENSION, name),
+                     split ? split_counts(size, ranks, counts, name) : std::vector<int32_t>()};
   };
   problem.m = read(args.m, args.m_counts, FERRY_DIMENSION_M, "m");
   problem.n = read(args.n, args.n_counts, FERRY_DIMENSION_N, "n");

@@ -102,11 +102,7 @@ struct GemmProblem {
 // Reads the operation, the dimensions and the counts, and refuses bad ones by name.
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks);
 
-// Refuses a negative dimension, or one past the limit.
-int32_t checked_dimension(int64_t value, const char* name);
-
-// Each rank's part of a dimension: the caller's counts, once checked, or else the even split.
-std::vector<int32_t> split_counts(int64_t total, int ranks, const int64_t* given, const char* name);
+// A rank's part of the even split, and where that starts.
 int64_t even_share(int64_t total, int ranks, int rank);
 int64_t even_first(int64_t total, int ranks, int rank);
 

@@ -14,7 +14,10 @@ struct Rect {
   int64_t row_end() const { return row + rows; }
   int64_t column_end() const { return column + columns; }
   int64_t area() const { return rows * columns; }
-  bool contains(const Rect& other) const { return overlap(other) == other.area(); }
+  bool contains(const Rect& other) const {
+    return other.row >= row && other.row_end() <= row_end() && other.column >= column &&
+           other.column_end() <= column_end();
+  }
   int64_t overlap(const Rect& other) const { return intersection(other).area(); }
   Rect intersection(const Rect& other) const {
     const int64_t top = greater(row, other.row), left = greater(column, other.column);

@@ -81,16 +81,14 @@ class Walker {
     return next == steps.end();
   }
 
-  bool has_all(int rank, const Signals& signals) const {
-    return (signals & ~ranks_[rank].raised).none();
-  }
-
   template <typename Other>
   static bool run_step(int /*rank*/, const Other& /*step*/) {
     return true;
   }
   bool run_step(int rank, const WaitStep& wait) const { return ranks_[rank].raised[wait.index]; }
-  bool run_step(int rank, const AwaitStep& wait) const { return has_all(rank, wait.signals); }
+  bool run_step(int rank, const AwaitStep& wait) const {
+    return (wait.signals & ~ranks_[rank].raised).none();
+  }
 
   bool run_step(int /*rank*/, const SignalStep& signal) {
     ranks_[signal.rank].raised[signal.index] = true;

@@ -31,11 +31,6 @@ struct Use {
   int latest_write = kEnd;
 };
 
-bool lies_in(const Rect& part, const Rect& whole) {
-  return part.row >= whole.row && part.row_end() <= whole.row_end() &&
-         part.column >= whole.column && part.column_end() <= whole.column_end();
-}
-
 std::string describe(const Rect& rect) {
   return fmt::format("rows {} to {}, columns {} to {}", rect.row, rect.row_end() - 1, rect.column,
                      rect.column_end() - 1);
@@ -94,7 +89,7 @@ class Checker {
     Use& use = uses_[first_use_[place.rank] + place.area];
     require(place.rank == at.rank || (use.shared && !plan_.nodes.apart(at.rank, place.rank)),
             "rank {} cannot reach area {} of rank {}", at.rank, place.area, place.rank);
-    if (rect.rows <= 0 || rect.columns <= 0 || !lies_in(rect, use.area->rect)) {
+    if (rect.rows <= 0 || rect.columns <= 0 || !use.area->rect.contains(rect)) {
       reject("rank {} uses {}, which are empty or lie outside area {} of rank {}", at.rank,
              describe(rect), place.area, place.rank);
     }
@@ -236,7 +231,7 @@ class Checker {
     if (use.area->home == Home::kInput) return;
     const Access* latest = nullptr;  // writes are apart, so one that holds a read is its only one
     for_each(use.reads, [&](const Access& read) {
-      if (latest != nullptr && lies_in(read.rect, latest->rect)) {
+      if (latest != nullptr && latest->rect.contains(read.rect)) {
         return require_arrived(*latest, read, use.place);
       }
       int64_t written = 0;
@@ -255,12 +250,12 @@ class Checker {
     const std::span<const Guard> awaits =
         read.kernel != nullptr ? read.kernel->awaits : std::span<const Guard>();
     const auto covers = [&](const Guard& guard) {
-      return guard.piece.place == place && lies_in(write.rect, guard.piece.rect) &&
+      return guard.piece.place == place && guard.piece.rect.contains(write.rect) &&
              order_.proves(read.at.rank, guard.signal, write.at);
     };
     const auto releases = [&](const Guard& gate) {
       return gate.signal == read.awaited && write.at.rank == read.at.rank &&
-             gate.piece.place == place && lies_in(read.rect, gate.piece.rect);
+             gate.piece.place == place && gate.piece.rect.contains(read.rect);
     };
     const auto guess = static_cast<size_t>(write.chunk);
     if ((guess < awaits.size() && covers(awaits[guess])) ||

@@ -18,8 +18,7 @@ namespace ferry {
 //  - no copy or signal touches a rank before that rank has entered the round or after it has left,
 //    but for its mailbox;
 //  - only network copies cross between nodes, each is sent and received once, and no element of a
-//  tensor
-//    or of a term comes to a node twice;
+//    tensor or of a term comes to a node twice;
 //  - every element of a product belongs to one tile;
 //  - a plan that runs in slices fits the mailbox, and its ranks pass as many barriers.
 std::optional<std::string> find_flaw(const Plan& plan);

@@ -1,18 +1,16 @@
-#include "runtime/plan/check/network_copies.hpp"
-
+// The checker's rules for what crosses between nodes.
 #include <algorithm>
 
 #include "engines/network.hpp"
 #include "runtime/plan/check/flaw.hpp"
+#include "runtime/plan/check/well_formed.hpp"
 
 namespace ferry {
 namespace {
 
 const Area& staging_at(const Plan& plan, const Place& place) {
-  require(place.rank >= 0 && place.rank < std::ssize(plan.areas) && place.area >= 0 &&
-              place.area < std::ssize(plan.areas[place.rank]) && place.area < Network::kTags,
-          "a network copy uses an area that does not exist");
-  const Area& area = plan.area(place);
+  const Area& area = area_at(plan, place);
+  require(place.area < Network::kTags, "a network copy uses an area that has no tag");
   require(area.home == Home::kStaging && area.pitch == area.rect.columns,
           "a network copy uses area {} of rank {}, which is not a dense one of the staging",
           place.area, place.rank);

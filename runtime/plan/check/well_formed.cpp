@@ -6,7 +6,6 @@
 
 #include "kernels/common/mailbox.hpp"
 #include "runtime/plan/check/flaw.hpp"
-#include "runtime/plan/check/network_copies.hpp"
 #include "runtime/plan/walk.hpp"
 
 namespace ferry {
@@ -165,7 +164,7 @@ class FormChecker {
       const auto* copy = std::get_if<CopyStep>(&part.stream[at.step]);
       require(at.met || is_at<MeetStep>(part, at.step) ||
                   (copy != nullptr && copy->from.rank == rank &&
-                   (area_at(copy->to).home == Home::kMailbox || copy->to.rank == rank)),
+                   (area_at(plan_, copy->to).home == Home::kMailbox || copy->to.rank == rank)),
               "step {} of rank {} comes before the handshake", at.step, rank);
       std::visit([&](const auto& step) { this->check(at, step); }, part.stream[at.step]);
     }
@@ -195,27 +194,20 @@ class FormChecker {
     const auto vendor = [&](const VendorCall& call) {
       require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
       require(call.a.rect.row == call.c.rect.row && call.a.rect.rows == call.c.rect.rows &&
-                  call.a.rect.columns == area_at(call.a.place).rect.columns &&
-                  call.c.rect.columns == area_at(call.c.place).rect.columns,
+                  call.a.rect.columns == area_at(plan_, call.a.place).rect.columns &&
+                  call.c.rect.columns == area_at(plan_, call.c.place).rect.columns,
               "a call of rank {} is not for whole rows", at.rank);
     };
     const auto sum = [&](const Sum& each) {
       require(!each.terms.empty(), "a sum of rank {} lacks a term", at.rank);
-      const int tensor = area_at(each.to.place).tensor;
+      const int tensor = area_at(plan_, each.to.place).tensor;
       for (const Place& place : each.terms) {
-        const Area& term = area_at(place);
+        const Area& term = area_at(plan_, place);
         require(term.tensor == tensor && term.addend != kWhole,
                 "a sum of rank {} takes what is none of its terms", at.rank);
       }
     };
     std::visit(Overloaded{tiled, vendor, sum}, step.kernel);
-  }
-
-  const Area& area_at(const Place& place) const {
-    require(place.rank >= 0 && place.rank < ranks_ && place.area >= 0 &&
-                place.area < std::ssize(plan_.areas[place.rank]),
-            "a step uses an area that does not exist");
-    return plan_.area(place);
   }
 
   // Returns the rank's barriers. The kernel makes one of each handshake and each await.
@@ -226,7 +218,7 @@ class FormChecker {
     require(buffers * plan_.bytes_in(Home::kMailbox) * bytes <= Mailbox::kHalfBytes,
             "the slices do not fit the mailbox");
     const auto fits = [&, bytes = bytes, count = count](const Place& place, const Rect& rect) {
-      const Area& area = area_at(place);
+      const Area& area = area_at(plan_, place);
       require(rect.rows == 1 && plan_.bytes({place, rect}) <= bytes * count &&
                   (area.home != Home::kMailbox || area.rect == rect),
               "the slices of rank {} do not cover a step", rank);
@@ -337,6 +329,13 @@ class FormChecker {
 };
 
 }  // namespace
+
+const Area& area_at(const Plan& plan, const Place& place) {
+  require(place.rank >= 0 && place.rank < std::ssize(plan.areas) && place.area >= 0 &&
+              place.area < std::ssize(plan.areas[place.rank]),
+          "a step uses an area that does not exist");
+  return plan.area(place);
+}
 
 void require_well_formed(const Plan& plan) { FormChecker(plan).run(); }
 

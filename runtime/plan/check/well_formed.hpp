@@ -10,4 +10,12 @@ namespace ferry {
 // rank's stream.
 void require_well_formed(const Plan& plan);
 
+// Its rules for what crosses between nodes: every network copy joins like areas of the staging on
+// two nodes, is sent once by the one rank and received once by the other, and brings its node
+// nothing that another network copy does.
+void require_sound_network_copies(const Plan& plan);
+
+// Throws a Flaw if there is none.
+const Area& area_at(const Plan& plan, const Place& place);
+
 }  // namespace ferry

@@ -142,10 +142,10 @@ void choose_mover_units(const GemmProblem& problem, const Hardware& hardware, Pl
   const Tuning& tuning = problem.tuning;
   const double each =
       plan.direction == FERRY_DIRECTION_PULL ? kFetchedBytesPerSecond : kSentBytesPerSecond;
-  const int lanes = plan.route == FERRY_ROUTE_RING ? 1 : hardware.rates.queues;
-  const double for_each_lane = std::ceil(hardware.rates.link_bytes_per_second / each);
+  const int queues = plan.route == FERRY_ROUTE_RING ? 1 : hardware.rates.queues;
+  const double for_each_queue = std::ceil(hardware.rates.link_bytes_per_second / each);
   const auto wanted =
-      static_cast<int>(std::min(lanes * for_each_lane, hardware.units * kLargestMoverShare));
+      static_cast<int>(std::min(queues * for_each_queue, hardware.units * kLargestMoverShare));
   plan.mover_units = std::clamp(tuning.mover_units != 0 ? tuning.mover_units : wanted, 1,
                                 std::max(hardware.units - 1, 1));
 }

@@ -9,7 +9,6 @@
 #include "kernels/common/mailbox.hpp"
 #include "runtime/plan/builders/queue_builder.hpp"
 #include "runtime/plan/choose/collective_method.hpp"
-#include "runtime/plan/operations/collective_nodes.hpp"
 
 namespace ferry {
 namespace {

@@ -1,5 +1,4 @@
-// The planner of the plain collectives. It is pure, and refuses a tuning that makes no sense by
-// name.
+// The planner of the plain collectives. It is pure, and refuses a senseless tuning by name.
 #pragma once
 
 #include "runtime/plan/collective_problem.hpp"
@@ -14,6 +13,9 @@ namespace ferry {
 //
 // A plan for FERRY_MOVER_CU has no queues. It runs in slices, with a mailbox for its workspace.
 Plan plan_collective(const CollectiveProblem& problem, const Hardware& hardware);
+
+// Its half for a world that spans nodes, which has only the all-gather and the all-reduce.
+Plan plan_across_nodes(const CollectiveProblem& problem, const Hardware& hardware);
 
 // Enough for this problem with any tuning and buffers, and for any smaller one with the even split.
 int64_t collective_workspace(const CollectiveProblem& problem);

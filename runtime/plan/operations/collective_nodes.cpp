@@ -1,11 +1,10 @@
 // An all-reduce takes each term to the rank that sums its part, and then gathers the sums. Summing
 // within each node first would send less, but the bits would depend on where the ranks run.
-#include "runtime/plan/operations/collective_nodes.hpp"
-
 #include "base/error.hpp"
 #include "runtime/plan/builders/node_transfers.hpp"
 #include "runtime/plan/builders/queue_builder.hpp"
 #include "runtime/plan/choose/collective_method.hpp"
+#include "runtime/plan/operations/collective.hpp"
 
 namespace ferry {
 namespace {
