@@ -9,7 +9,7 @@ Addresses::Addresses(const World& world, const Plan& plan, std::span<const Tenso
   auto needed = static_cast<size_t>(plan.workspace_bytes());
   if (plan.nodes.several()) {
     needed = greater(ceil_div(plan.workspace_bytes(), kWorkspaceFactor),
-                     ceil_div(plan.bytes_in(Home::kStaging), kStagingFactor));
+                     ceil_div(plan.bytes_in(Space::kStaging), kStagingFactor));
   }
   if (needed > world.heap.workspace_bytes()) {
     fail(FERRY_ERROR_OUT_OF_MEMORY,
@@ -43,15 +43,15 @@ int64_t Addresses::ld(const Area& area) const {
 
 MatrixView Addresses::view(const Place& place, int64_t row, int64_t column) const {
   const Area& area = plan_.area(place);
-  auto* home = static_cast<std::byte*>(buffer(area).data);
-  if (area.home == Home::kWorkspace) {
-    home = world_.heap.workspace(place.rank);
-  } else if (area.home == Home::kStaging) {
-    home = world_.relay->staging();
+  auto* base = static_cast<std::byte*>(buffer(area).data);
+  if (area.space == Space::kWorkspace) {
+    base = world_.heap.workspace(place.rank);
+  } else if (area.space == Space::kStaging) {
+    base = world_.relay->staging();
   } else if (const std::optional<Location>& location = buffer(area).location) {
-    home = world_.heap.device_address(*location, place.rank);
+    base = world_.heap.device_address(*location, place.rank);
   }
-  return MatrixView{home + area.offset, ld(area), plan_.tensors[area.tensor].dtype}.from(
+  return MatrixView{base + area.offset, ld(area), plan_.tensors[area.tensor].dtype}.from(
       row - area.rect.row, column - area.rect.column);
 }
 
@@ -76,7 +76,7 @@ Footprint Addresses::footprint(const Place& place) const {
 ferry_memory Addresses::memory(const Place& place) const {
   const Area& area = plan_.area(place);
   if (area.is_callers()) return buffer(area).location.value_or(Location{}).memory;
-  return area.home == Home::kStaging ? FERRY_MEMORY_HOST : FERRY_MEMORY_DEVICE;
+  return area.space == Space::kStaging ? FERRY_MEMORY_HOST : FERRY_MEMORY_DEVICE;
 }
 
 Call Addresses::with_places(Call call) const {
@@ -84,10 +84,10 @@ Call Addresses::with_places(Call call) const {
   Digest digest;
   digest.add(call.digest);
   for (int tensor = 0; tensor < std::ssize(plan_.tensors); ++tensor) {
-    for (const Area& area : {Area{tensor, Home::kInput}, Area{tensor, Home::kOutput}}) {
+    for (const Area& area : {Area{tensor, Space::kInput}, Area{tensor, Space::kOutput}}) {
       if (!plan_.in_heap(area)) continue;
       const Location location = buffer(area).location.value_or(Location{});
-      digest.add(tensor, area.home, location.memory, location.offset, buffer(area).ld);
+      digest.add(tensor, area.space, location.memory, location.offset, buffer(area).ld);
     }
   }
   call.digest = digest.folded();

@@ -9,7 +9,7 @@
 
 namespace ferry {
 
-// The caller's memory behind Home::kInput or Home::kOutput.
+// The caller's memory behind Space::kInput or Space::kOutput.
 struct Buffer {
   void* data = nullptr;              // the device's address
   int64_t ld = 0;                    // in elements; 0 if every rank's rows are dense
@@ -47,7 +47,7 @@ class Addresses {
 
  private:
   const Buffer& buffer(const Area& area) const {
-    return area.home == Home::kInput ? buffers_[area.tensor].input : buffers_[area.tensor].output;
+    return area.space == Space::kInput ? buffers_[area.tensor].input : buffers_[area.tensor].output;
   }
   int64_t ld(const Area& area) const;
   void require_heap_blocks() const;

@@ -54,7 +54,7 @@ class Lowering {
   }
 
   ExchangeArgs::Operand operand(const Piece& piece) {
-    if (const Area& area = plan_.area(piece.place); area.home == Home::kMailbox) {
+    if (const Area& area = plan_.area(piece.place); area.space == Space::kMailbox) {
       return {static_cast<uint8_t>(piece.place.rank), static_cast<uint8_t>(area.offset)};
     }
     auto* start = static_cast<std::byte*>(addresses_.view(piece).data);
@@ -85,7 +85,7 @@ ExchangeArgs exchange_args(const World& world, const Plan& plan, const Addresses
   ExchangeArgs args{.watch = world.watch(),
                     .call = call,
                     .ranks = roster.passive_peers ? 0 : roster.ranks(),
-                    .slots = static_cast<int32_t>(plan.bytes_in(Home::kMailbox)),
+                    .slots = static_cast<int32_t>(plan.bytes_in(Space::kMailbox)),
                     .slice_bytes = slices.bytes,
                     .slices = slices.count,
                     .own = world.heap.mailbox(roster.rank)};

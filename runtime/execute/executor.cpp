@@ -116,7 +116,7 @@ class Executor {
     if (bound_.phases == FERRY_PHASES_TRANSFER_ONLY) return gemm;
     if (bound_.phases != FERRY_PHASES_GEMM_ONLY) return false;
     const auto* copy = std::get_if<CopyStep>(&step);
-    const bool stages = copy != nullptr && plan_.area(copy->to).home == Home::kWorkspace;
+    const bool stages = copy != nullptr && plan_.area(copy->to).space == Space::kWorkspace;
     return !gemm && !stages && (!needs_round() || !std::holds_alternative<MeetStep>(step));
   }
 
@@ -197,15 +197,15 @@ class Executor {
   // A GPU's engine runs the copies that it was given, even after a failed handshake.
   void note_destination(const CopyStep& copy) {
     const Place& place = copy.to;
-    if (plan_.area(place).home != Home::kOutput || device_.traits().is_host) return;
+    if (plan_.area(place).space != Space::kOutput || device_.traits().is_host) return;
     if (place.rank == world_.roster.rank) {
       engines_write_output_ = true;
       return;
     }
-    if (const Home from = plan_.area(copy.from).home; from != Home::kInput) {
+    if (const Space from = plan_.area(copy.from).space; from != Space::kInput) {
       forwarded_ = addresses_.footprint(copy.from);
       // The handshake spoils it with the results. No call that sends its result has a second one.
-      if (from == Home::kWorkspace) round_.args().outputs.gathered_a = *forwarded_;
+      if (from == Space::kWorkspace) round_.args().outputs.gathered_a = *forwarded_;
     }
     if (std::ranges::count(peers_outputs_, place) == 0) peers_outputs_.push_back(place);
   }

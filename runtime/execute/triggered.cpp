@@ -162,8 +162,8 @@ std::vector<Step> steps_of(const World& world, std::span<const Leg> legs, Plan& 
       bound.buffers.push_back(
           {{const_cast<void*>(copy->from), static_cast<int64_t>(copy->from_pitch)},
            {copy->to, static_cast<int64_t>(copy->to_pitch)}});
-      steps.emplace_back(CopyStep{plan.add_area(rank, {tensor, Home::kOutput, rect}),
-                                  plan.add_area(rank, {tensor, Home::kInput, rect}), rect});
+      steps.emplace_back(CopyStep{plan.add_area(rank, {tensor, Space::kOutput, rect}),
+                                  plan.add_area(rank, {tensor, Space::kInput, rect}), rect});
     }
     if (leg.arrival) steps.emplace_back(SignalStep{leg.receiver, *leg.arrival});
     if (last_copy[leg.peer] == &leg && leg.peer != rank && !world.roster.passive_peers) {

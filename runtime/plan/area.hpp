@@ -14,7 +14,8 @@ struct Tensor {
   bool input_in_heap = false, output_in_heap = false;
 };
 
-enum class Home {
+// The memory that an area lies in.
+enum class Space {
   kInput,      // the caller's; it is filled, and only read
   kOutput,     // the caller's; the plan fills it
   kWorkspace,  // the peers on its node can always reach it
@@ -23,7 +24,7 @@ enum class Home {
   // handshake, and after its owner has left.
   kMailbox,
 };
-inline constexpr int kHomes = 5;
+inline constexpr int kSpaces = 5;
 
 // Across nodes a rank has these multiples of the world's workspace_bytes, so that the size which
 // serves a call on one node serves it there too.
@@ -35,13 +36,13 @@ inline constexpr int kWhole = -1;
 // Plan::aliasing allows.
 struct Area {
   int tensor;  // among Plan::tensors
-  Home home;
+  Space space;
   Rect rect;
-  int64_t offset = 0;   // in bytes from the start of its home; in a mailbox, the number of its slot
-  int64_t pitch = 0;    // in elements; the caller's matrices bring their own
+  int64_t offset = 0;  // in bytes from the start of its space; in a mailbox, the number of its slot
+  int64_t pitch = 0;   // in elements; the caller's matrices bring their own
   int addend = kWhole;  // or the rank whose term of a sum it holds
 
-  bool is_callers() const { return home == Home::kInput || home == Home::kOutput; }
+  bool is_callers() const { return space == Space::kInput || space == Space::kOutput; }
 };
 
 struct Place {

@@ -43,21 +43,21 @@ Plan::Plan(std::vector<Tensor> its_tensors, int rank_count, int active)
 }
 
 int64_t Plan::extent(const Area& area, int64_t ld) const {
-  if (area.home == Home::kMailbox) return 1;
+  if (area.space == Space::kMailbox) return 1;
   if (area.rect.area() == 0) return 0;
   return ((area.rect.rows - 1) * ld + area.rect.columns) *
          element_bytes(tensors[area.tensor].dtype);
 }
 
 Place Plan::allocate(int rank, Area area, int64_t alignment) {
-  const auto home = static_cast<size_t>(area.home);
-  const bool slot = area.home == Home::kMailbox;
-  int64_t& used = ranks[rank].allocated[home];
+  const auto space = static_cast<size_t>(area.space);
+  const bool slot = area.space == Space::kMailbox;
+  int64_t& used = ranks[rank].allocated[space];
   area.offset = slot ? used : round_up(used, alignment);
   used = area.offset +
          (slot ? 1 : area.rect.rows * area.pitch * element_bytes(tensors[area.tensor].dtype));
   if (const int64_t size = extent(area, area.pitch); size > 0) {
-    needed[home] = greater(needed[home], area.offset + size);
+    needed[space] = greater(needed[space], area.offset + size);
   }
   return add_area(rank, area);
 }
@@ -65,7 +65,7 @@ Place Plan::allocate(int rank, Area area, int64_t alignment) {
 Place Plan::add_workspace(int rank, int tensor, const Rect& rect, int addend) {
   const ferry_dtype type = tensors[tensor].dtype;
   return allocate(rank,
-                  {tensor, Home::kWorkspace, rect, 0, workspace_pitch(rect.columns, type), addend},
+                  {tensor, Space::kWorkspace, rect, 0, workspace_pitch(rect.columns, type), addend},
                   element_bytes(type));
 }
 
@@ -79,7 +79,7 @@ void name_senders(Plan& plan) {
       uint8_t source = sender;
       for (const Step& step : queue.steps) {
         const auto* copy = std::get_if<CopyStep>(&step);
-        if (copy != nullptr && plan.area(copy->from).home != Home::kStaging)
+        if (copy != nullptr && plan.area(copy->from).space != Space::kStaging)
           source = static_cast<uint8_t>(copy->from.rank);
         if (const auto* receive = std::get_if<ReceiveStep>(&step))
           source = static_cast<uint8_t>(receive->copy.from.rank);

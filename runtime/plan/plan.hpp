@@ -158,9 +158,9 @@ struct RankPlan {
   std::vector<Landings::Rows> open_chunks;   // what each signal of an open all-gather covers
   // Who raises each signal that the rank awaits, else kNobody. name_senders() fills it.
   std::array<uint8_t, kRoundSignals> senders{};
-  std::array<int64_t, kHomes> allocated{};  // by home
-  bool passive = false;                     // it only lends its heap, and has no steps
-  bool staged = false;                      // some of the caller's data takes an extra local copy
+  std::array<int64_t, kSpaces> allocated{};  // by space
+  bool passive = false;                      // it only lends its heap, and has no steps
+  bool staged = false;                       // some of the caller's data takes an extra local copy
 
   // Null if it has none.
   const TiledGemm* tiled_gemm() const;
@@ -193,8 +193,8 @@ struct Plan {
   Aliasing aliasing = Aliasing::kNone;
   Nodes nodes;
   std::vector<Tensor> tensors;
-  std::array<int64_t, kHomes> needed{};  // by home: the most that any rank has allocated
-  std::vector<std::vector<Area>> areas;  // by rank
+  std::array<int64_t, kSpaces> needed{};  // by space: the most that any rank has allocated
+  std::vector<std::vector<Area>> areas;   // by rank
   std::vector<RankPlan> ranks;
 
   bool by_vendor() const { return gemm == FERRY_MULTIPLIER_VENDOR; }
@@ -205,8 +205,8 @@ struct Plan {
   // Whether it is the caller's, and peers reach it; and whether any area is.
   bool in_heap(const Area& area) const {
     const Tensor& tensor = tensors[area.tensor];
-    return area.home == Home::kInput ? tensor.input_in_heap
-                                     : area.home == Home::kOutput && tensor.output_in_heap;
+    return area.space == Space::kInput ? tensor.input_in_heap
+                                       : area.space == Space::kOutput && tensor.output_in_heap;
   }
   bool lends_buffers() const {
     return std::ranges::any_of(tensors, [](const Tensor& tensor) {
@@ -218,15 +218,15 @@ struct Plan {
     areas[rank].push_back(area);
     return {rank, static_cast<int>(areas[rank].size()) - 1};
   }
-  // The same for memory that is not the caller's. The area gets the next free offset of its home.
+  // The same for memory that is not the caller's. The area gets the next free offset of its space.
   Place allocate(int rank, Area area, int64_t alignment = 1);
   // The same for a matrix that kernels use.
   Place add_workspace(int rank, int tensor, const Rect& rect, int addend = kWhole);
-  // What the area takes of its home, in the unit of its offset, if its rows are `ld` apart.
+  // What the area takes of its space, in the unit of its offset, if its rows are `ld` apart.
   int64_t extent(const Area& area, int64_t ld) const;
 
-  int64_t bytes_in(Home home) const { return needed[static_cast<size_t>(home)]; }
-  int64_t workspace_bytes() const { return bytes_in(Home::kWorkspace); }
+  int64_t bytes_in(Space space) const { return needed[static_cast<size_t>(space)]; }
+  int64_t workspace_bytes() const { return bytes_in(Space::kWorkspace); }
 };
 
 // Fills every rank's `senders` from the signals and tells that are addressed to it. The sender
@@ -236,7 +236,7 @@ void name_senders(Plan& plan);
 // In a plan with slices, a first copy into the workspace runs on its own, before the kernel.
 inline int first_sliced_step(const Plan& plan, const RankPlan& part) {
   const auto* copy = part.stream.empty() ? nullptr : std::get_if<CopyStep>(&part.stream.front());
-  return copy != nullptr && plan.area(copy->to).home == Home::kWorkspace ? 1 : 0;
+  return copy != nullptr && plan.area(copy->to).space == Space::kWorkspace ? 1 : 0;
 }
 
 // The rank across the link that `rank` uses for this copy; itself if the copy is local.

@@ -195,7 +195,7 @@ std::vector<Step>& NodeTransfers::queue(int rank, int peer) {
 // Large areas are aligned for the engines. Small ones are packed, as padding could outgrow them.
 Place NodeTransfers::add_staging(int rank, const Area& like, const Rect& rect) {
   const bool large = rect.area() * element_bytes(plan_.tensors[like.tensor].dtype) >= 64 << 10;
-  return plan_.allocate(rank, {like.tensor, Home::kStaging, rect, 0, rect.columns, like.addend},
+  return plan_.allocate(rank, {like.tensor, Space::kStaging, rect, 0, rect.columns, like.addend},
                         large ? 128 : 1);
 }
 

@@ -105,15 +105,15 @@ class ReceiveBuilder {
     const Rect own = problem_.a_of(rank);
     member.wanted = problem_.factor_of(rank);
     plan_.areas[rank].reserve(4);
-    member.lent = member.input = plan_.add_area(rank, {kA, Home::kInput, own});
+    member.lent = member.input = plan_.add_area(rank, {kA, Space::kInput, own});
     if (plan_.ranks[rank].passive) return;
-    member.c = plan_.add_area(rank, {kC, Home::kOutput, problem_.c_of(rank)});
+    member.c = plan_.add_area(rank, {kC, Space::kOutput, problem_.c_of(rank)});
     if (ranks_ == 1) return;
     member.gathered = plan_.add_workspace(rank, kA, member.wanted);
     if (!pulls() || pulls_in_place()) return;
     member.lent = problem_.gathers_a()
                       ? member.gathered
-                      : plan_.allocate(rank, {kA, Home::kWorkspace, own, 0, lent_pitch(problem_)});
+                      : plan_.allocate(rank, {kA, Space::kWorkspace, own, 0, lent_pitch(problem_)});
   }
 
   void spread_across_nodes() {
@@ -150,7 +150,7 @@ class ReceiveBuilder {
     gemm.gathered = member.gathered;
     gemm.beside_handshake = !loads();
     // After the staging, whose areas' numbers name the network copies: a peer may not want A.
-    if (problem_.hands_over_a) member.output = plan_.add_area(rank, {kA, Home::kOutput, wanted});
+    if (problem_.hands_over_a) member.output = plan_.add_area(rank, {kA, Space::kOutput, wanted});
     if (loads()) return read_at_owners(gemm);
 
     if (plan_.by_vendor()) member.calls = cut_calls(rank);

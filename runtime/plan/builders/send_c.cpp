@@ -71,7 +71,7 @@ class SendBuilder {
     TiledGemm& gemm = member.gemm;
     Schedule& schedule = *gemm.schedule;
     const Rect a = problem_.a_of(rank);
-    gemm.multiply(member.product, a, plan_.add_area(rank, {kA, Home::kInput, a}),
+    gemm.multiply(member.product, a, plan_.add_area(rank, {kA, Space::kInput, a}),
                   sending_.product(rank));
     schedule.input_end = schedule.m;
     for (int owner = 0; owner < ranks_ && by_rows(); ++owner) {
@@ -272,7 +272,7 @@ OutputAreas::OutputAreas(const GemmProblem& problem, Plan& plan, bool written_by
   plan.tensors[kC].output_in_heap = written_by_peers && problem.in_heap;
   for (int rank = 0; rank < problem.ranks; ++rank) {
     const Rect rect = problem.c_of(rank);
-    c_.push_back(plan.add_area(rank, {kC, Home::kOutput, rect}));
+    c_.push_back(plan.add_area(rank, {kC, Space::kOutput, rect}));
     plan.ranks[rank].staged = written_by_peers && !problem.in_heap;
     landings_.push_back(plan.ranks[rank].staged ? plan.add_workspace(rank, kC, rect) : c_.back());
   }

@@ -58,7 +58,7 @@ class Checker {
         if (area.addend != kWhole) addends_[area.tensor] |= uint64_t{1} << area.addend;
         const bool shared = area.is_callers()
                                 ? plan.in_heap(area)
-                                : area.home != Home::kStaging && !plan.ranks[rank].passive;
+                                : area.space != Space::kStaging && !plan.ranks[rank].passive;
         uses_.push_back({&area, place, shared});
         ++place.area;
       }
@@ -94,7 +94,7 @@ class Checker {
              describe(rect), place.area, place.rank);
     }
     // This is reported after the area's other flaws, which are often its cause.
-    if (use.area->home != Home::kMailbox && !order_.finishes_within_round(at, place.rank) &&
+    if (use.area->space != Space::kMailbox && !order_.finishes_within_round(at, place.rank) &&
         outlived_ == nullptr) {
       outlived_ = &use;
       outliver_ = at.rank;
@@ -106,14 +106,14 @@ class Checker {
   int read(const Place& place, const Access& access) {
     Use& use = reach(place, access.rect, access.at);
     // Nothing writes an input, unless an output may lie over it.
-    if (use.area->home != Home::kInput || plan_.aliasing != Aliasing::kNone)
+    if (use.area->space != Space::kInput || plan_.aliasing != Aliasing::kNone)
       link(use.reads, access);
     return use.area->addend;
   }
 
   int write(const Place& place, const Access& access) {
     Use& use = reach(place, access.rect, access.at);
-    require(use.area->home != Home::kInput, "rank {} overwrites the input of rank {}",
+    require(use.area->space != Space::kInput, "rank {} overwrites the input of rank {}",
             access.at.rank, place.rank);
     // Writes mostly come in rising runs, so the search starts at the latest.
     const auto precedes = [&](int other) {
@@ -138,7 +138,7 @@ class Checker {
     Access access{.rect = copy.rect, .at = at, .awaited = awaited, .chunk = copy.chunk};
     const int addend = read(copy.from, access);
     access.idle_in_place =
-        copy.from.rank == copy.to.rank && plan_.area(copy.from).home == Home::kInput;
+        copy.from.rank == copy.to.rank && plan_.area(copy.from).space == Space::kInput;
     require(write(copy.to, access) == addend, "rank {} copies one term of a sum to another's place",
             at.rank);
     require(plan_.area(copy.to).tensor == plan_.area(copy.from).tensor,
@@ -221,14 +221,14 @@ class Checker {
       });
       written += write.rect.area();
     });
-    if (use.area->home != Home::kOutput || written == use.area->rect.area()) return;
+    if (use.area->space != Space::kOutput || written == use.area->rect.area()) return;
     // Passive ranks send none of their parts.
     const bool lacks_parts = use.shared && std::ranges::any_of(plan_.ranks, &RankPlan::passive);
     require(lacks_parts, "part of rank {}'s output is never written", use.place.rank);
   }
 
   void check_reads(const Use& use) const {
-    if (use.area->home == Home::kInput) return;
+    if (use.area->space == Space::kInput) return;
     const Access* latest = nullptr;  // writes are apart, so one that holds a read is its only one
     for_each(use.reads, [&](const Access& read) {
       if (latest != nullptr && latest->rect.contains(read.rect)) {
@@ -277,7 +277,7 @@ class Checker {
       if (const auto* await = std::get_if<AwaitStep>(&step)) raised |= await->signals;
     }
     for (int use = first_use_[rank]; pauses && use < first_use_[rank + 1]; ++use) {
-      if (uses_[use].area->home != Home::kOutput) continue;
+      if (uses_[use].area->space != Space::kOutput) continue;
       for_each(uses_[use].writes, [&](const Access& write) {
         const int c = write.chunk;
         require(write.at.queue == kStream ||
@@ -298,11 +298,11 @@ class Checker {
   }
 
   void check_aliasing(const Use& output) const {
-    if (plan_.aliasing == Aliasing::kNone || output.area->home != Home::kOutput) return;
+    if (plan_.aliasing == Aliasing::kNone || output.area->space != Space::kOutput) return;
     const bool anywhere = plan_.aliasing == Aliasing::kAnyElements;
     for (int input = first_use_[output.place.rank]; input < first_use_[output.place.rank + 1];
          ++input) {
-      if (uses_[input].area->home != Home::kInput) continue;
+      if (uses_[input].area->space != Space::kInput) continue;
       for_each(output.writes, [&](const Access& write) {
         for_each(uses_[input].reads, [&](const Access& read) {
           const bool harmless = !anywhere && (write.idle_in_place || read.at == write.at ||

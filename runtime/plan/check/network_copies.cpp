@@ -11,7 +11,7 @@ namespace {
 const Area& staging_at(const Plan& plan, const Place& place) {
   const Area& area = area_at(plan, place);
   require(place.area < Network::kTags, "a network copy uses an area that has no tag");
-  require(area.home == Home::kStaging && area.pitch == area.rect.columns,
+  require(area.space == Space::kStaging && area.pitch == area.rect.columns,
           "a network copy uses area {} of rank {}, which is not a dense one of the staging",
           place.area, place.rank);
   return area;

@@ -29,12 +29,12 @@ void check_areas(const Plan& plan, int rank) {
             "area {} of rank {} is of no tensor", i, rank);
     if (area.rect.area() == 0) continue;
     const bool fits = (area.rect.rows == 1 || area.pitch >= area.rect.columns) &&
-                      end(area) <= plan.bytes_in(area.home) &&
-                      (area.home != Home::kMailbox || plan.slices);
+                      end(area) <= plan.bytes_in(area.space) &&
+                      (area.space != Space::kMailbox || plan.slices);
     require(area.offset >= 0 && (area.is_callers() || fits), "area {} of rank {} has no room", i,
             rank);
     for (const Area& other : std::span(areas).first(i)) {
-      require(other.home != area.home || (area.is_callers() && other.tensor != area.tensor) ||
+      require(other.space != area.space || (area.is_callers() && other.tensor != area.tensor) ||
                   other.rect.area() == 0 || end(other) <= area.offset || end(area) <= other.offset,
               "area {} of rank {} overlaps another", i, rank);
     }
@@ -164,7 +164,7 @@ class FormChecker {
       const auto* copy = std::get_if<CopyStep>(&part.stream[at.step]);
       require(at.met || is_at<MeetStep>(part, at.step) ||
                   (copy != nullptr && copy->from.rank == rank &&
-                   (area_at(plan_, copy->to).home == Home::kMailbox || copy->to.rank == rank)),
+                   (area_at(plan_, copy->to).space == Space::kMailbox || copy->to.rank == rank)),
               "step {} of rank {} comes before the handshake", at.step, rank);
       std::visit([&](const auto& step) { this->check(at, step); }, part.stream[at.step]);
     }
@@ -215,12 +215,12 @@ class FormChecker {
     const RankPlan& part = plan_.ranks[rank];
     const auto [bytes, count] = *plan_.slices;
     const int64_t buffers = int64_t{plan_.mover_units} * (count > plan_.mover_units ? 2 : 1);
-    require(buffers * plan_.bytes_in(Home::kMailbox) * bytes <= Mailbox::kHalfBytes,
+    require(buffers * plan_.bytes_in(Space::kMailbox) * bytes <= Mailbox::kHalfBytes,
             "the slices do not fit the mailbox");
     const auto fits = [&, bytes = bytes, count = count](const Place& place, const Rect& rect) {
       const Area& area = area_at(plan_, place);
       require(rect.rows == 1 && plan_.bytes({place, rect}) <= bytes * count &&
-                  (area.home != Home::kMailbox || area.rect == rect),
+                  (area.space != Space::kMailbox || area.rect == rect),
               "the slices of rank {} do not cover a step", rank);
     };
     int barriers = 0;

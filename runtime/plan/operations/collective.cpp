@@ -126,9 +126,9 @@ class CollectivePlanner {
     std::vector<Place> shards(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
       shards[rank] =
-          add_area(rank, Home::kInput, part(rank), problem_.in_place ? problem_.first(rank) : 0);
+          add_area(rank, Space::kInput, part(rank), problem_.in_place ? problem_.first(rank) : 0);
     }
-    for (const int rank : active_) outputs_[rank] = add_parts(rank, Home::kOutput);
+    for (const int rank : active_) outputs_[rank] = add_parts(rank, Space::kOutput);
     gather(shards);
   }
 
@@ -142,8 +142,8 @@ class CollectivePlanner {
       const Place copy = shuffles(from) ? copy_input(from) : Place{};
       for (int to = 0; to < ranks_; ++to) {
         const Rect rect = run_of(first, problem_.sent(from, to));
-        blocks.push_back({copy ? copy : add_area(from, Home::kInput, rect, first - start), to,
-                          add_area(to, Home::kOutput, rect, received[to]), rect});
+        blocks.push_back({copy ? copy : add_area(from, Space::kInput, rect, first - start), to,
+                          add_area(to, Space::kOutput, rect, received[to]), rect});
         first += rect.columns;
         received[to] += rect.columns;
       }
@@ -155,8 +155,8 @@ class CollectivePlanner {
     const Rect all = run_of(0, problem_.count);
     std::vector<Place> sums(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
-      inputs_[rank].assign(ranks_, add_area(rank, Home::kInput, all, 0, rank));
-      sums[rank] = add_area(rank, Home::kOutput, all, 0);
+      inputs_[rank].assign(ranks_, add_area(rank, Space::kInput, all, 0, rank));
+      sums[rank] = add_area(rank, Space::kOutput, all, 0);
     }
     scatter_and_sum(sums, FERRY_DIRECTION_PULL);
   }
@@ -165,12 +165,12 @@ class CollectivePlanner {
     const bool gathers = problem_.operation == FERRY_ALL_REDUCE;
     std::vector<Place> sums(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
-      inputs_[rank] = add_parts(rank, Home::kInput, rank);
+      inputs_[rank] = add_parts(rank, Space::kInput, rank);
       if (!gathers) {
-        sums[rank] = add_area(rank, Home::kOutput, part(rank), 0);
+        sums[rank] = add_area(rank, Space::kOutput, part(rank), 0);
         continue;
       }
-      outputs_[rank] = add_parts(rank, Home::kOutput);
+      outputs_[rank] = add_parts(rank, Space::kOutput);
       const bool pulled = plan_.direction == FERRY_DIRECTION_PULL;
       sums[rank] = pulled ? add_staging(rank, part(rank), kWhole) : outputs_[rank][rank];
     }
@@ -321,7 +321,7 @@ class CollectivePlanner {
 
   // ---- Memory ----
 
-  Home scratch() const { return by_engine_ ? Home::kWorkspace : Home::kMailbox; }
+  Space scratch() const { return by_engine_ ? Space::kWorkspace : Space::kMailbox; }
   bool is_all_to_all() const { return problem_.operation == FERRY_ALL_TO_ALL; }
   Rect part(int rank) const { return run_of(problem_.first(rank), problem_.counts[rank]); }
 
@@ -336,9 +336,9 @@ class CollectivePlanner {
 
   // Lets a peer use the area where it is, if that can be.
   bool reach(const Place& place) {
-    const Home home = plan_.area(place).home;
-    if (home == scratch()) return true;
-    const bool input = home == Home::kInput;
+    const Space space = plan_.area(place).space;
+    if (space == scratch()) return true;
+    const bool input = space == Space::kInput;
     if (!lends_ || detours() || !(input ? problem_.input_in_heap : problem_.output_in_heap))
       return false;
     Tensor& tensor = plan_.tensors.front();
@@ -358,21 +358,21 @@ class CollectivePlanner {
   Place copy_input(int rank) {
     const int64_t first = problem_.first(rank * ranks_);
     const Rect all = run_of(first, problem_.first((rank + 1) * ranks_) - first);
-    const Place copy = plan_.allocate(rank, {0, Home::kWorkspace, all, 0, all.columns});
-    append(plan_.ranks[rank], CopyStep{copy, add_area(rank, Home::kInput, all, 0), all});
+    const Place copy = plan_.allocate(rank, {0, Space::kWorkspace, all, 0, all.columns});
+    append(plan_.ranks[rank], CopyStep{copy, add_area(rank, Space::kInput, all, 0), all});
     return copy;
   }
 
   // `first` counts elements.
-  Place add_area(int rank, Home home, const Rect& rect, int64_t first, int addend = kWhole) {
+  Place add_area(int rank, Space space, const Rect& rect, int64_t first, int addend = kWhole) {
     return plan_.add_area(
-        rank, {0, home, rect, first * element_bytes(problem_.dtype), rect.columns, addend});
+        rank, {0, space, rect, first * element_bytes(problem_.dtype), rect.columns, addend});
   }
 
-  std::vector<Place> add_parts(int rank, Home home, int addend = kWhole) {
+  std::vector<Place> add_parts(int rank, Space space, int addend = kWhole) {
     std::vector<Place> parts(ranks_);
     for (int owner = 0; owner < ranks_; ++owner) {
-      parts[owner] = add_area(rank, home, part(owner), problem_.first(owner), addend);
+      parts[owner] = add_area(rank, space, part(owner), problem_.first(owner), addend);
     }
     return parts;
   }
@@ -389,7 +389,7 @@ class CollectivePlanner {
     if (most == 0) {
       most = problem_.on_cpu && !plan_.lends_buffers() ? kCpuSliceBytes : INT64_MAX;
     }
-    const int64_t groups = plan_.mover_units, slots = plan_.bytes_in(Home::kMailbox);
+    const int64_t groups = plan_.mover_units, slots = plan_.bytes_in(Space::kMailbox);
     const int64_t room = slots > 0 ? Mailbox::kHalfBytes / groups / slots : INT32_MAX;
     const int64_t share = round_up(ceil_div(longest, groups), kStagingAlignment);
     // A workgroup with more than one slice needs two buffers.

@@ -43,7 +43,7 @@ class NodesPlanner {
   }
 
   Place add_workspace(int rank, const Rect& rect, int addend) {
-    return plan_.allocate(rank, {0, Home::kWorkspace, rect, 0, rect.columns, addend}, kAlignment);
+    return plan_.allocate(rank, {0, Space::kWorkspace, rect, 0, rect.columns, addend}, kAlignment);
   }
 
   void lay_out(int rank) {
@@ -51,9 +51,9 @@ class NodesPlanner {
     const int64_t offset =
         problem_.in_place ? problem_.first(rank) * element_bytes(problem_.dtype) : 0;
     member.input =
-        plan_.add_area(rank, problem_.sums() ? Area{0, Home::kInput, whole_, 0, 0, rank}
-                                             : Area{0, Home::kInput, part(rank), offset});
-    member.output = plan_.add_area(rank, {0, Home::kOutput, whole_});
+        plan_.add_area(rank, problem_.sums() ? Area{0, Space::kInput, whole_, 0, 0, rank}
+                                             : Area{0, Space::kInput, part(rank), offset});
+    member.output = plan_.add_area(rank, {0, Space::kOutput, whole_});
     member.landing = lands_in_output() ? member.output : add_workspace(rank, whole_, kWhole);
     plan_.ranks[rank].stream.emplace_back(MeetStep{});
   }

@@ -234,9 +234,9 @@ TEST_F(Checker, FollowsASecondTensorUnderTheSameSignal) {
   const CopyStep rows = first_copy();
   const Rect rect{rows.rect.row, rows.rect.rows, 0, 1};
   const int receiver = rows.to.rank;
-  const Place from = plan_.add_area(0, {scales, Home::kInput, rect});
+  const Place from = plan_.add_area(0, {scales, Space::kInput, rect});
   const Place to = plan_.add_workspace(receiver, scales, rect);
-  const Place output = plan_.add_area(receiver, {scales, Home::kOutput, rect});
+  const Place output = plan_.add_area(receiver, {scales, Space::kOutput, rect});
   EXPECT_EQ(plan_.workspace_bytes(), 768 * 256 * 2 + 128 * 4);
   queue().insert(queue().begin(), CopyStep{to, from, rect});
   stream(receiver).emplace_back(CopyStep{output, to, rect});
@@ -277,15 +277,15 @@ TEST_F(SlicesChecker, RejectsRanksWithDifferentNumbersOfBarriers) {
 
 TEST_F(SlicesChecker, RejectsAnOutputThatLiesOverAnotherSliceOfTheInput) {
   plan_all_to_all({64, 64, 64, 64});
-  for (Area& area : plan_.areas[0]) area.offset += area.home == Home::kOutput ? 2 : 0;
+  for (Area& area : plan_.areas[0]) area.offset += area.space == Space::kOutput ? 2 : 0;
   expect_flaw("could be overwritten");
 }
 
 TEST_F(SlicesChecker, RejectsAPushToTheWorkspaceBeforeTheHandshake) {
   plan_all_to_all({64, 64, 64, 64});
-  plan_.areas[1][4].home = plan_.areas[1][5].home = Home::kWorkspace;
+  plan_.areas[1][4].space = plan_.areas[1][5].space = Space::kWorkspace;
   plan_.areas[1][5].offset = 128;
-  plan_.needed[static_cast<size_t>(Home::kWorkspace)] = 256;
+  plan_.needed[static_cast<size_t>(Space::kWorkspace)] = 256;
   expect_flaw("before the handshake");
 }
 

@@ -70,7 +70,7 @@ void check_landings(const CollectiveProblem& problem, const Plan& plan) {
       for (const Step& step : queue.steps) {
         const auto* copy = std::get_if<CopyStep>(&step);
         if (copy == nullptr || copy->to.rank != problem.rank) continue;
-        EXPECT_EQ(plan.area(copy->to).home, Home::kOutput);
+        EXPECT_EQ(plan.area(copy->to).space, Space::kOutput);
         EXPECT_EQ(landings.at(copy->chunk).begin * problem.row_length, copy->rect.column);
         EXPECT_EQ(landings.at(copy->chunk).end * problem.row_length, copy->rect.column_end());
         ++found;
@@ -162,8 +162,8 @@ TEST(CollectivePlanner, ProcessorCopiesItsOwnShardAsItStagesIt) {
   for (const RankPlan& part : plan.ranks) {
     const auto &staged = std::get<CopyStep>(part.stream[0]),
                &own = std::get<CopyStep>(part.stream[1]);
-    EXPECT_EQ(plan.area(staged.to).home, Home::kMailbox);
-    EXPECT_EQ(plan.area(own.to).home, Home::kOutput);
+    EXPECT_EQ(plan.area(staged.to).space, Space::kMailbox);
+    EXPECT_EQ(plan.area(own.to).space, Space::kOutput);
     EXPECT_EQ(&plan.area(own.from), &plan.area(staged.from));
     EXPECT_EQ(count_of<CopyStep>(part.stream), 4);
   }

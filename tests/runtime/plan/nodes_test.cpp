@@ -58,7 +58,7 @@ int64_t elements_sent(const Plan& plan, int rank) {
 void expect_sound(const Plan& plan, int64_t workspace) {
   EXPECT_EQ(find_flaw(plan), std::nullopt);
   EXPECT_LE(plan.workspace_bytes(), kWorkspaceFactor * workspace);
-  EXPECT_LE(plan.bytes_in(Home::kStaging), kStagingFactor * workspace);
+  EXPECT_LE(plan.bytes_in(Space::kStaging), kStagingFactor * workspace);
 }
 
 TEST(AcrossNodes, SeededAgGemms) {

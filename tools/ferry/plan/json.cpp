@@ -75,7 +75,7 @@ struct StepJson {
   }
   Json operator()(const PauseStep& /*pause*/) const { return {{"do", "pause"}}; }
 
-  const char* buffer(const Place& place) const { return name_of(plan.area(place).home); }
+  const char* buffer(const Place& place) const { return name_of(plan.area(place).space); }
 
   template <typename Steps>
   Json list(const Steps& steps) const {

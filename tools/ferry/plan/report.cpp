@@ -19,9 +19,9 @@ ferry_plan_info choices_of(const Plan& plan) {
 }
 
 // Each list is in the order of its enum.
-const char* name_of(Home home) {
+const char* name_of(Space space) {
   return std::array{"input", "output", "workspace", "staging", "mailbox"}.at(
-      static_cast<size_t>(home));
+      static_cast<size_t>(space));
 }
 
 const char* name_of(Issuer issuer) {

@@ -28,7 +28,7 @@ std::string plan_json(const PlanReport& report);
 // Only the fields that hold the planner's choices.
 ferry_plan_info choices_of(const Plan& plan);
 
-const char* name_of(Home home);
+const char* name_of(Space space);
 const char* name_of(Issuer issuer);
 const char* name_of(Reach reach);
 

@@ -109,7 +109,7 @@ class RankText {
   }
 
   std::string place(const Place& place) const {
-    return fmt::format("rank {} {}", place.rank, name_of(report_.plan.area(place).home));
+    return fmt::format("rank {} {}", place.rank, name_of(report_.plan.area(place).space));
   }
 
   template <typename Steps>
