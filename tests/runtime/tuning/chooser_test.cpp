@@ -135,7 +135,7 @@ TEST_F(Choosing, DoesNotMakeRanksHoldAInOnePlace) {
     table_ = {entry(1024, {.direction = FERRY_DIRECTION_PULL, .mover = mover})};
     choose(call);
     EXPECT_EQ(plan_.mover, mover);
-    EXPECT_TRUE(std::ranges::none_of(plan_.areas[0], &Area::in_heap));
+    EXPECT_FALSE(plan_.lends_buffers());
   }
 }
 
