@@ -27,6 +27,7 @@ class QueueBuilder {
   // them, whose count may be 0.
   JoinStep start(RankPlan& part, Issuer issuer, bool with_next = false) && {
     JoinStep join{static_cast<int>(part.queues.size()), 0};
+    part.queues.reserve(steps_.size());
     for (int number = 0; number < std::ssize(steps_); ++number) {
       if (steps_[number].empty()) continue;
       part.queues.push_back({number, std::move(steps_[number])});

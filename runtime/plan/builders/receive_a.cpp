@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 #include <optional>
+#include <tuple>
 
 #include "runtime/plan/builders/node_transfers.hpp"
 #include "runtime/plan/builders/queue_builder.hpp"
@@ -35,9 +36,11 @@ class ReceiveBuilder {
         hardware_(hardware),
         plan_(plan),
         ranks_(problem.ranks),
+        by_columns_(problem.op().a == FERRY_DIMENSION_K),
         issuer_(issuer_of(plan)),
         delivery_{ring() ? 1 : hardware.rates.queues, pulls(), issuer_ == Issuer::kHost, ring()},
-        members_(ranks_) {}
+        members_(ranks_),
+        gemms_(problem.passive_peers ? 1 : ranks_) {}
 
   void run(const CutIntoChunks& cut) {
     plan_.tensors[kA].input_in_heap = pulls_in_place();
@@ -58,7 +61,7 @@ class ReceiveBuilder {
         members_[rank].staging = choose_vendor_staging(rank);
       } else {
         tile(rank, plan_.kernel, plan_.workers);
-        start_together(*members_[rank].gemm.schedule, plan_.kernel);
+        start_together(*gemm_of(rank).schedule, plan_.kernel);
       }
       write_stream(rank);
     }
@@ -69,7 +72,6 @@ class ReceiveBuilder {
     Rect wanted;  // of A
     Place input, gathered, output, c;
     Place lent;  // where peers that pull find its part
-    TiledGemm gemm;
     std::vector<Chunk> chunks;
     std::vector<int> signals;      // by chunk
     std::vector<double> arrivals;  // by signal
@@ -77,10 +79,10 @@ class ReceiveBuilder {
     Staging staging = Staging::kNone;
   };
 
-  bool by_columns() const { return problem_.op().a == FERRY_DIMENSION_K; }
   bool pulls() const { return plan_.direction == FERRY_DIRECTION_PULL; }
   bool ring() const { return plan_.route == FERRY_ROUTE_RING; }
   bool loads() const { return plan_.mover == FERRY_MOVER_LOAD && ranks_ > 1; }
+  TiledGemm& gemm_of(int rank) { return gemms_[problem_.passive_peers ? 0 : rank]; }
   int after(int rank, int distance) const { return (rank + ranks_ + distance) % ranks_; }
 
   // What each rank has of the A that the receiver wants.
@@ -143,7 +145,7 @@ class ReceiveBuilder {
 
   void receive(int rank, const CutIntoChunks& cut) {
     Member& member = members_[rank];
-    TiledGemm& gemm = member.gemm;
+    TiledGemm& gemm = gemm_of(rank);
     Schedule& schedule = *gemm.schedule;
     const Rect& wanted = member.wanted;
     gemm.multiply(problem_.product_of(rank), wanted, member.input, member.c);
@@ -178,8 +180,8 @@ class ReceiveBuilder {
   }
 
   void read_at_owners(TiledGemm& gemm) const {
-    gemm.reach = by_columns() ? Reach::kReadsColumns : Reach::kReadsRows;
-    const std::vector<int32_t>& counts = (by_columns() ? problem_.k : problem_.m).counts;
+    gemm.reach = by_columns_ ? Reach::kReadsColumns : Reach::kReadsRows;
+    const std::vector<int32_t>& counts = (by_columns_ ? problem_.k : problem_.m).counts;
     std::inclusive_scan(counts.begin(), counts.end(), gemm.schedule->edges + 1);
     for (const Member& owner : members_) gemm.remote.push_back(owner.lent);
   }
@@ -188,10 +190,10 @@ class ReceiveBuilder {
 
   void choose_tiles() {
     const Member& self = members_[problem_.rank];
+    const Schedule& schedule = *gemm_of(problem_.rank).schedule;
     double least = std::numeric_limits<double>::infinity();
     choose_kernel(problem_, hardware_, plan_, [&](const GemmKernel& kernel, int workers) {
-      const double bound =
-          loads() ? 0 : least_cost(*self.gemm.schedule, self.arrivals, kernel, workers);
+      const double bound = loads() ? 0 : least_cost(schedule, self.arrivals, kernel, workers);
       const double cost = bound < least ? tile(problem_.rank, kernel, workers) : bound;
       least = std::min(least, cost);
       return cost;
@@ -204,7 +206,7 @@ class ReceiveBuilder {
     if (shard.area() == 0 || ranks_ == 1) return Staging::kNone;
     if (lends_gathered(rank)) return Staging::kBeforeHandshake;
     if (loads()) return Staging::kNone;
-    if (by_columns()) return Staging::kAfterHandshake;
+    if (by_columns_) return Staging::kAfterHandshake;
     // Read in place, the shard's edges are edges of tiles too, unless the kernel mixes rows.
     const auto tiles = [&](int64_t some) { return ceil_div<int64_t>(some, kernel.tile_m); };
     const bool more_tiles =
@@ -228,7 +230,7 @@ class ReceiveBuilder {
   // Returns the cost of that kernel.
   double tile(int rank, const GemmKernel& kernel, int workers) {
     Member& member = members_[rank];
-    Schedule& schedule = *member.gemm.schedule;
+    Schedule& schedule = *gemm_of(rank).schedule;
     const Rect shard = own_shard(rank).shifted(-member.wanted.row, 0);
     member.staging = choose_staging(rank, kernel);
     if (schedule.m == 0) return 0;
@@ -243,7 +245,7 @@ class ReceiveBuilder {
     const double cost = lay_strips(schedule, member.arrivals, kernel, workers, may_split);
     if (!loads()) return cost;
 
-    if (!by_columns()) lay_shard_strips(schedule, rank, ranks_);
+    if (!by_columns_) lay_shard_strips(schedule, rank, ranks_);
     const double bytes = static_cast<double>(member.wanted.area() - shard.area()) *
                          problem_.a_bytes() * ceil_div(schedule.n, kernel.tile_n);
     const double link = bytes / hardware_.rates.link_bytes_per_second;
@@ -256,35 +258,34 @@ class ReceiveBuilder {
   // A rank serves its nearest peer first, so that every rank receives from a different one.
   QueueBuilder push(int rank) const {
     struct Push {
-      int receiver, chunk;
+      double turn;
+      int distance, receiver, chunk;
     };
     std::vector<Push> pushes;
+    pushes.reserve(members_[after(rank, -1)].chunks.size());
     for (int d = 1; d < ranks_; ++d) {
       const int owner = ring() ? after(rank, d - 1) : rank;
       const int receiver = after(rank, ring() ? -1 : -d);
-      const std::vector<Chunk>& chunks = members_[receiver].chunks;
-      for (int c = 0; c < std::ssize(chunks); ++c) {
-        if (chunks[c].owner == owner) pushes.push_back({receiver, c});
+      const Member& peer = members_[receiver];
+      for (const Chunk& chunk : peer.chunks) {
+        if (chunk.owner != owner) continue;
+        // Columns go block by block, and rows as their receivers expect them.
+        const auto row = static_cast<double>(chunk.rect.row - peer.wanted.row);
+        pushes.push_back({by_columns_ ? row : chunk.arrival, d, receiver,
+                          static_cast<int>(&chunk - peer.chunks.data())});
       }
     }
-    const auto chunk_of = [&](const Push& push) -> const Chunk& {
-      return members_[push.receiver].chunks[push.chunk];
-    };
-    // Columns go block by block, and rows as their receivers expect them.
-    if (by_columns()) {
-      std::ranges::stable_sort(pushes, {}, [&](const Push& push) {
-        return chunk_of(push).rect.row - members_[push.receiver].wanted.row;
+    if (by_columns_ || !ring()) {
+      std::ranges::sort(pushes, {}, [](const Push& push) {
+        return std::tuple(push.turn, push.distance, push.chunk);
       });
-    } else if (!ring()) {
-      std::ranges::stable_sort(pushes, {},
-                               [&](const Push& push) { return chunk_of(push).arrival; });
     }
 
     QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
     const Member& self = members_[rank];
     Signals awaited;
     for (const Push& push : pushes) {
-      const Chunk& chunk = chunk_of(push);
+      const Chunk& chunk = members_[push.receiver].chunks[push.chunk];
       std::vector<Step>& steps = queues.to(push.receiver);
       for (int c = 0; chunk.owner != rank && c < std::ssize(self.chunks); ++c) {
         if (awaited[c] || self.chunks[c].rect.overlap(chunk.rect) == 0) continue;
@@ -302,7 +303,7 @@ class ReceiveBuilder {
   QueueBuilder pull(int rank) const {
     QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
     const Member& self = members_[rank];
-    std::vector<int64_t> missing(ranks_);
+    std::array<int64_t, kMaxRanks> missing{};
     std::ranges::transform(shards_for(rank), missing.begin(), &Rect::area);
     // An owner may go once it is told, so the signal for its last rows comes first.
     std::vector<int> untold;
@@ -347,9 +348,9 @@ class ReceiveBuilder {
 
   // Each call of the vendor's GEMM follows a wait for its chunks.
   void multiply(int rank) {
-    Member& self = members_[rank];
+    const Member& self = members_[rank];
     RankPlan& part = plan_.ranks[rank];
-    if (!plan_.by_vendor()) return append(part, std::move(self.gemm));
+    if (!plan_.by_vendor()) return append(part, std::move(gemm_of(rank)));
     for (const Rect& call : self.calls) {
       AwaitStep await;
       for (size_t c = 0; c < self.chunks.size() && overlaps(); ++c) {
@@ -407,7 +408,7 @@ class ReceiveBuilder {
     part.stream.emplace_back(MeetStep{});
 
     if (loads()) {
-      if (by_columns() && multiplies) append(part, pull_shared_blocks(rank).start(part, issuer_));
+      if (by_columns_ && multiplies) append(part, pull_shared_blocks(rank).start(part, issuer_));
       if (multiplies) multiply(rank);
       hand_over(rank);
       return close(rank);
@@ -432,10 +433,12 @@ class ReceiveBuilder {
   const Hardware& hardware_;
   Plan& plan_;
   int ranks_;
+  bool by_columns_;
   Issuer issuer_;
   Delivery delivery_;
   std::vector<Rect> shards_;  // by receiver, unless all want the same, and then by owner
   std::vector<Member> members_;
+  std::vector<TiledGemm> gemms_;            // of the active ranks alone, as a schedule is large
   std::optional<NodeTransfers> transfers_;  // across nodes
 };
 

@@ -88,6 +88,7 @@ class SendBuilder {
   std::vector<Receiver> receivers_of(int rank) const {
     const Rect& product = members_[rank].product;
     std::vector<Receiver> receivers;
+    receivers.reserve(ranks_);
     for (int d = 1; d < ranks_; ++d) {
       const int peer = after(rank, -d);
       const Rect rect = sent(rank, peer);
@@ -185,6 +186,7 @@ class SendBuilder {
   // Returns what is left to join.
   JoinStep write_stream(int rank) {
     RankPlan& part = plan_.ranks[rank];
+    part.stream.reserve(8);
     part.stream.emplace_back(MeetStep{});
     JoinStep join{};
     if (members_[rank].product.area() > 0) {
@@ -272,6 +274,7 @@ OutputAreas::OutputAreas(const GemmProblem& problem, Plan& plan, bool written_by
   plan.tensors[kC].output_in_heap = written_by_peers && problem.in_heap;
   for (int rank = 0; rank < problem.ranks; ++rank) {
     const Rect rect = problem.c_of(rank);
+    plan.areas[rank].reserve(problem.ranks + 3);
     c_.push_back(plan.add_area(rank, {kC, Space::kOutput, rect}));
     plan.ranks[rank].staged = written_by_peers && !problem.in_heap;
     landings_.push_back(plan.ranks[rank].staged ? plan.add_workspace(rank, kC, rect) : c_.back());
