@@ -8,7 +8,7 @@ using namespace ferry;
 
 namespace {
 
-BoundPlan bind_call(World& world, const ferry_gemm_args& args) {
+BoundPlan bind_tuned_gemm(World& world, const ferry_gemm_args& args) {
   return bind_gemm(world, args, read_optional_struct(args.tuning, "tuning"));
 }
 
@@ -62,7 +62,7 @@ ferry_status ferry_gemm(ferry_world* world, const ferry_gemm_args* args, ferry_s
     const ferry_gemm_args call = read_struct(args, "args");
     const Range range(name_of(checked_operation(call.operation)));
     const CollectiveLock lock(world);
-    execute(*world, bind_call(*world, call), stream);
+    execute(*world, bind_tuned_gemm(*world, call), stream);
   });
 }
 
@@ -70,7 +70,7 @@ ferry_status ferry_gemm_explain(ferry_world* world, const ferry_gemm_args* args,
                                 ferry_plan_info* info) {
   return guard([&] {
     const auto lock = lock_world(world);
-    const BoundPlan bound = bind_call(*world, read_struct(args, "args"));
+    const BoundPlan bound = bind_tuned_gemm(*world, read_struct(args, "args"));
     ferry_plan_info found = explain(*world, bound);
     thread_local std::string reason;
     reason = bound.plan->choice.reason;

@@ -77,7 +77,7 @@ void bind_buffers(const World& world, const ferry_collective_args& args, Collect
 
 // The digest covers all that must be equal on every rank for their plans to fit together, but for
 // the places of the buffers that peers reach.
-Call call_of(const CollectiveProblem& problem, const Plan& plan, uint64_t tag) {
+Call describe_call(const CollectiveProblem& problem, const Plan& plan, uint64_t tag) {
   const auto count = static_cast<uint64_t>(problem.count);
   Call call{
       static_cast<Operation>(static_cast<uint32_t>(Operation::kCollective) + problem.operation),
@@ -116,7 +116,7 @@ BoundPlan bind_collective(World& world, const ferry_collective_args& args,
     is_new = true;
     return CachedPlan{plan_collective(problem, world.peer_queues->hardware(units))};
   });
-  bound.call = call_of(problem, *bound.plan, args.tag);
+  bound.call = describe_call(problem, *bound.plan, args.tag);
   if (is_new) log_new_plan(world, bound.call, *bound.plan);
   return bound;
 }

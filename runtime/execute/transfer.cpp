@@ -13,7 +13,7 @@ struct Side {
   bool remote;
 };
 
-void* address_of(const World& world, const Side& side, const Copy& shape, int peer) {
+void* resolve_side(const World& world, const Side& side, const Copy& shape, int peer) {
   size_t extent = 0;
   if (side.pitch < shape.width) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{}_pitch is {}, less than the width of {}", side.name,
@@ -50,8 +50,8 @@ std::optional<Copy> resolve_copy(const World& world, const Copy& given, int peer
   copy.height = greater<uint64_t>(given.height, 1);
   if (copy.to_pitch == 0) copy.to_pitch = copy.width;
   if (copy.from_pitch == 0) copy.from_pitch = copy.width;
-  copy.to = address_of(world, {given.to, copy.to_pitch, "to", put}, copy, peer);
-  copy.from = address_of(world, {given.from, copy.from_pitch, "from", !put}, copy, peer);
+  copy.to = resolve_side(world, {given.to, copy.to_pitch, "to", put}, copy, peer);
+  copy.from = resolve_side(world, {given.from, copy.from_pitch, "from", !put}, copy, peer);
   return is_needed(copy) ? std::optional(copy) : std::nullopt;
 }
 

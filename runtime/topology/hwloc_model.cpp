@@ -60,7 +60,7 @@ std::string list_of(hwloc_const_bitmap_t bitmap) {
   return text;
 }
 
-Gpu read_gpu(hwloc_topology* tree, const HwlocGpu& device) {
+Gpu read_hwloc_gpu(hwloc_topology* tree, const HwlocGpu& device) {
   const auto& pci = device.package->attr->pcidev;
   Gpu gpu;
   gpu.pci = address_of(device.package);
@@ -192,7 +192,7 @@ Topology describe_hwloc(hwloc_topology* tree) {
   }
 
   Topology topology;
-  for (const HwlocGpu& device : devices) topology.gpus.push_back(read_gpu(tree, device));
+  for (const HwlocGpu& device : devices) topology.gpus.push_back(read_hwloc_gpu(tree, device));
   topology.links.resize(devices.size() * devices.size());
   const LinkReader reader(tree);
   for (size_t from = 0; from < devices.size(); ++from) {

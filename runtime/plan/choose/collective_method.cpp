@@ -19,7 +19,7 @@ constexpr int64_t kLendBytes = 64 << 10;
 // A workgroup has all of such a slice in flight at once.
 constexpr int64_t kGroupBytes = 4 << 10;
 
-void refuse_senseless(const CollectiveProblem& problem) {
+void refuse_foreign_tuning(const CollectiveProblem& problem) {
   const Tuning& tuning = problem.tuning;
   const auto refuse_if = [&](bool given, const char* what) {
     if (!given) return;
@@ -138,7 +138,7 @@ Method by_units(const CollectiveProblem& problem, const Hardware& hardware) {
 }  // namespace
 
 void require_sense(const CollectiveProblem& problem) {
-  refuse_senseless(problem);
+  refuse_foreign_tuning(problem);
   refuse_impossible(problem);
 }
 
