@@ -45,13 +45,8 @@ def check(tidy: str, unit: Path, command: str, scratch: Path) -> bool:
     if len(sources) > 1:
         main = scratch / unit.name
         main.write_text("\n".join(text for _, _, text in lines))
-    words = [
-        tidy,
-        "--quiet",
-        "--config-file=.clang-tidy",
-        main,
-        *options_for(unit, command, scratch),
-    ]
+    words = [tidy, "--quiet", "--config-file=.clang-tidy", str(main)]
+    words += options_for(unit, command, scratch)
     run = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode != 0:
         place = re.compile(rf"{re.escape(str(main))}:(\d+)")
