@@ -68,7 +68,7 @@ bool overlaps(const packet::Copy& copy) {
                  {copy.src, copy.height, copy.width, copy.src_pitch});
 }
 
-Decoded linear_copy(Fields in) {
+Decoded decode_linear_copy(Fields in) {
   const uint64_t bytes = in.take_count(1, 29, 0);
   in.require(bytes <= kMaxBytes, "its size is past the limit");
   const packet::Copy copy{in.take_address(5, 1), in.take_address(3, 1), bytes, 1, bytes, bytes};
@@ -77,7 +77,7 @@ Decoded linear_copy(Fields in) {
 }
 
 // The fields of the third dimension count as reserved.
-Decoded window_copy(Fields in) {
+Decoded decode_window_copy(Fields in) {
   const uint32_t shift = in.take(0, 31, 29);
   in.require(shift <= 4, "its element size is past the limit");
   packet::Copy copy{};
@@ -96,12 +96,12 @@ Decoded window_copy(Fields in) {
   return in.finish(copy);
 }
 
-Decoded fence(Fields in) {
+Decoded decode_fence(Fields in) {
   const packet::Fence fence{in.take_address(1, 4), in.take(3)};
   return in.finish(fence);
 }
 
-Decoded poll(Fields in) {
+Decoded decode_poll(Fields in) {
   in.require(in.take(0, 31, 31) == 1, "it polls a register");
   in.require(in.take(0, 30, 28) == 3 && in.take(4) == ~0U, "it does not test a word for equality");
   in.require(in.take(5, 27, 16) == 0xFFF, "its retries would run out");
@@ -110,13 +110,13 @@ Decoded poll(Fields in) {
   return in.finish(poll);
 }
 
-Decoded atomic(Fields in) {
+Decoded decode_atomic(Fields in) {
   in.require(in.take(0, 31, 25) == 47, "it is no 64-bit addition");
   const packet::Add add{in.take_address(1, 8), in.take_pair(3)};
   return in.finish(add);
 }
 
-Decoded timestamp(Fields in) {
+Decoded decode_timestamp(Fields in) {
   const packet::Timestamp timestamp{in.take_address(1, 32)};
   return in.finish(timestamp);
 }
@@ -131,17 +131,17 @@ Decoded decode(std::span<const uint32_t> words, size_t published) {
           .require(header >> 30 == 0, "word 0 sets reserved bits");
       return {1 + (header >> 16), packet::Nop{}};
     case 0x0001:
-      return linear_copy({"linear copy", 7, words, published});
+      return decode_linear_copy({"linear copy", 7, words, published});
     case 0x0401:
-      return window_copy({"sub-window copy", 13, words, published});
+      return decode_window_copy({"sub-window copy", 13, words, published});
     case 0x0005:
-      return fence({"fence", 4, words, published});
+      return decode_fence({"fence", 4, words, published});
     case 0x0008:
-      return poll({"poll", 6, words, published});
+      return decode_poll({"poll", 6, words, published});
     case 0x000A:
-      return atomic({"atomic", 8, words, published});
+      return decode_atomic({"atomic", 8, words, published});
     case 0x020D:
-      return timestamp({"timestamp", 3, words, published});
+      return decode_timestamp({"timestamp", 3, words, published});
     default:
       throw EngineFault(fmt::format("unknown packet {:#010x}", header));
   }

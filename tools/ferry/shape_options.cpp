@@ -57,7 +57,7 @@ void choose_operation(const ShapeOptions& options, Shape& shape) {
   }
 }
 
-void settle_gemm(const ShapeOptions& options, Shape& shape) {
+void settle_gemm_shape(const ShapeOptions& options, Shape& shape) {
   if (shape.dtype == FERRY_F32) {
     fail_usage("--dtype f32 is for collectives; {} takes bf16 or f16", shape.name());
   }
@@ -71,7 +71,7 @@ void settle_gemm(const ShapeOptions& options, Shape& shape) {
   shape.gemm = *sibling;
 }
 
-void settle_collective(const ShapeOptions& options, Shape& shape) {
+void settle_collective_shape(const ShapeOptions& options, Shape& shape) {
   for (const auto& [option, given] : {std::pair{"--shard", !options.shard.empty()},
                                       {"--b-layout", !options.b_layout.empty()},
                                       {"--gemm", !options.gemm.empty()},
@@ -123,9 +123,9 @@ Shape resolve_shape(const ShapeOptions& options) {
       static_cast<ferry_layout>(choose("--b-layout", options.b_layout, std::array{"nk", "kn"}));
   shape.tuning = resolve_tuning(options);
   if (shape.collective) {
-    settle_collective(options, shape);
+    settle_collective_shape(options, shape);
   } else {
-    settle_gemm(options, shape);
+    settle_gemm_shape(options, shape);
   }
   return shape;
 }

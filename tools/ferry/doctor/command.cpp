@@ -15,7 +15,7 @@
 namespace ferry::cli {
 namespace {
 
-void validate(const DoctorOptions& options) {
+void validate_doctor(const DoctorOptions& options) {
   validate(options.launch);
   if (options.ranks && (*options.ranks < 2 || *options.ranks > FERRY_MAX_RANKS)) {
     fail_usage("--ranks is {}; it must be from 2 to {}", *options.ranks, FERRY_MAX_RANKS);
@@ -52,7 +52,7 @@ std::optional<Error> check_table() {
 }  // namespace
 
 int run_doctor(const DoctorOptions& options) {
-  validate(options);
+  validate_doctor(options);
   const LaunchOptions& launch = options.launch;
   std::vector<std::string> backends = {"rocm", "cuda", "host"};
   if (launch.backend != "auto") backends = {launch.backend};

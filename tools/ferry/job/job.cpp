@@ -42,8 +42,8 @@ struct FirstFailure {
   }
 };
 
-void run_rank(const Job& job, int index, const std::string& rendezvous, const RankMain& main,
-              const Emit& emit, const std::function<void(const Error&)>& record) {
+void run_as_rank(const Job& job, int index, const std::string& rendezvous, const RankMain& main,
+                 const Emit& emit, const std::function<void(const Error&)>& record) {
   std::optional<Rank> rank;
   try {
     const std::string settings = fmt::format("{}", fmt::join(job.launch.settings, ","));
@@ -150,8 +150,8 @@ class Supervisor {
         fail_errno("cannot pass on a rank's output");
       }
     };
-    run_rank(job_, rank, rendezvous_, main_, emit,
-             [this](const Error& failure) { first_->record(failure); });
+    run_as_rank(job_, rank, rendezvous_, main_, emit,
+                [this](const Error& failure) { first_->record(failure); });
   }
 
   std::optional<Error> await_children() {
@@ -252,7 +252,7 @@ std::optional<Launcher> launcher_to_join(std::optional<int64_t> ranks, bool thre
 JobResult run_job(const Job& job, const RankMain& main, const std::optional<Launcher>& launcher) {
   if (!launcher) return Supervisor(job, main).run();
   JobResult result{std::vector<std::string>(job.ranks), std::nullopt};
-  run_rank(
+  run_as_rank(
       job, launcher->rank, launcher->rendezvous, main,
       [&](std::string_view text) { result.output[launcher->rank] += text; },
       [&](const Error& failure) { result.failure = failure; });

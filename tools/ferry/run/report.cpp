@@ -10,7 +10,7 @@
 namespace ferry::cli {
 namespace {
 
-std::vector<std::string> notes_on(const Problem& problem, const RunReport& report) {
+std::vector<std::string> notes_on_run(const Problem& problem, const RunReport& report) {
   std::vector<std::string> notes = problem.notes;
   if (report.verdict.non_finite > 0) {
     notes.push_back(fmt::format("{} elements of {} are infinite or NaN, as the inputs make them.",
@@ -141,7 +141,7 @@ std::string format_report(const Problem& problem, const RunReport& report) {
   text += table_row("carried by", describe_carrier(report));
   text += verdict_row(shape, report.verdict);
 
-  const std::vector<std::string> notes = notes_on(problem, report);
+  const std::vector<std::string> notes = notes_on_run(problem, report);
   if (!notes.empty()) text += '\n';
   for (const std::string& note : notes) text += note + '\n';
   return text;
@@ -170,7 +170,7 @@ std::string format_json(const Problem& problem, const RunReport& report) {
   }
   if (report.timing) object["repeats"] = report.timing->repeats;
   object["non_finite"] = report.verdict.non_finite;
-  object["notes"] = notes_on(problem, report);
+  object["notes"] = notes_on_run(problem, report);
   return format_json(object);
 }
 

@@ -46,7 +46,7 @@ TableKey key_of(const Setup& setup, const Shape& shape) {
 
 double microseconds(double seconds) { return std::max(std::round(seconds * 1e8), 1.0) / 100; }
 
-std::string describe(const Tuned& outcome) {
+std::string describe_outcome(const Tuned& outcome) {
   const TableEntry& entry = outcome.entry;
   if (outcome.resumed) {
     return fmt::format("in the table already: {}{}", describe(entry.tuning),
@@ -202,7 +202,7 @@ class Tune {
                setup.peers == Peers::kShared    ? ", sharing a device"
                : setup.peers == Peers::kPassive ? ", all but one passive"
                                                 : "",
-               describe(outcome));
+               describe_outcome(outcome));
     std::fflush(stdout);
   }
 
