@@ -395,7 +395,8 @@ typedef enum ferry_gemm_operation {
   FERRY_AG_GEMM_K = 1, /* a [m, own k]  b [n, k]      c [m, n] */
   FERRY_GEMM_AG = 2,   /* a [own m, k]  b [n, k]      c [m, n] */
   FERRY_GEMM_RS = 3,   /* a [m, own k]  b [n, own k]  c [own m, n], summed over the ranks */
-  FERRY_GEMM_AR = 4    /* a [m, own k]  b [n, own k]  c [m, n], summed over the ranks */
+  FERRY_GEMM_AR = 4,   /* a [m, own k]  b [n, own k]  c [m, n], summed over the ranks */
+  FERRY_GEMM_A2A = 5,  /* a [own m, k]  b [n, k]      c [m, own n] */
 } ferry_gemm_operation;
 
 typedef enum ferry_dimension {

@@ -7,7 +7,7 @@
 
 namespace ferry {
 
-extern const GemmPlanner kAgGemm, kAgGemmK, kGemmAg, kGemmRs, kGemmAr;
+extern const GemmPlanner kAgGemm, kAgGemmK, kGemmAg, kGemmRs, kGemmAr, kGemmA2a;
 
 namespace {
 
@@ -24,6 +24,8 @@ constexpr std::array kOperations = std::to_array<GemmOperation>({
      "Multiply each rank's part of K, and scatter the sum"},
     {"gemm-ar", kK, kK, kAll, Moves::kC, kGemmAr,
      "Multiply each rank's part of K, and sum on every rank"},
+    {"gemm-a2a", kM, kAll, kN, Moves::kC, kGemmA2a,
+     "Multiply each rank's rows of A, and give each rank its columns of C"},
 });
 
 constexpr auto kOperationNames = [] {
