@@ -397,6 +397,7 @@ typedef enum ferry_gemm_operation {
   FERRY_GEMM_RS = 3,   /* a [m, own k]  b [n, own k]  c [own m, n], summed over the ranks */
   FERRY_GEMM_AR = 4,   /* a [m, own k]  b [n, own k]  c [m, n], summed over the ranks */
   FERRY_GEMM_A2A = 5,  /* a [own m, k]  b [n, k]      c [m, own n] */
+  FERRY_A2A_GEMM = 6,  /* a [m, own k]  b [n, k]      c [own m, n] */
 } ferry_gemm_operation;
 
 typedef enum ferry_dimension {

@@ -7,7 +7,7 @@
 
 namespace ferry {
 
-extern const GemmPlanner kAgGemm, kAgGemmK, kGemmAg, kGemmRs, kGemmAr, kGemmA2a;
+extern const GemmPlanner kAgGemm, kAgGemmK, kGemmAg, kGemmRs, kGemmAr, kGemmA2a, kA2aGemm;
 
 namespace {
 
@@ -26,6 +26,8 @@ constexpr std::array kOperations = std::to_array<GemmOperation>({
      "Multiply each rank's part of K, and sum on every rank"},
     {"gemm-a2a", kM, kAll, kN, Moves::kC, kGemmA2a,
      "Multiply each rank's rows of A, and give each rank its columns of C"},
+    {"a2a-gemm", kK, kAll, kM, Moves::kA, kA2aGemm,
+     "Give each rank its rows of every rank's columns of A, and multiply by B"},
 });
 
 constexpr auto kOperationNames = [] {
