@@ -26,8 +26,10 @@ void check_tunings(World& world, Gemm& gemm) {
     expect_refusal(world, gemm.args(), names);
     gemm.tuning() = {sizeof tuning};
   };
+  if (operation == FERRY_GEMM_A2A) refuses({.mover = FERRY_MOVER_LOAD}, {"mover load"});
   for (const ferry_issuer issuer : {FERRY_ISSUER_HOST, FERRY_ISSUER_KERNEL}) {
     refuses({.mover = FERRY_MOVER_CU, .issuer = issuer}, {"issuer", "mover cu"});
+    if (operation == FERRY_GEMM_A2A) continue;
     refuses({.mover = FERRY_MOVER_LOAD, .issuer = issuer}, {"issuer", "mover load"});
   }
   refuses({.form = FERRY_FORM_WRITE}, {"form"});

@@ -125,6 +125,24 @@ FERRY_SCENARIO(Fused, Pieces, .threads = {3}, .small_threads = {2}) {
   }
 }
 
+// The ranks' columns end within tiles, and each rank starts its tiles at another column. In the
+// heap, blocks of one width are written in place.
+FERRY_SCENARIO(Fused, WideColumnBlocks, .threads = {3}, .small_threads = {2}) {
+  World world(rank, {.workspace = 8 * kMiB, .kernel_queues = true});
+  for (int turn = 0; const Method& method : methods_of(FERRY_GEMM_A2A)) {
+    for (const int64_t extra : {0, 1}) {
+      const Gemm gemm(world, method.apply({.m = scaled(270, 5) * rank.count(),
+                                           .n = 296 * rank.count() + extra,
+                                           .k = scaled(72, 8),
+                                           .bias = true,
+                                           .tuning = {.chunk_bytes = ++turn % 3 * 32768},
+                                           .c = Place::kDeviceHeap}));
+      EXPECT_EQ(gemm.explain().staged, extra);
+      gemm.run(turn);
+    }
+  }
+}
+
 // Random reals, whose sums depend on their order.
 FERRY_SCENARIO(Fused, SameBits, .threads = {3}, .small_threads = {3}) {
   World world(rank, with_kernel_queues());

@@ -118,7 +118,9 @@ FERRY_SCENARIO(Nodes, ShareNothingAndRefuseTheRest, .nodes = {"abab"}) {
   for (const auto& [operation, what] : {std::pair{FERRY_AG_GEMM_K, "ag-gemm-k"},
                                         {FERRY_GEMM_AG, "gemm-ag"},
                                         {FERRY_GEMM_RS, "gemm-rs"},
-                                        {FERRY_GEMM_AR, "gemm-ar"}}) {
+                                        {FERRY_GEMM_AR, "gemm-ar"},
+                                        {FERRY_GEMM_A2A, "gemm-a2a"},
+                                        {FERRY_A2A_GEMM, "a2a-gemm"}}) {
     refused(Gemm(world, {.m = 8, .n = 8, .k = 8, .operation = operation}).call(world.stream()),
             what);
   }

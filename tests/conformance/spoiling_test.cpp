@@ -98,7 +98,7 @@ FERRY_SCENARIO(Spoiling, LargeOutputs, .threads = {2}, .processes = {2}) {
 
 // Rank 0 has long given up, and keeps looking at its C while rank 1's engine writes there.
 FERRY_SCENARIO(Spoiling, ALateRanksEngineBringsNoNumbers, .threads = {2}) {
-  for (const ferry_gemm_operation operation : {FERRY_GEMM_AG, FERRY_GEMM_AR}) {
+  for (const ferry_gemm_operation operation : {FERRY_GEMM_AG, FERRY_GEMM_AR, FERRY_GEMM_A2A}) {
     World world(rank, {.device_heap = 16 * kMiB, .workspace = 32 * kMiB});
     const ferry_form form = sums(operation) ? FERRY_FORM_TWO_STAGE : FERRY_FORM_AUTO;
     const Gemm gemm(world, {.m = 2048,

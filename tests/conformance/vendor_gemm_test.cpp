@@ -69,7 +69,8 @@ FERRY_SCENARIO(Vendor, AgGemm, .threads = {2}, .small_threads = {2}, .nodes = {"
 FERRY_SCENARIO(Vendor, PassivePeers, .threads = {1}, .small_threads = {1}) {
   World world(rank, {.settings = "vendor_gemm=1", .passive_ranks = 4, .passive_rank = 2});
   skip_without_vendor_gemm(world);
-  for (const ferry_gemm_operation operation : {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG}) {
+  for (const ferry_gemm_operation operation :
+       {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG, FERRY_GEMM_A2A, FERRY_A2A_GEMM}) {
     check_all(world, {{.m = scaled(600, 10),
                        .n = 32,
                        .k = 288,

@@ -76,7 +76,7 @@ class Caller {
                                  .tuning = &tuning_};
       status = ferry_gemm(world_, &args, nullptr);
       factor = kSide;
-      if (*gemm == FERRY_AG_GEMM || *gemm == FERRY_GEMM_RS) count /= kRanks;
+      if (gemm_operations()[*gemm].c != FERRY_DIMENSION_NONE) count /= kRanks;
     } else {
       const auto operation = std::get<ferry_collective_operation>(case_.operation);
       const ferry_collective_args args{.size = sizeof args,
@@ -133,6 +133,8 @@ constexpr Case kCases[] = {
     {"signal not awaited", FERRY_GEMM_AG},
     {"work before await", FERRY_GEMM_RS},
     {"signal before copy", FERRY_GEMM_AR},
+    {"no gate", FERRY_GEMM_A2A},
+    {"no tile wait", FERRY_A2A_GEMM},
     {"no await", FERRY_ALL_GATHER, FERRY_DIRECTION_PULL},
     {"signal before copy", FERRY_ALL_TO_ALL, FERRY_DIRECTION_PUSH},
     {"signal before copy", FERRY_ALL_REDUCE},

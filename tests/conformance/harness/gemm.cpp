@@ -51,7 +51,8 @@ struct Rules {
 constexpr Rules kRules[] = {
     {"ag-gemm", 'm', 'n', 'n', true},  {"ag-gemm-k", 'k', '-', '-', true},
     {"gemm-ag", 'm', '-', '-', false}, {"gemm-rs", 'k', 'k', 'm', false},
-    {"gemm-ar", 'k', 'k', '-', false},
+    {"gemm-ar", 'k', 'k', '-', false}, {"gemm-a2a", 'm', '-', 'n', false},
+    {"a2a-gemm", 'k', '-', 'm', true},
 };
 
 bool splits(ferry_gemm_operation operation, char dimension) {

@@ -8,7 +8,8 @@
 namespace ferry::conformance {
 
 inline constexpr std::array kGemmOperations{FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG,
-                                            FERRY_GEMM_RS, FERRY_GEMM_AR};
+                                            FERRY_GEMM_RS, FERRY_GEMM_AR,   FERRY_GEMM_A2A,
+                                            FERRY_A2A_GEMM};
 
 struct Method {
   ferry_gemm_operation operation;

@@ -339,6 +339,16 @@ TEST(Planner, AScatterServesEveryLinkEarlyAndKeepsItsOwnRowsForLast) {
   EXPECT_EQ(owners, (std::vector{2, 3, 0, 2, 3, 0, 2, 3, 0, 2, 3, 0, 1}));
 }
 
+TEST(Planner, AnAllToAllOfColumnsKeepsItsOwnForLast) {
+  const Plan plan =
+      plan_gemm(even_problem(4, 4 * 128, 4096, 8192, {}, FERRY_GEMM_A2A), hopper_like());
+  std::vector<int> owners;
+  for (const Tile& tile : tiles_of(schedule_of(plan.ranks[1]))) {
+    if (tile.column % 1024 == 0) owners.push_back(tile.column / 1024);
+  }
+  EXPECT_EQ(owners, (std::vector{2, 3, 0, 1}));
+}
+
 TEST(Planner, AScatterOfFewRowsWastesNoTile) {
   const Plan plan = plan_gemm(even_problem(8, 64, 4096, 8192, {}, FERRY_GEMM_RS), hopper_like());
   EXPECT_EQ(tile_count(schedule_of(plan.ranks[3])), 4096 / 256);

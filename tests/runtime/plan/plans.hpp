@@ -49,6 +49,7 @@ inline std::vector<Tuning> ways_of(ferry_gemm_operation operation) {
                            {.issuer = FERRY_ISSUER_KERNEL},
                            {.mover = FERRY_MOVER_CU},
                            {.mover = FERRY_MOVER_LOAD}};
+  if (operation == FERRY_GEMM_A2A) ways.pop_back();
   const GemmOperation& row = gemm_operations()[operation];
   if (row.moves_a()) {
     ways.insert(ways.end(), {{.direction = FERRY_DIRECTION_PULL},
@@ -67,6 +68,7 @@ inline std::vector<Tuning> ways_of(ferry_gemm_operation operation) {
 }
 
 inline constexpr std::array kGemmOperations{FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_GEMM_AG,
-                                            FERRY_GEMM_RS, FERRY_GEMM_AR};
+                                            FERRY_GEMM_RS, FERRY_GEMM_AR,   FERRY_GEMM_A2A,
+                                            FERRY_A2A_GEMM};
 
 }  // namespace ferry

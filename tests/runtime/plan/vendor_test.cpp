@@ -80,7 +80,7 @@ TEST(VendorPlan, TheCheckerRejectsACallThatIsEarlyMissingOrRepeated) {
   tuning.chunk_bytes = int64_t{128} * 256 * kElementBytes;
   for (const ferry_gemm_operation operation : kGemmOperations) {
     SCOPED_TRACE(name_of(operation));
-    const GemmProblem problem = even_problem(3, 768, 256, 256, tuning, operation);
+    const GemmProblem problem = even_problem(3, 2304, 256, 256, tuning, operation);
     const Plan whole = plan_gemm(problem, hopper_like());
     ASSERT_EQ(find_flaw(whole), std::nullopt);
     int swapped = 0;
