@@ -321,6 +321,19 @@ class World:
         """a [m, own k], b [n, own k] -> [m, n], summed over the ranks, then biased once."""
         return call("gemm_ar", self.name, a, b, bias, k_counts, None, out=out)
 
+    def gemm_a2a(
+        self,
+        a: Tensor,
+        b: Tensor,
+        bias: Tensor | None = None,
+        *,
+        m_counts: Counts = None,
+        n_counts: Counts = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """a [own m, k], b [n, k] -> [m, own n]: the projection into Ulysses's attention."""
+        return call("gemm_a2a", self.name, a, b, bias, m_counts, n_counts, None, out=out)
+
     def explain(self, operation: str, a: Tensor, b: Tensor, **counts: Counts) -> str:
         """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.
 
