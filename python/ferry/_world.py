@@ -334,6 +334,19 @@ class World:
         """a [own m, k], b [n, k] -> [m, own n]: the projection into Ulysses's attention."""
         return call("gemm_a2a", self.name, a, b, bias, m_counts, n_counts, None, out=out)
 
+    def a2a_gemm(
+        self,
+        a: Tensor,
+        b: Tensor,
+        bias: Tensor | None = None,
+        *,
+        m_counts: Counts = None,
+        k_counts: Counts = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """a [m, own k], b [n, k] -> [own m, n]: the projection out of Ulysses's attention."""
+        return call("a2a_gemm", self.name, a, b, bias, m_counts, k_counts, None, out=out)
+
     def explain(self, operation: str, a: Tensor, b: Tensor, **counts: Counts) -> str:
         """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.
 
