@@ -1,9 +1,10 @@
 """The backward pass of each operator.
 
 dA = dC B is itself a fused GEMM, whose matrices are split as C, B and A are, with n and k swapped.
-An operation has a gradient if the library has that one. A B or a bias that every rank holds gets
-its whole gradient on each. A result that every rank holds has none, as it would depend on whether
-the loss is the same on all of them; a backward pass through it raises.
+An operation has a gradient if the library has that one. A B that every rank holds gets, with its
+bias, the gradient from the rank's own rows, as any data-parallel weight does. A result that every
+rank holds has none, as it would depend on whether the loss is the same on all of them; a backward
+pass through it raises.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -60,20 +61,14 @@ class _Gemm(torch.autograd.Function):
         with without_autocast(dc):
             if wants_b:
                 db = dc.t() @ _for_b(forth, world, a, forth.a, counts)
-                db = db if forth.b else _call_back("all_reduce", world, db, None)
-            if wants_bias and forth.b:
-                dbias = dc.sum(0)
-            elif wants_bias:
-                dbias = _call_back("all_reduce", world, dc.sum(0, dtype=torch.float32), None).to(
-                    dc.dtype
-                )
+            dbias = dc.sum(0) if wants_bias else None
         return None, None, da, db, dbias, *[None] * (len(given) + 1)
 
 
 def _for_b(gemm: Gemm, world: str, matrix: Tensor, cut: str, counts: dict[str, Counts]) -> Any:
     """A or dC, which is split along `cut`, as this rank needs it for dB = dC^T A.
 
-    A part of B needs all rows. For all of B, each rank takes its own rows, and the ranks add up.
+    A part of B needs all rows. For all of B, each rank takes its own.
     """
     if gemm.b and cut == "m":
         return _call_back("all_gather", world, matrix.contiguous(), counts["m"])
