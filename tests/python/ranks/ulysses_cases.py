@@ -34,7 +34,9 @@ class Case:
 
         a, b, bias = (draw(*shape).double().requires_grad_() for shape in ((m, k), (n, k), (n,)))
         c, dc = a @ b.t() + bias, draw(m, n).double()
-        da, db, dbias = torch.autograd.grad(c, (a, b, bias), dc)
+        (da,) = torch.autograd.grad(c, a, dc, retain_graph=True)
+        rows = cut(m)
+        db, dbias = torch.autograd.grad(own(world, c, rows), (b, bias), own(world, dc, rows))
 
         def rounded(*tensors):
             return [tensor.detach().to(dtype).contiguous() for tensor in tensors]
@@ -206,6 +208,7 @@ def test_an_attention_block(world, tokens, heads, compiles):
     block = compile_apart(world, sharded) if compiles else sharded
     mine = step(block, torch.bfloat16, own(world, dy, tokens), own(world, x, tokens), *weights)
     mine[:2] = [world.all_gather(part.contiguous(), counts=tokens) for part in mine[:2]]
+    mine[2:] = [world.all_reduce(part.float().contiguous()) for part in mine[2:]]
     for actual, right, plain in zip(mine, exact, rounded, strict=True):
         assert actual.shape == right.shape
         assert (actual - right).norm() <= 2 * (plain - right).norm()
