@@ -140,7 +140,8 @@ void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem&
     fail(FERRY_ERROR_INVALID_ARGUMENT, "with passive peers, {} must be in the heap", moved.name);
   }
   if (moves_a) problem.in_place = in_place_policy(a, location);
-  const bool ragged = differ(moves_a ? problem.k.counts : problem.n.counts);
+  const bool ragged = moves_a ? differ(problem.k.counts)
+                              : problem.op().c == FERRY_DIMENSION_N && differ(problem.n.counts);
   // Each rank's part of gathered_a lies at another place, where peers would not look for it. And
   // peers write C unasked, so they must not need one leading dimension for blocks of several
   // widths.

@@ -112,8 +112,10 @@ class SendBuilder {
     } else if (by_rows() && overlaps()) {
       lay_scatter_strips(schedule, rank, ranks_, hardware_.rates.queues);
     }
-    schedule.first_column =
-        static_cast<int32_t>(members_[rank].part.column_end() % schedule.n / kernel.tile_n);
+    if (split_ == FERRY_DIMENSION_N) {
+      schedule.first_column =
+          static_cast<int32_t>(members_[rank].part.column_end() % schedule.n / kernel.tile_n);
+    }
     const std::vector<Receiver> receivers =
         overlaps() ? receivers_of(rank) : std::vector<Receiver>();
     const double cost =
