@@ -63,6 +63,7 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
   set(on_host ferry-bench --backend host)
   add_bench_test(AgGemmIsRight "^ag-gemm/slices" ${on_host} --k-slices 0,2)
   add_bench_test(EveryMoverIsRight "^(ag-gemm-k|gemm-ag)/" ${on_host})
+  add_bench_test(UlyssesIsRight "^(gemm-a2a|a2a-gemm)/" ${on_host} --mover engine,cu,load)
   add_bench_test(CollectivesAreRight "^collective/" ${on_host} --ranks 3 --bytes 2,1000001)
   add_bench_test(CopiesAreRight "^(peer-)?copy/" ${on_host} --copy-bytes 4K,64K)
   add_bench_test(FusedGemmsAreRight "^fused/" ${on_host} --ranks 3 --fused-size 200)
@@ -71,7 +72,8 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
                  "^global-reduce|^copy/|^(link|gemm|gather|round-trip)/(.*small|alone|triggered|proxy|iter)"
                  ${CMAKE_CURRENT_SOURCE_DIR}/gpu_test.sh ${FERRY_TEST_LAUNCHER} $<TARGET_FILE:ferry-bench>
                  --shard-bytes 1M --copy-bytes 4K,64K --case small:3:1000:1536:512
-                 --case small:3:1000:1536:520:ag-gemm-k --case small:3:1000:1536:512:gemm-ag)
+                 --case small:3:1000:1536:520:ag-gemm-k --case small:3:1000:1536:512:gemm-ag
+                 --case small:3:1000:1544:512:gemm-a2a --case small:3:1000:1536:520:a2a-gemm)
   set_tests_properties(Bench.GpuRowsAreRight PROPERTIES RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)
   if(TARGET ferry-bench-mpi AND MPIEXEC_EXECUTABLE)
     # Jobs of Open MPI 4 race to make and remove the temporary folder that they share.

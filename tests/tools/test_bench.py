@@ -47,8 +47,8 @@ def test_a_slower_run_is_a_regression(ferry, bench, tmp_path):
     [
         ("copy/push/2d/host/bytes", 4),
         ("^copy/beside", 2),
-        ("^fused/(ag-|gemm-(ag|rs|ar)).*:cu", 5),
-        ("^(ag-gemm/it|(ag-gemm-k|gemm-ag)/.*:cu)", 3),
+        ("^fused/.*:cu", 7),
+        ("^((ag-gemm|gemm-a2a|a2a-gemm)/it|(ag-gemm-k|gemm-ag)/.*:cu)", 5),
         ("^collective/", 4),
     ],
 )
@@ -112,6 +112,12 @@ def rows_of(bench, tmp_path):
 def test_a_sweep_runs_what_it_names(rows_of, rows, flags, labels):
     for row, label in zip(rows_of(rows, *flags.split()).values(), labels, strict=True):
         assert label in row["label"]
+
+
+def test_an_operation_has_no_row_for_a_mover_that_it_refuses(bench):
+    rows = bench("--benchmark_list_tests", "--benchmark_filter=^fused/.*:load").stdout.split()
+    operations = ["ag-gemm", "ag-gemm-k", "gemm-ag", "gemm-rs", "gemm-ar", "a2a-gemm"]
+    assert [row.split("/")[1] for row in rows] == operations
 
 
 def test_a_name_tells_the_problem_and_a_row_has_its_samples(rows_of):

@@ -8,6 +8,7 @@ import pytest
 from tensors import load, normal, relative_error, rounded, save
 
 OPERATIONS = ["ag-gemm", "ag-gemm --shard k", "gemm-ag", "gemm-rs", "gemm-ar"]
+OPERATIONS += ["gemm-a2a", "a2a-gemm"]
 MOVERS = ["--mover engine", "--issuer kernel", "--mover cu", "--mover load"]
 RINGS = ["--route ring --mover engine", "--route ring --mover cu"]
 SMALL = ("-m", 70, "-n", 50, "-k", 40)
@@ -27,7 +28,7 @@ def sum_of_rounded_products(a, b, ranks, dtype):
 @pytest.mark.parametrize(
     ("operation", "way"),
     [
-        *itertools.product(OPERATIONS, MOVERS),
+        *(way for way in itertools.product(OPERATIONS, MOVERS) if way != ("gemm-a2a", MOVERS[3])),
         *itertools.product(OPERATIONS[:2], RINGS),
         ("ag-gemm --shard k", "--direction pull"),
         ("gemm-ar", "--form one-stage"),
@@ -89,6 +90,24 @@ def test_uneven_shapes(ferry, backend, tmp_path, operation, m, n, k, options):
     assert np.array_equal(c, a @ b.T)
 
 
+@pytest.mark.parametrize(
+    ("operation", "shard", "elements"),
+    [
+        ("ag-gemm", "m", 2 * 60 * 30),
+        ("ag-gemm-k", "k", 2 * 60 * 30),
+        ("gemm-ag", "m", 2 * 60 * 90),
+        ("gemm-rs", "k", 2 * 60 * 90),
+        ("gemm-a2a", "m", 6 * 20 * 30),
+        ("a2a-gemm", "k", 6 * 20 * 10),
+    ],
+)
+def test_the_report_has_the_split_and_what_crossed(ferry, operation, shard, elements):
+    shape = ("--ranks", 3, "-m", 60, "-n", 90, "-k", 30)
+    report = ferry.json("run", operation, *shape, "--backend", "host", "--repeats", 0)
+    assert report["operation"] == operation.removesuffix("-k")
+    assert (report["shard"], report["bytes_moved"]) == (shard, 2 * elements)
+
+
 @pytest.mark.parametrize(("operation", "dtype"), [("gemm-rs", "BF16"), ("gemm-ar", "F16")])
 def test_each_product_is_rounded_once_before_the_sum(ferry, backend, tmp_path, operation, dtype):
     # fp32 holds these products exactly, but 16 bits do not.
@@ -130,7 +149,8 @@ def test_overflow_on_the_way_fails(ferry, backend, tmp_path, operation, dtype, r
 
 
 @pytest.mark.parametrize(
-    ("operation", "way"), [*zip(OPERATIONS[1:], MOVERS, strict=True), ("ag-gemm", "--mover load")]
+    ("operation", "way"),
+    [*zip(OPERATIONS[1:], itertools.cycle(MOVERS)), ("ag-gemm", "--mover load")],
 )
 def test_timings(ferry, backend, operation, way):
     options = (*operation.split(), *way.split(), "--backend", backend, "--repeats", 3, *SMALL)
@@ -149,7 +169,7 @@ def test_trace(ferry, backend, tmp_path, operation, mover):
     options = (*operation.split(), "--mover", mover, "--backend", backend, "--trace", trace)
     report = ferry.json("run", *options, "-m", 512, "-n", 512, "-k", 128, "--repeats", 0)
     events = [e for e in json.loads(trace.read_text())["traceEvents"] if e["ph"] == "X"]
-    halved = operation in ("ag-gemm", "gemm-ag")
+    halved = operation in ("ag-gemm", "gemm-ag", "gemm-a2a", "a2a-gemm")
     for pid in (1, 2):
         kinds = [e["cat"] for e in events if e["pid"] == pid]
         assert kinds.count("tile") >= 512 * 512 // (1 + halved) // np.prod(report["tile"])

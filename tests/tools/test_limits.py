@@ -6,7 +6,7 @@ import struct
 import pytest
 from tensors import frame
 
-GEMMS = ["ag-gemm", "ag-gemm --shard k", "gemm-ag", "gemm-rs", "gemm-ar"]
+GEMMS = ["ag-gemm", "ag-gemm --shard k", "gemm-ag", "gemm-rs", "gemm-ar", "gemm-a2a", "a2a-gemm"]
 COLLECTIVES = ["all-gather", "all-to-all", "all-reduce", "reduce-scatter"]
 GIB = 2**30
 

@@ -103,6 +103,8 @@ def area(rectangles):
         ("gemm-rs", 2 * 1000 * 700),
         ("gemm-ar --form two-stage", 4 * 1000 * 700),
         ("gemm-ar --form one-stage", 6 * 1000 * 700),
+        ("gemm-a2a", 1000 * 700 - 334 * 234 - 2 * 333 * 233),
+        ("a2a-gemm", 2 * 1000 * 111),
     ],
 )
 def test_fused_plans_move_what_they_must(ferry, operation, crossing, way, driver):

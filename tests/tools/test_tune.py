@@ -43,7 +43,7 @@ def launched(ferry, arguments, variables=({}, {})):
         return list(pool.map(start, range(2)))
 
 
-@pytest.mark.parametrize("operation", ["ag-gemm", "gemm-ar"])
+@pytest.mark.parametrize("operation", ["ag-gemm", "gemm-ar", "gemm-a2a", "a2a-gemm"])
 def test_a_whole_search_gives_an_entry_that_a_run_takes(ferry, backend, table, operation):
     shape = (operation, "--backend", backend, "-m", 160, "-n", 48, "-k", 192, "--table", table)
     seconds = 120 if backend == "host" else 5
@@ -62,6 +62,13 @@ def test_passive_peers_have_entries_of_their_own(ferry, table, shape):
     (found,) = ferry.json("tune", "--passive", *SHAPE, *options, "--seconds", 0.3)["entries"]
     assert (found["peers"], found["ranks"]) == ("passive", 3)
     assert "no entry for host with 3 ranks and shared peers" in ferry.ok(*RUN, *options)
+
+
+def test_passive_peers_serve_the_half_of_ulysses_that_moves_a(ferry, table):
+    options = ("--passive", *SHAPE, "--ranks", 3, "-m", 50, "--table", table, "--seconds", 0.3)
+    (found,) = ferry.json("tune", "a2a-gemm", *options)["entries"]
+    assert (found["operation"], found["peers"]) == ("a2a-gemm", "passive")
+    assert "needs peers that compute" in ferry.error("tune", "gemm-a2a", *options)
 
 
 def test_an_interrupted_tune_resumes(ferry, table):
