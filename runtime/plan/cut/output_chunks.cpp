@@ -64,14 +64,14 @@ class OutputCutter {
   }
 
   void cut(const Strip& strip) {
-    std::vector<Receiver> served;
-    std::ranges::copy_if(receivers_, std::back_inserter(served), [&](const Receiver& receiver) {
+    served_.clear();
+    std::ranges::copy_if(receivers_, std::back_inserter(served_), [&](const Receiver& receiver) {
       return receiver.rect.overlap({strip.begin, strip.end - strip.begin, 0, schedule_.n}) > 0;
     });
-    if (served.empty()) return;
+    if (served_.empty()) return;
     const int64_t count = tiles_in(schedule_, strip);
     const int64_t per_group = std::min<int64_t>(schedule_.group_m, count / columns_) * columns_;
-    int budget = std::max(std::min(kMaxOutputChunks, kCopies / static_cast<int>(served.size())) /
+    int budget = std::max(std::min(kMaxOutputChunks, kCopies / static_cast<int>(served_.size())) /
                               schedule_.strip_count,
                           1);
     for (int64_t at = 0; at < count; --budget) {
@@ -80,7 +80,7 @@ class OutputCutter {
       int64_t limit = std::max(at + ceil_div<int64_t>(count - at, budget), at + wanted_tiles_);
       if (wanted_tiles_ == 0) {
         const int64_t least = per_group <= workers_ ? per_group : ceil_div(workers_, 2);
-        limit = finished_tiles(std::min(std::max(limit, at + least), count), served);
+        limit = finished_tiles(std::min(std::max(limit, at + least), count));
       }
       // The rest of a group takes two chunks if its columns wrap round, and all later groups one.
       if (budget <= (schedule_.first_column > 0 ? 3 : 2) || rates_.row_by_row)
@@ -97,25 +97,25 @@ class OutputCutter {
       if (at < wrap && wrap < group_end && (at > group_begin || end < group_end)) {
         end = std::min(end, wrap);
       }
-      add_chunk(before_ + at, before_ + end, served);
+      add_chunk(before_ + at, before_ + end);
       at = end;
     }
   }
 
   // The strip's tiles that are finished when a link is free and at least `least` are.
-  int64_t finished_tiles(int64_t least, std::span<const Receiver> served) const {
+  int64_t finished_tiles(int64_t least) const {
     double free = std::numeric_limits<double>::infinity();
-    for (const Receiver& receiver : served) free = std::min(free, queues_[receiver.queue]);
+    for (const Receiver& receiver : served_) free = std::min(free, queues_[receiver.queue]);
     const auto waves =
         static_cast<int64_t>(std::min<double>(free * kLinkSlowness.front() / wave_, kMaxTiles));
     return std::max(waves, ceil_div<int64_t>(before_ + least, workers_)) * workers_ - before_;
   }
 
-  void add_chunk(int64_t begin, int64_t end, std::span<const Receiver> served) {
+  void add_chunk(int64_t begin, int64_t end) {
     schedule_.output_chunk_ends[schedule_.output_chunk_count++] = static_cast<int32_t>(end);
     const Rect rect =
         rect_of_tiles(schedule_, static_cast<int32_t>(begin), static_cast<int32_t>(end));
-    for (const Receiver& receiver : served) {
+    for (const Receiver& receiver : served_) {
       const Rect part = rect.intersection(receiver.rect);
       if (part.area() == 0) continue;
       const double row_bytes = static_cast<double>(part.columns * element_bytes_) +
@@ -128,6 +128,7 @@ class OutputCutter {
 
   Schedule& schedule_;
   std::span<const Receiver> receivers_;
+  std::vector<Receiver> served_;  // by the strip in hand
   const Rates& rates_;
   int64_t element_bytes_;
   int workers_;
