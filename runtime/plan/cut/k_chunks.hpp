@@ -10,7 +10,7 @@
 
 namespace ferry {
 
-// In order of arrival, and at most kMaxChunks. Receivers of the same rows get the same blocks.
+// In order of arrival, and at most kMaxChunks.
 std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
                                 std::span<const Rect> shards, int receiver,
                                 const Delivery& delivery);
