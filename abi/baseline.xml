@@ -12,6 +12,7 @@
     <elf-symbol name='constant_FERRY_UNKNOWN' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_carrier' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_collective_operation' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_ferry_dimension' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_direction' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_dtype' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_event_kind' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -37,7 +38,10 @@
     <elf-symbol name='ferry_finish_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_free_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_gemm_explain_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='ferry_gemm_get_blocks_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_gemm_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='ferry_gemm_operation_count_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='ferry_gemm_operation_get_info_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_gemm_workspace_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_get_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_grow_workspace_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -74,9 +78,12 @@
     <elf-symbol name='ferry_world_get_info_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_world_leave_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_world_set_timeout_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_block' size='32' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_collective_args' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_event' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_gemm_args' size='168' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_gemm_blocks' size='144' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_gemm_operation_info' size='48' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_gpu_info' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_handle' size='64' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_link_info' size='40' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -89,9 +96,11 @@
     <elf-symbol name='struct_ferry_world_info' size='96' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_world_options' size='120' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_all_gather_fn' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_block' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_carrier' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_collective_args' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_collective_operation' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_dimension' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_direction' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_dtype' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_event' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -99,7 +108,9 @@
     <elf-symbol name='typedef_ferry_event_kind' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_form' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_gemm_args' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_gemm_blocks' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_gemm_operation' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_gemm_operation_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_gpu_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_handle' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_issuer' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -183,6 +194,13 @@
       <enumerator name='FERRY_ALL_REDUCE' value='2'/>
       <enumerator name='FERRY_REDUCE_SCATTER' value='3'/>
     </enum-decl>
+    <enum-decl name='ferry_dimension' id='65ecce67'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='FERRY_DIMENSION_NONE' value='0'/>
+      <enumerator name='FERRY_DIMENSION_M' value='1'/>
+      <enumerator name='FERRY_DIMENSION_N' value='2'/>
+      <enumerator name='FERRY_DIMENSION_K' value='3'/>
+    </enum-decl>
     <enum-decl name='ferry_direction' id='2f5cfc56'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='FERRY_DIRECTION_AUTO' value='0'/>
@@ -217,6 +235,8 @@
       <enumerator name='FERRY_GEMM_AG' value='2'/>
       <enumerator name='FERRY_GEMM_RS' value='3'/>
       <enumerator name='FERRY_GEMM_AR' value='4'/>
+      <enumerator name='FERRY_GEMM_A2A' value='5'/>
+      <enumerator name='FERRY_A2A_GEMM' value='6'/>
     </enum-decl>
     <enum-decl name='ferry_issuer' id='043728c2'>
       <underlying-type type-id='9cac1fee'/>
@@ -288,6 +308,20 @@
     </enum-decl>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
+    <class-decl name='ferry_block' size-in-bits='256' is-struct='yes' visibility='default' id='cb5f7ecd'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='row' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='rows' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='column' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='columns' type-id='9da381c4' visibility='default'/>
+      </data-member>
+    </class-decl>
     <class-decl name='ferry_collective_args' size-in-bits='576' is-struct='yes' visibility='default' id='0d24bd38'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
@@ -415,6 +449,55 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1280'>
         <var-decl name='average' type-id='9da381c4' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='ferry_gemm_blocks' size-in-bits='1152' is-struct='yes' visibility='default' id='03341ca1'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='a' type-id='cec143d2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='b' type-id='cec143d2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='c' type-id='cec143d2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='product' type-id='cec143d2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='product_k' type-id='9da381c4' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='ferry_gemm_operation_info' size-in-bits='384' is-struct='yes' visibility='default' id='2195bdf9'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='name' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='summary' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='a_split' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='b_split' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='c_split' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='288'>
+        <var-decl name='sums' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='moves_a' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='352'>
+        <var-decl name='gathers_a' type-id='3ff5601b' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_gpu_info' size-in-bits='448' is-struct='yes' visibility='default' id='ffb6cbbb'>
@@ -816,9 +899,11 @@
     <typedef-decl name='__uint32_t' type-id='f0981eeb' id='62f1140c'/>
     <typedef-decl name='__uint64_t' type-id='f0981eec' id='8910171f'/>
     <typedef-decl name='ferry_all_gather_fn' type-id='24966f97' id='4d9eaef3'/>
+    <typedef-decl name='ferry_block' type-id='cb5f7ecd' id='cec143d2'/>
     <typedef-decl name='ferry_carrier' type-id='52f19bd3' id='25334e87'/>
     <typedef-decl name='ferry_collective_args' type-id='0d24bd38' id='c5eaeaff'/>
     <typedef-decl name='ferry_collective_operation' type-id='bb76d45f' id='04196a0b'/>
+    <typedef-decl name='ferry_dimension' type-id='65ecce67' id='40d076b3'/>
     <typedef-decl name='ferry_direction' type-id='2f5cfc56' id='20fd7a9a'/>
     <typedef-decl name='ferry_dtype' type-id='e53fc787' id='52dc345b'/>
     <typedef-decl name='ferry_event' type-id='74010dec' id='6b3f898f'/>
@@ -826,7 +911,9 @@
     <typedef-decl name='ferry_event_kind' type-id='9df0fc2e' id='dfb9a372'/>
     <typedef-decl name='ferry_form' type-id='d7b33eeb' id='cf29b6f7'/>
     <typedef-decl name='ferry_gemm_args' type-id='65289cb2' id='b2147f79'/>
+    <typedef-decl name='ferry_gemm_blocks' type-id='03341ca1' id='64bf9e2a'/>
     <typedef-decl name='ferry_gemm_operation' type-id='c5260a19' id='6d72c61d'/>
+    <typedef-decl name='ferry_gemm_operation_info' type-id='2195bdf9' id='b0eb0596'/>
     <typedef-decl name='ferry_gpu_info' type-id='ffb6cbbb' id='541a542e'/>
     <typedef-decl name='ferry_handle' type-id='114a605a' id='b2b875e3'/>
     <typedef-decl name='ferry_issuer' type-id='043728c2' id='75d68a86'/>
@@ -895,16 +982,20 @@
     <pointer-type-def type-id='922df12b' size-in-bits='64' id='1f526493'/>
     <qualified-type-def type-id='9da381c4' const='yes' id='f07b7694'/>
     <pointer-type-def type-id='f07b7694' size-in-bits='64' id='505bed1a'/>
+    <pointer-type-def type-id='cec143d2' size-in-bits='64' id='b14eef3d'/>
     <pointer-type-def type-id='25334e87' size-in-bits='64' id='518bf106'/>
     <pointer-type-def type-id='c5eaeaff' size-in-bits='64' id='d12d72ae'/>
     <pointer-type-def type-id='04196a0b' size-in-bits='64' id='a7c09898'/>
+    <pointer-type-def type-id='40d076b3' size-in-bits='64' id='38910e8e'/>
     <pointer-type-def type-id='20fd7a9a' size-in-bits='64' id='2ff32bd5'/>
     <pointer-type-def type-id='52dc345b' size-in-bits='64' id='203a3d0e'/>
     <pointer-type-def type-id='6b3f898f' size-in-bits='64' id='71ba73aa'/>
     <pointer-type-def type-id='dfb9a372' size-in-bits='64' id='b944776f'/>
     <pointer-type-def type-id='cf29b6f7' size-in-bits='64' id='10801c60'/>
     <pointer-type-def type-id='b2147f79' size-in-bits='64' id='f0482820'/>
+    <pointer-type-def type-id='64bf9e2a' size-in-bits='64' id='437e59b9'/>
     <pointer-type-def type-id='6d72c61d' size-in-bits='64' id='e4359c32'/>
+    <pointer-type-def type-id='b0eb0596' size-in-bits='64' id='d3bd7f41'/>
     <pointer-type-def type-id='541a542e' size-in-bits='64' id='b97eae5b'/>
     <pointer-type-def type-id='b2b875e3' size-in-bits='64' id='5dab56d8'/>
     <pointer-type-def type-id='75d68a86' size-in-bits='64' id='d932bd87'/>
@@ -943,6 +1034,7 @@
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='dd02c671' size-in-bits='64' id='fa8bf155'/>
     <pointer-type-def type-id='ae740c0f' size-in-bits='64' id='35617ccb'/>
+    <pointer-type-def type-id='0dea72b4' size-in-bits='64' id='f5694196'/>
     <pointer-type-def type-id='6fc0d580' size-in-bits='64' id='449ba58a'/>
     <pointer-type-def type-id='331cdae8' size-in-bits='64' id='2839b95a'/>
     <pointer-type-def type-id='238c50fa' size-in-bits='64' id='34e0ce84'/>
@@ -972,6 +1064,8 @@
     <pointer-type-def type-id='f21273ba' size-in-bits='64' id='108e7b14'/>
     <pointer-type-def type-id='2e9424dd' size-in-bits='64' id='7026b271'/>
     <pointer-type-def type-id='209a60cd' size-in-bits='64' id='630cd849'/>
+    <pointer-type-def type-id='5e6e6587' size-in-bits='64' id='44300513'/>
+    <pointer-type-def type-id='276427e1' size-in-bits='64' id='1db260e5'/>
     <pointer-type-def type-id='0f2b6816' size-in-bits='64' id='4c7320c8'/>
     <pointer-type-def type-id='b61c7f4c' size-in-bits='64' id='824a8bfe'/>
     <pointer-type-def type-id='6561a806' size-in-bits='64' id='1bd903b8'/>
@@ -998,6 +1092,9 @@
     <var-decl name='ferry_free_in_FERRY_0_1' type-id='bedc357b' mangled-name='ferry_free_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_free_in_FERRY_0_1'/>
     <var-decl name='ferry_gemm_in_FERRY_0_1' type-id='38ce478b' mangled-name='ferry_gemm_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_in_FERRY_0_1'/>
     <var-decl name='ferry_gemm_explain_in_FERRY_0_1' type-id='eefecad8' mangled-name='ferry_gemm_explain_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_explain_in_FERRY_0_1'/>
+    <var-decl name='ferry_gemm_get_blocks_in_FERRY_0_1' type-id='f5694196' mangled-name='ferry_gemm_get_blocks_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_get_blocks_in_FERRY_0_1'/>
+    <var-decl name='ferry_gemm_operation_count_in_FERRY_0_1' type-id='1db260e5' mangled-name='ferry_gemm_operation_count_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_operation_count_in_FERRY_0_1'/>
+    <var-decl name='ferry_gemm_operation_get_info_in_FERRY_0_1' type-id='44300513' mangled-name='ferry_gemm_operation_get_info_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_operation_get_info_in_FERRY_0_1'/>
     <var-decl name='ferry_gemm_workspace_in_FERRY_0_1' type-id='35617ccb' mangled-name='ferry_gemm_workspace_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_gemm_workspace_in_FERRY_0_1'/>
     <var-decl name='ferry_get_in_FERRY_0_1' type-id='31e66527' mangled-name='ferry_get_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_get_in_FERRY_0_1'/>
     <var-decl name='ferry_grow_workspace_in_FERRY_0_1' type-id='c4f74a8d' mangled-name='ferry_grow_workspace_in_FERRY_0_1' visibility='default' elf-symbol-id='ferry_grow_workspace_in_FERRY_0_1'/>
@@ -1055,8 +1152,12 @@
     <var-decl name='enum_ferry_origin' type-id='a575d9b3' mangled-name='enum_ferry_origin' visibility='default' elf-symbol-id='enum_ferry_origin'/>
     <var-decl name='struct_ferry_plan_info' type-id='3b45cad4' mangled-name='struct_ferry_plan_info' visibility='default' elf-symbol-id='struct_ferry_plan_info'/>
     <var-decl name='enum_ferry_gemm_operation' type-id='c5260a19' mangled-name='enum_ferry_gemm_operation' visibility='default' elf-symbol-id='enum_ferry_gemm_operation'/>
+    <var-decl name='enum_ferry_dimension' type-id='65ecce67' mangled-name='enum_ferry_dimension' visibility='default' elf-symbol-id='enum_ferry_dimension'/>
+    <var-decl name='struct_ferry_gemm_operation_info' type-id='2195bdf9' mangled-name='struct_ferry_gemm_operation_info' visibility='default' elf-symbol-id='struct_ferry_gemm_operation_info'/>
     <var-decl name='enum_ferry_layout' type-id='33d9d79b' mangled-name='enum_ferry_layout' visibility='default' elf-symbol-id='enum_ferry_layout'/>
     <var-decl name='struct_ferry_gemm_args' type-id='65289cb2' mangled-name='struct_ferry_gemm_args' visibility='default' elf-symbol-id='struct_ferry_gemm_args'/>
+    <var-decl name='struct_ferry_block' type-id='cb5f7ecd' mangled-name='struct_ferry_block' visibility='default' elf-symbol-id='struct_ferry_block'/>
+    <var-decl name='struct_ferry_gemm_blocks' type-id='03341ca1' mangled-name='struct_ferry_gemm_blocks' visibility='default' elf-symbol-id='struct_ferry_gemm_blocks'/>
     <var-decl name='enum_ferry_event_kind' type-id='9df0fc2e' mangled-name='enum_ferry_event_kind' visibility='default' elf-symbol-id='enum_ferry_event_kind'/>
     <var-decl name='struct_ferry_event' type-id='74010dec' mangled-name='struct_ferry_event' visibility='default' elf-symbol-id='struct_ferry_event'/>
     <var-decl name='struct_ferry_handle' type-id='114a605a' mangled-name='struct_ferry_handle' visibility='default' elf-symbol-id='struct_ferry_handle'/>
@@ -1090,8 +1191,12 @@
     <var-decl name='typedef_ferry_origin' type-id='544a6a54' mangled-name='typedef_ferry_origin' visibility='default' elf-symbol-id='typedef_ferry_origin'/>
     <var-decl name='typedef_ferry_plan_info' type-id='759b4742' mangled-name='typedef_ferry_plan_info' visibility='default' elf-symbol-id='typedef_ferry_plan_info'/>
     <var-decl name='typedef_ferry_gemm_operation' type-id='e4359c32' mangled-name='typedef_ferry_gemm_operation' visibility='default' elf-symbol-id='typedef_ferry_gemm_operation'/>
+    <var-decl name='typedef_ferry_dimension' type-id='38910e8e' mangled-name='typedef_ferry_dimension' visibility='default' elf-symbol-id='typedef_ferry_dimension'/>
+    <var-decl name='typedef_ferry_gemm_operation_info' type-id='d3bd7f41' mangled-name='typedef_ferry_gemm_operation_info' visibility='default' elf-symbol-id='typedef_ferry_gemm_operation_info'/>
     <var-decl name='typedef_ferry_layout' type-id='604332b8' mangled-name='typedef_ferry_layout' visibility='default' elf-symbol-id='typedef_ferry_layout'/>
     <var-decl name='typedef_ferry_gemm_args' type-id='f0482820' mangled-name='typedef_ferry_gemm_args' visibility='default' elf-symbol-id='typedef_ferry_gemm_args'/>
+    <var-decl name='typedef_ferry_block' type-id='b14eef3d' mangled-name='typedef_ferry_block' visibility='default' elf-symbol-id='typedef_ferry_block'/>
+    <var-decl name='typedef_ferry_gemm_blocks' type-id='437e59b9' mangled-name='typedef_ferry_gemm_blocks' visibility='default' elf-symbol-id='typedef_ferry_gemm_blocks'/>
     <var-decl name='typedef_ferry_event_kind' type-id='b944776f' mangled-name='typedef_ferry_event_kind' visibility='default' elf-symbol-id='typedef_ferry_event_kind'/>
     <var-decl name='typedef_ferry_event' type-id='71ba73aa' mangled-name='typedef_ferry_event' visibility='default' elf-symbol-id='typedef_ferry_event'/>
     <var-decl name='typedef_ferry_handle' type-id='5dab56d8' mangled-name='typedef_ferry_handle' visibility='default' elf-symbol-id='typedef_ferry_handle'/>
@@ -1121,6 +1226,13 @@
       <parameter type-id='0260227f'/>
       <parameter type-id='3ff5601b'/>
       <parameter type-id='78c01427'/>
+      <return type-id='7c4983df'/>
+    </function-type>
+    <function-type size-in-bits='64' id='0dea72b4'>
+      <parameter type-id='b136f6d9'/>
+      <parameter type-id='3ff5601b'/>
+      <parameter type-id='3ff5601b'/>
+      <parameter type-id='437e59b9'/>
       <return type-id='7c4983df'/>
     </function-type>
     <function-type size-in-bits='64' id='ae740c0f'>
@@ -1298,6 +1410,14 @@
       <parameter type-id='cf728b1d'/>
       <parameter type-id='7d3cd834'/>
       <return type-id='7c4983df'/>
+    </function-type>
+    <function-type size-in-bits='64' id='5e6e6587'>
+      <parameter type-id='9da381c4'/>
+      <parameter type-id='d3bd7f41'/>
+      <return type-id='7c4983df'/>
+    </function-type>
+    <function-type size-in-bits='64' id='276427e1'>
+      <return type-id='3ff5601b'/>
     </function-type>
     <function-type size-in-bits='64' id='0f2b6816'>
       <parameter type-id='9da381c4'/>
