@@ -299,6 +299,15 @@ TEST(Planner, BlocksAlongKShrinkWhereTheLinkIsTheSlower) {
       << "inner blocks share a signal";
 }
 
+// Four waves, each about as long as its rows take to arrive.
+TEST(Planner, BlocksAlongKAreWholeWaves) {
+  GemmProblem problem = even_problem(8, 8192, 16384, 106496, {}, FERRY_A2A_GEMM);
+  problem.passive_peers = problem.in_heap = true;
+  const auto chunks = chunks_of(plan_gemm(problem, hopper_like()), 0);
+  for (const auto& [signal, rect] : chunks) EXPECT_EQ(rect.rows, 256);
+  EXPECT_LT(chunks.back().second.columns, 106496 / 8) << "little follows the last byte";
+}
+
 TEST(Planner, AFetchedChunkIsNamedAfterItsOwner) {
   const Plan plan =
       plan_gemm(even_problem(3, 384, 256, 64, {.direction = FERRY_DIRECTION_PULL}), hopper_like());
