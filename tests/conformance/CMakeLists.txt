@@ -9,7 +9,7 @@ foreach(part IN ITEMS harness scenarios)
   target_link_libraries(conformance_${part} PUBLIC ferry ferry_tools_common GTest::gtest)
   ferry_unite(conformance_${part})
 endforeach()
-ferry_optimize(2 conformance_harness)  # it makes and checks all the data
+ferry_optimize(3 conformance_harness)  # it makes and checks all the data
 
 if(FERRY_HAS_MPI AND MPIEXEC_EXECUTABLE)
   add_subdirectory(mpi)
