@@ -108,7 +108,7 @@ struct TiledGemm {
   void multiply(const Rect& product, const Rect& factor, const Place& from, const Place& to);
 };
 
-// One call of the vendor's GEMM, for whole rows of both areas.
+// One call of the vendor's GEMM, for whole rows of its area of A.
 struct VendorCall {
   Piece a, c;
   double seconds = 0;  // estimated

@@ -194,8 +194,7 @@ class FormChecker {
     const auto vendor = [&](const VendorCall& call) {
       require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
       require(call.a.rect.row == call.c.rect.row && call.a.rect.rows == call.c.rect.rows &&
-                  call.a.rect.columns == area_at(plan_, call.a.place).rect.columns &&
-                  call.c.rect.columns == area_at(plan_, call.c.place).rect.columns,
+                  call.a.rect.columns == area_at(plan_, call.a.place).rect.columns,
               "a call of rank {} is not for whole rows", at.rank);
     };
     const auto sum = [&](const Sum& each) {

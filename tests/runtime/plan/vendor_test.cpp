@@ -99,7 +99,7 @@ TEST(VendorPlan, TheCheckerRejectsACallThatIsEarlyMissingOrRepeated) {
           {flaw_after([](auto&, auto call) { --kernel_of<VendorCall>(*call)->a.rect.columns; }),
            "whole rows"},
           {flaw_after([](auto&, auto call) { --kernel_of<VendorCall>(*call)->c.rect.columns; }),
-           "whole rows"}};
+           "never written"}};
       for (const auto& [flaw, text] : flaws) EXPECT_NE(flaw.find(text), std::string::npos) << flaw;
       // With the wait before it, or the sending after it.
       const int way = problem.moves_a() ? -1 : 1;
