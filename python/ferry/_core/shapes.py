@@ -66,9 +66,9 @@ def require_matrix(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} has the shape {tuple(tensor.shape)}; it must be a matrix")
 
 
-def _require_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+def _require_shape(name: str, tensor: Tensor, shape: tuple[int, ...], hint: str = "") -> None:
     if tensor.shape != shape:
-        raise ValueError(f"{name} has the shape {tuple(tensor.shape)}; it must be {shape}")
+        raise ValueError(f"{name} has the shape {tuple(tensor.shape)}; it must be {shape}{hint}")
 
 
 def _require_rows(name: str, tensor: Tensor) -> None:
@@ -149,7 +149,8 @@ def gemm(
         counts[name] = read(place, f"{name}_counts", parts, sizes[name], what[name])
         if read is shards:
             sizes[name] = sum(counts[name])
-    _require_shape("b", b, (b.shape[0], a.shape[1] if operation.b == "k" else sizes["k"]))
+    hint = ". For uneven shards, pass k_counts" if operation.a == "k" != operation.b else ""
+    _require_shape("b", b, (b.shape[0], a.shape[1] if operation.b == "k" else sizes["k"]), hint)
     if sizes["k"] == 0:
         raise ValueError("a has no columns on any rank")
 
