@@ -249,7 +249,7 @@ inline int peer_of_queue(int rank, int queue, int ranks) {
   return (rank + ranks - 1 - queue) % ranks;
 }
 inline int queue_of_peer(int rank, int peer, int ranks, int queues) {
-  return (rank + ranks - 1 - peer) % ranks % queues;
+  return queues == 1 ? 0 : (rank + ranks - 1 - peer) % ranks % queues;
 }
 
 // For std::visit.

@@ -55,7 +55,8 @@ class ReceiveBuilder {
       if (!plan_.ranks[rank].passive) receive(rank, cut);
     }
     if (!plan_.by_vendor()) choose_tiles();
-    for (int rank = 0; rank < ranks_; ++rank) {
+    for (int d = 0; d < ranks_; ++d) {
+      const int rank = after(problem_.rank, d);  // its own tiles first
       if (plan_.ranks[rank].passive) continue;
       if (plan_.by_vendor()) {
         members_[rank].staging = choose_vendor_staging(rank);
@@ -240,9 +241,16 @@ class ReceiveBuilder {
     schedule.group_m = problem_.tuning.group_m != 0 ? problem_.tuning.group_m
                                                     : ceil_div(kGroupRows, kernel.tile_m);
     schedule.mixes_rows = in_place && kernel.mixes_rows && ranks_ > 1;
+    // A peer's parts of K matter only to estimates, so they are not worth choosing anew.
+    if (rank != problem_.rank && !loads()) {
+      lay_strips(schedule, member.arrivals, kernel, workers);
+      schedule.k_parts = own_parts_;
+      return 0;
+    }
     // Where every rank computes the same C, all sum it in the same order.
     const bool may_split = problem_.op().c != FERRY_DIMENSION_NONE && !loads();
-    const double cost = lay_strips(schedule, member.arrivals, kernel, workers, may_split);
+    const double cost = lay_strips_and_parts(schedule, member.arrivals, kernel, workers, may_split);
+    own_parts_ = schedule.k_parts;
     if (!loads()) return cost;
 
     if (!by_columns_) lay_shard_strips(schedule, rank, ranks_);
@@ -438,6 +446,7 @@ class ReceiveBuilder {
   Delivery delivery_;
   std::vector<Rect> shards_;  // by receiver, unless all want the same, and then by owner
   std::vector<Member> members_;
+  int32_t own_parts_ = 1;
   std::vector<TiledGemm> gemms_;            // of the active ranks alone, as a schedule is large
   std::optional<NodeTransfers> transfers_;  // across nodes
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tuple>
 
 #include "runtime/plan/cut/waves.hpp"
 #include "runtime/plan/problem.hpp"
@@ -14,12 +15,15 @@ struct TimedStrip {
   Strip rows;
   double arrival;  // of its last chunk
   double start;    // the earliest at which a tile could start and then never wait
+  int64_t tiles;
 };
 
+// The upper one ends with a whole tile.
 TimedStrip joined(const TimedStrip& above, const TimedStrip& below) {
   return {{above.rows.begin, below.rows.end},
           greater(above.arrival, below.arrival),
-          greater(above.start, below.start)};
+          greater(above.start, below.start),
+          above.tiles + below.tiles};
 }
 
 class Tiler {
@@ -29,9 +33,19 @@ class Tiler {
       : schedule_(schedule),
         arrivals_(arrivals),
         kernel_(kernel),
-        waves_(kernel, workers, schedule) {}
+        waves_(kernel, workers, schedule),
+        columns_(ceil_div(schedule.n, kernel.tile_n)) {}
 
   std::span<const TimedStrip> strips() const { return {strips_.data(), count_}; }
+
+  void lay(Schedule& schedule) {
+    cut();
+    join();
+    schedule.tile_m = kernel_.tile_m;
+    schedule.tile_n = kernel_.tile_n;
+    schedule.strip_count = static_cast<int32_t>(count_);
+    std::ranges::transform(strips(), schedule.strips, &TimedStrip::rows);
+  }
 
   // Takes the schedule's own strips.
   void adopt() {
@@ -83,7 +97,7 @@ class Tiler {
       }
     }
     std::ranges::sort(all.first(count_), {}, [&](const TimedStrip& strip) {
-      return std::pair(strip.arrival, (strip.rows.begin - s.input_begin + int64_t{s.m}) % s.m);
+      return std::tuple(strip.arrival, strip.rows.begin < s.input_begin, strip.rows.begin);
     });
   }
 
@@ -104,23 +118,28 @@ class Tiler {
     };
     int64_t tiles = 0;
     for (size_t i = count_; i-- > 0;) {
-      delay(strips_[i].start, tiles += tiles_in(schedule_, strips_[i].rows), true);
+      delay(strips_[i].start, tiles += strips_[i].tiles, true);
     }
 
     size_t below = count_ - 1;
-    tiles = tiles_in(schedule_, strips_[below].rows);
+    tiles = strips_[below].tiles;
+    double effort_below = effort(strips_[below]);
     for (size_t i = below; i-- > 0;) {
       const TimedStrip above = strips_[i], both = joined(above, strips_[below]);
-      tiles += tiles_in(schedule_, above.rows);
+      const double effort_above = effort(above);
+      tiles += above.tiles;
       // The rank's own rows stay first and alone, unless they are too few to be done well alone.
       const bool stays = above.arrival == 0 && height_of(above) > kernel_.reuse_rows;
-      if (!stays && adjoin(above.rows, strips_[below].rows) &&
-          delay(both.start, tiles, false) <
-              kEffortWeight * (effort(above) + effort(strips_[below]) - effort(both))) {
+      const bool may_join = !stays && adjoin(above.rows, strips_[below].rows);
+      const double effort_both = may_join ? effort(both) : 0;
+      const double saved = kEffortWeight * (effort_above + effort_below - effort_both);
+      if (may_join && saved > 0 && delay(both.start, tiles, false) < saved) {
         delay(both.start, tiles, true);
         strips_[below] = both;
+        effort_below = effort_both;
       } else {
         strips_[--below] = above;
+        effort_below = effort_above;
       }
     }
     std::copy(strips_.data() + below, strips_.data() + count_, strips_.data());
@@ -145,7 +164,7 @@ class Tiler {
     int64_t tiles = 0;
     for (size_t i = count_; i-- > 0;) {
       const TimedStrip& strip = strips_[i];
-      const int64_t count = tiles_in(schedule_, strip.rows);
+      const int64_t count = strip.tiles;
       tiles += count;
       work += static_cast<double>(count) * waves_.slowdown(height_of(strip));
       if (tiles == 0) continue;
@@ -169,12 +188,15 @@ class Tiler {
  private:
   static int32_t height_of(const TimedStrip& strip) { return strip.rows.end - strip.rows.begin; }
 
-  void add(const Strip& rows) { strips_[count_++] = {rows, 0, 0}; }
+  void add(const Strip& rows) {
+    strips_[count_++] = {rows, 0, 0, ceil_div(rows.end - rows.begin, kernel_.tile_m) * columns_};
+  }
 
   void feed(TimedStrip& strip, size_t c) const {
     const int32_t k_begin = schedule_.chunks[c].k_begin;
     strip.arrival = greater(strip.arrival, arrivals_[c]);
-    strip.start = greater(strip.start, arrivals_[c] - waves_.tile() * k_begin / schedule_.k);
+    const double head_start = k_begin > 0 ? waves_.tile() * k_begin / schedule_.k : 0;
+    strip.start = greater(strip.start, arrivals_[c] - head_start);
   }
 
   // The first row after `row` that no tile may cross.
@@ -189,12 +211,12 @@ class Tiler {
   }
 
   double effort(const TimedStrip& strip) const {
-    return waves_.effort(tiles_in(schedule_, strip.rows), height_of(strip));
+    return waves_.effort(strip.tiles, height_of(strip));
   }
 
   int64_t tile_total() const {
     int64_t tiles = 0;
-    for (const TimedStrip& strip : strips()) tiles += tiles_in(schedule_, strip.rows);
+    for (const TimedStrip& strip : strips()) tiles += strip.tiles;
     return tiles;
   }
 
@@ -202,22 +224,22 @@ class Tiler {
   std::span<const double> arrivals_;
   const GemmKernel& kernel_;
   Waves waves_;
+  int64_t columns_;                                    // of tiles
   std::array<TimedStrip, 4 * kMaxChunks + 8> strips_;  // two for each edge or bound
   size_t count_ = 0;
 };
 
 }  // namespace
 
-double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
-                  int workers, bool may_split) {
-  schedule.tile_m = kernel.tile_m;
-  schedule.tile_n = kernel.tile_n;
-  Tiler tiler(schedule, arrivals, kernel, workers);
-  tiler.cut();
-  tiler.join();
-  schedule.strip_count = static_cast<int32_t>(tiler.strips().size());
-  std::ranges::transform(tiler.strips(), schedule.strips, &TimedStrip::rows);
+void lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
+                int workers) {
+  Tiler(schedule, arrivals, kernel, workers).lay(schedule);
+}
 
+double lay_strips_and_parts(Schedule& schedule, std::span<const double> arrivals,
+                            const GemmKernel& kernel, int workers, bool may_split) {
+  Tiler tiler(schedule, arrivals, kernel, workers);
+  tiler.lay(schedule);
   const double whole = tiler.ends(1).cost();
   const int parts = may_split ? tiler.best_parts() : 1;
   const double split = parts > 1 ? tiler.ends(parts).cost() : whole;

@@ -12,12 +12,15 @@ inline constexpr double kWorkWeight = 0.05;
 
 // In each function `arrivals[c]` is when chunk c lands, in seconds from the start of the GEMM.
 
-// Fills the tile, the strips and the parts of a schedule that has all else. Returns a cost in
-// seconds, by which kernels can be compared.
-double lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
-                  int workers, bool may_split);
+// Fills the tile and the strips of a schedule that has all else.
+void lay_strips(Schedule& schedule, std::span<const double> arrivals, const GemmKernel& kernel,
+                int workers);
 
-// What lay_strips() would return at least. It is far quicker.
+// The same, and its parts of K. Returns a cost in seconds, by which kernels can be compared.
+double lay_strips_and_parts(Schedule& schedule, std::span<const double> arrivals,
+                            const GemmKernel& kernel, int workers, bool may_split);
+
+// What that would return at least. It is far quicker.
 double least_cost(const Schedule& schedule, std::span<const double> arrivals,
                   const GemmKernel& kernel, int workers);
 

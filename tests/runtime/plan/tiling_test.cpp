@@ -87,7 +87,7 @@ TEST(Tiling, TheQuickBoundLosesNoKernel) {
         Schedule schedule{.m = m, .n = n, .k = 8192, .group_m = 16};
         const int workers = workers_on(kernel, 132);
         const double bound = least_cost(schedule, {}, kernel, workers);
-        EXPECT_LE(bound, lay_strips(schedule, {}, kernel, workers, true) * (1 + 1e-9))
+        EXPECT_LE(bound, lay_strips_and_parts(schedule, {}, kernel, workers, true) * (1 + 1e-9))
             << m << "x" << n << " in tiles of " << kernel.tile_m << "x" << kernel.tile_n;
       }
     }
