@@ -82,10 +82,10 @@ Pin pin_memory(CUcontext context, const SharedMemory& memory) {
   check(cudaHostRegister(memory.data(), memory.size(),
                          cudaHostRegisterMapped | cudaHostRegisterPortable),
         fmt::format("pin {} bytes of host memory", memory.size()));
-  const Pin registration(memory.data(), Destroyer<cudaHostUnregister>{context});
+  Pin registration(memory.data(), Destroyer<cudaHostUnregister>{context});
   void* address = nullptr;
   check(cudaHostGetDevicePointer(&address, memory.data(), 0), "map host memory");
-  return {registration, static_cast<std::byte*>(address)};
+  return {std::move(registration), static_cast<std::byte*>(address)};
 }
 
 }  // namespace ferry::cuda

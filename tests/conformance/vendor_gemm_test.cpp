@@ -39,6 +39,8 @@ FERRY_SCENARIO(Vendor, Pieces, .threads = {3}, .small_threads = {2}) {
                                    .k = scaled(24, 8) * w,
                                    .bias = ++turn % 2 == 0,
                                    .tuning = {.chunk_bytes = scaled(6000, 50)}}));
+    // It sends each peer only its share of a row.
+    if (method.operation == FERRY_GEMM_A2A) gemm.tuning().chunk_bytes /= w;
     EXPECT_GT(gemm.explain().chunks, w - 1);
     gemm.run(turn);
     gemm.tuning().phases = FERRY_PHASES_SERIAL;

@@ -126,7 +126,7 @@ def test_departures_are_the_rows_that_others_own(ferry):
         assert all(d["row"] // 1024 != part["rank"] for d in part["departures"])
         assert area(steps(part, "reduce")) == 1024 * 2048
     text = ferry.ok("plan", "gemm-rs", *shape)
-    for words in ("Rank 0, stream", "wait    gate 0", "Rank 0, departures", "4 terms to rank 0"):
+    for words in ("Rank 0, stream", "wait    gate 0", "Rank 0, output chunks", "4 terms to rank 0"):
         assert words in text
 
 

@@ -112,7 +112,7 @@ class FormChecker {
       const RankPlan& part = plan_.ranks[rank];
       if (!part.passive) check_stream(rank);
       if (!part.passive && plan_.slices) {
-        const int others = std::exchange(barriers, check_slices(rank));
+        const int others = std::exchange(barriers, check_slices(rank, *plan_.slices));
         require(others < 0 || others == barriers, "rank {} has {} barriers, not {}", rank, barriers,
                 others);
       }
@@ -210,9 +210,9 @@ class FormChecker {
   }
 
   // Returns the rank's barriers. The kernel makes one of each handshake and each await.
-  int check_slices(int rank) const {
+  int check_slices(int rank, const Slices& slices) const {
     const RankPlan& part = plan_.ranks[rank];
-    const auto [bytes, count] = *plan_.slices;
+    const auto [bytes, count] = slices;
     const int64_t buffers = int64_t{plan_.mover_units} * (count > plan_.mover_units ? 2 : 1);
     require(buffers * plan_.bytes_in(Space::kMailbox) * bytes <= Mailbox::kHalfBytes,
             "the slices do not fit the mailbox");
