@@ -6,11 +6,11 @@
 //   hellos      The thread sends the rank's on, and then stores each remote peer's in its stand-in,
 //               after that peer's call. So the handshake passes only once the manifest has been
 //               read, the words are lowered, and all of the round before has left the staging.
-//   departures  An engine raises one after filling a block of the staging; the thread sends it.
+//   sends       An engine raises one after filling a block of the staging; the thread sends it.
 //   arrivals    The thread raises one once a block has landed; an engine awaits it.
 //
 // The thread also passes faults between its node's fault page and the others'. It looks at the
-// fault page after seeing a departure and before sending, so nothing meaningless leaves a failed
+// fault page after seeing a send raised and before sending, so nothing meaningless leaves a failed
 // node. After a fault it raises every arrival, which releases the engines.
 #pragma once
 

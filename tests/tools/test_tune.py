@@ -45,7 +45,8 @@ def launched(ferry, arguments, variables=({}, {})):
 
 @pytest.mark.parametrize("operation", ["ag-gemm", "gemm-ar", "gemm-a2a", "a2a-gemm"])
 def test_a_whole_search_gives_an_entry_that_a_run_takes(ferry, backend, table, operation):
-    shape = (operation, "--backend", backend, "-m", 160, "-n", 48, "-k", 192, "--table", table)
+    # N is wide enough that each peer's share of C can be cut into chunks of several sizes.
+    shape = (operation, "--backend", backend, "-m", 160, "-n", 768, "-k", 192, "--table", table)
     seconds = 120 if backend == "host" else 5
     (found,) = ferry.json("tune", *shape, "--seconds", seconds)["entries"]
     assert found["candidates"] >= (6 if backend == "host" else 1)
