@@ -2,6 +2,7 @@
 // forked child is no rank. Survival.RankIsKilled has the kills.
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "tests/conformance/harness/gemm.hpp"
