@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/in_range.hpp"
+#include "runtime/plan/area.hpp"
 
 namespace ferry {
 namespace {
@@ -82,6 +83,10 @@ Tuning read_tuning(const ferry_tuning& tuning) {
           checked_enum(tuning.phases, FERRY_PHASES_GEMM_ONLY, "phases"),
           checked_enum(tuning.gemm, FERRY_MULTIPLIER_VENDOR, "gemm"),
           in_range<int>(tuning.queues, 0, kMaxRanks, "queues")};
+}
+
+int64_t workspace_for_c(const GemmProblem& problem) {
+  return workspace_for(problem.m.size, problem.n.size, problem.c_dtype);
 }
 
 int64_t even_share(int64_t total, int ranks, int rank) {

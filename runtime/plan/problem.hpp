@@ -102,6 +102,9 @@ struct GemmProblem {
 // Reads the operation, the dimensions and the counts, and refuses bad ones by name.
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks);
 
+// The bytes that all of C takes in the workspace.
+int64_t workspace_for_c(const GemmProblem& problem);
+
 // A rank's part of the even split, and where that starts.
 int64_t even_share(int64_t total, int ranks, int rank);
 int64_t even_first(int64_t total, int ranks, int rank);

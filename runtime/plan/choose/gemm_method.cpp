@@ -77,7 +77,7 @@ bool broadcasts(const GemmProblem& problem, ferry_form form) {
 bool is_small(const GemmProblem& problem, const Rates& rates, ferry_form form) {
   if (problem.moves_a()) return fetching_is_quicker(problem, rates);
   // What one rank sends another.
-  int64_t bytes = workspace_for(problem.m.size, problem.n.size, problem.c_dtype);
+  int64_t bytes = workspace_for_c(problem);
   if (problem.op().a == FERRY_DIMENSION_M) bytes /= problem.ranks;
   if (!broadcasts(problem, form)) bytes /= problem.ranks;
   return bytes < rates.small_bytes;

@@ -71,7 +71,7 @@ void require_across_nodes(const GemmProblem& problem) {
 }
 
 void require_summable(const GemmProblem& problem) {
-  const int64_t bytes = workspace_for(problem.m.size, problem.n.size, problem.c_dtype);
+  const int64_t bytes = workspace_for_c(problem);
   if (!problem.sums() || bytes <= kLargestWorkspace) return;
   fail(FERRY_ERROR_INVALID_ARGUMENT, "with m={} and n={}, C is larger than any workspace",
        problem.m.size, problem.n.size);

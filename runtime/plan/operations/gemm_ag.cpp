@@ -12,12 +12,8 @@ void plan_gemm_ag(const GemmProblem& problem, const Hardware& hardware, Plan& pl
                  [&](int rank) { return problem.product_of(rank); });
 }
 
-int64_t gemm_ag_workspace(const GemmProblem& problem) {
-  return workspace_for(problem.m.size, problem.n.size, problem.c_dtype);
-}
-
 }  // namespace
 
-extern const GemmPlanner kGemmAg{.plan = plan_gemm_ag, .workspace = gemm_ag_workspace};
+extern const GemmPlanner kGemmAg{.plan = plan_gemm_ag, .workspace = workspace_for_c};
 
 }  // namespace ferry

@@ -11,13 +11,9 @@ namespace {
 // Up to this size of C, one exchange of whole products beats two of their parts.
 constexpr int64_t kOneStageBytes = 128 << 10;
 
-int64_t bytes_of_c(const GemmProblem& problem) {
-  return workspace_for(problem.m.size, problem.n.size, problem.c_dtype);
-}
-
 ferry_form choose_gemm_ar_form(const GemmProblem& problem) {
-  return problem.ranks <= 2 || bytes_of_c(problem) <= kOneStageBytes ? FERRY_FORM_ONE_STAGE
-                                                                     : FERRY_FORM_TWO_STAGE;
+  return problem.ranks <= 2 || workspace_for_c(problem) <= kOneStageBytes ? FERRY_FORM_ONE_STAGE
+                                                                          : FERRY_FORM_TWO_STAGE;
 }
 
 // The second stage. A rank's sums are the chunk of its own number. Returns what is left to join.
@@ -56,7 +52,7 @@ void plan_gemm_ar(const GemmProblem& problem, const Hardware& hardware, Plan& pl
 
 // Enough for the form that a smaller call would get, too.
 int64_t gemm_ar_workspace(const GemmProblem& problem) {
-  const int64_t whole = bytes_of_c(problem);
+  const int64_t whole = workspace_for_c(problem);
   const bool one_stage = problem.tuning.form == FERRY_FORM_ONE_STAGE;
   return std::max(workspace_to_sum(problem, FERRY_DIMENSION_M) + whole,
                   problem.ranks * (one_stage ? whole : std::min(whole, kOneStageBytes)));
