@@ -4,6 +4,12 @@
 
 namespace ferry {
 
+void require_aligned(const void* pointer, int64_t size, const char* name) {
+  if (reinterpret_cast<uintptr_t>(pointer) % size != 0) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is not aligned to its {}-byte elements", name, size);
+  }
+}
+
 Addresses::Addresses(const World& world, const Plan& plan, std::span<const TensorBuffers> buffers)
     : world_(world), plan_(plan), buffers_(buffers) {
   auto needed = static_cast<size_t>(plan.workspace_bytes());

@@ -25,9 +25,7 @@ Buffer read_buffer(const World& world, const void* pointer, int64_t length, int6
                    const char* name) {
   Buffer buffer{.location = world.heap.locate(pointer), .name = name};
   if (length == 0) return buffer;
-  if (reinterpret_cast<uintptr_t>(pointer) % size != 0) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is not aligned to its {}-byte elements", name, size);
-  }
+  require_aligned(pointer, size, name);
   buffer.data = world.resolve(pointer, length * size, name);
   return buffer;
 }

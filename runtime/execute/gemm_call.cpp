@@ -35,9 +35,7 @@ Matrix read_matrix(const World& world, const ConstMatrixView& given, const Rect&
   }
   if (block.area() == 0) return {name, view};
   const int64_t size = element_bytes(view.dtype);
-  if (reinterpret_cast<uintptr_t>(given.data) % size != 0) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is not aligned to its {}-byte elements", name, size);
-  }
+  require_aligned(given.data, size, name);
   view.data =
       world.resolve(given.data, (block.rows - 1) * view.pitch() + block.columns * size, name);
   return {name, view, footprint_of(view, block.rows, block.columns)};
