@@ -10,7 +10,8 @@
  * A collective function is called by every rank, in the same order. A function that takes a stream
  * only enqueues work on it, allocates no device memory and may be captured in a graph. Enqueued
  * work reports its faults through ferry_world_check() and ferry_synchronize(). The outputs of a
- * GEMM or a collective that meets a fault, and of all later ones, get every bit set.
+ * GEMM or a collective that meets a fault, and of all later ones, get every bit set, which is NaN;
+ * in FERRY_E4M3FNUZ they get that type's NaN.
  *
  * A refused call enqueues nothing. If it was collective, repeat it or call ferry_skip(): otherwise
  * the peers' call may pair up with this rank's next one. Two threads that make collective calls of
@@ -283,8 +284,12 @@ FERRY_API ferry_status ferry_quiet(ferry_queue* queue, ferry_stream stream);
 typedef enum ferry_dtype {
   FERRY_BF16 = 0,
   FERRY_F16 = 1,
-  FERRY_F32 = 2, /* for collectives */
-  FERRY_BYTE = 3 /* for collectives that do not sum */
+  FERRY_F32 = 2,  /* for collectives */
+  FERRY_BYTE = 3, /* for collectives that do not sum */
+  /* FP8, for the result of a norm. The first two give the same bits different values. */
+  FERRY_E4M3FN = 4,   /* up to 448 */
+  FERRY_E4M3FNUZ = 5, /* up to 240; its one NaN is 0x80 */
+  FERRY_E5M2 = 6      /* up to 57344 */
 } ferry_dtype;
 
 /* What carries a chunk. */

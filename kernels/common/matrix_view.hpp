@@ -10,8 +10,10 @@
 
 namespace ferry {
 
+FERRY_HD constexpr bool is_fp8(ferry_dtype dtype) { return dtype >= FERRY_E4M3FN; }
+
 FERRY_HD constexpr int element_bytes(ferry_dtype dtype) {
-  return dtype == FERRY_F32 ? 4 : dtype == FERRY_BYTE ? 1 : 2;
+  return dtype == FERRY_F32 ? 4 : dtype >= FERRY_BYTE ? 1 : 2;
 }
 
 template <typename Void>

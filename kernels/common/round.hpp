@@ -218,8 +218,7 @@ FERRY_HD void enter(const RoundArgs& args, int lane) {
 FERRY_HD void end_after_fault(const RoundArgs& args, int lane, int lanes) {
   give_up(args.watch);
   if ((args.steps & (kMeet | kLeave)) != 0) {
-    spoil(args.outputs.result, lane, lanes);
-    spoil(args.outputs.gathered_a, lane, lanes);
+    args.outputs.for_each([&](const Footprint& output) { spoil(output, lane, lanes); });
   }
   fence_release();
   sync_workgroup();

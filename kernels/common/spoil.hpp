@@ -1,4 +1,4 @@
-// Sets every bit of a failed call's outputs, which is NaN in each float type.
+// Fills a failed call's outputs with NaN: every bit set, in all types but e4m3fnuz.
 //
 // The last kernel of a call does it, once is_spoiled() (ferry/detail/wait.hpp) says so. Whatever
 // stored meaningless data must have finished by then: an engine that writes an output is therefore
@@ -17,12 +17,23 @@ namespace ferry {
 FERRY_HD Footprint footprint_of(const MatrixView& view, int64_t rows, int64_t columns) {
   return {reinterpret_cast<uintptr_t>(view.data), static_cast<uint64_t>(columns > 0 ? rows : 0),
           static_cast<uint64_t>(columns * element_bytes(view.dtype)),
-          static_cast<uint64_t>(view.pitch())};
+          static_cast<uint64_t>(view.pitch()), view.dtype == FERRY_E4M3FNUZ ? 0x80808080 : ~0U};
 }
 
 // Of one call. Those that it lacks have no rows.
 struct Outputs {
+  static constexpr int kOthers = 3;
+
   Footprint result, gathered_a;
+  Footprint others[kOthers];
+
+  template <typename Visit>
+  FERRY_HD void for_each(Visit visit) const {
+    visit(result);
+    visit(gathered_a);
+    FERRY_ROLLED
+    for (const Footprint& other : others) visit(other);
+  }
 };
 
 // Each of `threads` threads calls this.
@@ -38,11 +49,12 @@ FERRY_HD void spoil(const Footprint& output, uint64_t thread, uint64_t threads) 
     auto* bytes = reinterpret_cast<unsigned char*>(start);
     FERRY_ROLLED
     for (uint64_t at = head + thread * sizeof(Vector); at < tail; at += threads * sizeof(Vector)) {
-      *reinterpret_cast<Vector*>(bytes + at) = Vector{~0U, ~0U, ~0U, ~0U};
+      *reinterpret_cast<Vector*>(bytes + at) =
+          Vector{output.nans, output.nans, output.nans, output.nans};
     }
     FERRY_ROLLED
     for (uint64_t i = thread; i < head + width - tail; i += threads) {
-      bytes[i < head ? i : i - head + tail] = 0xFF;
+      bytes[i < head ? i : i - head + tail] = static_cast<unsigned char>(output.nans);
     }
   }
 }

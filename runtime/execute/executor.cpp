@@ -297,7 +297,7 @@ class Executor {
     std::ranges::transform(peers_outputs_, outputs.begin(),
                            [&](const Place& place) { return addresses_.footprint(place); });
     if (manifest_ || (engines_write_output_ && left_early_)) {
-      outputs.insert(outputs.end(), {bound_.results.result, bound_.results.gathered_a});
+      bound_.results.for_each([&](const Footprint& output) { outputs.push_back(output); });
     }
     std::erase_if(outputs, [](const Footprint& output) { return output.rows == 0; });
     enqueue_spoiling(world_, outputs, manifest_ != nullptr, stream_);

@@ -30,7 +30,9 @@ void spoil_if_poisoned(World& world, const Outputs& outputs, Stream stream) noex
   if (!world.faults.poisoned()) return;
   try_to([&] {
     world.device.check_stream(stream);
-    enqueue_spoiling(world, std::array{outputs.result, outputs.gathered_a}, true, stream);
+    std::vector<Footprint> all;
+    outputs.for_each([&](const Footprint& output) { all.push_back(output); });
+    enqueue_spoiling(world, all, true, stream);
   });
 }
 

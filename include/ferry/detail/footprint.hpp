@@ -10,8 +10,9 @@ namespace ferry {
 struct Footprint {
   uintptr_t start = 0;
   uint64_t rows = 0;
-  uint64_t width = 0;  // not 0, if there are rows
-  uint64_t pitch = 0;  // at least the width
+  uint64_t width = 0;   // not 0, if there are rows
+  uint64_t pitch = 0;   // at least the width
+  uint32_t nans = ~0U;  // four bytes of its type's NaNs, all alike
 
   FERRY_HD uintptr_t row(uint64_t index) const { return start + index * pitch; }
   FERRY_HD uintptr_t end() const { return row(rows - 1) + width; }
