@@ -27,6 +27,7 @@
 #define FERRY_MAX_RANKS 64
 #define FERRY_MAX_DIMENSION (1 << 30) /* of M, N and K */
 #define FERRY_MAX_SIGNALS 16384       /* alive at once, in one world */
+#define FERRY_MAX_PAIRS 4             /* of a B and a C, in one AG-GEMM */
 
 #ifdef __cplusplus
 extern "C" {
@@ -441,6 +442,23 @@ FERRY_API ferry_status ferry_gemm_operation_get_info(int64_t operation,
 
 typedef enum ferry_layout { FERRY_LAYOUT_NK = 0, FERRY_LAYOUT_KN = 1 } ferry_layout;
 
+typedef enum ferry_activation {
+  FERRY_ACTIVATION_NONE = 0,
+  FERRY_ACTIVATION_SWIGLU = 1 /* C = silu(A x B^T) * (A x up^T), from the fp32 sums */
+} ferry_activation;
+
+/* A further B for the A of an AG-GEMM, and its C. The fields are as in ferry_gemm_args. */
+typedef struct ferry_gemm_pair {
+  size_t size;
+  int64_t n;
+  const int64_t* n_counts;
+  const void* b;
+  int64_t ldb;
+  const void* bias;
+  void* c;
+  int64_t ldc;
+} ferry_gemm_pair;
+
 /* C = A x B^T + bias, accumulated in fp32. Where ranks' products are summed, each is first rounded
  * to `dtype`; they are added in rank order in fp32, then the bias, and rounded once more.
  *
@@ -475,6 +493,15 @@ typedef struct ferry_gemm_args {
   uint64_t tag; /* whatever else the ranks must agree on; tags that differ are a mismatch */
   /* Non-zero, where products are summed: their mean instead, which is in range if it fits. */
   int64_t average;
+  /* For the two AG-GEMMs: fewer than FERRY_MAX_PAIRS further pairs, with the type and the layout of
+   * `b`. A is gathered once, and all the products overlap its transfer. */
+  const ferry_gemm_pair* more_pairs;
+  int64_t more_pair_count;
+  /* ferry_activation, for the two AG-GEMMs. With SwiGLU `b` is the gate, and `up` has its shape. It
+   * takes no bias and no further pair, and needs FERRY_LAYOUT_NK and Ferry's own kernels. */
+  int64_t activation;
+  const void* up;
+  int64_t ld_up;
 } ferry_gemm_args;
 
 /* A rectangle of a whole matrix. */

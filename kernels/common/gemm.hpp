@@ -39,6 +39,7 @@ struct GemmKernel {
   double handed_bytes_per_second = 0;
   // Where the parts of split tiles outnumber the workers, each takes an equal span of their steps.
   bool splits_evenly = false;
+  bool has_swiglu = false;  // it honours GemmArgs::swiglu
 };
 
 // What the GEMM itself reads from, or writes to, other ranks. GemmArgs::remote[r] points at:
@@ -46,8 +47,8 @@ enum class Reach : int32_t {
   kNothing,
   kReadsRows,     // row edges[r] of A
   kReadsColumns,  // row 0 of A, at the first multiple of kSliceAlignment from column edges[r] on
-  kWritesAll,     // the counterpart of `c`, which is written too; null for this rank
-  kWritesOwner,   // where row edges[r] of C goes; `c` is unused
+  kWritesAll,     // the counterpart of C, which is written too; null for this rank
+  kWritesOwner,   // where row edges[r] of C goes; the pair's C is unused
 };
 
 // What the last tile of an output chunk sets off.
@@ -56,14 +57,26 @@ enum class Send : int32_t {
   kByKernelQueues,  // it gives list d of `movers` to the kernel queues
 };
 
-// m, n and k are at least 1. `input` has the type of A, and `c` that of C, even where it is unused.
+// A B, and the C that its product goes to. It is smaller than two views, for GemmArgs's sake.
+struct Pair {
+  const void* b;
+  void* c;
+  const void* bias;  // one for each column, of C's type, or null
+  uint32_t ldb, ldc;
+
+  static Pair of(const ConstMatrixView& b, const MatrixView& c, const void* bias = nullptr) {
+    return {b.data, c.data, bias, static_cast<uint32_t>(b.ld), static_cast<uint32_t>(c.ld)};
+  }
+};
+
+// m, n and k are at least 1. `input` has the type of A, even where it is unused.
 struct GemmArgs {
   ConstMatrixView input;     // from row schedule.input_begin of A on; unused if that is empty
   ConstMatrixView gathered;  // [m, k]; null if every row is in `input`
-  ConstMatrixView b;
-  MatrixView c;
-  const void* bias;  // [n] of C's type, or null
-  float scale = 1;   // of the fp32 sums, before the bias
+  // As wide as the schedule says. A GEMM that sends its C, or writes it to peers, has one.
+  Pair pairs[kMaxPairs];
+  ferry_dtype b_dtype, c_dtype;
+  float scale = 1;  // of the fp32 sums, before the bias
   ferry_layout b_layout;
   int32_t workers;  // the most that may be resident; none may wait for another
   Watch watch;
@@ -81,12 +94,17 @@ struct GemmArgs {
   // The kernel before this one on the stream is the handshake's. Tiles that await no chunk may run
   // beside it.
   bool follows_meet;
-  bool early;        // a peer may not have entered the round, and may first need this device
-  bool leaves;       // it ends the round, which has nothing to await but the GEMM's own chunks
-  Footprint output;  // which it must then spoil after a fault
-  bool forwarded;    // engines copy `c` to the peers' outputs, even after a fault
+  bool swiglu;  // the first pair's B is the gate, and the second's is up (epilogues/swiglu.hpp)
+  bool early;   // a peer may not have entered the round, and may first need this device
+  // It ends the round, which has nothing to await but the GEMM's own chunks. It must then spoil its
+  // outputs after a fault.
+  bool leaves;
+  bool forwarded;  // engines copy C to the peers' outputs, even after a fault
   // If set, all of A is copied there (hand_over.hpp). It and A then have rows of whole vectors.
   MatrixView handed;
+
+  FERRY_HD ConstMatrixView b(int pair) const { return {pairs[pair].b, pairs[pair].ldb, b_dtype}; }
+  FERRY_HD MatrixView c(int pair) const { return {pairs[pair].c, pairs[pair].ldc, c_dtype}; }
 };
 
 // Chunks are cut along K only at multiples of this, which every kernel's K step divides.

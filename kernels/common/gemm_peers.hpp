@@ -95,10 +95,33 @@ inline InputBuffer buffer_of_a(const GemmArgs& args, int32_t buffer) {
   return {view, s.m, last - round_up(begin, kSliceAlignment)};
 }
 
-inline InputBuffer buffer_of_b(const GemmArgs& args) {
-  const Schedule& s = args.schedule;
+// ---- B ----
+
+// How many columns of a product this pair's B gives.
+inline int32_t width_of_b(const GemmArgs& args, int pair) {
+  if (args.swiglu) return pair < 2 ? args.schedule.n / 2 : 0;
+  return width_of_pair(args.schedule, pair);
+}
+
+inline InputBuffer buffer_of_b(const GemmArgs& args, int pair) {
+  const int32_t n = width_of_b(args, pair), k = args.schedule.k;
   const bool nk = args.b_layout == FERRY_LAYOUT_NK;
-  return {args.b, nk ? s.n : s.k, nk ? s.k : s.n};
+  return {args.b(pair), nk ? n : k, nk ? k : n};
+}
+
+// Which B gives this column of the schedule its sums, for each `product` of the epilogue.
+template <typename Epilogue>
+FERRY_HD PairColumn locate_b(const Schedule& schedule, int32_t column, int product) {
+  if constexpr (Epilogue::kProducts > 1) return {product, column / Epilogue::kProducts};
+  return locate(schedule, column);
+}
+
+// That B, from there and from term `k` on.
+template <typename Epilogue>
+FERRY_HD ConstMatrixView view_of_b(const GemmArgs& args, ferry_dtype dtype, ferry_layout layout,
+                                   int32_t column, int32_t k, int product = 0) {
+  const PairColumn at = locate_b<Epilogue>(args.schedule, column, product);
+  return view_of_b(args.b(at.pair).as(dtype), layout, at.column, k);
 }
 
 // ---- C ----
@@ -115,7 +138,8 @@ FERRY_HD bool must_not_store(const GemmArgs& args) {
 // Where C goes from element (row, column) on, for each `target` below target_count().
 FERRY_HD MatrixView view_of_c(const GemmArgs& args, ferry_dtype dtype, int target, int32_t row,
                               int32_t column) {
-  MatrixView buffer = args.c;
+  const PairColumn at = locate(args.schedule, column);
+  MatrixView buffer = args.c(at.pair);
   if (args.reach == Reach::kWritesOwner) {
     const int owner = owner_of(args.schedule, row);
     buffer = {args.remote[owner], args.ld_remote};
@@ -123,7 +147,18 @@ FERRY_HD MatrixView view_of_c(const GemmArgs& args, ferry_dtype dtype, int targe
   } else if (target > 0) {  // each rank starts with another peer
     buffer = {args.remote[(args.watch.rank + target) % args.ranks], args.ld_remote};
   }
-  return buffer.as(dtype).from(row, column);
+  return buffer.as(dtype).from(row, at.column);
+}
+
+// For a GEMM that leaves the round, after a fault. Each of `threads` threads calls this.
+template <typename Epilogue>
+FERRY_HD void spoil_c(const GemmArgs& args, int thread, int threads) {
+  const Schedule& s = args.schedule;
+  FERRY_ROLLED
+  for (int pair = 0; pair < kMaxPairs; ++pair) {
+    spoil(footprint_of(args.c(pair), s.m, width_of_pair(s, pair) / Epilogue::kProducts), thread,
+          threads);
+  }
 }
 
 // Whether the tile of this number belongs to an output chunk.

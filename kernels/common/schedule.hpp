@@ -10,6 +10,7 @@ namespace ferry {
 
 inline constexpr int kMaxStrips = kMaxChunks + 4;
 inline constexpr int64_t kMaxTiles = 1 << 30;
+inline constexpr int kMaxPairs = FERRY_MAX_PAIRS;
 
 // Rows of C whose tiles come together in the order. Tiles start at `begin`; the last may be short.
 struct Strip {
@@ -25,6 +26,9 @@ struct Arrival {
 
 struct Schedule {
   int32_t m, n, k;  // of this rank's own product
+  // The n columns are those of each pair of a B and a C in turn, and this many follow pair p. No
+  // tile has columns of two pairs.
+  int32_t columns_after[kMaxPairs];
   int32_t tile_m, tile_n;
   int32_t group_m;       // rows of tiles walked together, a column at a time, to reuse B
   int32_t first_column;  // a column of tiles: each group starts there, and wraps round to 0
@@ -59,9 +63,38 @@ FERRY_HD bool is_input(const Schedule& schedule, int32_t row) {
   return row >= schedule.input_begin && row < schedule.input_end;
 }
 
+FERRY_HD int32_t width_of_pair(const Schedule& s, int pair) {
+  return (pair == 0 ? s.n : s.columns_after[pair - 1]) - s.columns_after[pair];
+}
+
+struct PairColumn {
+  int pair;
+  int32_t column;  // of its own B and C
+};
+
+// For a column below n.
+FERRY_HD PairColumn locate(const Schedule& s, int32_t column) {
+  PairColumn found{0, column};
+  for (int pair = 1; pair < kMaxPairs; ++pair) {
+    const int32_t begin = s.n - s.columns_after[pair - 1];
+    if (column >= begin) found = {pair, column - begin};
+  }
+  return found;
+}
+
+// How many columns of tiles there are, if they have this width.
+FERRY_HD int32_t tiles_across(const Schedule& s, int32_t tile_n) {
+  int32_t tiles = 0;
+  FERRY_ROLLED
+  for (int32_t pair = 0, left = s.n; left > 0; left = s.columns_after[pair++]) {
+    tiles += ceil_div(left - s.columns_after[pair], tile_n);
+  }
+  return tiles;
+}
+
 FERRY_HD int64_t tiles_in(const Schedule& schedule, const Strip& strip) {
   return int64_t{ceil_div(strip.end - strip.begin, schedule.tile_m)} *
-         ceil_div(schedule.n, schedule.tile_n);
+         tiles_across(schedule, schedule.tile_n);
 }
 
 FERRY_HD int64_t tile_count(const Schedule& schedule) {
@@ -78,7 +111,7 @@ class TileOrder {
   // Returns false past the last tile. It is quickest if `index` goes up from call to call.
   FERRY_HD bool find(int32_t index, Tile& tile) {
     const Schedule& s = schedule_;
-    const int32_t columns = ceil_div(s.n, s.tile_n);
+    const int32_t columns = tiles_across(s, s.tile_n);
     if (index < first_) strip_ = first_ = 0;
     Strip strip{};
     int32_t tile_rows = 0;
@@ -98,13 +131,27 @@ class TileOrder {
     tile.row = strip.begin + (top + within % height) * s.tile_m;
     tile.rows = lesser(s.tile_m, strip.end - tile.row);
     const int32_t column = within / height + s.first_column;
-    tile.column = (column < columns ? column : column - columns) * s.tile_n;
-    tile.columns = lesser(s.tile_n, s.n - tile.column);
+    place_across(column < columns ? column : column - columns, tile);
     tile.from_input = is_input(s, tile.row);
     return true;
   }
 
  private:
+  // Gives the tile the columns of this column of tiles.
+  FERRY_HD void place_across(int32_t across, Tile& tile) const {
+    const Schedule& s = schedule_;
+    int32_t begin = 0, end = s.n - s.columns_after[0];
+    FERRY_ROLLED
+    for (int pair = 1; end < s.n; end = s.n - s.columns_after[pair++]) {
+      const int32_t tiles = ceil_div(end - begin, s.tile_n);
+      if (across < tiles) break;
+      across -= tiles;
+      begin = end;
+    }
+    tile.column = begin + across * s.tile_n;
+    tile.columns = lesser(s.tile_n, end - tile.column);
+  }
+
   const Schedule& schedule_;
   int32_t strip_ = 0;
   int32_t first_ = 0;  // the index of that strip's first tile

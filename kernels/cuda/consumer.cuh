@@ -81,7 +81,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       // A block cannot tell whether it is the last, so each that finds a fault spoils all of C.
       constexpr int kConsumers = C::kConsumerWarps * kWarp;
       if (args.leaves && ptx::any_among<kConsumers>(spoiled != 0)) {
-        spoil(args.output, threadIdx.x, kConsumers);
+        spoil_c<typename C::Epilogue>(args, threadIdx.x, kConsumers);
       }
       return;
     }

@@ -23,13 +23,15 @@ inline constexpr int kMappedRanks = 8;
 inline constexpr int kFirstPiece = 2, kMostPieces = 7;
 static_assert(kFirstPiece + kMostPieces <= 1 + kMappedRanks);
 
-// Every box is kRowBytes wide. It is at most a subtile high for A, tile_n for B as [N, K], and
-// a K step for B as [K, N]. TMA is slow to fill a box past the matrix's end, hence the short ones.
+// Every box is kRowBytes wide. It is at most a subtile high for A, the tile's share of one B for B
+// as [N, K], and a K step for B as [K, N]. TMA is slow to fill a box past the matrix's end, hence
+// the short ones.
 struct TensorMaps {
-  CUtensorMap b, short_b;  // the second for a last column of tiles that is narrow, of B as [N, K]
+  // By pair. The second is for a last column of tiles that is narrow, of B as [N, K].
+  CUtensorMap b[kMaxPairs], short_b[kMaxPairs];
   CUtensorMap a[1 + kMappedRanks];
   uint16_t a_rows[1 + kMappedRanks];  // the height of each one's box
-  bool has_short_b;
+  bool has_b[kMaxPairs], has_short_b[kMaxPairs];
   bool b_passes;  // the L2 cache should keep A rather than B
   // Subtiles that are short, or mix input and gathered rows, are loaded in pieces of just their
   // rows. Map kFirstPiece + i is piece i.
@@ -68,8 +70,8 @@ struct Entry {
   int shared_bytes;
 };
 
-// One kernel(TensorMaps, Split, Batches, GemmArgs) for each of kShapes. Each variant has a source
-// file.
+// One kernel(TensorMaps, Split, Batches, GemmArgs) for each of kShapes, or null if the variant
+// lacks that shape.
 using TmaEntries = std::array<Entry, kShapes.size()>;
 template <typename Variant>
 TmaEntries tma_entries();

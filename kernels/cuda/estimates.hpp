@@ -32,7 +32,8 @@ constexpr GemmKernel estimate(size_t index, bool swapped) {
           .yields = true,
           .movers_multiply = true,
           .admits_next = true,
-          .handed_bytes_per_second = 4e9 * shape.blocks};
+          .handed_bytes_per_second = 4e9 * shape.blocks,
+          .has_swiglu = shape.swiglu && !swapped};
 }
 
 inline constexpr auto kKernels = [] {

@@ -68,6 +68,7 @@ class Launch {
 };
 
 cudaError_t load(const Entry& entry) {
+  if (entry.kernel == nullptr) return cudaSuccess;
   cudaFuncAttributes attributes;  // asking for them is what defeats lazy loading
   if (const cudaError_t error = cudaFuncGetAttributes(&attributes, entry.kernel)) return error;
   return cudaFuncSetAttribute(entry.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -78,7 +79,7 @@ cudaError_t load(const Entry& entry) {
 Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials, int blocks) {
   const Schedule& s = args.schedule;
   const auto tiles = static_cast<int32_t>(tile_count(s));
-  const int32_t count = tiles % workers, steps = steps_along_k(s, args.b.dtype);
+  const int32_t count = tiles % workers, steps = steps_along_k(s, args.b_dtype);
   const int slots = std::min({workers, static_cast<int>(partials.size()) / blocks, UINT8_MAX});
   const Split none{tiles, 0, 1};
   if (s.k_parts < 2 || count == 0 || count > slots) return none;
@@ -101,6 +102,7 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span
   if (tiles + movers == 0) return cudaSuccess;
   TensorMaps maps{};
   const bool swaps = args.schedule.tile_n != shape.block_n;
+  if (args.swiglu && (swaps || !shape.swiglu)) return cudaErrorInvalidValue;
   const Described described = swaps && args.b_layout == FERRY_LAYOUT_KN
                                   ? Described::kUnsuited
                                   : describe_operands(args, shape.blocks, maps);

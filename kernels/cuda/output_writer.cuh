@@ -61,34 +61,36 @@ class OutputWriter {
 
   // Brings the subtile's column terms near while its sums are made.
   FERRY_DEVICE void expect(const Subtile& subtile) const {
-    constexpr int kSector = 32 / element_bytes(C::kOutput);
-    const ConstMatrixView terms = epilogue().column_terms().as(C::kOutput);
-    if (terms.data == nullptr || lane_ * kSector >= subtile.columns) return;
-    ptx::prefetch(terms.from(0, subtile.column).at(0, lane_ * kSector));
+    if constexpr (C::kProducts == 1) {
+      constexpr int kSector = 32 / element_bytes(C::kOutput);
+      const uint16_t* terms = column_terms(subtile.column);
+      if (terms != nullptr && lane_ * kSector < subtile.columns)
+        ptx::prefetch(terms + lane_ * kSector);
+    }
   }
 
   // With nothing pending, this comes before take().
   FERRY_DEVICE void prepare(const Subtile& subtile) {
     const int down = swapped() ? 0 : top_, across = top_ - down;
     row_ = subtile.row + down;
-    column_ = subtile.column + across;
+    column_ = subtile.column / C::kProducts + across;
     rows_ = subtile.rows - down;
-    columns_ = subtile.columns - across;
+    columns_ = subtile.columns / C::kProducts - across;
     if (must_not_store(args_)) rows_ = 0;
-    if (epilogue().is_identity()) return;
-    const auto* terms = static_cast<const uint16_t*>(epilogue().column_terms().data);
-#pragma unroll
-    for (int first = 0; first < C::kBlockN; first += kWarp) {
-      const int column = first + lane_;
-      const bool exists = terms != nullptr && column < columns_;
-      const uint16_t bits = exists ? terms[column_ + column] : 0;
-      reinterpret_cast<float*>(scratch_)[column] = widen<C::kOutput>(bits);
+    if constexpr (C::kProducts == 1) {
+      if (!epilogue().is_identity()) fetch_column_terms();
     }
-    __syncwarp();
   }
 
   FERRY_DEVICE void take(const float (&sums)[C::kBlockN / 2]) {
-    if (epilogue().is_identity()) {
+    if constexpr (C::kProducts == 2) {
+      const float* second = sums + 2 * kPairs;
+#pragma unroll
+      for (int i = 0; i < kPairs; ++i) {
+        pairs_[i] = narrow_pair<C::kOutput>(epilogue()(sums[2 * i], second[2 * i]),
+                                            epilogue()(sums[2 * i + 1], second[2 * i + 1]));
+      }
+    } else if (epilogue().is_identity()) {
 #pragma unroll
       for (int i = 0; i < kPairs; ++i) {
         pairs_[i] = narrow_pair<C::kOutput>(sums[2 * i], sums[2 * i + 1]);
@@ -125,12 +127,28 @@ class OutputWriter {
  private:
   static_assert(element_bytes(C::kOutput) == 2, "stmatrix moves such elements");
   static constexpr int kPanelColumns = row_elements(C::kOutput);
-  static constexpr int kPanels = ceil_div(C::kBlockN, kPanelColumns);
+  static constexpr int kPanels = ceil_div(C::kColumnsOfC, kPanelColumns);
   static constexpr int kVectors = C::kScratchBytes / 16;  // of a panel
-  static constexpr int kPairs = C::kBlockN / 4;
-  static constexpr int kSquares = ceil_div(C::kBlockN, 16);  // of 16 x 16; the last may be half
+  static constexpr int kPairs = C::kColumnsOfC / 4;
+  static constexpr int kSquares = ceil_div(C::kColumnsOfC, 16);  // of 16 x 16; the last may be half
 
   FERRY_DEVICE auto epilogue() const { return typename C::Epilogue(args_); }
+
+  FERRY_DEVICE const uint16_t* column_terms(int32_t column) const {
+    return static_cast<const uint16_t*>(epilogue().column_terms(C::kOutput, column));
+  }
+
+  // Into scratch, as floats.
+  FERRY_DEVICE void fetch_column_terms() const {
+    const uint16_t* terms = column_terms(column_);
+#pragma unroll
+    for (int first = 0; first < C::kBlockN; first += kWarp) {
+      const int column = first + lane_;
+      const uint16_t bits = terms != nullptr && column < columns_ ? terms[column] : 0;
+      reinterpret_cast<float*>(scratch_)[column] = widen<C::kOutput>(bits);
+    }
+    __syncwarp();
+  }
 
   FERRY_DEVICE bool swapped() const { return C::swaps(args_.schedule); }
   // The logarithm of the 16-byte vectors in a row of a panel. Scratch holds them row by row.

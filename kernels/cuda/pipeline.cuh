@@ -44,13 +44,16 @@ struct Config : Variant {
   static constexpr int kBlockM = kM, kBlockN = kN;
   static constexpr int kBlocks = kClusterBlocks;
   static constexpr bool kRowsAlongN = Variant::kLayout == FERRY_LAYOUT_KN;
-  static constexpr bool kMaySwap = !kRowsAlongN && Shape{kM, kN, kBlocks}.may_swap();
+  static constexpr bool kMaySwap =
+      !kRowsAlongN && !Variant::kSwiglu && Shape{kM, kN, kBlocks}.may_swap();
   static constexpr int kStepK = row_elements(Variant::kInput);
 
   static constexpr int kConsumerWarps = kBlockM / kWarpRows;
-  // B as [K, N] comes in square boxes, side by side.
-  static constexpr int kBoxesOfB = kRowsAlongN ? kBlockN / kStepK : 1;
-  static constexpr int kBoxBytes = (kRowsAlongN ? kStepK : kBlockN) * kRowBytes;
+  static constexpr int kColumnsOfC = kBlockN / Variant::kProducts;
+  // B as [K, N] comes in square boxes, side by side. As [N, K] it has one for each product of the
+  // epilogue, so a thread's sums of one column of C lie kColumnsOfC / 2 apart.
+  static constexpr int kBoxesOfB = kRowsAlongN ? kBlockN / kStepK : Variant::kProducts;
+  static constexpr int kBoxBytes = (kRowsAlongN ? kStepK : kColumnsOfC) * kRowBytes;
   static constexpr int kLeftBytes = kBlockM * kRowBytes;
   static constexpr int kRightBytes = kBoxesOfB * kBoxBytes;
   static constexpr int kStageBytes = kLeftBytes + kRightBytes;
@@ -58,8 +61,9 @@ struct Config : Variant {
   static constexpr int kStages =
       lesser((kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes, 18);
 
-  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 && kBlockN % (kRowsAlongN ? kStepK : 8) == 0 &&
-                kSliceAlignment % kStepK == 0);
+  static_assert(kBlocks <= 2 && kBlockM % 64 == 0 &&
+                kColumnsOfC % (kRowsAlongN ? kStepK : 8) == 0 &&
+                (!kRowsAlongN || Variant::kProducts == 1) && kSliceAlignment % kStepK == 0);
 
   static FERRY_DEVICE bool swaps(const Schedule& schedule) {
     return kMaySwap && schedule.tile_n == kM;

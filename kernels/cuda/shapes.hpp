@@ -14,6 +14,7 @@ struct Shape {
   int block_m;  // 64 or 128
   int block_n;  // a width that wgmma.cuh defines
   int blocks;
+  bool swiglu = false;  // it is compiled with that epilogue too, which never swaps
 
   // B as [K, N] comes in boxes 64 wide, so there the next such width's kernel serves.
   constexpr int kn_width() const { return (block_n + 63) / 64 * 64; }
@@ -26,22 +27,22 @@ struct Shape {
 
 // The many widths let the planner fill the last wave. The cluster saves reads of the L2 cache.
 inline constexpr auto kShapes = std::to_array<Shape>({
-    {128, 256, 1},
+    {128, 256, 1, true},
     {128, 256, 2},
     {128, 240, 1},
-    {128, 224, 1},
+    {128, 224, 1, true},
     {128, 208, 1},
-    {128, 192, 1},
+    {128, 192, 1, true},
     {128, 176, 1},
     {128, 160, 1},
     {128, 144, 1},
-    {128, 128, 1},
+    {128, 128, 1, true},
     {128, 112, 1},
     {128, 96, 1},
     {128, 80, 1},
-    {64, 128, 1},
+    {64, 128, 1, true},
     {64, 96, 1},
-    {64, 64, 1},
+    {64, 64, 1, true},
     {64, 32, 1},
 });
 

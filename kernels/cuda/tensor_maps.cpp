@@ -63,6 +63,17 @@ void add_pieces(const Schedule& s, int height, Sources& sources, TensorMaps& map
   }
 }
 
+bool describe_b(const GemmArgs& args, int pair, TensorMaps& maps) {
+  const InputBuffer b = buffer_of_b(args, pair);
+  if (b.empty()) return true;
+  maps.has_b[pair] = true;
+  if (args.b_layout == FERRY_LAYOUT_KN) return describe(b, row_elements(b.dtype), maps.b[pair]);
+  const int rows = args.schedule.tile_n / (args.swiglu ? Swiglu::kProducts : 1);
+  maps.has_short_b[pair] = b.rows % rows > 0;
+  return describe(b, rows, maps.b[pair]) &&
+         (!maps.has_short_b[pair] || describe(b, b.rows % rows, maps.short_b[pair]));
+}
+
 }  // namespace
 
 bool has_tensor_maps() { return tensor_map_encoder() != nullptr; }
@@ -76,16 +87,14 @@ Described describe_operands(const GemmArgs& args, int blocks, TensorMaps& maps) 
   for (int buffer = kFromGathered; buffer < ranks; ++buffer) {
     sources[map_of(buffer)] = buffer_of_a(args, buffer);
   }
-  const InputBuffer b = buffer_of_b(args);
-  if (!suits_tma(b) || !std::ranges::all_of(sources, suits_tma)) return Described::kUnsuited;
+  if (!std::ranges::all_of(sources, suits_tma)) return Described::kUnsuited;
+  for (int pair = 0; pair < kMaxPairs; ++pair) {
+    if (!suits_tma(buffer_of_b(args, pair))) return Described::kUnsuited;
+    if (!describe_b(args, pair, maps)) return Described::kRefused;
+  }
   if (ranks == 0 && blocks == 1) add_pieces(s, height, sources, maps);
   // Tiles of several strips, or of many rows, read the same B at different times.
   maps.b_passes = s.strip_count == 1 && s.m <= std::min(s.n, 1024);
-  const int b_rows = args.b_layout == FERRY_LAYOUT_KN ? row_elements(b.dtype) : s.tile_n;
-  if (!b.empty() && !describe(b, b_rows, maps.b)) return Described::kRefused;
-  const int last_columns = args.b_layout == FERRY_LAYOUT_NK ? s.n % s.tile_n : 0;
-  maps.has_short_b = last_columns > 0;
-  if (maps.has_short_b && !describe(b, last_columns, maps.short_b)) return Described::kRefused;
   for (size_t i = 0; i < sources.size(); ++i) {
     if (sources[i].empty()) continue;
     maps.a_rows[i] = static_cast<uint16_t>(std::min(height, sources[i].rows));

@@ -31,8 +31,11 @@ __global__ __launch_bounds__(kTmaThreads<C>,
     }
 #pragma unroll 1
     for (int i = 0; i < maps.piece_count; ++i) ptx::prefetch_map(maps.a[kFirstPiece + i]);
-    ptx::prefetch_map(maps.b);
-    if (!C::kRowsAlongN && maps.has_short_b) ptx::prefetch_map(maps.short_b);
+#pragma unroll
+    for (int pair = 0; pair < kMaxPairs; ++pair) {
+      if (maps.has_b[pair]) ptx::prefetch_map(maps.b[pair]);
+      if (!C::kRowsAlongN && maps.has_short_b[pair]) ptx::prefetch_map(maps.short_b[pair]);
+    }
   }
   if (warp == kScheduler && ptx::elect_one()) draw_opening(args, split, batches, Shared<C>::get());
   Shared<C>& shared = Shared<C>::set_up(args, 1);
@@ -73,7 +76,11 @@ Entry tma_entry() {
   constexpr Shape kShape = kShapes[kIndex];
   constexpr int kWidth = Variant::kLayout == FERRY_LAYOUT_KN ? kShape.kn_width() : kShape.block_n;
   using C = Config<kShape.block_m, kWidth, kShape.blocks, Variant>;
-  return {reinterpret_cast<const void*>(&tma_gemm<C>), kTmaThreads<C>, sizeof(Shared<C>)};
+  if constexpr (Variant::kSwiglu && !kShape.swiglu) {
+    return {};
+  } else {
+    return {reinterpret_cast<const void*>(&tma_gemm<C>), kTmaThreads<C>, sizeof(Shared<C>)};
+  }
 }
 
 template <typename Variant>

@@ -56,9 +56,11 @@ class BoxesOfB {
  public:
   FERRY_DEVICE BoxesOfB(const TensorMaps& maps, const Schedule& schedule, int32_t column,
                         int32_t columns)
-      : map_(C::kRowsAlongN || columns == schedule.tile_n ? maps.b : maps.short_b),
-        column_(column),
-        columns_(columns) {}
+      : columns_(columns) {
+    const PairColumn at = locate_b<typename C::Epilogue>(schedule, column, 0);
+    maps_ = (C::kRowsAlongN || columns == schedule.tile_n ? maps.b : maps.short_b) + at.pair;
+    column_ = at.column;
+  }
 
   // In one K step.
   FERRY_DEVICE uint32_t bytes() const {
@@ -70,14 +72,17 @@ class BoxesOfB {
   FERRY_DEVICE void each(int32_t k, Visit visit) const {
 #pragma unroll
     for (int box = 0; box < C::kBoxesOfB; ++box) {
-      if (box > 0 && box * C::kStepK >= columns_) break;
-      visit(box, map_, C::kRowsAlongN ? k : column_,
-            C::kRowsAlongN ? column_ + box * C::kStepK : k);
+      if constexpr (C::kRowsAlongN) {
+        if (box > 0 && box * C::kStepK >= columns_) break;
+        visit(box, *maps_, k, column_ + box * C::kStepK);
+      } else {
+        visit(box, maps_[box], column_, k);
+      }
     }
   }
 
  private:
-  const CUtensorMap& map_;
+  const CUtensorMap* maps_;  // one for each product
   int32_t column_, columns_;
 };
 

@@ -136,9 +136,11 @@ class Producer {
     a_box.load(a, mixed ? 0 : subtile.rows, depth);
 #pragma unroll
     for (int i = 0; i < C::kBoxesOfB; ++i) {
-      const int32_t across = i * C::kStepK, columns = subtile.columns - across;
+      const int32_t across = C::kRowsAlongN ? i * C::kStepK : 0;
+      const int32_t columns = subtile.columns / C::kProducts - across;
       const ConstMatrixView b =
-          view_of_b(args_.b.as(C::kInput), C::kLayout, subtile.column, k).from(0, across);
+          view_of_b<typename C::Epilogue>(args_, C::kInput, C::kLayout, subtile.column, k, i)
+              .from(0, across);
       b_boxes[i].load(b, C::kRowsAlongN ? depth : columns, C::kRowsAlongN ? columns : depth);
     }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "kernels/common/epilogues/scale_and_bias.hpp"
+#include "kernels/common/epilogues/swiglu.hpp"
 #include "kernels/common/gemm_peers.hpp"
 #include "kernels/common/hand_over.hpp"
 #include "kernels/common/tile_source.hpp"
@@ -66,6 +67,10 @@ class GemmWorker {
   }
 
  private:
+  // The sums of the epilogue's products lie side by side, each with its share of a subtile's width.
+  static constexpr int kProducts = Epilogue::kProducts;
+  static constexpr int32_t kWidth = kSubtile / kProducts;
+
   bool abandoned() const { return load_relaxed(&args_.watch.fault_page->poison) != 0; }
 
   // The row of scratch for the tile's row `y`.
@@ -82,7 +87,7 @@ class GemmWorker {
     for (int32_t k = 0; k < args_.schedule.k;) {
       const int32_t depth = lesser(kStep, args_.schedule.k - k);
       if (!fetch(tile, k, depth)) return;
-      accumulate(tile, k, depth);
+      for (int product = 0; product < kProducts; ++product) accumulate(tile, k, depth, product);
       k += depth;
     }
     store(tile);
@@ -105,34 +110,46 @@ class GemmWorker {
     return true;
   }
 
-  void accumulate(const Tile& tile, int32_t k, int32_t depth) {
+  void accumulate(const Tile& tile, int32_t k, int32_t depth, int product) {
     const bool nk = args_.b_layout == FERRY_LAYOUT_NK;
-    const ConstMatrixView from = view_of_b(args_.b, args_.b_layout, tile.column, k);
-    const int32_t height = nk ? tile.columns : depth, width = nk ? depth : tile.columns;
+    const ConstMatrixView from =
+        view_of_b<Epilogue>(args_, args_.b_dtype, args_.b_layout, tile.column, k, product);
+    const int32_t columns = tile.columns / kProducts, first = product * columns;
+    const int32_t height = nk ? columns : depth, width = nk ? depth : columns;
     const Block b{b_, width + kSkew};
     for (int64_t y = 0; y < height; ++y) widen(from.dtype, from.at(y), b.row(y), width);
-    for (int32_t x = 0; x < tile.columns; x += kSubtile) {
+    for (int32_t x = 0; x < columns; x += kWidth) {
       for (int32_t y = 0; y < tile.rows; y += subtile_rows_) {
         cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, subtile_rows_,
-                    lesser(kSubtile, tile.columns - x), depth, 1, a_.row(y), a_.ld,
-                    nk ? b.row(x) : b.data + x, b.ld, k == 0 ? 0 : 1, sums_.row(y) + x, sums_.ld);
+                    lesser(kWidth, columns - x), depth, 1, a_.row(y), a_.ld,
+                    nk ? b.row(x) : b.data + x, b.ld, k == 0 ? 0 : 1, sums_.row(y) + first + x,
+                    sums_.ld);
       }
     }
   }
 
-  void store(const Tile& tile) {
+  void apply_epilogue(const Tile& tile, int32_t columns) {
     const Epilogue epilogue(args_);
-    const ConstMatrixView terms = epilogue.column_terms();
-    std::fill_n(b_, tile.columns, -0.0F);
-    if (terms.data != nullptr) widen(terms.dtype, terms.at(0, tile.column), b_, tile.columns);
-    for (int64_t y = 0; y < tile.rows && !epilogue.is_identity(); ++y) {
-      float* sums = sums_.row(slot(tile, y));
-      std::transform(sums, sums + tile.columns, b_, sums, epilogue);
+    if constexpr (kProducts == 1) {
+      if (epilogue.is_identity()) return;
+      const void* terms = epilogue.column_terms(args_.c_dtype, tile.column);
+      std::fill_n(b_, columns, -0.0F);
+      if (terms != nullptr) widen(args_.c_dtype, terms, b_, columns);
     }
+    for (int64_t y = 0; y < tile.rows; ++y) {
+      float* sums = sums_.row(slot(tile, y));
+      std::transform(sums, sums + columns, kProducts == 1 ? b_ : sums + columns, sums, epilogue);
+    }
+  }
+
+  void store(const Tile& tile) {
+    const int32_t columns = tile.columns / kProducts;
+    apply_epilogue(tile, columns);
     for (int target = 0; target < target_count(args_); ++target) {
-      const MatrixView to = view_of_c(args_, args_.c.dtype, target, tile.row, tile.column);
+      const MatrixView to =
+          view_of_c(args_, args_.c_dtype, target, tile.row, tile.column / kProducts);
       for (int64_t y = 0; y < tile.rows; ++y) {
-        narrow(to.dtype, sums_.row(slot(tile, y)), to.at(y), tile.columns);
+        narrow(to.dtype, sums_.row(slot(tile, y)), to.at(y), columns);
       }
     }
   }
@@ -168,7 +185,7 @@ Gemm::Gemm() {
 std::vector<GemmKernel> Gemm::kernels() {
   std::vector<GemmKernel> all{{4 * kSubtile, 4 * kSubtile, 1, 58e9}, {kSubtile, kSubtile, 1, 55e9}};
   for (GemmKernel& kernel : all) {
-    kernel.yields = kernel.movers_multiply = true;
+    kernel.yields = kernel.movers_multiply = kernel.has_swiglu = true;
     kernel.admits_next = true;  // which then just follows it
     kernel.handed_bytes_per_second = 5e9;
   }
@@ -187,7 +204,9 @@ void Gemm::run(const GemmArgs& args) {
     const Role role = args.movers.groups > 0 ? take_role(args, workers) : Role{false, thread};
     if (role.moves) run_mover(args.watch, args.movers, role.index, 0, 1);
     const int worker = role.worker(workers);
-    GemmWorker<ScaleAndBias>(args, worker, scratch_[worker].data()).run(batches);
+    float* const scratch = scratch_[worker].data();
+    if (args.swiglu) return GemmWorker<Swiglu>(args, worker, scratch).run(batches);
+    GemmWorker<ScaleAndBias>(args, worker, scratch).run(batches);
   });
 }
 

@@ -33,7 +33,7 @@ struct GemmDevice {
 //
 // Any operands give the same bits. The fast loops need A and B to start on 16 bytes, their leading
 // dimensions (and n, for B as [K, N]) to be multiples of 8, and those leading dimensions to be
-// under 2^22. That goes for every buffer that A is read from, the peers' too.
+// under 2^22. That goes for every B, and every buffer that A is read from, the peers' too.
 //
 // With args.leaves, the kernel ends only once the queues of `joins` have finished.
 hipError_t launch_gemm(const GemmArgs& args, const GemmDevice& device, hipStream_t stream,

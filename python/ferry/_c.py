@@ -11,7 +11,8 @@ from typing import Any, ClassVar, NamedTuple
 BF16, F16, F32, BYTE = range(4)
 LAYOUT_NK, LAYOUT_KN = range(2)
 MEMORY_DEVICE = 0
-MAX_SIGNALS, MAX_GATES = 16384, 128
+ACTIVATION_SWIGLU = 1
+MAX_SIGNALS, MAX_GATES, MAX_PAIRS = 16384, 128, 4
 HANDLE_LAYOUT, HANDLE_WORDS = 1, 8  # of a ferry_handle, whose words have 64 bits
 # In the order of ferry_dimension, ferry_collective_operation and ferry_status.
 DIMENSIONS = ("", "m", "n", "k")
@@ -83,6 +84,18 @@ class GemmOperationInfo(_Sized):
     )
 
 
+class GemmPair(_Sized):
+    _fields_ = (
+        ("n", c_int64),
+        ("n_counts", POINTER(c_int64)),
+        ("b", c_void_p),
+        ("ldb", c_int64),
+        ("bias", c_void_p),
+        ("c", c_void_p),
+        ("ldc", c_int64),
+    )
+
+
 class GemmArgs(_Sized):
     _fields_ = (
         ("operation", c_int64),
@@ -106,6 +119,11 @@ class GemmArgs(_Sized):
         ("tuning", c_void_p),
         ("tag", c_uint64),
         ("average", c_int64),
+        ("more_pairs", POINTER(GemmPair)),
+        ("more_pair_count", c_int64),
+        ("activation", c_int64),
+        ("up", c_void_p),
+        ("ld_up", c_int64),
     )
 
 

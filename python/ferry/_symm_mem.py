@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from ferry import _group_worlds
+from ferry._c import MAX_PAIRS
 from ferry._operators import batched
 from ferry._operators.autograd import call, refused
 from ferry._operators.gradients import without_autocast
@@ -44,27 +45,31 @@ def fused_all_gather_matmul(
 ) -> tuple[Tensor | None, list[Tensor]]:
     """Gathers A along `gather_dim`, and returns it (or None) with its product with each B.
 
-    The first product overlaps the transfer. The others are PyTorch's own, of the gathered A.
-    All have A's type, under autocast too.
+    The first four products overlap the transfer, in one launch. Any others are PyTorch's own, of the
+    gathered A. All have A's type, under autocast too.
     """
     world, ranks = _world_of(group_name, batched.read_gather, A, Bs, gather_dim)
-    if isinstance(Bs, (list, tuple)) and len(Bs) == 1:
-        if not return_A:
-            return None, [call("all_gather_matmul", world, A, Bs[0], gather_dim)]
-        C, whole = call("all_gather_matmul_and_a", world, A, Bs[0], gather_dim, None)
-        return whole, [C]
+    if isinstance(Bs, (list, tuple)) and 1 <= len(Bs) <= MAX_PAIRS:
+        operator = batched.GATHERS[len(Bs) - 1]
+        if return_A:
+            *Cs, whole = call(operator + "_and_a", world, A, *Bs, gather_dim, None)
+            return whole, Cs
+        made = call(operator, world, A, *Bs, gather_dim)
+        return None, [made] if len(Bs) == 1 else list(made)
 
     try:
         dim = batched.read_gather(A, Bs, gather_dim, ranks)
         # Without a B it still makes this call, so that the ranks compare the same things.
-        first = Bs[0] if Bs else A.new_zeros(A.shape[-1] * (ranks if dim == A.dim() - 1 else 1), 1)
+        k = A.shape[-1] * (ranks if dim == A.dim() - 1 else 1)
+        fused, others = Bs[:MAX_PAIRS] or [A.new_zeros(k, 1)], Bs[MAX_PAIRS:]
     except BaseException as error:
         refused(world, error)
         raise
-    C, whole = call("all_gather_matmul_and_a", world, A, first, dim, [B.shape[1] for B in Bs[1:]])
+    operator, widths = batched.GATHERS[len(fused) - 1] + "_and_a", [B.shape[1] for B in others]
+    *Cs, whole = call(operator, world, A, *fused, dim, widths)
     with without_autocast(A):
-        others = _products(whole, Bs[1:], dim)
-    return whole if return_A else None, [C, *others] if Bs else []
+        Cs += _products(whole, others, dim)
+    return whole if return_A else None, Cs if Bs else []
 
 
 def _scatter_operator(reduce_op: str) -> str:

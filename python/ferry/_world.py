@@ -17,6 +17,7 @@ from ferry._core.member import Member, abandon, find, members
 from ferry._core.one_sided import Signal
 from ferry._core.open_calls import Transfer
 from ferry._core.shapes import Counts
+from ferry._operators import swiglu  # noqa: F401, which defines its operator
 from ferry._operators.autograd import call, refused
 
 _LONGEST_TIMEOUT_MS = 2**32 - 2
@@ -287,6 +288,18 @@ class World:
         """a [m, own k], b [n, k] -> [m, n], and with `return_a` all of a as well."""
         operator = "ag_gemm_k_and_a" if return_a else "ag_gemm_k"
         return call(operator, self.name, a, b, bias, k_counts, None)
+
+    def ag_gemm_swiglu(
+        self,
+        a: Tensor,
+        gate: Tensor,
+        up: Tensor,
+        *,
+        m_counts: Counts = None,
+        n_counts: Counts = None,
+    ) -> Tensor:
+        """a [own m, k], gate and up [own n, k] -> silu(A @ gate.T) * (A @ up.T), as [m, own n]."""
+        return call("ag_gemm_swiglu", self.name, a, gate, up, m_counts, n_counts)
 
     def gemm_ag(
         self,

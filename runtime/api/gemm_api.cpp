@@ -8,7 +8,11 @@ using namespace ferry;
 
 namespace {
 
-BoundPlan bind_tuned_gemm(World& world, const ferry_gemm_args& args) {
+BoundPlan bind_tuned_gemm(World& world, ferry_gemm_args args) {
+  const std::vector<ferry_gemm_pair> more = read_structs(
+      args.more_pairs, in_range<size_t>(args.more_pair_count, 0, kMaxPairs - 1, "more_pair_count"),
+      "more_pairs");
+  args.more_pairs = more.data();
   return bind_gemm(world, args, read_optional_struct(args.tuning, "tuning"));
 }
 

@@ -9,6 +9,7 @@
 #include <exception>
 #include <new>
 #include <span>
+#include <vector>
 
 #include "base/error.hpp"
 #include "runtime/ranges/range.hpp"
@@ -84,6 +85,24 @@ T read_struct(const T* given, const char* name) {
   T value{};
   std::memcpy(&value, given, known);
   return value;
+}
+
+// The elements of the array are as large as the caller's version of the struct.
+template <typename T>
+std::vector<T> read_structs(const T* given, size_t count, const char* name) {
+  std::vector<T> values(count);
+  if (count == 0) return values;
+  const size_t stride = declared_size(given, name);
+  for (size_t i = 0; i < count; ++i) {
+    const auto* element =
+        reinterpret_cast<const T*>(reinterpret_cast<const char*>(given) + i * stride);
+    if (element->size != stride) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}[{1}].size is {2}; set it to sizeof(*{0})", name, i,
+           element->size);
+    }
+    values[i] = read_struct(element, name);
+  }
+  return values;
 }
 
 // Null stands for every default.

@@ -22,23 +22,6 @@ void set_block(const World& world, const void* block, ferry_handle& handle) {
   handle.memory = location->memory;
 }
 
-// The elements of the array are as large as the caller's version of the struct.
-ferry_triggered::Transfers read_transfers(const ferry_triggered_transfer* given, int32_t count) {
-  ferry_triggered::Transfers transfers(in_range<size_t>(count, 0, FERRY_MAX_TRANSFERS, "count"));
-  if (count == 0) return transfers;
-  const size_t stride = declared_size(given, "transfers");
-  for (size_t i = 0; i < transfers.size(); ++i) {
-    const auto* element = reinterpret_cast<const ferry_triggered_transfer*>(
-        reinterpret_cast<const char*>(given) + i * stride);
-    if (element->size != stride) {
-      fail(FERRY_ERROR_INVALID_ARGUMENT, "transfers[{}].size is {}; set it to sizeof(*transfers)",
-           i, element->size);
-    }
-    transfers[i] = read_struct(element, "transfers");
-  }
-  return transfers;
-}
-
 }  // namespace
 
 ferry_status ferry_world_get_handle(ferry_world* world, uint32_t layout, const void* block,
@@ -73,7 +56,10 @@ ferry_status ferry_triggered_create(ferry_world* world, const ferry_triggered_tr
   return guard([&] {
     const CollectiveLock lock(world);
     required(plan, "plan") = nullptr;
-    const auto read = [&] { return read_transfers(transfers, count); };
+    const auto read = [&] {
+      return read_structs(transfers, in_range<size_t>(count, 0, FERRY_MAX_TRANSFERS, "count"),
+                          "transfers");
+    };
     *plan = world->triggered.emplace_back(std::make_shared<ferry_triggered>(*world, read)).get();
   });
 }

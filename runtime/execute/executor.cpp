@@ -193,7 +193,11 @@ class Executor {
         (bound_.results.gathered_a.rows > 0 && !gemm_->handed)) {
       return false;
     }
-    const int chunks = gemm_->schedule->chunk_count;
+    // After a fault it spoils only what it computes.
+    const Schedule& schedule = *gemm_->schedule;
+    if (!gemm_->c || plan_.area(gemm_->c).rect.area() != int64_t{schedule.m} * schedule.n)
+      return false;
+    const int chunks = schedule.chunk_count;
     return std::all_of(part_.stream.begin() + static_cast<ptrdiff_t>(next_), part_.stream.end(),
                        [&](const StreamStep& step) {
                          const auto* await = std::get_if<AwaitStep>(&step);
@@ -519,7 +523,6 @@ class Executor {
                         !copied_ && !bound_.traced && needs_round();
     args.early = part_.starts_early() && needs_round();
     args.leaves = ends_with_gemm();
-    args.output = bound_.results.result;
     args.forwarded = forwarded_.has_value();
     flush_and_arm();
     if (args.leaves) round_.end();

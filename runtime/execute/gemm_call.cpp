@@ -77,6 +77,11 @@ Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, const Cach
   for (const Dimension* dimension : {&problem.m, &problem.n, &problem.k}) {
     for (const int32_t count : dimension->counts) digest.add(count);
   }
+  digest.add(problem.swiglu);
+  for (const Dimension& pair : problem.pairs) {
+    digest.add(pair.size);
+    for (const int32_t count : pair.counts) digest.add(count);
+  }
   call.digest = digest.folded();
   return call;
 }
@@ -117,24 +122,72 @@ struct Key {
   }
 };
 
+// What messages call the fields of each pair.
+struct PairNames {
+  const char *b, *ldb, *bias, *c, *ldc;
+};
+#define FERRY_PAIR_NAMES(prefix) \
+  PairNames { prefix "b", prefix "ldb", prefix "bias", prefix "c", prefix "ldc" }
+constexpr std::array<PairNames, kMaxPairs> kPairNames{
+    FERRY_PAIR_NAMES(""), FERRY_PAIR_NAMES("more_pairs[0]."), FERRY_PAIR_NAMES("more_pairs[1]."),
+    FERRY_PAIR_NAMES("more_pairs[2].")};
+#undef FERRY_PAIR_NAMES
+
+struct PairMatrices {
+  Matrix b{"b"}, bias{"bias"}, c{"c"};
+};
+
+// With SwiGLU, the second has up as its B, and nothing else.
+std::array<PairMatrices, kMaxPairs> read_pairs(const World& world, const ferry_gemm_args& args,
+                                               const GemmProblem& problem) {
+  const ferry_dtype in = problem.a_dtype, out = problem.c_dtype;
+  const int64_t k = problem.b_of(problem.rank).columns;
+  const Rect own_c = problem.c_of(problem.rank);
+  const auto stored_b = [&](int64_t n) {
+    return problem.b_layout == FERRY_LAYOUT_NK ? Rect{0, n, 0, k} : Rect{0, k, 0, n};
+  };
+  const ferry_gemm_pair first{
+      .b = args.b, .ldb = args.ldb, .bias = args.bias, .c = args.c, .ldc = args.ldc};
+  const std::array widths = problem.widths_of(problem.rank);
+  std::array<PairMatrices, kMaxPairs> pairs;
+  for (int i = 0; i <= args.more_pair_count; ++i) {
+    const ferry_gemm_pair& given = i == 0 ? first : args.more_pairs[i - 1];
+    const PairNames& names = kPairNames[i];
+    const int64_t n = widths[i] / (problem.swiglu ? 2 : 1);
+    const Rect c{0, own_c.rows, 0, problem.moves_a() ? n : own_c.columns};
+    pairs[i].b = read_matrix(world, {given.b, given.ldb, in}, stored_b(n), names.b, names.ldb);
+    pairs[i].c = read_matrix(world, {given.c, given.ldc, out}, c, names.c, names.ldc);
+    pairs[i].bias = read_matrix(world, {given.bias, 0, out},
+                                {0, given.bias != nullptr ? 1 : 0, 0, n}, names.bias, "n");
+    if (problem.swiglu)
+      pairs[1].b = read_matrix(world, {args.up, args.ld_up, in}, stored_b(n), "up", "ld_up");
+  }
+  return pairs;
+}
+
 void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem& problem,
                    BoundPlan& bound) {
-  const ferry_dtype in = problem.a_dtype, out = problem.c_dtype;
-  const Rect own_a = problem.a_of(problem.rank), own_b = problem.b_of(problem.rank);
-  const Rect stored_b =
-      problem.b_layout == FERRY_LAYOUT_NK ? own_b : Rect{0, own_b.columns, 0, own_b.rows};
+  const ferry_dtype in = problem.a_dtype;
+  const Rect own_a = problem.a_of(problem.rank);
   const Matrix a = read_matrix(world, {args.a, args.lda, in}, own_a, "a", "lda");
-  const Matrix b = read_matrix(world, {args.b, args.ldb, in}, stored_b, "b", "ldb");
-  const Matrix c =
-      read_matrix(world, {args.c, args.ldc, out}, problem.c_of(problem.rank), "c", "ldc");
-  const Matrix bias = read_matrix(world, {args.bias, 0, out},
-                                  {0, args.bias != nullptr ? 1 : 0, 0, own_b.rows}, "bias", "n");
+  const std::array pairs = read_pairs(world, args, problem);
   const Matrix all = problem.hands_over_a
                          ? read_matrix(world, {args.gathered_a, args.ld_gathered, in},
                                        {0, args.m, 0, args.k}, "gathered_a", "ld_gathered")
                          : Matrix{"gathered_a"};
-  for (const Matrix& other : {a, b, bias, all}) require_apart(c, other);
-  for (const Matrix& other : {b, bias}) require_apart(all, other);
+  for (const PairMatrices& pair : std::span(pairs).first(args.more_pair_count + 1)) {
+    require_apart(pair.c, a);
+    for (const PairMatrices& other : pairs) {
+      require_apart(pair.c, other.b);
+      require_apart(pair.c, other.bias);
+      if (&other < &pair) require_apart(pair.c, other.c);
+    }
+    require_apart(pair.c, all);
+  }
+  for (const PairMatrices& pair : pairs) {
+    require_apart(all, pair.b);
+    require_apart(all, pair.bias);
+  }
   const bool a_in_all =
       all.view.data != nullptr &&
       ConstMatrixView{args.gathered_a, all.view.ld, in}.at(own_a.row, own_a.column) == args.a;
@@ -145,10 +198,21 @@ void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem&
   }
 
   Parameters& parameters = bound.parameters;
-  parameters.b = {b.view.data, b.view.ld, in};
-  parameters.b_layout = problem.b_layout;
-  (problem.sums() && problem.ranks > 1 ? parameters.sum : parameters.product).bias = bias.view.data;
+  const Matrix& c = pairs[0].c;
   bound.results = {c.footprint, all.footprint};
+  static_assert(Outputs::kOthers >= kMaxPairs - 1);
+  for (int i = 0; i < kMaxPairs; ++i) {
+    const PairMatrices& pair = pairs[i];
+    parameters.pairs[i] =
+        Pair::of({pair.b.view.data, pair.b.view.ld}, pair.c.view, pair.bias.view.data);
+    if (i > 0) bound.results.others[i - 1] = pair.c.footprint;
+  }
+  parameters.b_dtype = in;
+  parameters.b_layout = problem.b_layout;
+  parameters.swiglu = problem.swiglu;
+  if (problem.sums() && problem.ranks > 1) {
+    parameters.sum.bias = std::exchange(parameters.pairs[0].bias, nullptr);
+  }
   bound.buffers = {{a.buffer(), all.buffer()}, {{}, c.buffer()}};
 
   const bool moves_a = problem.moves_a();
@@ -188,6 +252,10 @@ BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tunin
   problem.hands_over_a = args.gathered_a != nullptr;
   problem.a_dtype = problem.c_dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
   problem.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
+  read_products(args, problem);
+  if (problem.swiglu && problem.b_layout != FERRY_LAYOUT_NK) {
+    fail(FERRY_ERROR_UNSUPPORTED, "SwiGLU needs the gate and up as [n, k], in FERRY_LAYOUT_NK");
+  }
   bound.phases = problem.tuning.phases;
   bound.traced = tuning.trace != 0;
   require_sense(problem);
@@ -196,7 +264,7 @@ BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tunin
       fail(FERRY_ERROR_INVALID_ARGUMENT, "average is set, but nothing is summed");
     // A power of two adds no rounding error that could carry the sum out of range.
     const auto divisor = static_cast<float>(std::bit_ceil<unsigned>(problem.ranks));
-    bound.parameters.product.scale = 1 / divisor;
+    bound.parameters.scale = 1 / divisor;
     bound.parameters.sum.scale = divisor / static_cast<float>(problem.ranks);
   }
   if (world.roster.nodes.several()) require_across_nodes(problem);

@@ -16,15 +16,18 @@ void store_bits(Signals signals, std::span<uint64_t, kRoundSignals / 64> words) 
 
 GemmArgs arguments_of(const TiledGemm& gemm, const Addresses& addresses, const Parameters& given) {
   const Schedule& schedule = *gemm.schedule;
-  GemmArgs args{.input = {.dtype = given.b.dtype},
-                .gathered = {.dtype = given.b.dtype},
-                .b = given.b,
-                .c = addresses.view(gemm.c, gemm.row, gemm.column),
-                .bias = given.product.bias,
-                .scale = given.product.scale,
+  const MatrixView c = addresses.view(gemm.c, gemm.row, gemm.column);
+  GemmArgs args{.input = {.dtype = given.b_dtype},
+                .gathered = {.dtype = given.b_dtype},
+                .b_dtype = given.b_dtype,
+                .c_dtype = c.dtype,
+                .scale = given.scale,
                 .b_layout = given.b_layout,
                 .schedule = schedule,
-                .reach = gemm.reach};
+                .reach = gemm.reach,
+                .swiglu = given.swiglu};
+  std::ranges::copy(given.pairs, args.pairs);
+  args.pairs[0] = Pair::of(args.b(0), c, args.pairs[0].bias);
   if (schedule.input_begin < schedule.input_end) {
     args.input = for_reading(addresses.view(gemm.input, gemm.row + schedule.input_begin, gemm.k));
   }
@@ -51,14 +54,17 @@ GemmArgs arguments_of(const TiledGemm& gemm, const Addresses& addresses, const P
 
 Multiplication arguments_of(const VendorCall& call, const Addresses& addresses,
                             const Parameters& given) {
+  const Pair& pair = given.pairs[call.pair];
+  MatrixView c = addresses.view(call.c);
+  if (call.pair > 0) c = MatrixView{pair.c, pair.ldc, c.dtype}.from(call.c.rect.row, 0);
   return {.m = call.c.rect.rows,
           .n = call.c.rect.columns,
           .k = call.a.rect.columns,
           .a = for_reading(addresses.view(call.a)),
-          .b = given.b,
-          .c = addresses.view(call.c),
-          .bias = given.product.bias,
-          .scale = given.product.scale,
+          .b = {pair.b, pair.ldb, given.b_dtype},
+          .c = c,
+          .bias = pair.bias,
+          .scale = given.scale,
           .b_layout = given.b_layout};
 }
 

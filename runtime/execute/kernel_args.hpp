@@ -8,13 +8,17 @@ namespace ferry {
 
 // What a call gives its kernels beyond the plan's tensors.
 struct Parameters {
-  ConstMatrixView b{};
+  // As in GemmArgs. The first pair's C is wherever the plan has it.
+  std::array<Pair, kMaxPairs> pairs{};
+  ferry_dtype b_dtype = FERRY_BF16;
   ferry_layout b_layout = FERRY_LAYOUT_NK;
-  // Each is scaled, and then gets its bias, if it has one.
-  struct Finish {
+  bool swiglu = false;
+  float scale = 1;  // of a product, before its pair's bias
+  // A sum likewise is scaled, and then gets its bias, if it has one.
+  struct {
     float scale = 1;
     const void* bias = nullptr;
-  } product, sum;
+  } sum;
 };
 
 // Only its operands and its schedule; the rest belongs to the round.

@@ -103,6 +103,16 @@ std::optional<Hardware> with_whole_rows_if_quicker(const GemmProblem& problem, H
   return least() < sliced ? std::optional(hardware) : std::nullopt;
 }
 
+// Leaves out the kernels that lack the problem's epilogue, if there are any.
+std::optional<Hardware> with_fewer_kernels(const GemmProblem& problem, const Hardware& hardware) {
+  if (!problem.swiglu) return {};
+  Hardware fewer = hardware;
+  const auto lacks = [](const GemmKernel& kernel) { return !kernel.has_swiglu; };
+  const size_t erased =
+      std::erase_if(fewer.kernels, lacks) + std::erase_if(fewer.gemms.kernels, lacks);
+  return erased > 0 ? std::optional(std::move(fewer)) : std::nullopt;
+}
+
 }  // namespace
 
 Plan plan_gemm(const GemmProblem& problem, const Hardware& hardware,
@@ -110,6 +120,9 @@ Plan plan_gemm(const GemmProblem& problem, const Hardware& hardware,
   require_sense(problem);
   if (hardware.nodes.several()) require_across_nodes(problem);
   if (!hardware.peer_access) require_through_host(problem);
+  if (const std::optional<Hardware> fewer = with_fewer_kernels(problem, hardware)) {
+    return plan_gemm(problem, *fewer, compared);
+  }
   if (const std::optional<Hardware> whole = with_whole_rows_if_quicker(problem, hardware)) {
     return plan_gemm(problem, *whole, compared);
   }

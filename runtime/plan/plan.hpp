@@ -130,6 +130,7 @@ struct TiledGemm {
 struct VendorCall {
   Piece a, c;
   double seconds = 0;  // estimated
+  int pair = 0;        // whose B it multiplies by, and whose columns `c` has
 };
 
 using Signals = std::bitset<kRoundSignals>;

@@ -1,6 +1,7 @@
 #include "runtime/plan/problem.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/in_range.hpp"
 #include "runtime/plan/area.hpp"
@@ -35,6 +36,26 @@ std::vector<int32_t> split_counts(int64_t total, int ranks, const int64_t* given
   return counts;
 }
 
+Dimension read_dimension(const GemmProblem& problem, int64_t size, const int64_t* counts,
+                         ferry_dimension dimension, const char* name) {
+  const bool split = problem.op().splits(dimension);
+  if (!split && counts != nullptr) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts is given, but {1} does not split {0}", name,
+         problem.op().name);
+  }
+  return {in_range<int32_t>(size, 0, FERRY_MAX_DIMENSION, name),
+          split ? split_counts(size, problem.ranks, counts, name) : std::vector<int32_t>()};
+}
+
+void widen_by(Dimension& n, const Dimension& more) {
+  if (more.size > FERRY_MAX_DIMENSION - n.size) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "the n of all Bs add up to more than {}",
+         FERRY_MAX_DIMENSION);
+  }
+  n.size += more.size;
+  std::ranges::transform(n.counts, more.counts, n.counts.begin(), std::plus());
+}
+
 }  // namespace
 
 Rect GemmProblem::a_of(int who) const {
@@ -58,9 +79,16 @@ Rect GemmProblem::factor_of(int who) const {
   return op().moves_a() ? block_of(m, op().c == FERRY_DIMENSION_M, k, false, who) : a_of(who);
 }
 
+std::array<int32_t, kMaxPairs> GemmProblem::widths_of(int who) const {
+  if (pairs.empty()) return {static_cast<int32_t>(b_of(who).rows)};
+  std::array<int32_t, kMaxPairs> widths{};
+  for (size_t pair = 0; pair < pairs.size(); ++pair) widths[pair] = pairs[pair].count(who);
+  return widths;
+}
+
 bool GemmProblem::has_thin_b() const {
   for (int each = 0; each < ranks; ++each) {
-    if (const Rect b = b_of(each); b.rows <= 1 || b.columns <= 1) return true;
+    if (std::ranges::max(widths_of(each)) <= 1 || b_of(each).columns <= 1) return true;
   }
   return false;
 }
@@ -100,20 +128,36 @@ int64_t even_first(int64_t total, int ranks, int rank) {
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks) {
   GemmProblem problem{checked_operation(args.operation),
                       in_range<int>(ranks, 1, kMaxRanks, "ranks")};
-  const auto read = [&](int64_t size, const int64_t* counts, ferry_dimension dimension,
-                        const char* name) {
-    const bool split = problem.op().splits(dimension);
-    if (!split && counts != nullptr) {
-      fail(FERRY_ERROR_INVALID_ARGUMENT, "{0}_counts is given, but {1} does not split {0}", name,
-           problem.op().name);
-    }
-    return Dimension{in_range<int32_t>(size, 0, FERRY_MAX_DIMENSION, name),
-                     split ? split_counts(size, ranks, counts, name) : std::vector<int32_t>()};
-  };
-  problem.m = read(args.m, args.m_counts, FERRY_DIMENSION_M, "m");
-  problem.n = read(args.n, args.n_counts, FERRY_DIMENSION_N, "n");
-  problem.k = read(args.k, args.k_counts, FERRY_DIMENSION_K, "k");
+  problem.m = read_dimension(problem, args.m, args.m_counts, FERRY_DIMENSION_M, "m");
+  problem.n = read_dimension(problem, args.n, args.n_counts, FERRY_DIMENSION_N, "n");
+  problem.k = read_dimension(problem, args.k, args.k_counts, FERRY_DIMENSION_K, "k");
   return problem;
+}
+
+void read_products(const ferry_gemm_args& args, GemmProblem& problem) {
+  problem.swiglu = in_range<ferry_activation>(args.activation, 0, FERRY_ACTIVATION_SWIGLU,
+                                              "activation") == FERRY_ACTIVATION_SWIGLU;
+  const bool several = args.more_pair_count > 0;
+  if ((several || problem.swiglu) && !problem.gathers_a()) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} cannot have {}: it gathers no A", problem.op().name,
+         several ? "more_pairs" : "an activation");
+  }
+  if (problem.swiglu && (several || args.bias != nullptr)) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "SwiGLU takes no {}", several ? "more_pairs" : "bias");
+  }
+  if (!problem.swiglu && args.up != nullptr) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "up is given, but the activation is not SwiGLU");
+  }
+  if (problem.swiglu) widen_by(problem.n, Dimension(problem.n));
+  if (several) problem.pairs = {problem.n};
+  for (int i = 0; i < args.more_pair_count; ++i) {
+    constexpr std::array<const char*, kMaxPairs - 1> kNames{"more_pairs[0].n", "more_pairs[1].n",
+                                                            "more_pairs[2].n"};
+    const ferry_gemm_pair& pair = args.more_pairs[i];
+    problem.pairs.push_back(
+        read_dimension(problem, pair.n, pair.n_counts, FERRY_DIMENSION_N, kNames.at(i)));
+    widen_by(problem.n, problem.pairs.back());
+  }
 }
 
 }  // namespace ferry

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/common/matrix_view.hpp"
+#include "kernels/common/schedule.hpp"
 #include "runtime/plan/cost/hardware.hpp"
 #include "runtime/plan/operations.hpp"
 #include "runtime/plan/rect.hpp"
@@ -73,6 +74,10 @@ struct GemmProblem {
   bool gathered_suits = false;  // it can stand in for the workspace, and it and A are aligned
   bool ld_differs = false;  // as the ranks' blocks of what moves are dense, and of different widths
   ferry_dtype a_dtype = FERRY_BF16, c_dtype = FERRY_BF16;  // B's is A's
+  // The n of each pair of a B and a C, if there are several. A plan has them side by side, as one B
+  // and one C, so `n` is their sum.
+  std::vector<Dimension> pairs;
+  bool swiglu = false;  // `n` then counts the columns of both the gate and up
 
   auto operator<=>(const GemmProblem&) const = default;
   const GemmOperation& op() const { return gemm_operations()[operation]; }
@@ -89,19 +94,24 @@ struct GemmProblem {
   // What its own GEMM computes of C, and the part of A that this takes.
   Rect product_of(int who) const;
   Rect factor_of(int who) const;
+  // The columns of that product which each pair has; none, if there is no such pair.
+  std::array<int32_t, kMaxPairs> widths_of(int who) const;
   // The most rows and columns that any rank's product has.
   int32_t tallest_product() const {
     return (moves_a() ? op().c : op().a) == FERRY_DIMENSION_M ? m.largest() : m.size;
   }
   int32_t widest_product() const { return op().b == FERRY_DIMENSION_N ? n.largest() : n.size; }
 
-  // Whether some rank's B has at most one row or column. It is then in both layouts at once, so
-  // `b_layout` may differ between ranks, and must decide nothing that they share.
+  // Whether each B of some rank has at most one row or column. It is then in both layouts at once,
+  // so `b_layout` may differ between ranks, and must decide nothing that they share.
   bool has_thin_b() const;
 };
 
 // Reads the operation, the dimensions and the counts, and refuses bad ones by name.
 GemmProblem read_shape(const ferry_gemm_args& args, int ranks);
+
+// Adds the further pairs and the activation to such a shape, likewise.
+void read_products(const ferry_gemm_args& args, GemmProblem& problem);
 
 // The bytes that all of C takes in the workspace.
 int64_t workspace_for_c(const GemmProblem& problem);

@@ -144,7 +144,7 @@ TEST_P(PeerGemm, WritesRowsToTheirOwners) {
   const std::vector<int32_t> edges = {0, 5, 5, subject.tile + 8, subject.tile + 11};
   PeerScene scene(subject, {0, 5, edges[3], edges[4]}, 24, 72);
   scene.set_reach(Reach::kWritesOwner, edges);
-  scene.args.c.data = nullptr;
+  scene.args.pairs[0].c = nullptr;
   std::vector<View> shards;
   for (int r = 0; r < 4; ++r) {
     shards.push_back(scene.matrix(edges[r + 1] - edges[r] + 1, 40));

@@ -67,9 +67,9 @@ class PeerScene {
     set_timeout_ms(120'000);
     std::fill_n(control.peers, kMaxRanks, &control);
     args = {.input = {a.data, a.ld, subject.dtype},
-            .b = {b.data, b.ld, subject.dtype},
-            .c = {expected.data, c.ld, subject.dtype},
-            .bias = bias.data,
+            .pairs = {Pair::of({b.data, b.ld}, {expected.data, c.ld}, bias.data)},
+            .b_dtype = subject.dtype,
+            .c_dtype = subject.dtype,
             .b_layout = subject.layout,
             .workers = 2,
             .watch = {&control, &fault_page, 0, 100'000},
@@ -83,7 +83,7 @@ class PeerScene {
             .movers = {.table = create<MoveTable>()}};
     set_strips(rows);
     run();
-    args.c.data = c.data;
+    args.pairs[0].c = c.data;
   }
 
   template <typename T>

@@ -34,6 +34,22 @@ double dot(const double* x, const double* y, int64_t count) {
   return sum;
 }
 
+double rounding_of(ferry_dtype dtype) { return dtype == FERRY_BF16 ? 0x1p-8 : 0x1p-11; }
+
+// Of a sum in fp32, as a share of its largest partial sum. Rounding errors add up as a random walk.
+// Matrix units also truncate, once in 16 terms.
+double accumulation_of(int64_t depth) {
+  const auto terms = static_cast<double>(depth);
+  return 0x1p-23 * (16 + 2 * std::sqrt(terms) + terms / 32);
+}
+
+ProductClaim with_leading_dimensions(ProductClaim p) {
+  if (p.lda == 0) p.lda = p.k;
+  if (p.ldb == 0) p.ldb = p.b_layout == FERRY_LAYOUT_NK ? p.k : p.n;
+  if (p.ldc == 0) p.ldc = p.n;
+  return p;
+}
+
 // A dot product, with the sizes of those of its parts that were rounded.
 struct Sum {
   double total = 0;
@@ -46,22 +62,17 @@ struct Sum {
 class Checker {
  public:
   Checker(const ProductClaim& product, int64_t run)
-      : p_(product),
+      : p_(with_leading_dimensions(product)),
         values_(half_values(product.dtype)),
         run_(run),
         depth_(product.k + (product.bias ? 1 : 0)),
         row_(depth_, 1.0),
         column_(depth_) {
-    if (p_.lda == 0) p_.lda = p_.k;
-    if (p_.ldb == 0) p_.ldb = p_.b_layout == FERRY_LAYOUT_NK ? p_.k : p_.n;
-    if (p_.ldc == 0) p_.ldc = p_.n;
     const bool bf16 = p_.dtype == FERRY_BF16;
-    rounding_ = bf16 ? 0x1p-8 : 0x1p-11;
+    rounding_ = rounding_of(p_.dtype);
     const auto roundings = static_cast<double>(1 + p_.k_counts.size());
     underflow_ = bf16 ? FLT_MIN * static_cast<double>(depth_) : 0x1p-25 * roundings;
-    // Rounding errors add up as a random walk. Matrix units also truncate, once in 16 terms.
-    const auto terms = static_cast<double>(depth_);
-    accumulation_ = 0x1p-23 * (16 + 2 * std::sqrt(terms) + terms / 32);
+    accumulation_ = accumulation_of(depth_);
     verdict_.projected = run > 1;
   }
 
@@ -220,6 +231,72 @@ class Checker {
   std::vector<double> folds_, signs_, norms_;
 };
 
+class SwigluChecker {
+ public:
+  SwigluChecker(const ProductClaim& product, int64_t run)
+      : p_(with_leading_dimensions(product)), values_(half_values(product.dtype)), run_(run) {
+    verdict_.projected = run > 1;
+  }
+
+  Verdict check() {
+    std::mt19937_64 generator{1};  // NOLINT(bugprone-random-generator-seed): verdicts repeat
+    for (int64_t i = p_.first_row; i < p_.m && verdict_.ok(); ++i) {
+      for (int64_t begin = 0; begin < p_.n; begin += run_) {
+        const int64_t count = std::min(run_, p_.n - begin);
+        const int64_t sample = begin + static_cast<int64_t>(generator() % count);
+        for (int64_t j = begin; j < begin + count; ++j) {
+          const double c = values_[p_.c[i * p_.ldc + j]];
+          if (verdict_.ok() && (j == sample || !std::isfinite(c))) check_element(i, j, c);
+        }
+      }
+    }
+    return verdict_;
+  }
+
+ private:
+  struct Product {
+    double sum = 0, error = 0;  // what accumulating it in fp32 explains
+  };
+
+  Product multiply(int64_t i, const uint16_t* b, int64_t j) const {
+    const bool nk = p_.b_layout == FERRY_LAYOUT_NK;
+    Product product;
+    for (int64_t x = 0; x < p_.k; ++x) {
+      const double term =
+          double{values_[p_.a[i * p_.lda + x]]} * values_[b[nk ? j * p_.ldb + x : x * p_.ldb + j]];
+      product.sum += term;
+      product.error += std::abs(term);
+    }
+    product.error *= accumulation_of(p_.k);
+    return product;
+  }
+
+  void check_element(int64_t i, int64_t j, double c) {
+    constexpr double kSteepest = 1.1;     // of silu
+    constexpr double kSigmoid = 0x1p-16;  // the most that one in fp32 is off by, as a share
+    const Product gate = multiply(i, p_.b, j), up = multiply(i, p_.up, j);
+    const double silu = gate.sum / (1 + std::exp(-gate.sum)), exact = silu * up.sum;
+    bool right = false;
+    if (std::isfinite(c) && std::isfinite(exact)) {
+      const double underflow = p_.dtype == FERRY_BF16 ? FLT_MIN : 0x1p-25;
+      right = std::abs(c - exact) <= (rounding_of(p_.dtype) + kSigmoid) * std::abs(c) + underflow +
+                                         kSteepest * gate.error * (std::abs(up.sum) + up.error) +
+                                         std::abs(silu) * up.error;
+      verdict_.squared_error += (c - exact) * (c - exact);
+      verdict_.squared_reference += exact * exact;
+    } else if (!std::isfinite(c)) {
+      right = !std::isfinite(exact) || values_[to_half(p_.dtype, exact * (1 + kSigmoid))] == c;
+      ++verdict_.non_finite;
+    }
+    if (!right) verdict_.mismatch = fmt::format("C[{}, {}] is {:.6g}, not {:.6g}", i, j, c, exact);
+  }
+
+  ProductClaim p_;
+  std::span<const float, 65536> values_;
+  int64_t run_;  // columns, of which one is checked
+  Verdict verdict_;
+};
+
 }  // namespace
 
 double Verdict::relative_error() const {
@@ -230,7 +307,9 @@ Verdict check_product(const ProductClaim& product, int64_t budget) {
   const int64_t rows = product.m - product.first_row;
   if (rows == 0 || product.n == 0) return {};
   const int64_t runs = std::max<int64_t>(budget / std::max<int64_t>(rows * product.k, 1), 1);
-  return Checker(product, std::min(kLongestRun, (product.n + runs - 1) / runs)).check();
+  const int64_t run = std::min(kLongestRun, (product.n + runs - 1) / runs);
+  return product.up != nullptr ? SwigluChecker(product, run).check()
+                               : Checker(product, run).check();
 }
 
 }  // namespace ferry

@@ -26,6 +26,8 @@ struct ProductClaim {
   // If given, these parts of K were multiplied apart, each rounded to `dtype`, and then summed.
   std::span<const int64_t> k_counts;
   int64_t first_row = 0;  // the rows before it are not checked
+  // If given, C = silu(A x B^T) * (A x up^T) instead, with no bias. It is laid out as B is.
+  const uint16_t* up = nullptr;
 };
 
 struct Verdict {
@@ -47,6 +49,7 @@ inline constexpr int64_t kExactBudget = int64_t{1} << 28;
 //
 // A product of more than `budget` multiply-adds is checked by random projection: in every row, runs
 // of at most 512 columns are summed with random signs. That still finds one stale tile or chunk.
+// SwiGLU is not linear, so there one random element of each run is checked, and all for NaN.
 Verdict check_product(const ProductClaim& product, int64_t budget = kExactBudget);
 
 }  // namespace ferry

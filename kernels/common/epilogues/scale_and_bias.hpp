@@ -8,13 +8,21 @@ namespace ferry {
 
 class ScaleAndBias {
  public:
+  static constexpr int kProducts = 1;  // whose sums make one element of C
+
   FERRY_HD explicit ScaleAndBias(const GemmArgs& args) : args_(args) {}
 
   // If so, the kernel need not call it.
-  FERRY_HD bool is_identity() const { return args_.bias == nullptr && args_.scale == 1; }
+  FERRY_HD bool is_identity() const { return !has_bias() && args_.scale == 1; }
 
-  // One row, with a term for each column of C. The kernel widens it, or takes zeros if it is null.
-  FERRY_HD ConstMatrixView column_terms() const { return {args_.bias, 0, args_.c.dtype}; }
+  // A term of C's type for each column, from this one of the schedule to the end of its pair. The
+  // kernel widens them, or takes zeros if this is null.
+  FERRY_HD const void* column_terms(ferry_dtype dtype, int32_t column) const {
+    if (!has_bias()) return nullptr;
+    const PairColumn at = locate(args_.schedule, column);
+    const ConstMatrixView bias{args_.pairs[at.pair].bias, 0, dtype};
+    return bias.data != nullptr ? bias.at(0, at.column) : nullptr;
+  }
 
   // For a float, or a vector of them.
   template <typename Floats>
@@ -23,6 +31,12 @@ class ScaleAndBias {
   }
 
  private:
+  FERRY_HD bool has_bias() const {
+    uintptr_t any = 0;
+    for (const Pair& pair : args_.pairs) any |= reinterpret_cast<uintptr_t>(pair.bias);
+    return any != 0;
+  }
+
   const GemmArgs& args_;
 };
 

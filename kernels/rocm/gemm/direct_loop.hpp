@@ -84,7 +84,7 @@ FERRY_DEVICE void add_direct(WaveSums& sums, const Operand& rows, const Operand&
 
   const int thread = fresh_thread_index();
   const PanelLoads<MapA> a(rows, thread);
-  const PanelLoads<MapB> b(columns, thread);
+  const PanelLoads<MapB, Variant::kProducts> b(columns, thread);
   RingFragments<Variant, Rows, Columns, 0> front(thread);
   RingFragments<Variant, Rows, Columns, 1> back(thread);
   constexpr int kReads = decltype(front)::kMoves, kMfmas = decltype(front)::kMfmas;
@@ -99,9 +99,9 @@ FERRY_DEVICE void add_direct(WaveSums& sums, const Operand& rows, const Operand&
       __attribute__((always_inline)) {
     const uint32_t to = filled + i * kLoadBytes;
     if (i < MapA::kLoads) {
-      load_to_lds<InMainLoop>(to, a.window, a.offsets[i], of_a);
+      load_to_lds<InMainLoop>(to, a.window(i), a.offsets[i], of_a);
     } else {
-      load_to_lds<InMainLoop>(to, b.window, b.offsets[i - MapA::kLoads], of_b);
+      load_to_lds<InMainLoop>(to, b.window(i - MapA::kLoads), b.offsets[i - MapA::kLoads], of_b);
     }
   };
   // Turns to the next step and stage, an instruction or two at a time.

@@ -17,6 +17,10 @@ struct TileSize {
 
   // Whether a workgroup of this size has a main loop for it.
   FERRY_HD constexpr bool suits(int threads) const { return rows % band_rows(threads) == 0; }
+  // Whether it has one for SwiGLU too, which needs an even number of blocks.
+  FERRY_HD constexpr bool has_swiglu() const {
+    return columns % (2 * kBlockColumns) == 0 && (rows & (rows - 1)) == 0;
+  }
 };
 
 // Each costs a main loop in every kernel. Those under 128 rows are for decoding.
@@ -49,7 +53,8 @@ class Target {
                                                                tile.columns / kUnitBytesPerSecond,
                             .can_leave = true,
                             .movers_multiply = true,
-                            .splits_evenly = true};
+                            .splits_evenly = true,
+                            .has_swiglu = tile.has_swiglu()};
     }
   }
 

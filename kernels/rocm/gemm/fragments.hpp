@@ -39,30 +39,40 @@ FERRY_DEVICE void clear(WaveSums& sums) {
 struct Operand {
   ConstMatrixView view;  // from the tile's first row of A or column of B, and the first term, on
   int32_t extent;        // how many rows of A or columns of B the tile may read
+  ConstMatrixView second = {};  // likewise, the B of the epilogue's second product
+
+  FERRY_DEVICE const ConstMatrixView& of(int product) const { return product == 0 ? view : second; }
 };
 
 // The loads of a thread's share in an operand's panels. `Map` is one of layout.hpp's. What lies
 // outside the extent is never loaded, and what stands in for it reaches only sums that nobody
 // stores.
-template <typename Map>
+template <typename Map, int Products = 1>
 struct PanelLoads {
-  FERRY_DEVICE PanelLoads(const Operand& operand, int thread)
-      : pitch(uniform(static_cast<uint32_t>(operand.view.pitch()))),
-        window(window_of(operand.view.data, Map::kTransposes ? kOutside : operand.extent * pitch)) {
+  FERRY_DEVICE PanelLoads(const Operand& operand, int thread) {
+    unrolled<Products>([&](int p) {
+      pitches[p] = uniform(static_cast<uint32_t>(operand.of(p).pitch()));
+      windows[p] =
+          window_of(operand.of(p).data, Map::kTransposes ? kOutside : operand.extent * pitches[p]);
+    });
     unrolled<Map::kLoads>([&](int i) {
-      const int outer = Map::outer(thread, i), k = Map::k(thread, i);
+      const int outer = column_in_product(Map::outer(thread, i), Products), k = Map::k(thread, i);
+      const uint32_t pitch = pitches[product(i)];
       const uint32_t transposed = outer < operand.extent ? k * pitch + outer * 2 : kOutside;
       offsets[i] = Map::kTransposes ? transposed : outer * pitch + k * 2;
     });
   }
 
+  FERRY_DEVICE static int product(int load) { return product_of(Map::outer(0, load), Products); }
+  FERRY_DEVICE Window window(int load) const { return windows[product(load)]; }
+
   // Of the step that lies this far into a row of A.
   FERRY_DEVICE uint32_t scalar_offset(uint32_t bytes) const {
-    return Map::kTransposes ? bytes * (pitch / 2) : bytes;
+    return Map::kTransposes ? bytes * (pitches[0] / 2) : bytes;
   }
 
-  uint32_t pitch;
-  Window window;
+  uint32_t pitches[Products];
+  Window windows[Products];
   uint32_t offsets[Map::kLoads];
 };
 

@@ -31,8 +31,13 @@ int32_t most_steps(const GemmArgs& args) {
     if (!has_pieces(buffer_of_a(args, buffer), false)) return 0;
   }
   const bool transposed = args.b_layout == FERRY_LAYOUT_KN;
-  if (!has_pieces(buffer_of_b(args), transposed)) return 0;
-  return transposed ? static_cast<int32_t>(kOutside / 2 / kStepK / args.b.pitch()) : INT32_MAX;
+  int64_t most = INT32_MAX;
+  for (int pair = 0; pair < kMaxPairs; ++pair) {
+    const InputBuffer b = buffer_of_b(args, pair);
+    if (!has_pieces(b, transposed)) return 0;
+    if (transposed && !b.empty()) most = std::min(most, kOutside / 2 / kStepK / b.pitch());
+  }
+  return static_cast<int32_t>(most);
 }
 
 }  // namespace
@@ -56,7 +61,8 @@ hipError_t launch_gemm(const GemmArgs& args, const GemmDevice& device, hipStream
   const Schedule& s = args.schedule;
   const size_t variant = variant_of(args);
   const auto is_asked = [&](const GemmKernel& kernel) {
-    return kernel.tile_m == s.tile_m && kernel.tile_n == s.tile_n;
+    return kernel.tile_m == s.tile_m && kernel.tile_n == s.tile_n &&
+           (kernel.has_swiglu || !args.swiglu);
   };
   if (variant == kKernels.size() || args.workers < 1 ||
       std::ranges::none_of(gemm_kernels(device.architecture), is_asked)) {

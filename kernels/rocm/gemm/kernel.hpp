@@ -88,8 +88,11 @@ FERRY_DEVICE int32_t add_stretch(WaveSums& sums, const Tile& tile, int32_t k, in
   const GemmArgs& args = launch.args;
   const Source source = source_of(args, tile, k);
   const Operand a{view_of_a(args, Variant::kInput, source, tile.row, k), tile.rows};
-  const Operand b{view_of_b(args.b.as(Variant::kInput), Variant::kLayout, tile.column, k),
-                  tile.columns};
+  const auto b_of = [&](int product) __attribute__((always_inline)) {
+    return view_of_b<typename Variant::Epilogue>(args, Variant::kInput, Variant::kLayout,
+                                                 tile.column, k, product);
+  };
+  const Operand b{b_of(0), tile.columns / Variant::kProducts, b_of(Variant::kProducts - 1)};
   const int32_t depth = scalar(lesser(end, source.k_end) - k);
   const int32_t steps = scalar(lesser(depth / kStepK, launch.most_steps));
   if (scalar(steps) > 0) add_steps<Variant>(sums, size_of(args.schedule), a, b, steps, lds);
@@ -160,13 +163,14 @@ __attribute__((flatten)) FERRY_DEVICE void publish(int32_t index) {
 // A workgroup cannot tell whether its stores are the last, so each that finds a fault spoils all of
 // C. Then it counts itself out, and the last to do so ends the round. The first keeps the
 // stream back until the queues have finished.
+template <typename Variant>
 __attribute__((flatten)) FERRY_DEVICE void leave(char* lds) {
   const Launch& launch = fresh_launch();
   const GemmArgs& args = launch.args;
   if (!args.leaves) return;
   finish_stores();
   if (ask_first_thread(lds, [&] { return is_spoiled(args.watch); }) != 0) {
-    spoil(args.output, fresh_thread_index(), kGemmThreads);
+    spoil_c<typename Variant::Epilogue>(args, fresh_thread_index(), kGemmThreads);
   }
   if (fresh_thread_index() == 0) finish_waiting(args, launch.batches.workers);
   if (__builtin_amdgcn_workgroup_id_x() == 0) {
@@ -224,7 +228,7 @@ mfma_gemm(Launch) {
       compute<Variant>(part, tile, worker, waiter, lds);
     } while (++which < fresh_launch().split.parts_in(item));
   }
-  leave(lds);
+  leave<Variant>(lds);
 }
 
 }  // namespace ferry::rocm

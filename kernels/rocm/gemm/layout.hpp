@@ -58,6 +58,17 @@ FERRY_HD constexpr int line_of_column(int column) {
 
 FERRY_HD constexpr int column_of_line(int line) { return line_of_column(line_of_column(line)); }
 
+// Where the epilogue takes several products, their Bs take turns at the blocks of a panel, so that
+// a lane has the same columns of each. These give a panel's column its product, and its column
+// there.
+FERRY_HD constexpr int product_of(int column, int products) {
+  return column / kBlockColumns % products;
+}
+FERRY_HD constexpr int column_in_product(int column, int products) {
+  if (products == 1) return column;
+  return column / kBlockColumns / products * kBlockColumns + column % kBlockColumns;
+}
+
 // The first of the thread's columns within a block: of 8, or of 4 in half a block.
 FERRY_HD constexpr int first_column(int thread, bool unpaired) {
   return wave_column(thread) * (unpaired ? kPiece / 2 : kBandColumns) +

@@ -24,7 +24,7 @@ FERRY_DEVICE void add_steps(WaveSums& sums, const TileSize& size, const Operand&
   const int32_t key = size.rows * kLongestSide + size.columns;
   const auto try_tile = [&]<size_t Index>() __attribute__((always_inline)) {
     constexpr TileSize kSize = kTiles[Index];
-    if constexpr (kSize.suits(kGemmThreads)) {
+    if constexpr (kSize.suits(kGemmThreads) && (!Variant::kSwiglu || kSize.has_swiglu())) {
       // As a switch, the loops would have their sums in different registers.
       if (scalar(key) == kSize.rows * kLongestSide + kSize.columns) {
         if constexpr (kGemmThreads == kDirectThreads) {
@@ -45,21 +45,22 @@ FERRY_DEVICE void add_steps(WaveSums& sums, const TileSize& size, const Operand&
 }
 
 // Fills a panel with the step from term `k` on, an element at a time, and zeros past `depth`.
-template <bool IsB, bool Transposes>
+template <bool IsB, bool Transposes, int Products = 1>
 FERRY_DEVICE void fill_panel(char* panel, const Operand& operand, int64_t k, int32_t depth) {
   constexpr int kLoadLines = kGemmThreads / 8, kAtOnce = 128 / kLoadLines;
   const int thread = fresh_thread_index();
   const int own = Transposes ? thread % kLoadLines : thread / 8;
   const int first = (Transposes ? thread / kLoadLines : thread % 8) * kPiece;
 #pragma nounroll
-  for (int top = 0; top < operand.extent; top += kAtOnce * kLoadLines) {
+  for (int top = 0; top < Products * operand.extent; top += kAtOnce * kLoadLines) {
     Piece pieces[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const int outer = lesser(top + own + i * kLoadLines, operand.extent - 1);
-      pieces[i] =
-          load_elements(Transposes ? operand.view.at(k, outer) : operand.view.at(outer, k), first,
-                        static_cast<int32_t>(depth - k), Transposes ? operand.view.ld : 1);
+      const ConstMatrixView& view = operand.of(product_of(i * kLoadLines, Products));
+      const int outer =
+          lesser(column_in_product(top + own + i * kLoadLines, Products), operand.extent - 1);
+      pieces[i] = load_elements(Transposes ? view.at(k, outer) : view.at(outer, k), first,
+                                static_cast<int32_t>(depth - k), Transposes ? view.ld : 1);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -79,7 +80,7 @@ FERRY_DEVICE void add_terms(WaveSums& sums, const TileSize& size, const Operand&
   for (int64_t k = 0; k < depth; k += kStepK) {
     pin_sums(sums);
     fill_panel<false, false>(lds, a, k, depth);
-    fill_panel<true, Variant::kLayout == FERRY_LAYOUT_KN>(panel_b, b, k, depth);
+    fill_panel<true, Variant::kLayout == FERRY_LAYOUT_KN, Variant::kProducts>(panel_b, b, k, depth);
     sync_workgroup();
 #pragma nounroll
     for (int half = 0; half < 2; ++half) {
@@ -89,7 +90,7 @@ FERRY_DEVICE void add_terms(WaveSums& sums, const TileSize& size, const Operand&
       unrolled<kMostFragmentsA>(
           [&](int i) { rows[i] = read_piece(lds + offset_in_a(thread, kGemmThreads, i, half)); });
       unrolled<kMostFragmentsB>([&](int j) {
-        if (j / 2 * kBlockColumns < scalar(b.extent)) {
+        if (j / 2 / Variant::kProducts * kBlockColumns < scalar(b.extent)) {
           const Piece columns =
               read_piece(panel_b + offset_in_b(thread, j, is_unpaired(j, size.columns), half));
           unrolled<kMostFragmentsA * kMfmasPerPiece>([&](int i) {

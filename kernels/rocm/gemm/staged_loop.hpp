@@ -10,7 +10,7 @@ namespace ferry::rocm {
 
 // Carries one operand's panels. `Map` is AlongK or AlongN. A step is named by how many bytes into a
 // row of A it lies.
-template <typename Map>
+template <typename Map, int Products = 1>
 class Stager {
  public:
   FERRY_DEVICE Stager(const Operand& operand, int thread)
@@ -44,14 +44,15 @@ class Stager {
   using Stored = Vector<uint32_t, kWords>;
 
   FERRY_DEVICE void load(uint32_t step, int i) {
-    pieces_[i] = raw_buffer_load(loads_.window, loads_.offsets[i], loads_.scalar_offset(step), 0);
+    pieces_[i] =
+        raw_buffer_load(loads_.window(i), loads_.offsets[i], loads_.scalar_offset(step), 0);
   }
 
   FERRY_DEVICE void store(char* panel, int i, Stored stored) const {
     *reinterpret_cast<Stored*>(panel + Map::store_offset(thread_, i)) = stored;
   }
 
-  PanelLoads<Map> loads_;
+  PanelLoads<Map, Products> loads_;
   int thread_;
   Piece pieces_[Map::kLoads];
   Stored column_ = {};
@@ -74,7 +75,7 @@ FERRY_DEVICE void add_staged(WaveSums& sums, const Operand& rows, const Operand&
 
   const int thread = fresh_thread_index();
   Stager<MapA> a(rows, thread);
-  Stager<MapB> b(columns, thread);
+  Stager<MapB, Variant::kProducts> b(columns, thread);
   Half front, back;
   const uint32_t last = (steps - 1) * kLineBytes;
   uint32_t ahead = kLineBytes;

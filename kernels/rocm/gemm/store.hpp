@@ -22,7 +22,7 @@ FERRY_DEVICE void store_elements(void* address, Piece piece, int count) {
 // Whether store_tile() is sure to leave nothing in the L2 cache.
 FERRY_DEVICE bool is_written_through(const GemmArgs& args) {
   return kFinishingPublishes && args.reach != Reach::kWritesAll &&
-         args.reach != Reach::kWritesOwner && args.c.has_whole_vectors(args.schedule.n);
+         args.reach != Reach::kWritesOwner && args.c(0).has_whole_vectors(args.schedule.n);
 }
 
 // line_of_column() has left each lane whole pieces of C, so nothing goes through LDS.
@@ -33,25 +33,37 @@ FERRY_DEVICE void store_tile(const GemmArgs& args, const Tile& tile, int target,
   const typename Variant::Epilogue epilogue(args);
   const int thread = fresh_thread_index();
   const int first_row = wave_row(thread) * kFragmentLines + thread % kFragmentLines;
-  const MatrixView c = view_of_c(args, kType, target, tile.row, tile.column).from(first_row, 0);
+  constexpr int kProducts = Variant::kProducts;
+  const MatrixView c =
+      view_of_c(args, kType, target, tile.row, tile.column / kProducts).from(first_row, 0);
   const int rows = must_not_store(args) ? 0 : tile.rows;
 
-  unrolled<kMostFragmentsB / 2>([&](int block) {
-    const int b = 2 * block;
-    const bool unpaired = is_unpaired(b, args.schedule.tile_n);
-    const int column = b * kBandColumns + first_column(thread, unpaired);
-    const int count = lesser(unpaired ? kPiece / 2 : kPiece, tile.columns - column);
+  unrolled<kMostFragmentsB / 2 / kProducts>([&](int block) {
+    const int b = 2 * kProducts * block;
+    const bool unpaired = kProducts == 1 && is_unpaired(b, args.schedule.tile_n);
+    const int column = block * kBlockColumns + first_column(thread, unpaired);
+    const int count = lesser(unpaired ? kPiece / 2 : kPiece, tile.columns / kProducts - column);
     Vector<float, kPiece> terms = {};
-    if (const ConstMatrixView row = epilogue.column_terms().as(kType); row.data != nullptr) {
-      const Piece piece = load_elements(row.at(0, tile.column), column, tile.columns);
+    if constexpr (kProducts == 1) {
+      if (const void* row = epilogue.column_terms(kType, tile.column); row != nullptr) {
+        const Piece piece = load_elements(row, column, tile.columns);
 #pragma unroll
-      for (int i = 0; i < kPiece; ++i) terms[i] = widen<kType>(piece[i / 2] >> i % 2 * 16);
+        for (int i = 0; i < kPiece; ++i) terms[i] = widen<kType>(piece[i / 2] >> i % 2 * 16);
+      }
     }
     unrolled<kMostFragmentsA>([&](int a) {
-      pin_to_accumulators(sums[a][b]);
-      pin_to_accumulators(sums[a][b + 1]);
+      unrolled<2 * kProducts>([&](int j) { pin_to_accumulators(sums[a][b + j]); });
       if (first_row + a * kBandRows >= rows || count <= 0) return;
-      const Sums low = epilogue(sums[a][b], terms.lo), high = epilogue(sums[a][b + 1], terms.hi);
+      Sums low, high;
+      if constexpr (kProducts == 1) {
+        low = epilogue(sums[a][b], terms.lo);
+        high = epilogue(sums[a][b + 1], terms.hi);
+      } else {
+        unrolled<kPiece / 2>([&](int i) {
+          low[i] = epilogue(sums[a][b][i], sums[a][b + 2][i]);
+          high[i] = epilogue(sums[a][b + 1][i], sums[a][b + 3][i]);
+        });
+      }
       const Piece piece = {narrow_pair<kType>(low.x, low.y), narrow_pair<kType>(low.z, low.w),
                            narrow_pair<kType>(high.x, high.y), narrow_pair<kType>(high.z, high.w)};
       store_elements(c.at(a * kBandRows, column), piece, count);

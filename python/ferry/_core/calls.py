@@ -57,17 +57,32 @@ def plan_gemm(
     counts: Sequence[Counts],
     out: Tensor | None,
     facts: Sequence[object] = (),
+    *,
+    more: Sequence[Tensor] = (),
+    up: Tensor | None = None,
 ) -> Call:
-    """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide."""
+    """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide.
+
+    `more` are further Bs, and `up` makes `b` SwiGLU's gate. All Bs have rows, or all have columns.
+    """
     shape = shapes.gemm(member, operation, a, b, bias, counts, out)
     args = _c.GemmArgs(operation=operation.value, dtype=_DTYPES[a.dtype], **shape.sizes)
     for name, parts in shape.counts.items():
         setattr(args, f"{name}_counts", _array(parts))
     args.lda = _leading(a)
-    if shapes.has_rows(b.shape, b.stride()):
-        args.b_layout, args.ldb = _c.LAYOUT_NK, _leading(b)
-    else:
-        args.b_layout, args.ldb = _c.LAYOUT_KN, _leading(b, 1)
+    by_rows = all(shapes.has_rows(each.shape, each.stride()) for each in (b, *more))
+    args.b_layout, outer = (_c.LAYOUT_NK, 0) if by_rows else (_c.LAYOUT_KN, 1)
+    args.ldb = _leading(b, outer)
+    if more:
+        pairs = (_c.GemmPair * len(more))()
+        for index, each in enumerate(more):
+            its = shapes.gemm(member, operation, a, each, None, counts, None)
+            n_counts = _array(its.counts["n"]) if "n" in its.counts else None
+            pairs[index] = _c.GemmPair(n=its.sizes["n"], ldb=_leading(each, outer))
+            pairs[index].n_counts = n_counts
+        args.more_pairs, args.more_pair_count = pairs, len(more)
+    if up is not None:
+        args.activation, args.ld_up = _c.ACTIVATION_SWIGLU, _leading(up)
     if out is not None:
         args.ldc = _leading(out)
     # The library compares the sizes, the counts and the type. Each rank biases the part of a sum
@@ -84,8 +99,11 @@ def run_gemm(
     bias: Tensor | None,
     c: Tensor,
     gathered: Tensor | None = None,
+    *,
+    more: Sequence[tuple[Tensor, Tensor]] = (),
+    up: Tensor | None = None,
 ) -> None:
-    """Of the tensors, it reads only their addresses."""
+    """Of the tensors, it reads only their addresses. `more` has a B and a C for each pair."""
     args, address, workspace_bytes, _, tag = call
     member.take_turn()
     try:
@@ -94,6 +112,12 @@ def run_gemm(
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
         args.bias = None if bias is None else bias.data_ptr()
         args.gathered_a = None if gathered is None else gathered.data_ptr()
+        if more:
+            for index, (its_b, its_c) in enumerate(more):
+                pair = args.more_pairs[index]
+                pair.b, pair.c = its_b.data_ptr(), its_c.data_ptr()
+        elif up is not None:
+            args.up = up.data_ptr()
         args.tag = tag ^ passes.current()
         member.enqueue(lib.ferry_gemm, address)
     except _c.Error as error:

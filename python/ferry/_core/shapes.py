@@ -166,6 +166,18 @@ def gemm(
     return Gemm(sizes, counts, (m, n), (sizes["m"], sizes["k"]))
 
 
+def swiglu(place: Place, a: Tensor, gate: Tensor, up: Tensor, given: Sequence[Counts]) -> Gemm:
+    require_tensor("a", a, place.device)
+    require_gemm_type("a", a)
+    require_matrix("a", a)
+    for name, weight in (("gate", gate), ("up", up)):
+        require_like(name, weight, "a", a)
+        require_matrix(name, weight)
+        _require_shape(name, weight, (gate.shape[0], a.shape[1]))
+        _require_rows(name, weight)
+    return gemm(place, _c.GEMMS["ag_gemm"], a, gate, None, given, None)
+
+
 class Collective(NamedTuple):
     counts: list[int] | None  # in rows: indices of the first dimension
     output: tuple[int, ...]

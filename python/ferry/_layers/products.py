@@ -51,7 +51,7 @@ def operands(world: World, input: Tensor, weight: Tensor, bias: Tensor | None) -
     return Operands(input, weight, bias)
 
 
-def _matrix(tensor: Tensor) -> Tensor:
+def as_matrix(tensor: Tensor) -> Tensor:
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1]).contiguous()
 
 
@@ -90,7 +90,7 @@ def _of_all_tokens(is_row: bool, world: World, given: Operands, widths: list[int
     input, weight, bias = given
     batch = list(input.shape[:-1])
     multiply = _Product.apply if wants_gradient(input, weight, bias) else _multiply
-    c: Tensor = multiply(is_row, world.name, widths, batch, _matrix(input), weight, bias)
+    c: Tensor = multiply(is_row, world.name, widths, batch, as_matrix(input), weight, bias)
     return c.view(*batch, c.shape[1])
 
 
@@ -103,7 +103,7 @@ def _of_a_sequence(
     if weight.dtype in _FUSED:
         batch = list(input.shape[1:-1])
         rows = [length * math.prod(batch) for length in sequence.lengths]
-        c = call(name, world.name, _matrix(input), weight, bias, rows, widths, batch)
+        c = call(name, world.name, as_matrix(input), weight, bias, rows, widths, batch)
         length = sum(sequence.lengths) if gathers else sequence.lengths[world.rank]
         c = c.view(length, *batch, c.shape[1])
     elif gathers:

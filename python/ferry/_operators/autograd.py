@@ -72,7 +72,7 @@ def refused(world: str, error: BaseException) -> None:
 
 
 def call(name: str, world: str, *args: Any, out: Tensor | None = None) -> Tensor:
-    """The operators that also return the gathered A give a pair instead."""
+    """The operators with several results give a tuple instead."""
     result: Tensor
     if out is not None:
         name, args = name + "_out", (*args, out)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ferry._c import GEMMS, Gemm
+from ferry._c import GEMMS, MAX_PAIRS, Gemm
 from ferry._core import calls, shapes
 from ferry._core.member import Member, after_enqueuing, find
 from ferry._operators.definitions import define
@@ -20,7 +20,7 @@ from ferry._operators.shortcuts import Run, allocator
 class _Matrices(NamedTuple):
     operation: Gemm
     a: Tensor
-    b: Tensor
+    bs: list[Tensor]
     restore: Callable[[Tensor], Tensor]  # gives C, or the gathered A, its final shape
     transposed: bool = False  # whether `a` comes from B
 
@@ -52,8 +52,11 @@ def _as_a(matrix: Tensor) -> Tensor:
     return matrix if shapes.has_rows(matrix.shape, matrix.stride()) else matrix.contiguous()
 
 
-def _as_b(matrix: Tensor) -> Tensor:
-    return matrix if shapes.has_columns(matrix.shape, matrix.stride()) else _as_a(matrix)
+def _as_bs(matrices: list[Tensor]) -> list[Tensor]:
+    """The Bs of one call have one layout."""
+    if all(shapes.has_columns(matrix.shape, matrix.stride()) for matrix in matrices):
+        return matrices
+    return [_as_a(matrix) for matrix in matrices]
 
 
 def read_gather(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> int:
@@ -76,8 +79,8 @@ def read_scatter(A: Tensor, B: Tensor, dim: int, ranks: int) -> int:
     return dim
 
 
-def _gathering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
-    dim = read_gather(A, [B], dim, ranks)
+def _gathering(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> _Matrices:
+    dim = read_gather(A, Bs, dim, ranks)
     along_k = dim == A.dim() - 1
     if along_k:
         dim = 0
@@ -86,78 +89,107 @@ def _gathering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
     return _Matrices(
         GEMMS["ag_gemm_k" if along_k else "ag_gemm"],
         _as_a(A.flatten(0, -2)),
-        _as_b(B.t()),
+        _as_bs([B.t() for B in Bs]),
         lambda matrix: matrix.view(*leading, matrix.shape[1]).movedim(0, dim),
     )
 
 
-def _scattering(A: Tensor, B: Tensor, dim: int, ranks: int) -> _Matrices:
+def _scattering(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> _Matrices:
+    (B,) = Bs
     dim = read_scatter(A, B, dim, ranks)
     operation, along_n = GEMMS["gemm_rs"], dim == A.dim() - 1
     length = B.shape[1] if along_n else A.shape[dim]
     if along_n:  # Ferry scatters rows, so it computes the transposed product
         shape = (*A.shape[:-1], length // ranks)
-        a, b = _as_a(B.t()), _as_b(A.flatten(0, -2))
-        return _Matrices(operation, a, b, lambda c: c.t().contiguous().view(shape), True)
+        a, bs = _as_a(B.t()), _as_bs([A.flatten(0, -2)])
+        return _Matrices(operation, a, bs, lambda c: c.t().contiguous().view(shape), True)
     A = A.movedim(dim, 0)
     shape = (length // ranks, *A.shape[1:-1], B.shape[1])
-    a, b = _as_a(A.flatten(0, -2)), _as_b(B.t())
-    return _Matrices(operation, a, b, lambda c: c.view(shape).movedim(0, dim).contiguous())
+    a, bs = _as_a(A.flatten(0, -2)), _as_bs([B.t()])
+    return _Matrices(operation, a, bs, lambda c: c.view(shape).movedim(0, dim).contiguous())
 
 
 def _define(
     name: str,
-    lower: Callable[[Tensor, Tensor, int, int], _Matrices],
+    lower: Callable[[Tensor, Sequence[Tensor], int, int], _Matrices],
+    count: int = 1,
     *,
     return_a: bool = False,
     average: bool = False,
 ) -> None:
-    """With `return_a`, the operator also takes `widths`: those of the caller's other Bs."""
+    """The operator takes `count` Bs, and returns a C for each.
 
-    def prepare(
-        member: Member, A: Tensor, B: Tensor, dim: int, widths: Sequence[int] | None = None
-    ) -> Run:
-        operation, a, b, _, _ = matrices = lower(A, B, dim, member.ranks)
-        facts = (tuple(A.shape), tuple(B.shape), dim % A.dim(), average, *(widths or ()))
-        call = calls.plan_gemm(member, operation, a, b, None, matrices.counts, None, facts)
+    With `return_a` it returns the gathered A too, and takes `widths`: those of the caller's other Bs.
+    """
+    several = count > 1 or return_a
+
+    def shapes_of(place: shapes.Place, matrices: _Matrices) -> list[tuple[int, int]]:
+        """Those of the results, as matrices."""
+        operation, a, bs, _, _ = matrices
+        found = [shapes.gemm(place, operation, a, b, None, matrices.counts, None) for b in bs]
+        return [each.c for each in found] + ([found[0].gathered] if return_a else [])
+
+    def prepare(member: Member, A: Tensor, *rest: Any) -> Run:
+        Bs, dim, widths = rest[:count], rest[count], rest[-1] if return_a else None
+        operation, a, bs, _, _ = matrices = lower(A, Bs, dim, member.ranks)
+        facts = (tuple(A.shape), tuple(Bs[0].shape), dim % A.dim(), average, *(widths or ()))
+        call = calls.plan_gemm(
+            member, operation, a, bs[0], None, matrices.counts, None, facts, more=bs[1:]
+        )
         call.args.average = average
-        sizes = [call.result, (call.args.m, call.args.k)] if return_a else [call.result]
+        sizes = shapes_of(member, matrices)
 
-        def through_copies(A: Tensor, B: Tensor, dim: int, *_widths: Any) -> Any:
-            _, a, b, restore, _ = lower(A, B, dim, member.ranks)
+        def multiply(a: Tensor, bs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+            whole = outputs[count] if return_a else None
+            more = list(zip(bs[1:count], outputs[1:count], strict=True))
+            calls.run_gemm(member, call, a, bs[0], None, outputs[0], whole, more=more)
+
+        def through_copies(A: Tensor, *rest: Any) -> Any:
+            _, a, bs, restore, _ = lower(A, rest[:count], rest[count], member.ranks)
             outputs = [a.new_empty(shape) for shape in sizes]
-            calls.run_gemm(member, call, a, b, None, *outputs)
+            multiply(a, bs, outputs)
             with after_enqueuing(member.name):
                 results = tuple(map(restore, outputs))
-            return results if return_a else results[0]
+            return results if several else results[0]
 
         outputs = [a.new_empty(shape) for shape in sizes]
         results = [matrices.restore(output) for output in outputs]
-        pairs = zip((a, b, *outputs), (A, B, *results), strict=True)
+        pairs = zip((a, *bs, *outputs), (A, *Bs, *results), strict=True)
         if matrices.transposed or any(x.data_ptr() != y.data_ptr() for x, y in pairs):
             return through_copies
-        new_c, new_whole = (allocator(results[i], A.device) for i in (0, -1))
+        allocators = [allocator(result, A.device) for result in results]
+        new_c = allocators[0]
 
-        def in_place(A: Tensor, B: Tensor, *_rest: Any) -> Any:
+        def one_in_place(A: Tensor, B: Tensor, _dim: int) -> Tensor:
             C = new_c()
-            whole = new_whole() if return_a else None
-            calls.run_gemm(member, call, A, B, None, C, whole)
-            return (C, whole) if return_a else C
+            calls.run_gemm(member, call, A, B, None, C)
+            return C
 
-        return in_place
+        def several_in_place(A: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+            outputs = tuple([new() for new in allocators])
+            multiply(A, rest, outputs)
+            return outputs
 
-    def fake(world: str, A: Tensor, B: Tensor, dim: int, *_widths: Any) -> Any:
+        return several_in_place if several else one_in_place
+
+    def fake(world: str, A: Tensor, *rest: Any) -> Any:
         member = find(world)
-        operation, a, b, restore, _ = matrices = lower(A, B, dim, member.ranks)
-        shape = shapes.gemm(member, operation, a, b, None, matrices.counts, None)
-        C = restore(a.new_empty(shape.c))
-        return (C, restore(a.new_empty(shape.gathered))) if return_a else C
+        matrices = lower(A, rest[:count], rest[count], member.ranks)
+        sizes = shapes_of(member, matrices)
+        results = tuple(matrices.restore(matrices.a.new_empty(shape)) for shape in sizes)
+        return results if several else results[0]
 
-    ending = ", SymInt[]? widths) -> (Tensor, Tensor)" if return_a else ") -> Tensor"
-    define(name, f"(str world, Tensor A, Tensor B, int dim{ending}", prepare, fake)
+    Bs = "".join(f", Tensor B{index or ''}" for index in range(count))
+    widths = ", SymInt[]? widths" if return_a else ""
+    result = f"({', '.join(['Tensor'] * (count + return_a))})" if several else "Tensor"
+    define(name, f"(str world, Tensor A{Bs}, int dim{widths}) -> {result}", prepare, fake)
 
 
-_define("all_gather_matmul", _gathering)
-_define("all_gather_matmul_and_a", _gathering, return_a=True)
+# By the number of Bs, from one on.
+GATHERS = tuple(f"all_gather_matmul{f'_{i + 1}' if i else ''}" for i in range(MAX_PAIRS))
+
+for _count, _name in enumerate(GATHERS, 1):
+    _define(_name, _gathering, _count)
+    _define(_name + "_and_a", _gathering, _count, return_a=True)
 _define("matmul_reduce_scatter", _scattering)
 _define("matmul_reduce_scatter_avg", _scattering, average=True)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.nn.functional import pad
+from torch.nn.functional import pad, silu
 
 from ferry._c import COLLECTIVES, GEMMS, Gemm
 from ferry._core.member import find
@@ -148,6 +148,45 @@ def _for_b(gemm: Gemm, world: str, matrix: Tensor, cut: str, counts: dict[str, C
     return torch.cat([block.view(heights[rank], width) for block, width in blocks], 1)
 
 
+class _Swiglu(torch.autograd.Function):
+    """Gate and up were never written out, so the backward pass computes them again."""
+
+    @staticmethod
+    def forward(ctx: Any, name: str, world: str, *args: Any) -> Any:
+        ctx.save_for_backward(*args[:3])
+        ctx.call = world, *(None if each is None else list(each) for each in args[3:])
+        return invoke(name, world, args)
+
+    @staticmethod
+    def backward(ctx: Any, dc: Tensor) -> Any:
+        world, heights, widths = ctx.call
+        refuse_second_order(world)
+        a, gate, up = ctx.saved_tensors
+        wants_a, *wants_weights = ctx.needs_input_grad[2:5]
+        widths = widths and [2 * width for width in widths]
+        da = None
+        with without_autocast(dc):
+            weights = torch.cat([gate, up])
+            args = world, a, weights, None, heights, widths, None
+            if any(wants_weights):
+                both, whole = call_back("ag_gemm_and_a", *args)
+            else:
+                both = call_back("ag_gemm", *args)
+            d_both = _through_swiglu(*both.tensor_split(2, 1), dc)
+            if wants_a:
+                da = call_back("gemm_rs", world, d_both, weights.t(), None, heights, widths, None)
+            d_gate, d_up = (
+                d.t() @ whole if wanted else None
+                for d, wanted in zip(d_both.tensor_split(2, 1), wants_weights, strict=True)
+            )
+        return None, None, da, d_gate, d_up, None, None
+
+
+def _through_swiglu(gate: Tensor, up: Tensor, dc: Tensor) -> Tensor:
+    """The gradients of the two products, side by side."""
+    return torch.cat([torch.ops.aten.silu_backward(dc * up, gate), dc * silu(gate)], 1)
+
+
 class _Collective(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, name: str, world: str, input: Tensor, counts: Counts) -> Any:
@@ -226,6 +265,8 @@ def differentiate(name: str, world: str, args: tuple[Any, ...]) -> Any:
     gemm = GEMMS.get(name.removesuffix("_and_a"))
     if gemm is not None and (gemm.name in _BACK or not gemm.c):
         return _Gemm.apply(name, world, *args)  # type: ignore[no-untyped-call]
+    if name == "ag_gemm_swiglu":
+        return _Swiglu.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name in COLLECTIVES:
         return _Collective.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name.endswith("_out"):

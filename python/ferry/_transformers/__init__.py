@@ -11,7 +11,7 @@ from ferry._layers import in_place, replicas, worlds
 from ferry._layers.linear import require_world
 from ferry._layers.module import ShardedModule
 from ferry._operators.autograd import refused, wants_gradient
-from ferry._transformers import agreement, methods, plan
+from ferry._transformers import agreement, methods, plan, swiglu
 from ferry._world import World
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -67,6 +67,7 @@ def _shard(model: nn.Module, world: World, steps: plan.Steps) -> None:
         norm.forward = partial(_norm_own_heads, norm, world)
     for projection, width in steps.shared_keys.items():
         projection.register_forward_hook(partial(_share_key, world, width))
+    swiglu.install(steps.gated_mlps, world)
     tensors = chain(model.parameters(), model.buffers())
     if any(not tensor.is_meta and tensor.device != world.device for tensor in tensors):
         model._apply(lambda t: t if t.is_meta else t.to(world.device))  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ferry._layers import conversion, in_place, products
-from ferry._transformers import blocks
+from ferry._transformers import blocks, swiglu
 
 _log = logging.getLogger("ferry")
 
@@ -41,6 +41,7 @@ class Steps(NamedTuple):
     cuts: dict[nn.Module, Cut]
     head_norms: list[nn.Module]
     shared_keys: dict[nn.Module, int]  # latent attention's projections, and the key's width
+    gated_mlps: dict[nn.Module, swiglu.Mlp]
 
 
 def holders(model: nn.Module) -> list[list[tuple[nn.Module, str]]]:
@@ -133,7 +134,7 @@ def read(model: nn.Module, ranks: int) -> Steps:
     doubts = {type(block.module): doubt for block in found if (doubt := block.doubt(ranks))}
     for kind, doubt in doubts.items():
         _log.info("%s computes on all features, since %s", kind.__name__, doubt)
-    steps = Steps(cuts, [], {})
+    steps = Steps(cuts, [], {}, {})
     for block in found:
         if type(block.module) in doubts:
             for layer in (*block.columns.values(), *block.rows.values()):
@@ -141,4 +142,7 @@ def read(model: nn.Module, ranks: int) -> Steps:
         else:
             steps.head_norms.extend(block.norms.values())
             steps.shared_keys.update({p: block.key_width() for p in block.latents.values()})
+            mlp = None if block.is_attention else swiglu.read(block.module)
+            if mlp is not None and {mlp.gate, mlp.up} == block.columns.keys():
+                steps.gated_mlps[block.module] = mlp
     return steps

@@ -163,6 +163,8 @@ class ReceiveBuilder {
     Schedule& schedule = *gemm.schedule;
     const Rect& wanted = member.wanted;
     gemm.multiply(problem_.product_of(rank), wanted, member.input, member.c);
+    const std::array widths = problem_.widths_of(rank);
+    std::exclusive_scan(widths.rbegin(), widths.rend(), std::rbegin(schedule.columns_after), 0);
     gemm.gathered = member.gathered;
     gemm.beside_handshake = !loads();
     // After the staging, whose areas' numbers name the network copies: a peer may not want A.
@@ -279,7 +281,7 @@ class ReceiveBuilder {
 
     if (!by_columns_) lay_shard_strips(schedule, rank, ranks_);
     const double bytes = static_cast<double>(member.wanted.area() - shard.area()) *
-                         problem_.a_bytes() * ceil_div(schedule.n, kernel.tile_n);
+                         problem_.a_bytes() * tiles_across(schedule, kernel.tile_n);
     const double link = bytes / hardware_.rates.link_bytes_per_second;
     const double gemm = gemm_finish(schedule, {}, kernel, workers);
     return std::max(link, gemm) + kWorkWeight * gemm;
@@ -378,7 +380,7 @@ class ReceiveBuilder {
 
   // ---- The stream ----
 
-  // Each call of the vendor's GEMM follows a wait for its chunks.
+  // The vendor's GEMM follows a wait for the chunks of some rows, with a call for each pair.
   void multiply(int rank) {
     Member& self = members_[rank];
     RankPlan& part = plan_.ranks[rank];
@@ -387,6 +389,7 @@ class ReceiveBuilder {
       return append(part, std::move(gemm_of(rank)));
     }
     const bool idles = self.output && overlaps() && link_is_slower(rank);
+    const std::array widths = problem_.widths_of(rank);
     for (const Rect& call : self.calls) {
       AwaitStep await;
       for (size_t c = 0; c < self.chunks.size() && overlaps(); ++c) {
@@ -394,9 +397,12 @@ class ReceiveBuilder {
       }
       append(part, await);
       const bool in_place = self.staging == Staging::kNone && call == own_shard(rank);
-      append(part, vendor_call(problem_, hardware_.rates, in_place ? self.input : self.gathered,
-                               self.c, call));
-      const CopyStep rows{self.output, in_place ? self.input : self.gathered, call};
+      const Place& a = in_place ? self.input : self.gathered;
+      for (int pair = 0; pair < kMaxPairs; ++pair) {
+        if (widths[pair] == 0) continue;
+        append(part, vendor_call(problem_, hardware_.rates, a, self.c, call, pair));
+      }
+      const CopyStep rows{self.output, a, call};
       if (idles && rows.to != rows.from) append(part, rows);
     }
     if (idles) self.output = {};

@@ -56,6 +56,14 @@ void check_tiles(const TiledGemm& gemm, int rank, int ranks) {
               schedule.first_column >= 0 &&
               schedule.first_column < ceil_div(schedule.n, schedule.tile_n),
           "the tiles of rank {} have no size or no order", rank);
+  for (int pair = 0; pair < kMaxPairs; ++pair) {
+    require(width_of_pair(schedule, pair) >= 0 && schedule.columns_after[kMaxPairs - 1] == 0,
+            "the pairs of rank {} do not divide its columns", rank);
+  }
+  require(schedule.columns_after[0] == 0 ||
+              (schedule.output_chunk_count == 0 && gemm.reach != Reach::kWritesAll &&
+               gemm.reach != Reach::kWritesOwner),
+          "rank {} sends a C that lies in several pairs", rank);
   require(
       !gemm.beside_handshake || (gemm.reach == Reach::kNothing && schedule.output_chunk_count == 0),
       "the GEMM of rank {} could use its peers or its gates during the handshake", rank);

@@ -21,7 +21,8 @@ bool has_unaligned_rows(const GemmProblem& problem) {
   const bool staged = problem.moves_a() && problem.ranks > 1;  // A, in rows that are aligned
   for (int rank = 0; rank < problem.ranks; ++rank) {
     const Rect b = problem.b_of(rank);
-    if (is_odd(problem.b_layout == FERRY_LAYOUT_NK ? b.columns : b.rows)) return true;
+    const bool nk = problem.b_layout == FERRY_LAYOUT_NK;
+    if (nk ? is_odd(b.columns) : std::ranges::any_of(problem.widths_of(rank), is_odd)) return true;
     if (!staged && is_odd(b.columns)) return true;
   }
   return false;
@@ -31,9 +32,13 @@ std::vector<ferry_multiplier> gemms_for(const GemmProblem& problem, const Hardwa
   const Tuning& tuning = problem.tuning;
   const GemmChoice& gemms = hardware.gemms;
   const char* own = tuning.gemm == FERRY_MULTIPLIER_FERRY ? "gemm ferry" : for_own_kernels(tuning);
+  if (problem.swiglu) own = "SwiGLU";
   constexpr const char* kNoKernel = "Ferry has no GEMM kernel for a device of this world";
   if (!gemms.has_kernels && own != nullptr) {
     fail(FERRY_ERROR_UNSUPPORTED, "{}, and {} needs one", kNoKernel, own);
+  }
+  if (problem.swiglu && tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
+    fail(FERRY_ERROR_UNSUPPORTED, "gemm is vendor, and the vendor's GEMM has no SwiGLU");
   }
   if (!gemms.has_kernels || tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
     if (gemms.has_vendor()) return {FERRY_MULTIPLIER_VENDOR};
@@ -254,8 +259,9 @@ void choose_kernel(const GemmProblem& problem, const Hardware& hardware, Plan& p
            (!with_movers || kernel.units == 1);
   };
   if (tuning.tile_m != 0 && std::ranges::none_of(hardware.kernels, is_asked)) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "there is no kernel with a {}x{} tile{}; there are:{}",
-         tuning.tile_m, tuning.tile_n, with_movers ? " for mover cu" : "", offered);
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "there is no kernel with a {}x{} tile{}{}; there are:{}",
+         tuning.tile_m, tuning.tile_n, problem.swiglu ? " and SwiGLU" : "",
+         with_movers ? " for mover cu" : "", offered);
   }
   fail(FERRY_ERROR_INVALID_ARGUMENT, "with m={} and n={}, a rank's C has more than {} tiles",
        problem.m.size, problem.n.size, kMaxTiles);

@@ -34,7 +34,7 @@ class Tiler {
         arrivals_(arrivals),
         kernel_(kernel),
         waves_(kernel, workers, schedule),
-        columns_(ceil_div(schedule.n, kernel.tile_n)) {}
+        columns_(tiles_across(schedule, kernel.tile_n)) {}
 
   std::span<const TimedStrip> strips() const { return {strips_.data(), count_}; }
 
@@ -263,7 +263,7 @@ double least_cost(const Schedule& schedule, std::span<const double> arrivals,
                   const GemmKernel& kernel, int workers) {
   const Waves waves(kernel, workers, schedule);
   const int64_t tiles =
-      int64_t{ceil_div(schedule.m, kernel.tile_m)} * ceil_div(schedule.n, kernel.tile_n);
+      int64_t{ceil_div(schedule.m, kernel.tile_m)} * tiles_across(schedule, kernel.tile_n);
   const double work =
       lesser(waves.seconds(tiles), waves.seconds(tiles, tiles, waves.best_parts(tiles)));
   const double last = arrivals.empty() || tiles == 0 ? 0 : std::ranges::max(arrivals);

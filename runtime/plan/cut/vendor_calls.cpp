@@ -19,9 +19,13 @@ namespace {
 constexpr int kPieces = 32;       // of all the rows, unless the tuning gives a chunk's size
 constexpr double kSlack = 1.005;  // how much later a plan may end, for the sake of fewer calls
 
-VendorTime time_for(const GemmProblem& problem, const Rates& rates, int rank) {
-  const Rect b = problem.b_of(rank);
-  return {rates, b.rows, b.columns};
+// Of the calls for a rank's pairs.
+std::vector<VendorTime> times_for(const GemmProblem& problem, const Rates& rates, int rank) {
+  std::vector<VendorTime> times;
+  for (const int32_t width : problem.widths_of(rank)) {
+    if (width > 0) times.emplace_back(rates, width, problem.b_of(rank).columns);
+  }
+  return times;
 }
 
 class CallCutter {
@@ -30,7 +34,7 @@ class CallCutter {
       : rates_(rates),
         chunk_bytes_(problem.tuning.chunk_bytes),
         element_bytes_(problem.moves_a() ? problem.a_bytes() : problem.c_bytes()),
-        time_(time_for(problem, rates, rank)),
+        times_(times_for(problem, rates, rank)),
         clocks_(queues) {}
 
   void add(const Rect& rows, double arrival) {
@@ -116,7 +120,9 @@ class CallCutter {
         runs += 1 - pieces_[first].neighbours;
         rows += rect.rows;
         // Each call also waits for its rows, or sets them off.
-        seconds[last * count + first] = runs * (time_(rows / runs) + rates_.launch_seconds);
+        double run = rates_.launch_seconds;
+        for (const VendorTime& time : times_) run += time(rows / runs);
+        seconds[last * count + first] = runs * run;
         ends[last + 1] = std::min(ends[last + 1], end_of(first, last));
       }
     }
@@ -134,7 +140,7 @@ class CallCutter {
 
   const Rates& rates_;
   int64_t chunk_bytes_, element_bytes_;
-  VendorTime time_;
+  std::vector<VendorTime> times_;
   std::vector<double> clocks_;  // by queue
   std::vector<Rows> pieces_;
 };
@@ -206,13 +212,17 @@ std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& 
 }
 
 VendorCall vendor_call(const GemmProblem& problem, const Rates& rates, const Place& a,
-                       const Place& c, const Rect& rows) {
-  const Rect b = problem.b_of(c.rank);
+                       const Place& c, const Rect& rows, int pair) {
+  Rect b = problem.b_of(c.rank);
+  const std::array widths = problem.widths_of(c.rank);
+  b.row += std::reduce(widths.begin(), widths.begin() + pair);
+  b.rows = widths[pair];
   // The library has slow shapes, which a cut at any row meets more often than a whole product does.
   const double risk = rows.rows < problem.product_of(c.rank).rows ? 1.025 : 1;
   return {{a, {rows.row, rows.rows, b.column, b.columns}},
           {c, {rows.row, rows.rows, b.row, b.rows}},
-          risk * time_for(problem, rates, c.rank)(rows.rows)};
+          risk * VendorTime(rates, b.rows, b.columns)(rows.rows),
+          pair};
 }
 
 }  // namespace ferry

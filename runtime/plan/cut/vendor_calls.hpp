@@ -30,8 +30,8 @@ std::vector<Chunk> chunks_of_calls(std::span<const Rect> calls, std::span<const 
 std::vector<Rect> calls_before_sending(const GemmProblem& problem, const Rates& rates,
                                        std::span<const Rect> parts, int rank, bool by_rows);
 
-// The call of a rank for these rows, from its area of A to its area of C.
+// The call of a rank for these rows, from its area of A to a pair's columns in its area of C.
 VendorCall vendor_call(const GemmProblem& problem, const Rates& rates, const Place& a,
-                       const Place& c, const Rect& rows);
+                       const Place& c, const Rect& rows, int pair = 0);
 
 }  // namespace ferry

@@ -48,8 +48,9 @@ class GemmTimer {
       const Multiplication call = operands(sample, turn);
       device_.gemm({.input = call.a,
                     .gathered = {.dtype = FERRY_BF16},
-                    .b = call.b,
-                    .c = call.c,
+                    .pairs = {Pair::of(call.b, call.c)},
+                    .b_dtype = FERRY_BF16,
+                    .c_dtype = FERRY_BF16,
                     .b_layout = call.b_layout,
                     .workers = plan.workers,
                     .watch = world_.watch(),

@@ -10,7 +10,7 @@
 namespace ferry::conformance {
 namespace {
 
-constexpr uint64_t kSeedOfB = 1ULL << 40, kSeedOfBias = 1ULL << 41;
+constexpr uint64_t kSeedOfB = 1ULL << 40, kSeedOfBias = 1ULL << 41, kSeedOfUp = 1ULL << 42;
 constexpr int64_t kGuardElements = 128;  // keeps the alignment
 
 std::vector<int64_t> counts_of(int64_t total, std::vector<int64_t> counts, int ranks) {
@@ -104,6 +104,7 @@ std::string describe(const Problem& p) {
   add("bias", p.bias);
   add("gathered", p.gathered);
   add("real", p.real);
+  add("swiglu", p.swiglu);
   add("device_heap", p.a == Place::kDeviceHeap);
   add("host_heap", p.a == Place::kHostHeap);
   add("c_device_heap", p.c == Place::kDeviceHeap);
@@ -142,11 +143,13 @@ Gemm::Gemm(World& world, Problem problem)
       b_frame_(problem_.layout == FERRY_LAYOUT_NK
                    ? input_frame(problem_, b_block_.rows.count, b_block_.columns.count)
                    : input_frame(problem_, b_block_.columns.count, b_block_.rows.count)),
+      up_frame_{b_frame_.rows, b_frame_.columns, b_frame_.ld + 8, b_frame_.before, 0},
       bias_frame_(input_frame(problem_, problem_.bias ? 1 : 0, b_block_.rows.count)),
       c_frame_(c_frame(world.rank())),
       gathered_frame_(output_frame(problem_, problem_.gathered ? problem_.m : 0, problem_.k)),
       a_(world, bytes_of_a(problem_, a_frame_), problem_.a),
       b_(world, bytes_of(b_frame_)),
+      up_(world, problem_.swiglu ? bytes_of(up_frame_) : 0),
       bias_(world, bytes_of(bias_frame_)),
       c_(world, bytes_of(c_frame_), problem_.c),
       gathered_(world, problem_.gathered ? bytes_of(gathered_frame_) : 0) {
@@ -155,14 +158,19 @@ Gemm::Gemm(World& world, Problem problem)
   if (!problem_.any_mover)
     problem_.tuning.mover = std::max<int32_t>(problem_.tuning.mover, FERRY_MOVER_ENGINE);
   const auto [first_n, n] = b_block_.rows;
-  b_values_ = transposed(values(kSeedOfB, {b_block_.rows, {0, problem_.k}}), n, problem_.k);
-  const std::vector<float> own = values(kSeedOfB, b_block_);
+  const uint64_t seed = kSeedOfB + problem_.weights;
+  b_values_ = transposed(values(seed, {b_block_.rows, {0, problem_.k}}), n, problem_.k);
+  const std::vector<float> own = values(seed, b_block_);
   b_.write(framed(b_frame_, problem_.layout == FERRY_LAYOUT_NK
                                 ? own
                                 : transposed(own, n, b_block_.columns.count)));
-  bias_values_ =
-      problem_.bias ? values(kSeedOfBias, {{0, 1}, {first_n, n}}) : std::vector<float>(n);
+  bias_values_ = problem_.bias ? values(kSeedOfBias + problem_.weights, {{0, 1}, {first_n, n}})
+                               : std::vector<float>(n);
   bias_.write(framed(bias_frame_, bias_values_));
+  if (!problem_.swiglu) return;
+  const std::vector<float> up = values(kSeedOfUp, b_block_);
+  up_values_ = transposed(up, n, problem_.k);
+  up_.write(framed(up_frame_, up));
 }
 
 Block Gemm::a_block(int rank) const {
@@ -258,7 +266,10 @@ ferry_gemm_args Gemm::args() const {
           .ldc = ld(c_frame_),
           .gathered_a = first_element(gathered_, gathered_frame_),
           .ld_gathered = p.gathered ? ld(gathered_frame_) : 0,
-          .tuning = &p.tuning};
+          .tuning = &p.tuning,
+          .activation = p.swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE,
+          .up = p.swiglu ? first_element(up_, up_frame_) : nullptr,
+          .ld_up = p.swiglu ? up_frame_.ld : 0};
 }
 
 ferry_plan_info Gemm::explain() const {
@@ -337,6 +348,7 @@ std::string Gemm::distant_element(uint64_t seed, std::span<const uint16_t> found
   const int64_t first = written.block.columns.first - b_block_.rows.first;
   const Elements a = framed({m, p.k, p.k}, values(seed, {written.block.rows, {0, p.k}}));
   const Elements b = framed({p.k, n, n}, b_values_);
+  const Elements up = framed({p.swiglu ? p.k : 0, n, n}, up_values_);
   const Elements bias = framed({1, n, n}, bias_values_);
   return check_product(
              {.dtype = p.dtype,
@@ -350,7 +362,8 @@ std::string Gemm::distant_element(uint64_t seed, std::span<const uint16_t> found
               .bias = bias.data() + first,
               .c = &found[written.frame.before],
               .ldc = written.frame.ld,
-              .k_counts = std::span(k_counts_).first(sums(p.operation) ? world_.ranks() : 0)})
+              .k_counts = std::span(k_counts_).first(sums(p.operation) ? world_.ranks() : 0),
+              .up = p.swiglu ? up.data() : nullptr})
       .mismatch;
 }
 
@@ -359,8 +372,9 @@ bool Gemm::verify_c(uint64_t seed, std::span<const uint16_t> found) const {
 }
 
 bool Gemm::verify_c(uint64_t seed, std::span<const uint16_t> found, const Written& written) const {
-  const std::string wrong =
-      problem_.real ? distant_element(seed, found, written) : inexact_element(seed, found, written);
+  const std::string wrong = problem_.real || problem_.swiglu
+                                ? distant_element(seed, found, written)
+                                : inexact_element(seed, found, written);
   if (!wrong.empty()) ADD_FAILURE() << "with seed " << seed << ": " << wrong;
   return guards_hold("C", written.frame, found) && wrong.empty();
 }

@@ -23,6 +23,8 @@ struct Problem {
   Place c = Place::kOrdinary;
   std::vector<int64_t> k_counts;
   bool any_mover = false;  // else a tuning that names none means engines, however small the call
+  uint64_t weights = 0;    // picks the values of B and the bias
+  bool swiglu = false;     // B is the gate
 };
 
 bool moves_a(ferry_gemm_operation operation);
@@ -112,9 +114,9 @@ class Gemm {
   Problem problem_;
   std::vector<int64_t> m_counts_, n_counts_, k_counts_;  // whether or not the operation splits it
   Block b_block_;                                        // of B as [n, k]
-  Frame a_frame_, b_frame_, bias_frame_, c_frame_, gathered_frame_;
-  Buffer a_, b_, bias_, c_, gathered_;
-  std::vector<float> b_values_, bias_values_;  // B as [k, the rank's n]
+  Frame a_frame_, b_frame_, up_frame_, bias_frame_, c_frame_, gathered_frame_;
+  Buffer a_, b_, up_, bias_, c_, gathered_;
+  std::vector<float> b_values_, up_values_, bias_values_;  // B as [k, the rank's n]
 };
 
 // Calls of one Gemm that follow each other on a stream, with nothing that waits for the device.

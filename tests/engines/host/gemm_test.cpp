@@ -42,9 +42,9 @@ struct Problem : test::LoneRank {
         gathered(a.codes.size(), kNaN),
         args{.input = {&a.codes[kOwnBegin * a.ld], a.ld, dtype},
              .gathered = {gathered.data(), a.ld, dtype},
-             .b = {b.codes.data(), b.ld, dtype},
-             .c = {c.data(), kN + kPad, c_dtype},
-             .bias = bias.codes.data(),
+             .pairs = {Pair::of({b.codes.data(), b.ld}, {c.data(), kN + kPad}, bias.codes.data())},
+             .b_dtype = dtype,
+             .c_dtype = c_dtype,
              .b_layout = layout,
              .workers = 3,
              .watch = watch,
@@ -79,7 +79,7 @@ struct Problem : test::LoneRank {
           sum += a.values[y * a.ld + k] * b.values[nk ? x * b.ld + k : k * b.ld + x];
         }
         sum = sum * args.scale + bias.values[x];
-        narrow(args.c.dtype, &sum, &result[y * args.c.ld + x], 1);
+        narrow(args.c_dtype, &sum, &result[y * args.c(0).ld + x], 1);
       }
     }
     return result;

@@ -108,9 +108,10 @@ class Rig {
     fault_page_->ranks[0].timeout_ticks = 20'000'000'000;
     args_ = {.input = {input_.at(0, 0), input_.ld, dtype},
              .gathered = {p.ranks > 1 ? gathered_.at(0, 0) : nullptr, gathered_.ld, dtype},
-             .b = {b_.at(0, 0), b_.ld, dtype},
-             .c = {c_.at(0, 0), c_.ld, dtype},
-             .bias = p.bias ? bias_.at(0, 0) : nullptr,
+             .pairs = {Pair::of({b_.at(0, 0), b_.ld}, {c_.at(0, 0), c_.ld},
+                                p.bias ? bias_.at(0, 0) : nullptr)},
+             .b_dtype = dtype,
+             .c_dtype = dtype,
              .b_layout = layout,
              .workers = p.workers,
              .watch = {control_.get(), fault_page_.get(), 0, 100'000},

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from disassembly import Instruction, Kernel, named, read_kernels
 
-VARIANTS = 4  # two types and two layouts of B
+VARIANTS = 6  # for each of two types: two layouts of B, and SwiGLU
 TILE_LIST = Path(__file__).parents[3] / "kernels/rocm/gemm/estimates.hpp"
 STEP = 64  # terms
 LEAST_SHARE = 0.9  # of the MFMA bound, for tiles of at least this many elements:
@@ -65,10 +65,12 @@ def tile_elements(loop: list[Instruction], target: str) -> int:
     return waves * len(named(loop, f"v_mfma_f32_16x16x{terms}")) * 16 * 16 * terms // STEP
 
 
-def listed_tiles(target: str) -> list[int]:
+def listed_tiles(target: str, swiglu: bool) -> list[int]:
     """The elements of each."""
     listing = TILE_LIST.read_text().partition("kTiles[] =")[2].partition(";")[0]
     sides = [(int(rows), int(columns)) for rows, columns in re.findall(r"(\d+), (\d+)", listing)]
+    if swiglu:
+        sides = [side for side in sides if side[0].bit_count() == 1 and side[1] % 128 == 0]
     return sorted(rows * columns for rows, columns in sides if target != "gfx950" or rows % 64 == 0)
 
 
@@ -112,7 +114,8 @@ def shares_of_bound(mca: Path, target: str, loops: list[list[Instruction]]) -> l
 def check_gemm(kernel: Kernel, target: str, mca: Path | None) -> set[str]:
     loops = main_loops(kernel)
     sizes = [tile_elements(loop, target) for loop in loops]
-    faults = set() if sorted(sizes) == listed_tiles(target) else {"not a main loop for each tile"}
+    listed = listed_tiles(target, "Swiglu" in kernel.symbol)
+    faults = set() if sorted(sizes) == listed else {"not a main loop for each tile"}
     if not named(kernel.instructions, "buffer_inv"):
         faults.add("no acquire anywhere")
     if target != "gfx90a" and not any(

@@ -163,7 +163,6 @@ TEST_P(MfmaGemm, ReportsAChunkThatNeverComes) {
 TEST_P(MfmaGemm, LeavesTheRoundAndSpoilsAfterAFault) {
   Problem problem(GetParam(), {.m = 8, .n = 2 * tile() + 8, .k = 8, .padding = 8});
   problem.args.leaves = true;
-  problem.args.output = footprint_of(problem.args.c, problem.c.rows, problem.c.columns);
   for (const uint32_t spoiled : {0, 1}) {
     problem.control->busy = 1;
     problem.control->spoiled = spoiled;
@@ -251,15 +250,14 @@ TEST_P(MfmaGemm, OffsetsPastFourGibibytes) {
     };
     GemmArgs& args = problem.args;
     args.input.data = base;
-    args.b.data = base + 2048;
-    args.c.data = base + 4096;
-    args.input.ld = args.b.ld = args.c.ld = ld;
+    args.input.ld = ld;
+    args.pairs[0] = Pair::of({base + 2048, ld}, {base + 4096, ld}, args.pairs[0].bias);
     args.schedule.strips[0] = {rows - 1, rows};
     const auto& [a, b, c] = std::tie(problem.a, problem.b, problem.c);
     copy(base + (rows - 1) * ld, ld, &a.at(rows - 1, 0), a.ld, a.columns, 1);
     copy(base + 2048, ld, b.memory.host(), b.ld, b.columns, b.rows);
     problem.run();
-    copy(&c.at(rows - 1, 0), c.ld, args.c.at(rows - 1), ld, c.columns, 1);
+    copy(&c.at(rows - 1, 0), c.ld, args.c(0).at(rows - 1), ld, c.columns, 1);
     EXPECT_TRUE(problem.verdict()) << "ld = " << ld;
   }
 }
@@ -305,8 +303,7 @@ TEST(MfmaKernels, NoneForAnotherArchitecture) {
 }
 
 TEST(MfmaKernels, RefusesTypesThatItIsNotCompiledFor) {
-  const GemmArgs args{
-      .c = {.dtype = FERRY_F32}, .workers = 1, .schedule = {.tile_m = 64, .tile_n = 64}};
+  const GemmArgs args{.c_dtype = FERRY_F32, .workers = 1, .schedule = {.tile_m = 64, .tile_n = 64}};
   EXPECT_EQ(launch_gemm(args, any_device(), nullptr), hipErrorInvalidValue);
 }
 

@@ -64,9 +64,9 @@ TEST_P(PeerGemm, SplitBitsDoNotDependOnWhichPartEndsLast) {
   PeerScene scene(subject, {0, 4}, 24, 384);
   scene.args.workers = scene.args.schedule.k_parts = 3;
   scene.send_strips(1);
-  scene.args.c.data = scene.expected.data;
+  scene.args.pairs[0].c = scene.expected.data;
   scene.run();
-  scene.args.c.data = scene.c.data;
+  scene.args.pairs[0].c = scene.c.data;
   scene.gather_from(0).assign(scene.a);
   const int chunk = scene.add_chunk({0, 4, 256});
   scene.control.signals[gate_signal(0)] = scene.control.stored[0] = 0;

@@ -148,9 +148,10 @@ struct Problem {
     }
     fault_page->ranks[0].timeout_ticks = 12'000'000'000;  // two minutes at 100 MHz
     args = {.input = {a.memory.device(), a.ld, variant.dtype},
-            .b = {b.memory.device(), b.ld, variant.dtype},
-            .c = {c.memory.device(), c.ld, variant.dtype},
-            .bias = shape.bias ? bias.memory.device() : nullptr,
+            .pairs = {Pair::of({b.memory.device(), b.ld}, {c.memory.device(), c.ld},
+                               shape.bias ? bias.memory.device() : nullptr)},
+            .b_dtype = variant.dtype,
+            .c_dtype = variant.dtype,
             .b_layout = variant.layout,
             .workers = 3,
             .watch = {control.device(), fault_page.device(), 0, 100'000},
@@ -175,12 +176,12 @@ struct Problem {
   }
 
   uint16_t expected(int row, int column) const {
-    const auto values = half_values(args.c.dtype);
-    double sum = args.bias != nullptr ? values[bias.at(0, column)] : 0;
+    const auto values = half_values(args.c_dtype);
+    double sum = args.pairs[0].bias != nullptr ? values[bias.at(0, column)] : 0;
     for (int k = 0; k < a.columns; ++k) {
       sum += double{values[a.at(row, k)]} * values[weight(column, k)];
     }
-    return to_half(args.c.dtype, sum);
+    return to_half(args.c_dtype, sum);
   }
 
   // Whether the rows of every strip are right, and nothing else in C's memory was written.
@@ -189,7 +190,7 @@ struct Problem {
       return testing::AssertionFailure() << "the kernel reported a fault";
     if (!is_reset()) return testing::AssertionFailure() << "a counter is not 0";
     const std::span strips(args.schedule.strips, args.schedule.strip_count);
-    const auto is_nan = [&](uint16_t bits) { return std::isnan(from_half(args.c.dtype, bits)); };
+    const auto is_nan = [&](uint16_t bits) { return std::isnan(from_half(args.c_dtype, bits)); };
     for (int64_t i = 0; i < c.size; ++i) {
       const int row = i / c.ld;
       const int column = i % c.ld;
@@ -200,8 +201,8 @@ struct Problem {
       const uint16_t got = c.memory.host()[i];
       if (got != want && !(computed && is_nan(got) && is_nan(want))) {
         return testing::AssertionFailure()
-               << "C[" << row << ", " << column << "] is " << from_half(args.c.dtype, got)
-               << ", not " << from_half(args.c.dtype, want);
+               << "C[" << row << ", " << column << "] is " << from_half(args.c_dtype, got)
+               << ", not " << from_half(args.c_dtype, want);
       }
     }
     return testing::AssertionSuccess();

@@ -43,6 +43,7 @@ DISAGREEMENTS = {
     "batch": lambda w, t, odd: gather(t(2, 3, 8) if odd else t(3, 2, 8), [t(8, 4)]),
     "gather_dim": lambda w, t, odd: gather(t(2, 2, 8), [], int(odd)),
     "later B": lambda w, t, odd: gather(t(2, 8), [t(8, 4), t(8, 4 + odd)]),
+    "fifth B": lambda w, t, odd: gather(t(2, 8), [*[t(8, 4)] * 4, t(8, 4 + odd)]),
     "scatter_dim": lambda w, t, odd: scatter(t(3, 8), t(8, 3), dim=int(odd)),
     "reduce_op": lambda w, t, odd: scatter(t(3, 8), t(8, 4), "avg" if odd else "sum"),
 }

@@ -214,5 +214,6 @@ def test_schemas_and_fakes_agree_with_the_operators(solo, draw, name):
         "gradient": False,
         "dim": 1,
     }
+    values |= {"gate": draw(4, 8), "up": draw(4, 8)} | {f"B{i}": draw(8, i) for i in (1, 2, 3)}
     args = [values.get(each.name) for each in operator._schema.arguments if not each.kwarg_only]
     torch.library.opcheck(operator, args, test_utils=("test_schema", "test_faketensor"))

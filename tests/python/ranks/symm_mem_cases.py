@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
+from gradient_cases import Calls
 from parts import assert_same, product
 
 import ferry
@@ -46,18 +47,33 @@ def twice(function, A, *args, **options):
 
 
 @pytest.mark.parametrize(("shape", "dim"), SHAPES)
-@pytest.mark.parametrize(("count", "return_A"), [(0, True), (1, False), (1, True), (3, False)])
+@pytest.mark.parametrize(("count", "return_A"), [(0, True), (1, False), (1, True), (3, False), (6, True)])
 def test_all_gather_matmul(group, draw, shape, dim, count, return_A):
     ranks, rank = dist.get_world_size(), dist.get_rank()
     A = draw(ranks, *shape)[rank]
     k = shape[-1] * (ranks if dim == len(shape) - 1 else 1)
-    Bs = [draw(ranks, 7, k)[rank].t(), draw(k, 20)[:, ::2], draw(k, 1)][:count]
+    Bs = [draw(ranks, 7, k)[rank].t(), draw(k, 20)[:, ::2], draw(k, 1), draw(k, 0)]
+    Bs = [*Bs, *Bs[:2]][:count]
     whole, products = twice(ferry.fused_all_gather_matmul, A, Bs, dim, group, return_A=return_A)
     right_whole, right_products = symm_mem._fused_all_gather_matmul_fallback(
         reference(A), [reference(B) for B in Bs], dim, group, return_A=return_A
     )
     assert_same([reference(C) for C in products], right_products)
     assert_same(None if whole is None else reference(whole), right_whole)
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_one_call_multiplies_every_b(group, draw, dim, by_rows):
+    ranks = dist.get_world_size()
+    whole, weights = draw(4 * ranks, 8 * ranks), [draw(n, 8 * ranks) for n in (24, 3, 0, 8)]
+    Bs = [weight.t() if by_rows else weight.t().contiguous() for weight in weights]
+    A = whole.chunk(ranks, dim)[dist.get_rank()]
+    with Calls() as calls:
+        ferry.fused_all_gather_matmul(A.neg(), Bs, dim, group, return_A=False)
+    assert calls.names == ["all_gather_matmul_4"]
+    found = ferry.fused_all_gather_matmul(A, Bs, dim, group)
+    assert_same(found, (whole, [product(whole, weight) for weight in weights]))
 
 
 @pytest.mark.parametrize(("shape", "dim"), SHAPES)

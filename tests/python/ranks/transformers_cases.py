@@ -105,9 +105,34 @@ def test_bfloat16_takes_the_fused_gemm_and_caches_own_heads(world, ids):
     exact, rounded = whole(ids).logits, whole.bfloat16()(ids).logits
     with torch.inference_mode(), Calls() as calls:
         output = model.bfloat16()(ids)
-    assert calls.names == ["all_reduce", "gemm_ar", "gemm_ar", "all_gather"]
+    assert calls.names == ["all_reduce", "gemm_ar", "ag_gemm_swiglu", "gemm_ar", "all_gather"]
     assert output.past_key_values.layers[0].keys.shape[1] == 1
     assert (output.logits - exact).norm() <= 2 * (rounded - exact).norm()
+
+
+@pytest.mark.parametrize("obstacle", ["gelu", "bias", "hook", "new layer", "gradient"])
+def test_an_mlp_that_swiglu_cannot_stand_for_keeps_its_code(world, ids, obstacle):
+    settings = {"gelu": {"hidden_act": "gelu"}, "bias": {"mlp_bias": True}}.get(obstacle, {})
+    model, whole = twins(world, **settings)
+    for mlp in (each.half().model.layers[0].mlp for each in (model, whole)):
+        if obstacle == "hook":
+            mlp.up_proj.register_forward_hook(lambda _module, _args, output: -output)
+        elif obstacle == "new layer":
+            mlp.act_fn = nn.Tanh()
+    with torch.set_grad_enabled(obstacle == "gradient"), Calls() as calls:
+        assert_close(model(ids).logits, whole(ids).logits, rtol=0, atol=0.02)
+    assert "ag_gemm_swiglu" not in calls.names
+
+
+def test_swiglu_serves_a_compiled_model_under_autocast(world, ids):
+    model, whole = twins(world)
+    mlp, x = model.model.layers[0].mlp, whole.model.embed_tokens(ids).detach()
+    with torch.no_grad(), torch.autocast(world.device.type, torch.float16):
+        with Calls() as calls:
+            eager = mlp(x)
+        assert calls.names == ["ag_gemm_swiglu", "gemm_ar"]
+        assert_close(eager, whole.model.layers[0].mlp(x), rtol=0.01, atol=1e-3)
+        assert_same(compile_apart(world, mlp)(x), eager)
 
 
 def test_it_trains_under_autocast_with_checkpoints_and_clipping(world, ids):

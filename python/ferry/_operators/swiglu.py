@@ -1,0 +1,53 @@
+"""The operator ag_gemm_swiglu, which takes `a`, `gate`, `up` and the counts of AG-GEMM."""
+
+from typing import Any
+
+from torch import Tensor
+from torch.nn.functional import silu
+
+from ferry import _c
+from ferry._core import calls, shapes
+from ferry._core.member import Member, after_enqueuing, find
+from ferry._operators.definitions import define
+from ferry._operators.shortcuts import Run, allocator
+
+_GEMM = _c.GEMMS["ag_gemm"]
+
+
+def _prepare(member: Member, a: Tensor, gate: Tensor, up: Tensor, *counts: shapes.Counts) -> Run:
+    shapes.swiglu(member, a, gate, up, counts)
+    fused = calls.plan_gemm(member, _GEMM, a, gate, None, counts, None, up=up)
+    apart = calls.plan_gemm(member, _GEMM, a, gate, None, counts, None, more=[up])
+    new_c = allocator(a.new_empty(fused.result, device="meta"), a.device)
+    has_epilogue = True
+
+    def run(a: Tensor, gate: Tensor, up: Tensor, *_counts: Any) -> Tensor:
+        nonlocal has_epilogue
+        c = new_c()
+        if has_epilogue:
+            try:
+                calls.run_gemm(member, fused, a, gate, None, c, up=up)
+                return c
+            except _c.Error as error:
+                # A world with only the vendor's GEMM refuses it, on every rank.
+                if error.status != "unsupported" or member.fault():
+                    raise
+                has_epilogue = False
+        c_of_up = new_c()
+        calls.run_gemm(member, apart, a, gate, None, c, more=[(up, c_of_up)])
+        with after_enqueuing(member.name):
+            return c.copy_(silu(c.float(), inplace=True).mul_(c_of_up))
+
+    return run
+
+
+def _fake(world: str, a: Tensor, gate: Tensor, up: Tensor, *counts: shapes.Counts) -> Tensor:
+    return a.new_empty(shapes.swiglu(find(world), a, gate, up, counts).c)
+
+
+define(
+    "ag_gemm_swiglu",
+    "(str world, Tensor a, Tensor gate, Tensor up, SymInt[]? m_counts, SymInt[]? n_counts) -> Tensor",
+    _prepare,
+    _fake,
+)
