@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/common/matrix_view.hpp"
+#include "kernels/common/scales.hpp"
 
 namespace ferry {
 
@@ -16,6 +17,10 @@ struct Multiplication {
   const void* bias;  // [n] of C's type, or null
   float scale = 1;
   ferry_layout b_layout;
+  // As in GemmArgs. Neither span is kOwner.
+  Scales a_scales{}, b_scales{};
+  ScaleSpan a_span{}, b_span{};
+  bool fast_accumulation = false;
 };
 
 class VendorGemm {

@@ -447,6 +447,21 @@ typedef enum ferry_activation {
   FERRY_ACTIVATION_SWIGLU = 1 /* C = silu(A x B^T) * (A x up^T), from the fp32 sums */
 } ferry_activation;
 
+typedef enum ferry_scaling {
+  FERRY_SCALING_TENSOR = 0, /* one scale */
+  FERRY_SCALING_ROWS = 1,   /* one for each row: [rows, 1] */
+  FERRY_SCALING_BLOCKS = 2  /* for each 1 x 128 of A, and each 128 x 128 of B */
+} ferry_scaling;
+
+/* The scales of a rank's own block of an FP8 matrix. An element stands for its value times its
+ * scale. The scale of row i and block j of K is data[i * row_stride + j * block_stride], where
+ * 128 rows of a B in blocks count as one. If both strides are 0, the scales are dense. */
+typedef struct ferry_scales {
+  const float* data; /* in device memory */
+  int64_t scaling;   /* ferry_scaling */
+  int64_t row_stride, block_stride;
+} ferry_scales;
+
 /* A further B for the A of an AG-GEMM, and its C. The fields are as in ferry_gemm_args. */
 typedef struct ferry_gemm_pair {
   size_t size;
@@ -457,6 +472,7 @@ typedef struct ferry_gemm_pair {
   const void* bias;
   void* c;
   int64_t ldc;
+  ferry_scales b_scales; /* with the scaling of the first B */
 } ferry_gemm_pair;
 
 /* C = A x B^T + bias, accumulated in fp32. Where ranks' products are summed, each is first rounded
@@ -502,6 +518,12 @@ typedef struct ferry_gemm_args {
   int64_t activation;
   const void* up;
   int64_t ld_up;
+  /* Both 0, where A and B have `dtype`; or both FP8 types, with their scales and FERRY_LAYOUT_NK.
+   * `dtype` is then the type of C and the bias. */
+  int64_t a_dtype, b_dtype;
+  ferry_scales a_scales, b_scales, up_scales;
+  /* Non-zero lets a GPU sum FP8 products with fewer bits than fp32 has, where that is quicker. */
+  int64_t fast_accumulation;
 } ferry_gemm_args;
 
 /* A rectangle of a whole matrix. */

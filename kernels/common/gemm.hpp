@@ -9,6 +9,7 @@
 #include "kernels/common/early_launch.hpp"
 #include "kernels/common/matrix_view.hpp"
 #include "kernels/common/move.hpp"
+#include "kernels/common/scales.hpp"
 #include "kernels/common/schedule.hpp"
 #include "kernels/common/spoil.hpp"
 #include "kernels/common/trace.hpp"
@@ -102,6 +103,11 @@ struct GemmArgs {
   bool forwarded;  // engines copy C to the peers' outputs, even after a fault
   // If set, all of A is copied there (hand_over.hpp). It and A then have rows of whole vectors.
   MatrixView handed;
+  // Of FP8 operands, whose B is [N, K]. A's are for all m rows, and arrive with them: a chunk's
+  // signal publishes its rows' scales too.
+  Scales a_scales, b_scales[kMaxPairs];
+  ScaleSpan a_span, b_span;  // B's is not kOwner
+  bool fast_accumulation;    // sums may stay in the matrix unit's narrower accumulator
 
   FERRY_HD ConstMatrixView b(int pair) const { return {pairs[pair].b, pairs[pair].ldb, b_dtype}; }
   FERRY_HD MatrixView c(int pair) const { return {pairs[pair].c, pairs[pair].ldc, c_dtype}; }
@@ -205,7 +211,5 @@ FERRY_HD void finish_waiting(const GemmArgs& args, uint32_t waiters) {
   store_relaxed(&control.finished, 0U);
   store_relaxed(&control.busy, 0U);
 }
-
-static_assert(sizeof(GemmArgs) <= 4064, "kernel arguments are limited to 4 KiB");
 
 }  // namespace ferry

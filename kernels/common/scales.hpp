@@ -1,0 +1,32 @@
+// The fp32 scales of an FP8 operand, as a kernel reads them. An element's value is its bits' value
+// times its scale.
+//
+// Scales that change along K multiply the sum of each span of K over which they hold. The others
+// multiply the whole sum, before the epilogue.
+#pragma once
+
+#include "ferry/detail/portable.hpp"
+
+namespace ferry {
+
+inline constexpr int32_t kScaleBlock = 128;  // columns of a block, and rows of one of B
+
+// Where the next scale of a row starts.
+enum class ScaleSpan : int32_t {
+  kWholeRow,
+  kBlock,
+  kOwner,  // at each of Schedule::edges: the ranks' columns of a gathered A have their own scales
+};
+
+struct Scales {
+  const float* data;  // null unless the operand is FP8
+  // In elements. A row stride of 0 gives all rows the same scales. With B in blocks, kScaleBlock of
+  // its rows count as one.
+  int32_t row_stride, span_stride;
+
+  FERRY_HD const float* at(int64_t row, int32_t span = 0) const {
+    return data + row * row_stride + int64_t{span} * span_stride;
+  }
+};
+
+}  // namespace ferry
