@@ -66,8 +66,9 @@ struct DeviceTraits {
   bool commands_need_units = false;
   // A running kernel that acquires sees what engines have written outside the heap too.
   bool coherent_outside_heap = true;
-  bool tests_caches = false;      // it has Device::test_caches()
-  bool times_rectangles = false;  // its engines may be slower on 2D copies than on linear ones
+  bool tests_caches = false;           // it has Device::test_caches()
+  bool times_rectangles = false;       // its engines may be slower on 2D copies than on linear ones
+  std::vector<ferry_dtype> fp8_types;  // that its matrix units multiply, by whichever GEMM
 };
 
 // Lets another process map device memory. The runtime carries both parts to it.

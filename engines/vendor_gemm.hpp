@@ -2,6 +2,7 @@
 // rows of each call before it makes the call. One thread at a time uses it, as with its Device.
 #pragma once
 
+#include <compare>
 #include <string>
 
 #include "kernels/common/matrix_view.hpp"
@@ -17,10 +18,19 @@ struct Multiplication {
   const void* bias;  // [n] of C's type, or null
   float scale = 1;
   ferry_layout b_layout;
-  // As in GemmArgs. Neither span is kOwner.
+  // As in GemmArgs. Neither span is kOwner. A row stride is 0 for FERRY_SCALING_TENSOR alone. Ferry
+  // gathers A's scales with a row stride of 1, and blocks a multiple of 4 elements apart.
   Scales a_scales{}, b_scales{};
   ScaleSpan a_span{}, b_span{};
   bool fast_accumulation = false;
+};
+
+// What all ranks agree on about a multiplication of FP8 operands, but for its size.
+struct ScaledKind {
+  ferry_dtype a_dtype, b_dtype, c_dtype;
+  ferry_scaling a_scaling, b_scaling;
+
+  auto operator<=>(const ScaledKind&) const = default;
 };
 
 class VendorGemm {
@@ -29,6 +39,13 @@ class VendorGemm {
   virtual std::string name() const = 0;  // with its version
   // Whether it runs at the library's full speed, so that a plan may prefer it to Ferry's kernels.
   virtual bool competes() const = 0;
+
+  // Whether it multiplies this kind, given dense, aligned operands whose n and k are multiples of
+  // 16. A world asks about every kind when it is made, so this must be quick.
+  virtual bool has(const ScaledKind& /*kind*/) const { return false; }
+  // For a call of such a kind: what it cannot take about its sizes, addresses, strides or bias, as
+  // in "cuBLAS needs ..."; empty if it takes the call. Ferry's own kernel then does that call.
+  virtual std::string objection(const Multiplication& /*call*/) { return {}; }
 
   enum class Bias {
     kAdded,     // by multiply(), if there is one

@@ -21,8 +21,13 @@ inline auto kind_of(const Multiplication& call) {
   const auto of = [](auto view) {
     return std::tuple(view.ld, view.dtype, alignment_of(view.data));
   };
+  const auto scaled = [](const Scales& scales, ScaleSpan span) {
+    return std::tuple(span, scales.row_stride, scales.span_stride, alignment_of(scales.data));
+  };
   return std::tuple(call.m, call.n, call.k, of(call.a), of(call.b), of(call.c), call.b_layout,
-                    call.bias != nullptr ? alignment_of(call.bias) : 0);
+                    call.bias != nullptr ? alignment_of(call.bias) : 0,
+                    scaled(call.a_scales, call.a_span), scaled(call.b_scales, call.b_span),
+                    call.fast_accumulation);
 }
 
 // It has two generations, so that what a call has made ready is still there when it multiplies.

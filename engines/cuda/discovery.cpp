@@ -79,6 +79,7 @@ Gpu open_gpu(const DeviceOptions& options) {
   traits.driver = fmt::format("CUDA driver {}.{}", driver / 1000, driver % 1000 / 10);
   traits.architecture = fmt::format("sm_{}{}", major, minor);
   traits.commands_need_units = true;
+  if (major > 8 || minor == 9) traits.fp8_types = {FERRY_E4M3FN, FERRY_E5M2};
   return gpu;
 }
 

@@ -58,7 +58,8 @@ class HostDevice final : public Device {
                 .chunk_seconds = 5e-6,
                 .unit_flops = 50e9,
                 .driver = "no driver",
-                .architecture = "host"},
+                .architecture = "host",
+                .fp8_types = {FERRY_E4M3FN, FERRY_E4M3FNUZ, FERRY_E5M2}},
         ring_bytes_(options.settings.take_ring_bytes().value_or(kDefaultRingBytes)) {
     if (const uint64_t seed = options.settings.take_number("hostile", 0, UINT64_MAX).value_or(0)) {
       std::seed_seq mixed{sdma::low(seed), sdma::high(seed), sdma::low(options.rank)};

@@ -14,6 +14,13 @@
 namespace ferry::rocm {
 namespace {
 
+// gfx942's other type has no negative zero, so it is not FERRY_E5M2.
+std::vector<ferry_dtype> fp8_types_of(const std::string& architecture) {
+  if (architecture == "gfx942") return {FERRY_E4M3FNUZ};
+  if (architecture == "gfx950") return {FERRY_E4M3FN, FERRY_E5M2};
+  return {};
+}
+
 // The rates are AMD's published figures for one engine and one link.
 DeviceTraits describe(const Gpu& gpu) {
   const std::span<const GemmKernel> kernels = gemm_kernels(gpu.architecture);
@@ -36,7 +43,8 @@ DeviceTraits describe(const Gpu& gpu) {
           .orders_graphs = false,
           .coherent_outside_heap = false,
           .tests_caches = true,
-          .times_rectangles = true};
+          .times_rectangles = true,
+          .fp8_types = fp8_types_of(gpu.architecture)};
 }
 
 // Not every HIP call knows the legacy stream by its other name.

@@ -42,4 +42,20 @@ FERRY_HD uint8_t to_fp8(const Fp8Format& format, float value) {
   return static_cast<uint8_t>((bits >> 24 & 0x80) | lesser(rounded, format.largest));
 }
 
+// Exact.
+FERRY_HD float from_fp8(const Fp8Format& format, uint8_t bits) {
+  const uint32_t magnitude = bits & 0x7FU, sign = static_cast<uint32_t>(bits & 0x80) << 24;
+  const auto of = [](uint32_t wide) { return __builtin_bit_cast(float, wide); };
+  if (bits == format.nan) return of(0x7FC00000);
+  if (magnitude > format.largest) {
+    const bool infinite = format.mantissa_bits == 2 && magnitude == format.largest + 1;
+    return of(infinite ? sign | 0x7F800000 : 0x7FC00000);
+  }
+  const uint32_t wide = sign | ((magnitude << format.dropped()) + format.rebias());
+  if (magnitude >> format.mantissa_bits != 0) return of(wide);
+  // A subnormal lacks the leading 1, and has twice the exponent's worth.
+  const float subnormal = 2 * (of(wide & 0x7FFFFFFF) - of(format.rebias()));
+  return sign != 0 ? -subnormal : subnormal;
+}
+
 }  // namespace ferry

@@ -41,6 +41,13 @@ struct GemmKernel {
   // Where the parts of split tiles outnumber the workers, each takes an equal span of their steps.
   bool splits_evenly = false;
   bool has_swiglu = false;  // it honours GemmArgs::swiglu
+
+  // What stands for `flops` and `has_swiglu` with any of DeviceTraits::fp8_types.
+  struct Fp8 {
+    double flops = 0;  // 0 if the tile lacks this loop
+    bool has_swiglu = false;
+  };
+  Fp8 fp8[kFp8Loops]{};
 };
 
 // What the GEMM itself reads from, or writes to, other ranks. GemmArgs::remote[r] points at:
@@ -109,6 +116,7 @@ struct GemmArgs {
   ScaleSpan a_span, b_span;  // B's is not kOwner
   bool fast_accumulation;    // sums may stay in the matrix unit's narrower accumulator
 
+  FERRY_HD Fp8Loop fp8_loop() const { return fp8_loop_for(a_span, b_span, fast_accumulation); }
   FERRY_HD ConstMatrixView b(int pair) const { return {pairs[pair].b, pairs[pair].ldb, b_dtype}; }
   FERRY_HD MatrixView c(int pair) const { return {pairs[pair].c, pairs[pair].ldc, c_dtype}; }
 };

@@ -18,6 +18,19 @@ enum class ScaleSpan : int32_t {
   kOwner,  // at each of Schedule::edges: the ranks' columns of a gathered A have their own scales
 };
 
+// How a kernel's main loop sums FP8 products.
+enum Fp8Loop : int32_t {
+  kFullSums,      // into fp32
+  kFastSums,      // as the matrix unit is quickest
+  kScaledAlongK,  // into fp32, each span times its scales
+};
+inline constexpr int kFp8Loops = 3;
+
+FERRY_HD constexpr Fp8Loop fp8_loop_for(ScaleSpan a, ScaleSpan b, bool fast_accumulation) {
+  if (a != ScaleSpan::kWholeRow || b != ScaleSpan::kWholeRow) return kScaledAlongK;
+  return fast_accumulation ? kFastSums : kFullSums;
+}
+
 struct Scales {
   const float* data;  // null unless the operand is FP8
   // In elements. A row stride of 0 gives all rows the same scales. With B in blocks, kScaleBlock of
