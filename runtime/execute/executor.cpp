@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/execute/command_writer.hpp"
 #include "runtime/execute/exchange.hpp"
 #include "runtime/execute/move_table.hpp"
 #include "runtime/execute/round.hpp"
@@ -36,10 +37,10 @@ class Executor {
         stream_(stream),
         addresses_(world, plan_, bound.buffers),
         table_(world, plan_, addresses_),
+        commands_(world, bound, addresses_),
         round_(world, addresses_.with_places(bound.call), stream),
         started_(part_.queues.size()) {
     require_means(world, bound);
-    if (world.relay) manifest_ = std::make_unique<Manifest>();
   }
 
   const Call& call() { return round_.args().call; }
@@ -76,7 +77,9 @@ class Executor {
       if (sum != nullptr && sum->gate != kNoSignal) unlaunched_.set(sum->gate);
     }
     round_.post(world_.heap.moves(), table_.bytes());
-    if (manifest_) round_.post(*manifest_);
+    if (spans_nodes()) round_.post(commands_.manifest());
+    // The handshake spoils it with the results. No call that sends its result has a second one.
+    if (written().forwards_workspace) args.outputs.gathered_a = *written().forwarded;
     std::optional<Landings> posted;  // until the pause, by when it has been launched
     if (bound_.posts_landings) {
       Landings& landings = posted.emplace(Landings{std::ssize(part_.open_chunks)});
@@ -113,6 +116,9 @@ class Executor {
     launch_slices(world_, plan_, addresses_, call(), bound_.results.result, stream_);
   }
 
+  bool spans_nodes() const { return world_.relay != nullptr; }
+  const EngineWrites& written() const { return commands_.writes(); }
+
   bool opens_gates() const { return gemm_ != nullptr && gemm_->schedule->output_chunk_count > 0; }
 
   bool is_left_out(const StreamStep& step) const {
@@ -132,7 +138,7 @@ class Executor {
   bool needs_round() const {
     const bool lone = world_.roster.ranks() == 1 && plan_.gemm != FERRY_MULTIPLIER_AUTO &&
                       world_.captures.mark().number == 0;
-    if (opens_gates() || bound_.traced || manifest_ != nullptr) return true;
+    if (opens_gates() || bound_.traced || spans_nodes()) return true;
     return !lone && (bound_.phases != FERRY_PHASES_GEMM_ONLY || multiplies_into_workspaces());
   }
 
@@ -142,14 +148,6 @@ class Executor {
            std::ranges::any_of(plan_.areas[world_.roster.rank], [](const Area& area) {
              return area.tensor == kC && area.space == Space::kWorkspace;
            });
-  }
-
-  bool queues_wait() const {
-    return std::ranges::any_of(part_.queues, [](const QueuePlan& queue) {
-      return std::ranges::any_of(queue.steps, [](const Step& step) {
-        return std::holds_alternative<WaitStep>(step) || std::holds_alternative<HostWaitStep>(step);
-      });
-    });
   }
 
   // Whether one engine runs the queues, and the stream has awaited the signal with which they end.
@@ -188,8 +186,8 @@ class Executor {
   // stream to join queues that no fault could leave waiting.
   bool ends_with_gemm() const {
     if (!plan_.kernel.can_leave || part_.starts_early() || plan_.through_host ||
-        bound_.phases != FERRY_PHASES_OVERLAPPED || bound_.traced || manifest_ != nullptr ||
-        opens_gates() || plan_.issuer == FERRY_ISSUER_KERNEL || queues_wait() ||
+        bound_.phases != FERRY_PHASES_OVERLAPPED || bound_.traced || spans_nodes() ||
+        opens_gates() || plan_.issuer == FERRY_ISSUER_KERNEL || commands_.queues_wait() ||
         (bound_.results.gathered_a.rows > 0 && !gemm_->handed)) {
       return false;
     }
@@ -211,100 +209,21 @@ class Executor {
     for (int queue = start.first; queue < start.first + start.count; ++queue) {
       started_[queue] = {start.issuer, {}, movers};
       if (start.issuer != Issuer::kHost) continue;
-      const QueuePlan& planned = part_.queues[queue];
-      for (const Step& step : planned.steps) lower(step, planned.number, started_[queue].commands);
+      started_[queue].commands = commands_.write(part_.queues[queue]);
     }
-  }
-
-  // Lists this rank's end of a network copy, and returns the word that the relay has for it.
-  uint32_t* add_network_copy(const NetworkCopy& copy, bool sends) {
-    const Area& area = plan_.area(sends ? copy.from : copy.to);
-    manifest_->copies[manifest_->count] = {static_cast<uint64_t>(area.offset),
-                                           static_cast<uint64_t>(plan_.bytes({copy.to, area.rect})),
-                                           sends ? copy.to.rank : copy.from.rank,
-                                           static_cast<uint16_t>(copy.to.area), sends};
-    return world_.relay->word(manifest_->count++);
-  }
-
-  // Between two calls of the vendor's GEMM, an event costs less than a kernel that polls. It has no
-  // deadline, so it serves only the chunks that the rank pulls, by queues that wait for nothing.
-  Event event_for(const SignalStep& signal) {
-    if (!plan_.by_vendor() || plan_.direction != FERRY_DIRECTION_PULL ||
-        signal.rank != world_.roster.rank || signal.index >= kMaxChunks || queues_wait()) {
-      return nullptr;
-    }
-    const Event event = device_.event(signal.index);
-    by_event_[signal.index] = event != nullptr;
-    return event;
-  }
-
-  // As arrivals_of() has it.
-  uint32_t* signals_of(int rank) const {
-    const bool shared = bound_.call.operation == Operation::kTriggered;
-    return (shared ? world_.heap.shared_control(rank) : world_.heap.control(rank))->signals;
-  }
-
-  void lower(const Step& step, int number, std::vector<Command>& commands) {
-    if (const auto* signal = std::get_if<SignalStep>(&step)) {
-      commands.emplace_back(
-          Signal{signals_of(signal->rank) + signal->index, kRaised, event_for(*signal)});
-    } else if (const auto* raise = std::get_if<HostSignalStep>(&step)) {
-      commands.emplace_back(
-          Signal{world_.heap.shared_control(raise->rank)->signals + raise->word, kRaised});
-    } else if (const auto* await = std::get_if<HostWaitStep>(&step)) {
-      commands.emplace_back(
-          Wait{{world_.heap.shared_control(world_.roster.rank)->signals + await->word, kRaised,
-                FaultKind::kRoundTimeout, part_.senders[await->signal], await->signal}});
-    } else if (const auto* wait = std::get_if<WaitStep>(&step)) {
-      commands.emplace_back(
-          Wait{round_signal(world_.watch(), wait->index, part_.senders[wait->index])});
-    } else if (const auto* send = std::get_if<SendStep>(&step)) {
-      commands.emplace_back(Signal{add_network_copy(send->copy, true), kRaised});
-    } else if (const auto* receive = std::get_if<ReceiveStep>(&step)) {
-      commands.emplace_back(
-          Wait{{add_network_copy(receive->copy, false), kRaised, FaultKind::kRoundTimeout,
-                receive->copy.from.rank, receive->chunk}});
-    } else {
-      const auto& planned = std::get<CopyStep>(step);
-      const Copy copy = addresses_.copy(planned);
-      if (copy.to == copy.from) return;
-      note_destination(planned);
-      if (bound_.traced) {
-        world_.tracer->add_copy(copy, planned, number, peer_of(planned, world_.roster.rank),
-                                commands);
-      } else {
-        commands.emplace_back(copy);
-      }
-    }
-  }
-
-  // A GPU's engine runs the copies that it was given, even after a failed handshake.
-  void note_destination(const CopyStep& copy) {
-    const Place& place = copy.to;
-    if (plan_.area(place).space != Space::kOutput || device_.traits().is_host) return;
-    if (place.rank == world_.roster.rank) {
-      engines_write_output_ = true;
-      return;
-    }
-    if (const Space from = plan_.area(copy.from).space; from != Space::kInput) {
-      forwarded_ = addresses_.footprint(copy.from);
-      // The handshake spoils it with the results. No call that sends its result has a second one.
-      if (from == Space::kWorkspace) round_.args().outputs.gathered_a = *forwarded_;
-    }
-    if (std::ranges::count(peers_outputs_, place) == 0) peers_outputs_.push_back(place);
   }
 
   // The kernel that leaves cannot spoil what engines write after it, nor see a fault of another
   // node.
   void spoil_behind_engines() {
-    std::vector<Footprint> outputs(peers_outputs_.size());
-    std::ranges::transform(peers_outputs_, outputs.begin(),
+    std::vector<Footprint> outputs(written().peers_outputs.size());
+    std::ranges::transform(written().peers_outputs, outputs.begin(),
                            [&](const Place& place) { return addresses_.footprint(place); });
-    if (manifest_ || (engines_write_output_ && left_early_)) {
+    if (spans_nodes() || (written().own_output && left_early_)) {
       bound_.results.for_each([&](const Footprint& output) { outputs.push_back(output); });
     }
     std::erase_if(outputs, [](const Footprint& output) { return output.rows == 0; });
-    enqueue_spoiling(world_, outputs, manifest_ != nullptr, stream_);
+    enqueue_spoiling(world_, outputs, spans_nodes(), stream_);
   }
 
   Queue& engine_of(int queue) const {
@@ -334,7 +253,7 @@ class Executor {
 
   // A call for measuring leaves its workspace to the GEMM alone.
   void leave(bool may_vacate = true, Before before = Before::kAnything) {
-    if (may_vacate && bound_.phases == FERRY_PHASES_OVERLAPPED && manifest_ == nullptr &&
+    if (may_vacate && bound_.phases == FERRY_PHASES_OVERLAPPED && !spans_nodes() &&
         !plan_.through_host) {
       round_.add(kVacate);
     }
@@ -367,8 +286,8 @@ class Executor {
   }
 
   void run(const AwaitStep& await) {
-    const Signals events = await.signals & by_event_ & ~awaited_;
-    const Signals left = await.signals & ~by_event_;
+    const Signals events = await.signals & commands_.by_event() & ~awaited_;
+    const Signals left = await.signals & ~commands_.by_event();
     awaited_ |= await.signals;
     if (events.any()) round_.flush();
     for (int index = 0; index < kMaxChunks && events.any(); ++index) {
@@ -405,9 +324,9 @@ class Executor {
   void start_engines(const StartStep& start) {
     const std::vector<Submission> all = submissions(start.first, start.count);
     if (all.empty()) return;
-    if (forwarded_) {
+    if (written().forwarded) {
       round_.flush();
-      enqueue_spoiling(world_, {&*forwarded_, 1}, false, stream_);
+      enqueue_spoiling(world_, {&*written().forwarded, 1}, false, stream_);
     }
     const auto* join =
         next_ < part_.stream.size() ? std::get_if<JoinStep>(&part_.stream[next_]) : nullptr;
@@ -523,10 +442,10 @@ class Executor {
                         !copied_ && !bound_.traced && needs_round();
     args.early = part_.starts_early() && needs_round();
     args.leaves = ends_with_gemm();
-    args.forwarded = forwarded_.has_value();
+    args.forwarded = written().forwarded.has_value();
     flush_and_arm();
     if (args.leaves) round_.end();
-    if (args.leaves && !engines_write_output_) return end_with(args);
+    if (args.leaves && !written().own_output) return end_with(args);
     device_.gemm(args, stream_);
     round_.args().follows_gemm = args.early && only_waits_remain();
     follow();
@@ -549,21 +468,18 @@ class Executor {
   Stream stream_;
   Addresses addresses_;
   MoveTableWriter table_;
+  CommandWriter commands_;
   RoundSteps round_;
-  std::unique_ptr<Manifest> manifest_;    // across nodes
   std::vector<Started> started_;          // by queue
   std::vector<VendorGemm::Bias> biases_;  // by step of the stream
   std::optional<StartStep> with_next_;
   std::vector<Submission> armed_;
-  Signals by_event_, awaited_;
+  Signals awaited_;
   Signals unlaunched_;  // the gates of the sums to come
   Signals summed_;      // what earlier sums have awaited
   size_t next_ = 0;
   bool copied_ = false;  // on the stream, since the handshake
   bool left_early_ = false;
-  bool engines_write_output_ = false;   // this rank's
-  std::vector<Place> peers_outputs_;    // that they write
-  std::optional<Footprint> forwarded_;  // what this call computes, and they take there
 };
 
 // A rank that copies nothing itself reports the carrier of what it receives.
