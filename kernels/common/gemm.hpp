@@ -47,7 +47,7 @@ struct GemmKernel {
     double flops = 0;  // 0 if the tile lacks this loop
     bool has_swiglu = false;
   };
-  Fp8 fp8[kFp8Loops]{};
+  Fp8 fp8[kFp8Loops] = {{}, {}, {}};
 };
 
 // What the GEMM itself reads from, or writes to, other ranks. GemmArgs::remote[r] points at:
