@@ -4,7 +4,7 @@
 #pragma once
 
 #include "ferry/detail/control.hpp"
-#include "ferry/detail/portable.hpp"
+#include "ferry/detail/wait.hpp"
 
 namespace ferry {
 
