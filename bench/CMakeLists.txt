@@ -36,8 +36,8 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     cuda/alone.cpp cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp
     cuda/graph_timer.cpp cuda/late.cpp cuda/passive_gemm.cpp cuda/product.cpp cuda/round_trip.cpp
     cuda/rows.cpp
-    cuda/link/baselines.cpp cuda/link/ferry_calls.cpp cuda/link/link_case.cpp cuda/link/rows.cpp
-    cuda/link/torch_peer.cpp)
+    cuda/link/baselines.cpp cuda/link/ferry_calls.cpp cuda/link/gate_and_up.cpp
+    cuda/link/link_case.cpp cuda/link/rows.cpp cuda/link/torch_peer.cpp)
   target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
 else()
   target_sources(ferry-bench PRIVATE rows/no_cuda.cpp)

@@ -54,6 +54,23 @@ __global__ void sum_kernel(uint16_t* to, const uint16_t* first, const uint16_t* 
   *reinterpret_cast<Vector<kWidth>*>(to + at) = vector;
 }
 
+// A block takes one row. `columns` counts vectors.
+template <ferry_dtype kDtype, int kWidth>
+__global__ void activate_kernel(uint16_t* to, const uint16_t* both, size_t columns) {
+  const auto* row = reinterpret_cast<const Vector<kWidth>*>(both) + blockIdx.x * 2 * columns;
+#pragma unroll 2
+  for (size_t x = threadIdx.x; x < columns; x += kThreads) {
+    Vector<kWidth> gate = row[x];
+    const Vector<kWidth> up = row[columns + x];
+    for (int i = 0; i < kWidth; ++i) {
+      const float value = widen(kDtype, gate.values[i]);
+      gate.values[i] =
+          narrow(kDtype, __fdividef(value, 1 + __expf(-value)) * widen(kDtype, up.values[i]));
+    }
+    reinterpret_cast<Vector<kWidth>*>(to)[blockIdx.x * columns + x] = gate;
+  }
+}
+
 __global__ void compare_kernel(ferry_dtype dtype, const uint16_t* found, const uint16_t* expected,
                                size_t ld, size_t columns, size_t count, Tolerance tolerance,
                                void* state, Differences* differences) {
@@ -100,6 +117,17 @@ void sum_terms(ferry_dtype dtype, uint16_t* to, const uint16_t* first, const uin
                           : (wide ? sum_kernel<FERRY_F16, 8> : sum_kernel<FERRY_F16, 1>);
   const auto blocks = static_cast<unsigned>(ceil_div<size_t>(count, kThreads * (wide ? 8 : 1)));
   kernel<<<blocks, kThreads, 0, stream.get()>>>(to, first, others, terms, stride, count);
+  check(cudaGetLastError());
+}
+
+void activate(ferry_dtype dtype, uint16_t* to, const uint16_t* both, size_t rows, size_t columns,
+              const Stream& stream) {
+  const bool wide = columns % 8 == 0;
+  const auto kernel = dtype == FERRY_BF16
+                          ? (wide ? activate_kernel<FERRY_BF16, 8> : activate_kernel<FERRY_BF16, 1>)
+                          : (wide ? activate_kernel<FERRY_F16, 8> : activate_kernel<FERRY_F16, 1>);
+  kernel<<<static_cast<unsigned>(rows), kThreads, 0, stream.get()>>>(to, both,
+                                                                     wide ? columns / 8 : columns);
   check(cudaGetLastError());
 }
 

@@ -19,6 +19,11 @@ void poison(uint16_t* values, size_t count, const Stream& stream);
 void sum_terms(ferry_dtype dtype, uint16_t* to, const uint16_t* first, const uint16_t* others,
                int terms, size_t stride, size_t count, const Stream& stream);
 
+// Each row of `both` has `columns` of a gate, and then as many of up. `to` gets silu(gate) * up. It
+// is quickest if `columns` is a multiple of 8.
+void activate(ferry_dtype dtype, uint16_t* to, const uint16_t* both, size_t rows, size_t columns,
+              const Stream& stream);
+
 struct Tolerance {
   float relative = 0, absolute = 0;  // their sum is allowed
 };

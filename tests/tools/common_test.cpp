@@ -202,6 +202,39 @@ TEST(Reference, InfinityStartsWhereRoundingReachesIt) {
   }
 }
 
+TEST(Reference, SwigluMustBeRoundedOnlyOnce) {
+  constexpr int64_t kSide = 64;
+  const Elements a = Elements::random(FERRY_BF16, kSide * kSide, 1),
+                 gate = Elements::random(FERRY_BF16, kSide * kSide, 2),
+                 up = Elements::random(FERRY_BF16, kSide * kSide, 3);
+  Elements once(FERRY_BF16, kSide * kSide), twice = once;
+  for (int64_t i = 0; i < kSide * kSide; ++i) {
+    double g = 0, u = 0;
+    for (int64_t x = 0; x < kSide; ++x) {
+      g += double{a.get(i / kSide * kSide + x)} * gate.get(i % kSide * kSide + x);
+      u += double{a.get(i / kSide * kSide + x)} * up.get(i % kSide * kSide + x);
+    }
+    once.set(i, g / (1 + std::exp(-g)) * u);
+    twice.set(i, g / (1 + std::exp(-g)) * from_half(FERRY_BF16, to_half(FERRY_BF16, u)));
+  }
+  const auto passes = [&](const Elements& c, int64_t budget) {
+    const ProductClaim claim{.m = kSide,
+                             .n = kSide,
+                             .k = kSide,
+                             .a = a.halves(),
+                             .b = gate.halves(),
+                             .c = c.halves(),
+                             .up = up.halves()};
+    return check_product(claim, budget).ok();
+  };
+  for (const int64_t budget : {kExact, 8 * kSide * kSide}) {
+    EXPECT_TRUE(passes(once, budget));
+    EXPECT_FALSE(passes(twice, budget));
+  }
+  once.set(77, NAN);
+  EXPECT_FALSE(passes(once, 1));
+}
+
 TEST(Reference, OverflowMustHaveTheRightSign) {
   Example example(FERRY_F16);
   example.a_at(0, 0) = example.b_at(0, 0) = to_half(FERRY_F16, 300);

@@ -189,3 +189,31 @@ def test_ranks_that_hold_all_of_c_must_agree_and_be_right(ferry, broken_library)
     assert "rank 1 differ" in ferry.error(*run, status=1, env=one_rank)
     all_ranks = {**broken_library, "FERRY_BROKEN_RANKS": "all"}
     assert "C[0, 0]" in ferry.error(*run, status=1, env=all_ranks)
+
+
+@pytest.mark.parametrize("shard", ["m", "k"])
+def test_swiglu(ferry, backend, tmp_path, shard):
+    a, gate, up = (rounded(normal(rows, 40, seed=rows + i), "BF16") for i, rows in enumerate([9, 13, 13]))
+    weights = save(tmp_path / "up.safetensors", up=(up, "BF16"))
+    options = ("--swiglu", "--up", f"{weights}:up", "--shard", shard, "--backend", backend)
+    c, report = ferry.multiply("ag-gemm", tmp_path, a, gate, *options, "--ranks", 3)
+    g, u = (a.astype(np.float64) @ weight.T for weight in (gate, up))
+    np.testing.assert_allclose(c, g / (1 + np.exp(-g)) * u, rtol=2**-8, atol=1e-5)
+    assert (report["swiglu"], report["check"]) == (True, "exact")
+
+
+def test_swiglu_is_planned_with_a_tile_that_has_it(ferry):
+    options = ("plan", "ag-gemm", "--machine", "h100", "--swiglu")
+    assert ferry.json(*options, "--tile", "128x256")["tile_n"] == 256
+    assert "no kernel with a 128x80 tile and SwiGLU" in ferry.error(*options, "--tile", "128x80")
+
+
+def test_refusals_of_swiglu(ferry, tmp_path):
+    file = save(tmp_path / "w.safetensors", gate=(normal(4, 8), "BF16"), up=(normal(5, 8), "BF16"))
+    for options, cause in [
+        (("gemm-rs", "--swiglu"), "--swiglu is for ag-gemm"),
+        (("ag-gemm", "--swiglu", "--b-layout", "kn"), "--swiglu needs --b-layout nk"),
+        (("ag-gemm", "--up", f"{file}:up"), "--up needs --swiglu"),
+        (("ag-gemm", "--swiglu", "--b", f"{file}:gate", "--up", f"{file}:up"), "but up is [5, 8]"),
+    ]:
+        assert cause in ferry.error("run", *options)

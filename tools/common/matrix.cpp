@@ -22,7 +22,8 @@ void Matrix::paste(const ferry_block& block, const char* from, int64_t pitch) {
 }
 
 Verdict check_block(const Shape& shape, const Matrix& a, const Matrix& b, const ferry_block& block,
-                    const Elements& c, int64_t ldc, int64_t budget, int64_t first_row) {
+                    const Elements& c, int64_t ldc, int64_t budget, int64_t first_row,
+                    const Matrix& up) {
   std::vector<int64_t> k_counts(shape.sums() && shape.ranks > 1 ? shape.ranks : 0);
   for (int rank = 0; rank < std::ssize(k_counts); ++rank) {
     k_counts[rank] = shape.blocks(rank).product_k;
@@ -39,7 +40,8 @@ Verdict check_block(const Shape& shape, const Matrix& a, const Matrix& b, const 
                         .c = c.halves(),
                         .ldc = ldc,
                         .k_counts = k_counts,
-                        .first_row = first_row},
+                        .first_row = first_row,
+                        .up = shape.swiglu ? up.values.halves(block.column * shape.k) : nullptr},
                        budget);
 }
 

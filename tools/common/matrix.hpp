@@ -28,9 +28,10 @@ struct Matrix {
   void paste(const ferry_block& block, const char* from, int64_t pitch);
 };
 
-// Checks that `c` holds this block of the shape's result, from its row `first_row` on.
+// Checks that `c` holds this block of the shape's result, from its row `first_row` on. SwiGLU
+// needs `up`.
 Verdict check_block(const Shape& shape, const Matrix& a, const Matrix& b, const ferry_block& block,
                     const Elements& c, int64_t ldc, int64_t budget = kExactBudget,
-                    int64_t first_row = 0);
+                    int64_t first_row = 0, const Matrix& up = {});
 
 }  // namespace ferry

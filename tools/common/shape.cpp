@@ -37,8 +37,8 @@ std::string Shape::title() const {
     return fmt::format("{}, {} element{} from each rank", name(), input_length(),
                        input_length() == 1 ? "" : "s");
   }
-  return fmt::format("{}{}, M={} N={} K={}", name(), name() == info().name ? "" : " --shard k", m,
-                     n, k);
+  return fmt::format("{}{}{}, M={} N={} K={}", name(), name() == info().name ? "" : " --shard k",
+                     swiglu ? " --swiglu" : "", m, n, k);
 }
 
 ferry_gemm_args Shape::gemm_args() const {
@@ -49,7 +49,8 @@ ferry_gemm_args Shape::gemm_args() const {
           .k = k,
           .dtype = dtype,
           .b_layout = b_layout,
-          .tuning = &tuning};
+          .tuning = &tuning,
+          .activation = swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE};
 }
 
 ferry_gemm_args Shape::gemm_args(int rank, const void* a, const void* b, void* c,

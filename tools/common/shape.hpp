@@ -24,6 +24,7 @@ struct Shape {
   ferry_tuning tuning = {sizeof(ferry_tuning)};
   ferry_gemm_operation gemm = FERRY_AG_GEMM;
   std::optional<ferry_collective_operation> collective;  // if given, in place of `gemm`
+  bool swiglu = false;                                   // B is the gate, and up has its shape
 
   // The command's spelling, in which the library's NAME-k is NAME with --shard k.
   std::string name() const;

@@ -71,6 +71,7 @@ void add_shape(CLI::App& app, ShapeOptions& shape) {
       describe_gemms(), fmt::join(kCollectiveNames, ", ")));
   add_number(app, "-m", "M", shape.m, "Rows of A and of C, over all ranks (1024)");
   add_operands(app, shape);
+  app.add_flag("--swiglu", shape.swiglu, "Of ag-gemm: C is silu(A B^T) * (A up^T)");
   add_text(app, "--gemm", "auto|ferry|vendor", shape.gemm, "Whose GEMM multiplies");
   add_text(app, "--mover", "auto|engine|cu|load", shape.mover, "What carries the chunks");
   add_text(app, "--issuer", "auto|host|kernel", shape.issuer, "Who gives an engine its commands");
@@ -106,6 +107,7 @@ void add_options(CLI::App& app, RunOptions& options) {
   add_text(app, "--a", "FILE:TENSOR", options.a,
            "All of A, or a row of input for each rank (random)");
   add_text(app, "--b", "FILE:TENSOR", options.b, "All of B (random). Files are safetensors");
+  add_text(app, "--up", "FILE:TENSOR", options.up, "All of up, for --swiglu (random)");
   add_text(app, "--out", "FILE", options.out, "Save all of C, or each rank's result, as tensor c");
   add_text(app, "--trace", "FILE", options.trace, "Save a timeline that Perfetto opens");
   add_number(app, "--repeats", "COUNT", options.repeats, "Timings to take; 0 only checks");

@@ -9,6 +9,7 @@ namespace ferry::cli {
 struct ShapeOptions {
   std::string operation, shard, dtype, b_layout;
   std::optional<int64_t> ranks, m, n, k;
+  bool swiglu = false;
   // The tuning.
   std::string gemm, mover, issuer, form, route, direction;
   std::optional<int64_t> mover_units, chunk_bytes, k_slices, group_m, queues;
@@ -31,7 +32,7 @@ struct LaunchOptions {
 struct RunOptions {
   ShapeOptions shape;
   LaunchOptions launch;
-  std::string a, b;  // FILE:TENSOR
+  std::string a, b, up;  // FILE:TENSOR
   std::string out, trace, table;
   std::optional<int64_t> repeats, seed;
   bool json = false;

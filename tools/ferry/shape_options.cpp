@@ -61,6 +61,11 @@ void settle_gemm_shape(const ShapeOptions& options, Shape& shape) {
   if (shape.dtype == FERRY_F32) {
     fail_usage("--dtype f32 is for collectives; {} takes bf16 or f16", shape.name());
   }
+  shape.swiglu = options.swiglu;
+  if (shape.swiglu && shape.info().gathers_a == 0) {
+    fail_usage("--swiglu is for ag-gemm, not for {}", shape.name());
+  }
+  if (shape.swiglu && shape.b_layout != FERRY_LAYOUT_NK) fail_usage("--swiglu needs --b-layout nk");
   const bool along_k = choose("--shard", options.shard, std::array{"m", "k"}) == 1;
   if (options.shard.empty() || along_k == (shape.info().a_split == FERRY_DIMENSION_K)) return;
   const auto sibling = find_gemm(options.operation + '-' + options.shard);
@@ -74,6 +79,7 @@ void settle_gemm_shape(const ShapeOptions& options, Shape& shape) {
 void settle_collective_shape(const ShapeOptions& options, Shape& shape) {
   for (const auto& [option, given] : {std::pair{"--shard", !options.shard.empty()},
                                       {"--b-layout", !options.b_layout.empty()},
+                                      {"--swiglu", options.swiglu},
                                       {"--gemm", !options.gemm.empty()},
                                       {"--tile", !options.tile.empty()},
                                       {"--k-slices", options.k_slices.has_value()},

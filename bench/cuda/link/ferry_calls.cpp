@@ -9,8 +9,13 @@ constexpr int kRunsForEachCheckOfPeers = 8;
 
 }  // namespace
 
-FerryCalls::FerryCalls(const LinkCase& link, const ferry_tuning& tuning, bool gather)
-    : link_(link), shape_(link.shape()), stream_(link.cuda.stream), tuning_(tuning) {
+FerryCalls::FerryCalls(const LinkCase& link, const ferry_tuning& tuning, bool gather,
+                       const GateAndUp* halves)
+    : link_(link),
+      shape_(link.shape()),
+      stream_(link.cuda.stream),
+      tuning_(tuning),
+      halves_(halves) {
   if (gather) {
     gathered_ = allocate<uint16_t>(link.product.a_elements());
     poison(gathered_.get(), link.product.a_elements(), stream_);
@@ -28,6 +33,7 @@ ferry_gemm_args FerryCalls::args(int version, const ferry_tuning& tuning) const 
   ferry_gemm_args call =
       link_.gemm.args(version, link_.product.a(version), link_.product.b(), link_.c(), tuning);
   call.gathered_a = gathered_.get();
+  if (halves_ != nullptr) halves_->apply(call);
   return call;
 }
 
@@ -44,12 +50,14 @@ uint16_t* FerryCalls::c_at(int rank, const ferry_block& block) const {
 }
 
 void FerryCalls::poison_result() const {
+  if (halves_ != nullptr) return halves_->poison_results();
   const ferry_block block = link_.result().block;
   poison(c_at(0, block), area(block), stream_);
 }
 
 void FerryCalls::verify_result(const std::string& name) const {
   check(ferry_world_check(link_.gemm.world().get()));
+  if (halves_ != nullptr) return halves_->verify(name, Sums::kExact);
   const LinkCase::Expected result = link_.result();
   link_.verify(name, c_at(0, result.block), result);
   if (gathered_ == nullptr) return;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "bench/cuda/link/link_case.hpp"
+#include "bench/cuda/link/gate_and_up.hpp"
 
 namespace ferry::bench {
 
@@ -11,7 +11,9 @@ namespace ferry::bench {
 class FerryCalls {
  public:
   // Lays in place what these calls will not move. If they `gather`, they ask for all of A.
-  FerryCalls(const LinkCase& link, const ferry_tuning& tuning, bool gather = false);
+  // `halves`, if given, makes two of B.
+  FerryCalls(const LinkCase& link, const ferry_tuning& tuning, bool gather = false,
+             const GateAndUp* halves = nullptr);
 
   ferry_plan_info plan() const { return explain(link_.gemm.world(), args(0, tuning_)); }
 
@@ -32,6 +34,7 @@ class FerryCalls {
   const Case& shape_;
   const Stream& stream_;
   ferry_tuning tuning_;
+  const GateAndUp* halves_;
   DeviceArray<uint16_t> gathered_{nullptr, cudaFree};
   int runs_ = 0;
 };

@@ -84,6 +84,43 @@ Outcome against_plain_call(const LinkCase& link, const ferry_tuning& tuning,
   return {timings, {{"over_plain", timings.ratio("ferry", "plain")}}, gathering.plan(), "plain"};
 }
 
+// Ferry's time is of one call for the two halves of B.
+Outcome as_two_bs(const LinkCase& link, const ferry_tuning& tuning, const Options& options) {
+  const GateAndUp halves(link, false);
+  FerryCalls plain(link, tuning), calls(link, tuning, false, &halves);
+  const Baselines baselines(link);
+  const Timings timings = time_until_settled(
+      options.sampling,
+      {baselines.copies(), halves.cublas(), plain.whole("plain"), calls.whole("ferry")},
+      may_decide);
+  return {timings,
+          {{"over_floor", timings.time("ferry") / floor_of(timings)},
+           {"over_plain", timings.ratio("ferry", "plain")}},
+          calls.plan(),
+          "cublas"};
+}
+
+Outcome with_swiglu(const LinkCase& link, const ferry_tuning& tuning, const Options& options) {
+  const GateAndUp halves(link, true);
+  FerryCalls plain(link, tuning), calls(link, tuning, false, &halves);
+  const Timings timings = time_until_settled(
+      options.sampling, {halves.cublas(), plain.whole("plain"), calls.whole("ferry")});
+  return {timings,
+          {{"over_cublas", timings.ratio("ferry", "cublas")},
+           {"over_plain", timings.ratio("ferry", "plain")}},
+          calls.plan(),
+          "cublas"};
+}
+
+// The layers of this height or more whose B, on every rank, is a gate and up.
+std::vector<Case> gated_among(std::vector<Case> cases, int64_t least_m) {
+  std::erase_if(cases, [&](const Case& shape) {
+    return shape.label.find("-up") == std::string::npos ||
+           shape.n % (int64_t{2} * shape.ranks) != 0 || shape.m < least_m;
+  });
+  return cases;
+}
+
 struct Family {
   std::string stem;
   std::vector<Case> cases;
@@ -197,6 +234,8 @@ void add_link_rows(const Options& options) {
       add_family(options, {stem, listed, links, with_peers});
       if (each.gemm == unnamed) {
         add_family(options, {stem + "gathered/", listed, links, against_plain_call});
+        add_family(options, {stem + "gate-up/", gated_among(listed, 1), links, as_two_bs});
+        add_family(options, {stem + "swiglu/", gated_among(listed, 2048), links, with_swiglu});
       }
       for (const uint32_t seed : options.seeds) {
         add_family(options,

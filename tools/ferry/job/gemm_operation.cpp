@@ -12,13 +12,19 @@ class FusedOperation final : public Operation {
       : Operation(rank, problem, area(largest.a), area(largest.c), own.c.rows * args.ldc),
         own_c_(own.c),
         args_(args) {
-    char* b = rank.allocate_operand(area(largest.b) * Elements::width_of(problem.shape.dtype));
+    const int64_t b_bytes = area(largest.b) * Elements::width_of(problem.shape.dtype);
+    char* b = rank.allocate_operand((problem.shape.swiglu ? 2 : 1) * b_bytes);
     args_.a = input();
     args_.b = b;
     args_.c = output();
     args_.tuning = &tuning();
     const Elements shard = problem.b.cut(own.b, args_.ldb);
     rank.copy(b, shard.at(0), shard.bytes().size());
+    if (!problem.shape.swiglu) return;
+    args_.up = b + b_bytes;
+    args_.ld_up = args_.ldb;
+    const Elements up = problem.up.cut(own.b, args_.ld_up);
+    rank.copy(b + b_bytes, up.at(0), up.bytes().size());
   }
 
   Matrix gather_result() override {
@@ -52,7 +58,7 @@ class FusedOperation final : public Operation {
     checked.rows = ferry_split(own_c_.rows, parts, part, &first);
     checked.rows += first;
     return check_block(shape(), problem().a, problem().b, checked, result(), args_.ldc,
-                       kExactBudget, first);
+                       kExactBudget, first, problem().up);
   }
 
   ferry_block own_c_;

@@ -21,7 +21,12 @@ int64_t agree(char option, std::optional<int64_t> given, const StoredMatrix& fil
 void settle_gemm(const ShapeOptions& options, Problem& problem) {
   Shape& shape = problem.shape;
   const auto& a = problem.a_file;
-  const auto& b = problem.b_file;
+  const auto& up = problem.up_file;
+  const auto& b = problem.b_file ? problem.b_file : up;
+  if (up && (up->rows != b->rows || up->columns != b->columns)) {
+    fail_usage("the gate, which is B, is [{}, {}], but up is [{}, {}]", b->rows, b->columns,
+               up->rows, up->columns);
+  }
   if (a) {
     shape.m = agree('m', options.m, *a, a->rows);
     shape.k = agree('k', options.k, *a, a->columns);
@@ -64,7 +69,7 @@ void settle_collective(const ShapeOptions& options, std::optional<int> launched_
 
 void settle_dtype(const ShapeOptions& options, Problem& problem) {
   std::vector<ferry_dtype> stored;
-  for (const auto& file : {problem.a_file, problem.b_file}) {
+  for (const auto& file : {problem.a_file, problem.b_file ? problem.b_file : problem.up_file}) {
     if (!file) continue;
     const ferry_dtype type = file->dtype().value_or(FERRY_F32);
     if (type != FERRY_F32 || problem.shape.collective) stored.push_back(type);
@@ -77,7 +82,7 @@ void settle_dtype(const ShapeOptions& options, Problem& problem) {
                  dtype_name(stored.back()));
     }
   }
-  const auto note = [&](char operand, const std::optional<StoredMatrix>& file) {
+  const auto note = [&](const char* operand, const std::optional<StoredMatrix>& file) {
     if (!file || file->dtype() == dtype) return;
     const bool widened = dtype == FERRY_F32 && file->dtype();
     problem.notes.push_back(fmt::format("{} is stored as {} and was {} to {}{}.", operand,
@@ -85,8 +90,9 @@ void settle_dtype(const ShapeOptions& options, Problem& problem) {
                                         dtype_name(dtype),
                                         options.dtype.empty() ? "; --dtype chooses the type" : ""));
   };
-  note('A', problem.a_file);
-  note('B', problem.b_file);
+  note("A", problem.a_file);
+  note("B", problem.b_file);
+  note("Up", problem.up_file);
 }
 
 Matrix load(const std::optional<StoredMatrix>& file, ferry_dtype dtype, int64_t rows,
@@ -115,8 +121,10 @@ Footprint footprint_of(const Shape& shape) {
     return {input * shape.ranks, input + result, result * shape.ranks};
   }
   const ferry_gemm_blocks largest = shape.blocks(0);
-  return {bytes((shape.m + shape.n) * shape.k),
-          bytes(area(largest.a) + area(largest.b) + area(largest.c)), bytes(shape.m * shape.n)};
+  const int64_t bs = shape.swiglu ? 2 : 1;
+  return {bytes((shape.m + bs * shape.n) * shape.k),
+          bytes(area(largest.a) + bs * area(largest.b) + area(largest.c)),
+          bytes(shape.m * shape.n)};
 }
 
 // A GPU's memory is left to the library, which knows how much there is.
@@ -145,6 +153,10 @@ Problem define_problem(const RunOptions& options, std::optional<int> launched_ra
   }
   if (!options.a.empty()) problem.a_file = find_matrix(options.a);
   if (!options.b.empty()) problem.b_file = find_matrix(options.b);
+  if (!options.up.empty()) {
+    if (!shape.swiglu) fail_usage("--up needs --swiglu");
+    problem.up_file = find_matrix(options.up);
+  }
   if (shape.collective) {
     settle_collective(options.shape, launched_ranks, problem);
   } else {
@@ -170,6 +182,7 @@ void load_operands(Problem& problem, uint64_t seed, bool passive_peers) {
   problem.a = load(problem.a_file, shape.dtype, shape.m, shape.k, 2 * seed);
   const int64_t n = passive_peers ? shape.blocks(0).product.columns : shape.n;
   problem.b = load(problem.b_file, shape.dtype, nk ? n : shape.k, nk ? shape.k : n, 2 * seed + 1);
+  if (shape.swiglu) problem.up = load(problem.up_file, shape.dtype, n, shape.k, ~(2 * seed));
 }
 
 }  // namespace ferry::cli

@@ -14,10 +14,12 @@ struct Problem {
   Shape shape;
   std::optional<StoredMatrix> a_file;
   std::optional<StoredMatrix> b_file;
+  std::optional<StoredMatrix> up_file;
   std::vector<std::string> notes;  // what was decided for the user
   // Once loaded. A collective has a row of A for each rank, and no B.
   Matrix a;
   Matrix b;
+  Matrix up;  // of SwiGLU
 };
 
 // In bytes.

@@ -20,6 +20,7 @@ Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passi
     return plan_collective(problem, hardware);
   }
   GemmProblem problem = complete(read_shape(shape.gemm_args(), shape.ranks));
+  read_products(shape.gemm_args(), problem);
   problem.in_heap = true;
   problem.in_place = InPlace::kAlways;
   problem.a_dtype = problem.c_dtype = shape.dtype;

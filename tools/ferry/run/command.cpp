@@ -29,6 +29,7 @@ void require_safe_outputs(const RunOptions& options, const Problem& problem,
   if (!table.empty()) used.push_back(table);
   if (problem.a_file) used.push_back(problem.a_file->path);
   if (problem.b_file) used.push_back(problem.b_file->path);
+  if (problem.up_file) used.push_back(problem.up_file->path);
   for (const std::string& path : {options.out, options.trace}) {
     if (path.empty()) continue;
     require_writable(path);

@@ -71,7 +71,8 @@ std::string describe_inputs(const Problem& problem) {
     return file ? one_line(file->name) : "random";
   };
   if (problem.shape.collective) return source(problem.a_file);
-  return fmt::format("A {}, B {}", source(problem.a_file), source(problem.b_file));
+  return fmt::format("A {}, B {}{}", source(problem.a_file), source(problem.b_file),
+                     problem.shape.swiglu ? ", up " + source(problem.up_file) : "");
 }
 
 std::string table_row(std::string_view name, const std::string& value) {
@@ -95,17 +96,19 @@ std::string timing_rows(const Shape& shape, const Timing& timing) {
 std::string verdict_row(const Shape& shape, const Verdict& verdict) {
   const char* word = verdict.ok() ? "ok" : "WRONG";
   if (shape.collective) return table_row("check", fmt::format("bit for bit: {}", word));
-  return table_row(
-      "error", fmt::format("{:.2e} relative to float64, {}: {}", verdict.relative_error(),
-                           verdict.projected ? "by random projection" : "on every element", word));
+  const char* in_part = shape.swiglu ? "on a random sample" : "by random projection";
+  return table_row("error",
+                   fmt::format("{:.2e} relative to float64, {}: {}", verdict.relative_error(),
+                               verdict.projected ? in_part : "on every element", word));
 }
 
-void add_gemm(const RunReport& report, Json& object) {
+void add_gemm(const Shape& shape, const RunReport& report, Json& object) {
   object["tile"] = {report.plan.tile_m, report.plan.tile_n};
   add_origin(report.plan.origin, report.reason, object);
   if (!report.figures.empty()) object["figures"] = one_line(report.figures);
   if (!report.compared.empty()) object["expected"] = report.compared;
-  object["check"] = report.verdict.projected ? "projection" : "exact";
+  if (shape.swiglu) object["swiglu"] = true;
+  object["check"] = !report.verdict.projected ? "exact" : shape.swiglu ? "sample" : "projection";
   object["relative_error"] = report.verdict.relative_error();
   if (const auto& timing = report.timing) {
     object["seconds"] = {{"overlapped", timing->overlapped},
@@ -173,7 +176,7 @@ std::string format_json(const Problem& problem, const RunReport& report) {
   if (shape.collective) {
     add_collective(shape, report, object);
   } else {
-    add_gemm(report, object);
+    add_gemm(shape, report, object);
   }
   if (report.timing) object["repeats"] = report.timing->repeats;
   object["non_finite"] = report.verdict.non_finite;
