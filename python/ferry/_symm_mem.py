@@ -45,8 +45,8 @@ def fused_all_gather_matmul(
 ) -> tuple[Tensor | None, list[Tensor]]:
     """Gathers A along `gather_dim`, and returns it (or None) with its product with each B.
 
-    The first four products overlap the transfer, in one launch. Any others are PyTorch's own, of the
-    gathered A. All have A's type, under autocast too.
+    The first four products overlap the transfer, in one launch. Any others are PyTorch's own, of
+    the gathered A. All have A's type, under autocast too.
     """
     world, ranks = _world_of(group_name, batched.read_gather, A, Bs, gather_dim)
     if isinstance(Bs, (list, tuple)) and 1 <= len(Bs) <= MAX_PAIRS:

@@ -193,7 +193,9 @@ def test_ranks_that_hold_all_of_c_must_agree_and_be_right(ferry, broken_library)
 
 @pytest.mark.parametrize("shard", ["m", "k"])
 def test_swiglu(ferry, backend, tmp_path, shard):
-    a, gate, up = (rounded(normal(rows, 40, seed=rows + i), "BF16") for i, rows in enumerate([9, 13, 13]))
+    a, gate, up = (
+        rounded(normal(rows, 40, seed=rows + i), "BF16") for i, rows in enumerate([9, 13, 13])
+    )
     weights = save(tmp_path / "up.safetensors", up=(up, "BF16"))
     options = ("--swiglu", "--up", f"{weights}:up", "--shard", shard, "--backend", backend)
     c, report = ferry.multiply("ag-gemm", tmp_path, a, gate, *options, "--ranks", 3)

@@ -119,7 +119,7 @@ def _define(
 ) -> None:
     """The operator takes `count` Bs, and returns a C for each.
 
-    With `return_a` it returns the gathered A too, and takes `widths`: those of the caller's other Bs.
+    With `return_a` it also returns the gathered A, and takes the `widths` of the caller's other Bs.
     """
     several = count > 1 or return_a
 

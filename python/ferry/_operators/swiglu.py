@@ -47,7 +47,8 @@ def _fake(world: str, a: Tensor, gate: Tensor, up: Tensor, *counts: shapes.Count
 
 define(
     "ag_gemm_swiglu",
-    "(str world, Tensor a, Tensor gate, Tensor up, SymInt[]? m_counts, SymInt[]? n_counts) -> Tensor",
+    "(str world, Tensor a, Tensor gate, Tensor up, SymInt[]? m_counts, SymInt[]? n_counts)"
+    " -> Tensor",
     _prepare,
     _fake,
 )

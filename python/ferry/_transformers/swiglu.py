@@ -48,7 +48,7 @@ def read(module: nn.Module) -> Mlp | None:
         return None
     try:
         nodes = list(_Tracer().trace(copy.copy(module)).nodes)  # which may set attributes
-    except Exception:  # noqa: BLE001, since code that cannot be traced fails in any way
+    except Exception:  # code that cannot be traced fails in any way
         return None
     if len(nodes) != len(("x", "gate", "silu", "up", "product", "down", "output")):
         return None

@@ -25,7 +25,9 @@ def operands(world, draw, even, dtype=torch.float16):
     shapes = (sum(m), K), (sum(n), K), (sum(n), K)
     whole = [draw(*shape).double() / 2 + draw(*shape).double() / 128 for shape in shapes]
     whole = [each.to(dtype).double() for each in whole]
-    mine = [own(world, each, counts).to(dtype) for each, counts in zip(whole, (m, n, n), strict=True)]
+    mine = [
+        own(world, each, counts).to(dtype) for each, counts in zip(whole, (m, n, n), strict=True)
+    ]
     return whole, mine, m, n
 
 

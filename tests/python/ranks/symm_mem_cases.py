@@ -47,7 +47,9 @@ def twice(function, A, *args, **options):
 
 
 @pytest.mark.parametrize(("shape", "dim"), SHAPES)
-@pytest.mark.parametrize(("count", "return_A"), [(0, True), (1, False), (1, True), (3, False), (6, True)])
+@pytest.mark.parametrize(
+    ("count", "return_A"), [(0, True), (1, False), (1, True), (3, False), (6, True)]
+)
 def test_all_gather_matmul(group, draw, shape, dim, count, return_A):
     ranks, rank = dist.get_world_size(), dist.get_rank()
     A = draw(ranks, *shape)[rank]
