@@ -87,7 +87,8 @@ class HostDevice final : public Device {
 
   void prepare(const Membership& membership) override { membership_ = membership; }
   std::unique_ptr<VendorGemm> load_vendor_gemm(bool if_it_competes) override {
-    return if_it_competes ? nullptr : make_openblas();  // it is never the faster one
+    if (if_it_competes) return nullptr;  // it is never the faster one
+    return make_openblas(queue_seeds_ && !traits_.kernels.empty());
   }
   std::unique_ptr<Queue> create_queue(const QueueOptions& options) override {
     if (queue_seeds_) injection_.hostile_seed = (*queue_seeds_)();

@@ -7,6 +7,7 @@
 
 namespace ferry::host {
 
-std::unique_ptr<VendorGemm> make_openblas();
+// If it is `fussy`, it objects to some FP8 calls, as a GPU's library does.
+std::unique_ptr<VendorGemm> make_openblas(bool fussy);
 
 }  // namespace ferry::host

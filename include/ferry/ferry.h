@@ -494,7 +494,7 @@ typedef struct ferry_gemm_args {
   const int64_t* m_counts;
   const int64_t* n_counts;
   const int64_t* k_counts;
-  int32_t dtype;    /* ferry_dtype, of every matrix and of the bias: bf16 or f16 */
+  int32_t dtype;    /* ferry_dtype, of the bias and all matrices but FP8 ones: bf16 or f16 */
   int32_t b_layout; /* ferry_layout, equal on all ranks: FERRY_LAYOUT_KN is the transpose */
   const void* a;
   int64_t lda;
@@ -519,7 +519,8 @@ typedef struct ferry_gemm_args {
   const void* up;
   int64_t ld_up;
   /* Both 0, where A and B have `dtype`; or both FP8 types, with their scales and FERRY_LAYOUT_NK.
-   * `dtype` is then the type of C and the bias. */
+   * `dtype` is then the type of C and the bias, and `gathered_a` has A's. All ranks give the same
+   * types, scalings and `fast_accumulation`. No rank's part may end within a block of scales. */
   int64_t a_dtype, b_dtype;
   ferry_scales a_scales, b_scales, up_scales;
   /* Non-zero lets a GPU sum FP8 products with fewer bits than fp32 has, where that is quicker. */
@@ -549,7 +550,8 @@ FERRY_API ferry_status ferry_gemm_get_blocks(const ferry_gemm_args* args, int32_
                                              int32_t rank, ferry_gemm_blocks* blocks);
 
 /* The workspace that serves this call; and with the default split, any call of the operation that
- * is no larger. Only the operation, the dimensions, the counts and the tuning's form matter. */
+ * is no larger. Only the operation, the dimensions, the counts and the tuning's form matter; and of
+ * FP8 operands, the types and the scaling. */
 FERRY_API ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks,
                                             size_t* bytes);
 

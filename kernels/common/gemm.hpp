@@ -42,12 +42,14 @@ struct GemmKernel {
   bool splits_evenly = false;
   bool has_swiglu = false;  // it honours GemmArgs::swiglu
 
-  // What stands for `flops` and `has_swiglu` with any of DeviceTraits::fp8_types.
+  // What stands for the fields of the same names with any of DeviceTraits::fp8_types.
   struct Fp8 {
     double flops = 0;  // 0 if the tile lacks this loop
     bool has_swiglu = false;
+    int32_t extra_k = 0;  // 0 if storing a tile takes as long as with 16 bits
   };
   Fp8 fp8[kFp8Loops] = {{}, {}, {}};
+  int32_t operand_bytes = 2;  // of the elements that `flops` is for
 };
 
 // What the GEMM itself reads from, or writes to, other ranks. GemmArgs::remote[r] points at:
@@ -111,7 +113,8 @@ struct GemmArgs {
   // If set, all of A is copied there (hand_over.hpp). It and A then have rows of whole vectors.
   MatrixView handed;
   // Of FP8 operands, whose B is [N, K]. A's are for all m rows, and arrive with them: a chunk's
-  // signal publishes its rows' scales too.
+  // signal publishes its rows' scales too. Those of the rank's own rows are there before the kernel
+  // that a GEMM which `follows_meet` runs beside.
   Scales a_scales, b_scales[kMaxPairs];
   ScaleSpan a_span, b_span;  // B's is not kOwner
   bool fast_accumulation;    // sums may stay in the matrix unit's narrower accumulator
@@ -123,6 +126,10 @@ struct GemmArgs {
 
 // Chunks are cut along K only at multiples of this, which every kernel's K step divides.
 inline constexpr int32_t kSliceAlignment = 64;
+// The same for an A of this type: a step of FP8 has as many bytes.
+FERRY_HD constexpr int32_t slice_alignment(ferry_dtype dtype) {
+  return is_fp8(dtype) ? kScaleBlock : kSliceAlignment;
+}
 // Storing one part of a split tile takes as long as this many steps of that width.
 inline constexpr int32_t kStepsToHandOver = 3;
 

@@ -15,10 +15,11 @@ struct ReduceArgs;
 struct ExchangeArgs;
 struct PolledSumArgs;
 struct SpoilArgs;
+struct SpreadScalesArgs;
 struct WaitArgs;
 
-using Task =
-    std::variant<const RoundArgs*, const PostingRoundArgs*, const MoveArgs*, const ReduceArgs*,
-                 const ExchangeArgs*, const PolledSumArgs*, const SpoilArgs*, const WaitArgs*>;
+using Task = std::variant<const RoundArgs*, const PostingRoundArgs*, const MoveArgs*,
+                          const ReduceArgs*, const ExchangeArgs*, const PolledSumArgs*,
+                          const SpoilArgs*, const SpreadScalesArgs*, const WaitArgs*>;
 
 }  // namespace ferry

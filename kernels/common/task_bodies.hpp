@@ -8,4 +8,5 @@
 #include "kernels/common/round.hpp"
 #include "kernels/common/signal_wait.hpp"
 #include "kernels/common/spoil.hpp"
+#include "kernels/common/spread_scales.hpp"
 #include "kernels/common/task.hpp"

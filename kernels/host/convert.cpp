@@ -1,8 +1,10 @@
 #include "kernels/host/convert.hpp"
 
+#include <array>
 #include <cstring>
 
 #include "base/half.hpp"
+#include "kernels/common/fp8.hpp"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -51,7 +53,38 @@ int64_t narrow_vectors(ferry_dtype, const float*, uint16_t*, int64_t) { return 0
 
 #endif
 
+const std::array<float, 256>& values_of(ferry_dtype fp8) {
+  static const auto kValues = [] {
+    std::array<std::array<float, 256>, FERRY_E5M2 - FERRY_E4M3FN + 1> values{};
+    for (size_t type = 0; type < values.size(); ++type) {
+      const Fp8Format format = Fp8Format::of(static_cast<ferry_dtype>(FERRY_E4M3FN + type));
+      for (int bits = 0; bits < 256; ++bits)
+        values[type][bits] = from_fp8(format, static_cast<uint8_t>(bits));
+    }
+    return values;
+  }();
+  return kValues[fp8 - FERRY_E4M3FN];
+}
+
 }  // namespace
+
+void widen_scaled(const ScaledRow& row, int32_t k, float* to, int32_t count) {
+  if (!is_fp8(row.dtype)) return widen(row.dtype, row.from, to, count);
+  const std::array<float, 256>& values = values_of(row.dtype);
+  const auto* bits = static_cast<const uint8_t*>(row.from);
+  for (int32_t i = 0; i < count;) {
+    int32_t span = 0, end = count;
+    if (row.span == ScaleSpan::kBlock) {
+      span = (k + i) / kScaleBlock;
+      end = lesser(end, (span + 1) * kScaleBlock - k);
+    } else if (row.span == ScaleSpan::kOwner) {
+      span = owner_of(*row.schedule, k + i);
+      end = lesser(end, row.schedule->edges[span + 1] - k);
+    }
+    const float scale = *row.scales.at(row.number, span);
+    for (; i < end; ++i) to[i] = values[bits[i]] * scale;
+  }
+}
 
 void widen(ferry_dtype dtype, const void* from, float* to, int64_t count) {
   if (dtype == FERRY_F32) return void(std::memcpy(to, from, count * sizeof(float)));

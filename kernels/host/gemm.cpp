@@ -16,9 +16,9 @@
 namespace ferry::host {
 namespace {
 
-// Operands are widened one step of K at a time, so that OpenBLAS finds them in the cache and main
-// memory is only ever read in their own type. Steps start at its multiples wherever chunks and
-// sources end, so the order of the sums, and with it the bits, depend on neither.
+// Operands are widened, and scaled, one step of K at a time, so that OpenBLAS finds them in the
+// cache and main memory is only ever read in their own type. Steps start at its multiples wherever
+// chunks and sources end, so the order of the sums, and with it the bits, depend on neither.
 constexpr int32_t kStep = 256;
 // The order in which OpenBLAS sums an element depends on the size of the call and on the element's
 // place in it. So each call is for a subtile of this side, where an element's place is its row and
@@ -103,7 +103,9 @@ class GemmWorker {
       const int32_t end = std::min({first + depth, arrived_, source.k_end});
       const ConstMatrixView from = view_of_a(args_, args_.input.dtype, source, tile.row, k);
       for (int64_t y = 0; y < tile.rows; ++y) {
-        widen(from.dtype, from.at(y), a_.row(slot(tile, y)) + (k - first), end - k);
+        widen_scaled(
+            {from.dtype, from.at(y), args_.a_scales, args_.a_span, tile.row + y, &args_.schedule},
+            k, a_.row(slot(tile, y)) + (k - first), end - k);
       }
       k = end;
     }
@@ -117,7 +119,12 @@ class GemmWorker {
     const int32_t columns = tile.columns / kProducts, first = product * columns;
     const int32_t height = nk ? columns : depth, width = nk ? depth : columns;
     const Block b{b_, width + kSkew};
-    for (int64_t y = 0; y < height; ++y) widen(from.dtype, from.at(y), b.row(y), width);
+    const PairColumn at = locate_b<Epilogue>(args_.schedule, tile.column, product);
+    for (int64_t y = 0; y < height; ++y) {
+      widen_scaled({from.dtype, from.at(y), args_.b_scales[at.pair], args_.b_span,
+                    ScaledRow::number_in_b(args_.b_span, at.column + y)},
+                   k, b.row(y), width);
+    }
     for (int32_t x = 0; x < columns; x += kWidth) {
       for (int32_t y = 0; y < tile.rows; y += subtile_rows_) {
         cblas_sgemm(CblasRowMajor, CblasNoTrans, nk ? CblasTrans : CblasNoTrans, subtile_rows_,
@@ -188,6 +195,7 @@ std::vector<GemmKernel> Gemm::kernels() {
     kernel.yields = kernel.movers_multiply = kernel.has_swiglu = true;
     kernel.admits_next = true;  // which then just follows it
     kernel.handed_bytes_per_second = 5e9;
+    std::ranges::fill(kernel.fp8, GemmKernel::Fp8{kernel.flops, true});
   }
   return all;
 }

@@ -57,6 +57,7 @@ ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks, si
     const ferry_gemm_args call = read_struct(args, "args");
     GemmProblem problem = read_shape(call, ranks);
     problem.tuning = read_tuning(read_optional_struct(call.tuning, "tuning"));
+    read_fp8(call, problem);
     required(bytes, "bytes") = gemm_workspace(problem);
   });
 }

@@ -29,7 +29,7 @@ Addresses::Addresses(const World& world, const Plan& plan, std::span<const Tenso
 void Addresses::require_heap_blocks() const {
   for (int rank = 0; rank < std::ssize(plan_.areas); ++rank) {
     for (const Area& area : plan_.areas[rank]) {
-      if (!plan_.in_heap(area) || area.rect.area() == 0) continue;
+      if (!plan_.in_heap(area) || area.rect.area() == 0 || buffer(area).is_checked) continue;
       const std::optional<Location>& location = buffer(area).location;
       if (!location || ld(area) < area.rect.columns ||
           !world_.heap.allocator(location->memory)
@@ -65,6 +65,11 @@ MatrixView Addresses::view(const Place& place, int64_t row, int64_t column) cons
   }
   return MatrixView{base + area.offset, ld(area), plan_.tensors[area.tensor].dtype}.from(
       row - area.rect.row, column - area.rect.column);
+}
+
+Scales Addresses::scales(const Place& place, int64_t row) const {
+  const ScaleLayout& layout = *plan_.a_scales;
+  return layout.in(view({place, layout.of({row, 1, 0, 1})}));
 }
 
 Copy Addresses::copy(const CopyStep& step) const {

@@ -15,6 +15,7 @@ struct Buffer {
   int64_t ld = 0;                    // in elements; 0 if every rank's rows are dense
   std::optional<Location> location;  // if it is in the heap
   const char* name = "";             // for messages
+  bool is_checked = false;           // its heap block is known to hold every rank's part
 };
 
 struct TensorBuffers {
@@ -35,9 +36,13 @@ class Addresses {
   MatrixView view(const Piece& piece) const {
     return view(piece.place, piece.rect.row, piece.rect.column);
   }
+  // A's scales there, from this row of A on.
+  Scales scales(const Place& place, int64_t row) const;
   Copy copy(const CopyStep& step) const;
   Footprint footprint(const Place& place) const;
   ferry_memory memory(const Place& place) const;
+
+  const Area& area(const Place& place) const { return plan_.area(place); }
 
   // The call, with where the caller's buffers lie in its digest, as far as peers reach them.
   Call with_places(Call call) const;

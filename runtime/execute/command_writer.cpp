@@ -52,7 +52,7 @@ void CommandWriter::add(const Step& step, int queue, std::vector<Command>& comma
     const Copy copy = addresses_.copy(planned);
     if (copy.to == copy.from) return;
     note_destination(planned);
-    if (bound_.traced) {
+    if (bound_.traced && !plan_.copies_scales(planned)) {
       world_.tracer->add_copy(copy, planned, queue, peer_of(planned, world_.roster.rank), commands);
     } else {
       commands.emplace_back(copy);

@@ -1,12 +1,14 @@
 #include "runtime/execute/executor.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/execute/command_writer.hpp"
 #include "runtime/execute/exchange.hpp"
 #include "runtime/execute/move_table.hpp"
 #include "runtime/execute/round.hpp"
 #include "runtime/execute/round_steps.hpp"
+#include "runtime/execute/vendor_fallback.hpp"
 
 namespace ferry {
 namespace {
@@ -52,9 +54,13 @@ class Executor {
     biases_.resize(part_.stream.size());
     for (size_t i = 0; i < part_.stream.size(); ++i) {
       const auto* call = kernel_of<VendorCall>(part_.stream[i]);
-      if (call != nullptr)
-        biases_[i] =
-            world_.gemms->vendor().ready(arguments_of(*call, addresses_, bound_.parameters));
+      if (call == nullptr) continue;
+      const Multiplication arguments = arguments_of(*call, addresses_, bound_.parameters);
+      if (const std::optional<GemmArgs> own = fallback_for_vendor(world_, arguments)) {
+        fallbacks_.emplace(i, *own);
+      } else {
+        biases_[i] = world_.gemms->vendor().ready(arguments);
+      }
     }
   }
 
@@ -298,7 +304,17 @@ class Executor {
     follow();  // after a pause, as this step opens every gate if the caller's kernels have not
   }
 
+  void spread_scales() {
+    const SpreadScalesArgs args = arguments_of_spread(
+        plan_, std::span(part_.stream).subspan(next_ - 1), addresses_, bound_.parameters.a_scales);
+    next_ += args.count - 1;
+    round_.flush();
+    device_.launch(&args, world_.peer_queues->groups_for(args.most_bytes()), stream_);
+    copied_ = true;
+  }
+
   void run(const CopyStep& step) {
+    if (plan_.copies_scales(step)) return spread_scales();
     const Copy copy = addresses_.copy(step);
     if (copy.to == copy.from) return;
     round_.flush();
@@ -425,6 +441,9 @@ class Executor {
       launch(ReduceArgs{{call.c.dtype, 1}, call.m, call.n, call.c.data, call.c.ld, {call.bias}});
     }
     round_.flush();
+    if (const auto own = fallbacks_.find(next_ - 1); own != fallbacks_.end()) {
+      return device_.gemm(own->second, stream_);
+    }
     world_.gemms->vendor().multiply(call, stream_);
   }
 
@@ -472,6 +491,7 @@ class Executor {
   RoundSteps round_;
   std::vector<Started> started_;          // by queue
   std::vector<VendorGemm::Bias> biases_;  // by step of the stream
+  std::map<size_t, GemmArgs> fallbacks_;  // likewise
   std::optional<StartStep> with_next_;
   std::vector<Submission> armed_;
   Signals awaited_;

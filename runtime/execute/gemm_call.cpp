@@ -78,6 +78,10 @@ Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, const Cach
     for (const int32_t count : dimension->counts) digest.add(count);
   }
   digest.add(problem.swiglu);
+  if (problem.is_scaled()) {
+    digest.add(problem.b_dtype, problem.c_dtype, problem.a_scaling, problem.b_scaling,
+               problem.fast_accumulation);
+  }
   for (const Dimension& pair : problem.pairs) {
     digest.add(pair.size);
     for (const int32_t count : pair.counts) digest.add(count);
@@ -124,10 +128,10 @@ struct Key {
 
 // What messages call the fields of each pair.
 struct PairNames {
-  const char *b, *ldb, *bias, *c, *ldc;
+  const char *b, *ldb, *bias, *c, *ldc, *b_scales;
 };
 #define FERRY_PAIR_NAMES(prefix) \
-  PairNames { prefix "b", prefix "ldb", prefix "bias", prefix "c", prefix "ldc" }
+  PairNames { prefix "b", prefix "ldb", prefix "bias", prefix "c", prefix "ldc", prefix "b_scales" }
 constexpr std::array<PairNames, kMaxPairs> kPairNames{
     FERRY_PAIR_NAMES(""), FERRY_PAIR_NAMES("more_pairs[0]."), FERRY_PAIR_NAMES("more_pairs[1]."),
     FERRY_PAIR_NAMES("more_pairs[2].")};
@@ -135,19 +139,31 @@ constexpr std::array<PairNames, kMaxPairs> kPairNames{
 
 struct PairMatrices {
   Matrix b{"b"}, bias{"bias"}, c{"c"};
+  GivenScales b_scales;
 };
 
 // With SwiGLU, the second has up as its B, and nothing else.
 std::array<PairMatrices, kMaxPairs> read_pairs(const World& world, const ferry_gemm_args& args,
                                                const GemmProblem& problem) {
-  const ferry_dtype in = problem.a_dtype, out = problem.c_dtype;
+  const ferry_dtype in = problem.b_dtype, out = problem.c_dtype;
   const int64_t k = problem.b_of(problem.rank).columns;
   const Rect own_c = problem.c_of(problem.rank);
   const auto stored_b = [&](int64_t n) {
     return problem.b_layout == FERRY_LAYOUT_NK ? Rect{0, n, 0, k} : Rect{0, k, 0, n};
   };
-  const ferry_gemm_pair first{
-      .b = args.b, .ldb = args.ldb, .bias = args.bias, .c = args.c, .ldc = args.ldc};
+  const auto scales_of_b = [&](const ferry_scales& given, int64_t n, const char* name) {
+    if (problem.is_scaled())
+      return read_scales(world, given, problem.b_scaling, stored_b(n), kScaleBlock, name);
+    require_no_scales(given, name);
+    return GivenScales{};
+  };
+  if (!problem.swiglu) require_no_scales(args.up_scales, "up_scales");
+  const ferry_gemm_pair first{.b = args.b,
+                              .ldb = args.ldb,
+                              .bias = args.bias,
+                              .c = args.c,
+                              .ldc = args.ldc,
+                              .b_scales = args.b_scales};
   const std::array widths = problem.widths_of(problem.rank);
   std::array<PairMatrices, kMaxPairs> pairs;
   for (int i = 0; i <= args.more_pair_count; ++i) {
@@ -159,10 +175,39 @@ std::array<PairMatrices, kMaxPairs> read_pairs(const World& world, const ferry_g
     pairs[i].c = read_matrix(world, {given.c, given.ldc, out}, c, names.c, names.ldc);
     pairs[i].bias = read_matrix(world, {given.bias, 0, out},
                                 {0, given.bias != nullptr ? 1 : 0, 0, n}, names.bias, "n");
-    if (problem.swiglu)
-      pairs[1].b = read_matrix(world, {args.up, args.ld_up, in}, stored_b(n), "up", "ld_up");
+    pairs[i].b_scales = scales_of_b(given.b_scales, n, names.b_scales);
+    if (!problem.swiglu) continue;
+    pairs[1].b = read_matrix(world, {args.up, args.ld_up, in}, stored_b(n), "up", "ld_up");
+    pairs[1].b_scales = scales_of_b(args.up_scales, n, "up_scales");
   }
   return pairs;
+}
+
+// Once the matrices are bound.
+void bind_scales(const World& world, const ferry_gemm_args& args,
+                 std::span<const PairMatrices> pairs, const Matrix& all, GemmProblem& problem,
+                 BoundPlan& bound) {
+  if (!problem.is_scaled()) return require_no_scales(args.a_scales, "a_scales");
+  Parameters& parameters = bound.parameters;
+  parameters.a_scales = read_scales(world, args.a_scales, problem.a_scaling,
+                                    problem.a_of(problem.rank), 1, "a_scales");
+  const auto require_unwritten = [&](const GivenScales& scales) {
+    const Matrix read{scales.name, {}, scales.footprint};
+    for (const PairMatrices& pair : pairs) require_apart(pair.c, read);
+    require_apart(all, read);
+  };
+  require_unwritten(parameters.a_scales);
+  for (int i = 0; i < kMaxPairs; ++i) {
+    require_unwritten(pairs[i].b_scales);
+    parameters.b_scales[i] = pairs[i].b_scales.scales;
+  }
+  parameters.a_span = problem.a_span();
+  parameters.b_span = problem.b_span();
+  parameters.fast_accumulation = problem.fast_accumulation;
+  if (problem.moves_scales()) {
+    bound.buffers.push_back(
+        {buffer_of_a_scales(world, args.a_scales, parameters.a_scales, problem)});
+  }
 }
 
 void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem& problem,
@@ -207,13 +252,15 @@ void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem&
         Pair::of({pair.b.view.data, pair.b.view.ld}, pair.c.view, pair.bias.view.data);
     if (i > 0) bound.results.others[i - 1] = pair.c.footprint;
   }
-  parameters.b_dtype = in;
+  parameters.a_dtype = in;
+  parameters.b_dtype = problem.b_dtype;
   parameters.b_layout = problem.b_layout;
   parameters.swiglu = problem.swiglu;
   if (problem.sums() && problem.ranks > 1) {
     parameters.sum.bias = std::exchange(parameters.pairs[0].bias, nullptr);
   }
   bound.buffers = {{a.buffer(), all.buffer()}, {{}, c.buffer()}};
+  bind_scales(world, args, pairs, all, problem, bound);
 
   const bool moves_a = problem.moves_a();
   Buffer& moved = moves_a ? bound.buffers[kA].input : bound.buffers[kC].output;
@@ -250,7 +297,9 @@ BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tunin
   problem.passive_peers =
       world.roster.passive_peers && (simulation == Simulation::kNone || problem.moves_a());
   problem.hands_over_a = args.gathered_a != nullptr;
-  problem.a_dtype = problem.c_dtype = checked_enum(args.dtype, FERRY_F16, "dtype");
+  problem.a_dtype = problem.b_dtype = problem.c_dtype =
+      checked_enum(args.dtype, FERRY_F16, "dtype");
+  read_fp8(args, problem);
   problem.b_layout = checked_enum(args.b_layout, FERRY_LAYOUT_KN, "b_layout");
   read_products(args, problem);
   if (problem.swiglu && problem.b_layout != FERRY_LAYOUT_NK) {

@@ -5,6 +5,17 @@ namespace {
 
 ConstMatrixView for_reading(const MatrixView& view) { return {view.data, view.ld, view.dtype}; }
 
+Scales scales_of_a(const VendorCall& call, const Addresses& addresses, const GivenScales& own) {
+  if (!call.scales) {
+    Scales scales = own.scales;
+    scales.data = scales.at(call.a.rect.row - addresses.area(call.a.place).rect.row);
+    return scales;
+  }
+  const Scales gathered = addresses.scales(call.scales, call.a.rect.row);
+  // The plan then has one rank's rows in each call.
+  return own.scaling == FERRY_SCALING_TENSOR ? Scales{gathered.data} : gathered;
+}
+
 }  // namespace
 
 void store_bits(Signals signals, std::span<uint64_t, kRoundSignals / 64> words) {
@@ -17,15 +28,21 @@ void store_bits(Signals signals, std::span<uint64_t, kRoundSignals / 64> words) 
 GemmArgs arguments_of(const TiledGemm& gemm, const Addresses& addresses, const Parameters& given) {
   const Schedule& schedule = *gemm.schedule;
   const MatrixView c = addresses.view(gemm.c, gemm.row, gemm.column);
-  GemmArgs args{.input = {.dtype = given.b_dtype},
-                .gathered = {.dtype = given.b_dtype},
-                .b_dtype = given.b_dtype,
-                .c_dtype = c.dtype,
-                .scale = given.scale,
-                .b_layout = given.b_layout,
-                .schedule = schedule,
-                .reach = gemm.reach,
-                .swiglu = given.swiglu};
+  GemmArgs args{
+      .input = {.dtype = given.a_dtype},
+      .gathered = {.dtype = given.a_dtype},
+      .b_dtype = given.b_dtype,
+      .c_dtype = c.dtype,
+      .scale = given.scale,
+      .b_layout = given.b_layout,
+      .schedule = schedule,
+      .reach = gemm.reach,
+      .swiglu = given.swiglu,
+      .a_scales = gemm.scales ? addresses.scales(gemm.scales, gemm.row) : given.a_scales.scales,
+      .a_span = given.a_span,
+      .b_span = given.b_span,
+      .fast_accumulation = given.fast_accumulation};
+  std::ranges::copy(given.b_scales, args.b_scales);
   std::ranges::copy(given.pairs, args.pairs);
   args.pairs[0] = Pair::of(args.b(0), c, args.pairs[0].bias);
   if (schedule.input_begin < schedule.input_end) {
@@ -65,7 +82,12 @@ Multiplication arguments_of(const VendorCall& call, const Addresses& addresses,
           .c = c,
           .bias = pair.bias,
           .scale = given.scale,
-          .b_layout = given.b_layout};
+          .b_layout = given.b_layout,
+          .a_scales = scales_of_a(call, addresses, given.a_scales),
+          .b_scales = given.b_scales[call.pair],
+          .a_span = given.a_span,
+          .b_span = given.b_span,
+          .fast_accumulation = given.fast_accumulation};
 }
 
 ReduceArgs arguments_of(const Sum& sum, const Addresses& addresses, const Parameters& given) {

@@ -3,6 +3,7 @@
 
 #include "kernels/common/reduce.hpp"
 #include "runtime/execute/addresses.hpp"
+#include "runtime/execute/scales.hpp"
 
 namespace ferry {
 
@@ -10,9 +11,14 @@ namespace ferry {
 struct Parameters {
   // As in GemmArgs. The first pair's C is wherever the plan has it.
   std::array<Pair, kMaxPairs> pairs{};
-  ferry_dtype b_dtype = FERRY_BF16;
+  ferry_dtype a_dtype = FERRY_BF16, b_dtype = FERRY_BF16;
   ferry_layout b_layout = FERRY_LAYOUT_NK;
   bool swiglu = false;
+  // Of FP8 operands. A's are the rank's own, which its GEMM reads unless the plan gathers them.
+  GivenScales a_scales;
+  std::array<Scales, kMaxPairs> b_scales{};
+  ScaleSpan a_span{}, b_span{};
+  bool fast_accumulation = false;
   float scale = 1;  // of a product, before its pair's bias
   // A sum likewise is scaled, and then gets its bias, if it has one.
   struct {

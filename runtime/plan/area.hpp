@@ -73,7 +73,7 @@ enum class Aliasing {
 };
 
 // The leading dimension of a matrix in the workspace. Rows start on cache lines unless that would
-// more than double them.
+// more than double them. FP8 rows grow by half at most, which leaves room for their scales.
 int64_t workspace_pitch(int64_t columns, ferry_dtype dtype);
 
 // The bytes that such a matrix takes.

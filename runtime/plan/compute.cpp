@@ -56,6 +56,11 @@ Effects effects_of(const Plan& plan, const TiledGemm& gemm) {
     const Rect rect{gemm.row + chunk.row_begin, chunk.row_end - chunk.row_begin,
                     gemm.k + chunk.k_begin, schedule.k - chunk.k_begin};
     effects.awaits.push_back({c, {gemm.gathered, rect}});
+    if (gemm.scales) effects.guarded_scales.push_back({c, {gemm.scales, plan.a_scales->of(rect)}});
+  }
+  if (gemm.scales) {
+    effects.reads.push_back(
+        {gemm.scales, plan.a_scales->of({gemm.row, schedule.m, gemm.k, schedule.k})});
   }
   for (int c = 0; c < schedule.output_chunk_count; ++c) {
     const int waves = ceil_div(schedule.output_chunk_ends[c], plan.workers);
@@ -66,7 +71,11 @@ Effects effects_of(const Plan& plan, const TiledGemm& gemm) {
   return effects;
 }
 
-Effects effects_of(const Plan& /*plan*/, const VendorCall& call) { return {{call.a}, {call.c}}; }
+Effects effects_of(const Plan& plan, const VendorCall& call) {
+  Effects effects{{call.a}, {call.c}};
+  if (call.scales) effects.reads.push_back({call.scales, plan.a_scales->of(call.a.rect)});
+  return effects;
+}
 
 Effects effects_of(const Plan& /*plan*/, const Sum& sum) {
   Effects effects{.writes = {sum.to}, .awaits_first = sum.awaited, .beside = sum.beside};

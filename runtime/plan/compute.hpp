@@ -18,12 +18,13 @@ struct Guard {
 
 struct Effects {
   std::vector<Piece> reads, writes;
-  std::vector<Guard> awaits;   // it reads nothing of the piece before the signal has risen
-  std::vector<Guard> opens;    // it raises the gate once all of the piece is stored
-  int readings = 1;            // how often it loads each piece that a peer has
-  bool reads_in_turn = false;  // one peer after another, not all at once
-  Signals awaits_first;        // it touches no memory before all of these have risen
-  bool beside = false;         // the kernels right before it on the stream may not have finished
+  std::vector<Guard> awaits;          // it reads nothing of the piece before the signal has risen
+  std::vector<Guard> guarded_scales;  // the same, by those signals, for the scales of the pieces
+  std::vector<Guard> opens;           // it raises the gate once all of the piece is stored
+  int readings = 1;                   // how often it loads each piece that a peer has
+  bool reads_in_turn = false;         // one peer after another, not all at once
+  Signals awaits_first;               // it touches no memory before all of these have risen
+  bool beside = false;  // the kernels right before it on the stream may not have finished
 };
 
 // The effects of all compute steps of a well-formed plan.

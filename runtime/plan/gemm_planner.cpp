@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "runtime/plan/builders/early_start.hpp"
 #include "runtime/plan/builders/host_route.hpp"
+#include "runtime/plan/choose/gemm_hardware.hpp"
 #include "runtime/plan/choose/gemm_refusals.hpp"
 #include "runtime/plan/choose/gemm_search.hpp"
 #include "runtime/plan/cost/cost_model.hpp"
@@ -56,6 +57,7 @@ GemmProblem as_agreed(GemmProblem problem, bool searches) {
   const bool may_be_used = problem.moves_a() || problem.tuning.form != FERRY_FORM_ONE_STAGE;
   problem.in_heap = problem.in_heap && searches && may_be_used;
   problem.hands_over_a = problem.ld_differs = false;
+  problem.scales_suit = problem.a_scaling != FERRY_SCALING_TENSOR;
   problem.in_place = InPlace::kIfNoMoreTiles;
   if (problem.has_thin_b()) problem.b_layout = FERRY_LAYOUT_NK;
   return problem;
@@ -103,28 +105,10 @@ std::optional<Hardware> with_whole_rows_if_quicker(const GemmProblem& problem, H
   return least() < sliced ? std::optional(hardware) : std::nullopt;
 }
 
-// Leaves out the kernels that lack the problem's epilogue, if there are any.
-std::optional<Hardware> with_fewer_kernels(const GemmProblem& problem, const Hardware& hardware) {
-  if (!problem.swiglu) return {};
-  Hardware fewer = hardware;
-  const auto lacks = [](const GemmKernel& kernel) { return !kernel.has_swiglu; };
-  const size_t erased =
-      std::erase_if(fewer.kernels, lacks) + std::erase_if(fewer.gemms.kernels, lacks);
-  return erased > 0 ? std::optional(std::move(fewer)) : std::nullopt;
-}
-
-}  // namespace
-
-Plan plan_gemm(const GemmProblem& problem, const Hardware& hardware,
-               std::vector<RatedMethod>* compared) {
-  require_sense(problem);
-  if (hardware.nodes.several()) require_across_nodes(problem);
-  if (!hardware.peer_access) require_through_host(problem);
-  if (const std::optional<Hardware> fewer = with_fewer_kernels(problem, hardware)) {
-    return plan_gemm(problem, *fewer, compared);
-  }
+Plan plan_quickest(const GemmProblem& problem, const Hardware& hardware,
+                   std::vector<RatedMethod>* compared) {
   if (const std::optional<Hardware> whole = with_whole_rows_if_quicker(problem, hardware)) {
-    return plan_gemm(problem, *whole, compared);
+    return plan_quickest(problem, *whole, compared);
   }
   const std::vector<GemmMethod> methods = methods_for(problem, hardware);
   std::vector<RatedMethod> rated;
@@ -134,6 +118,17 @@ Plan plan_gemm(const GemmProblem& problem, const Hardware& hardware,
   Plan plan = plan_by(rated.empty() ? methods.front() : rated.front().method, problem, hardware);
   if (compared != nullptr) *compared = std::move(rated);
   return plan;
+}
+
+}  // namespace
+
+Plan plan_gemm(const GemmProblem& problem, const Hardware& hardware,
+               std::vector<RatedMethod>* compared) {
+  require_sense(problem);
+  if (hardware.nodes.several()) require_across_nodes(problem);
+  if (!hardware.peer_access) require_through_host(problem);
+  const std::optional<Hardware> narrower = hardware_for_operands(problem, hardware);
+  return plan_quickest(problem, narrower ? *narrower : hardware, compared);
 }
 
 Plan plan_lone_gemm(int32_t m, int32_t n, int32_t k, const std::vector<GemmKernel>& kernels,

@@ -7,7 +7,7 @@ namespace ferry {
 int64_t workspace_pitch(int64_t columns, ferry_dtype dtype) {
   for (const int64_t bytes : {128, 16}) {
     const int64_t pitch = round_up<int64_t>(columns, bytes / element_bytes(dtype));
-    if (pitch <= 2 * columns) return pitch;
+    if (pitch <= (is_fp8(dtype) ? columns * 3 / 2 : 2 * columns)) return pitch;
   }
   return columns;
 }

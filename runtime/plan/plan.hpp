@@ -21,6 +21,7 @@
 #include "kernels/common/round.hpp"
 #include "runtime/nodes.hpp"
 #include "runtime/plan/area.hpp"
+#include "runtime/plan/scale_layout.hpp"
 
 namespace ferry {
 
@@ -100,7 +101,7 @@ enum class Issuer {
 };
 
 // Sets off RankPlan::queues[first] and the next, `count` in all. But for Issuer::kHost, a signal
-// proves only the copy right before it.
+// proves only the copy right before it, and earlier scales that took the same link.
 struct StartStep {
   int first, count;
   Issuer issuer = Issuer::kHost;
@@ -116,6 +117,7 @@ struct JoinStep {
 struct TiledGemm {
   Place input, gathered, handed;  // of A
   Place c;
+  Place scales;  // of A, if they move
   Reach reach = Reach::kNothing;
   std::vector<Place> remote;           // by rank
   int64_t row = 0, column = 0, k = 0;  // where the schedule's 0 lies in the whole tensors
@@ -131,6 +133,7 @@ struct VendorCall {
   Piece a, c;
   double seconds = 0;  // estimated
   int pair = 0;        // whose B it multiplies by, and whose columns `c` has
+  Place scales;        // of A, if they move
 };
 
 using Signals = std::bitset<kRoundSignals>;
@@ -229,6 +232,7 @@ struct Plan {
   Nodes nodes;
   bool through_host = false;  // ranks reach only each other's host buffers and mailboxes
   std::vector<Tensor> tensors;
+  std::optional<ScaleLayout> a_scales;    // if they are one of them
   std::array<int64_t, kSpaces> needed{};  // by space: the most that any rank has allocated
   std::vector<std::vector<Area>> areas;   // by rank
   std::vector<RankPlan> ranks;
@@ -237,6 +241,9 @@ struct Plan {
   // Whether the rank's GEMM would keep all other kernels off its device while it awaits a peer.
   bool holds_device_for_peers(const RankPlan& part) const;
   const Area& area(const Place& place) const { return areas[place.rank][place.area]; }
+  bool copies_scales(const CopyStep& copy) const {
+    return a_scales && area(copy.to).tensor == kAScales;
+  }
   Place output_of(int rank, int tensor) const;  // the rank must have one
   int64_t bytes(const Piece& piece) const {
     return piece.rect.area() * element_bytes(tensors[area(piece.place).tensor].dtype);

@@ -86,6 +86,15 @@ std::array<int32_t, kMaxPairs> GemmProblem::widths_of(int who) const {
   return widths;
 }
 
+ScaleSpan GemmProblem::a_span() const {
+  if (a_scaling == FERRY_SCALING_BLOCKS) return ScaleSpan::kBlock;
+  return moves_scales() && op().a == FERRY_DIMENSION_K ? ScaleSpan::kOwner : ScaleSpan::kWholeRow;
+}
+
+ScaleSpan GemmProblem::b_span() const {
+  return b_scaling == FERRY_SCALING_BLOCKS ? ScaleSpan::kBlock : ScaleSpan::kWholeRow;
+}
+
 bool GemmProblem::has_thin_b() const {
   for (int each = 0; each < ranks; ++each) {
     if (std::ranges::max(widths_of(each)) <= 1 || b_of(each).columns <= 1) return true;
@@ -132,6 +141,23 @@ GemmProblem read_shape(const ferry_gemm_args& args, int ranks) {
   problem.n = read_dimension(problem, args.n, args.n_counts, FERRY_DIMENSION_N, "n");
   problem.k = read_dimension(problem, args.k, args.k_counts, FERRY_DIMENSION_K, "k");
   return problem;
+}
+
+void read_fp8(const ferry_gemm_args& args, GemmProblem& problem) {
+  if (args.a_dtype == 0 && args.b_dtype == 0) return;
+  const auto fp8 = [](int64_t dtype, const char* name) {
+    if (dtype >= FERRY_E4M3FN && dtype <= FERRY_E5M2) return static_cast<ferry_dtype>(dtype);
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} is {}; a_dtype and b_dtype must both be 0, or both FP8",
+         name, dtype);
+  };
+  const auto scaling = [](const ferry_scales& scales, const char* name) {
+    return in_range<ferry_scaling>(scales.scaling, 0, FERRY_SCALING_BLOCKS, name);
+  };
+  problem.a_dtype = fp8(args.a_dtype, "a_dtype");
+  problem.b_dtype = fp8(args.b_dtype, "b_dtype");
+  problem.a_scaling = scaling(args.a_scales, "a_scales.scaling");
+  problem.b_scaling = scaling(args.b_scales, "b_scales.scaling");
+  problem.fast_accumulation = args.fast_accumulation != 0;
 }
 
 void read_products(const ferry_gemm_args& args, GemmProblem& problem) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/common/matrix_view.hpp"
+#include "kernels/common/scales.hpp"
 #include "kernels/common/schedule.hpp"
 #include "runtime/plan/cost/hardware.hpp"
 #include "runtime/plan/operations.hpp"
@@ -73,7 +74,12 @@ struct GemmProblem {
   bool hands_over_a = false;    // the caller asks for the gathered A
   bool gathered_suits = false;  // it can stand in for the workspace, and it and A are aligned
   bool ld_differs = false;  // as the ranks' blocks of what moves are dense, and of different widths
-  ferry_dtype a_dtype = FERRY_BF16, c_dtype = FERRY_BF16;  // B's is A's
+  ferry_dtype a_dtype = FERRY_BF16, c_dtype = FERRY_BF16;
+  // A plan depends on these only if A is FP8.
+  ferry_dtype b_dtype = FERRY_BF16;
+  ferry_scaling a_scaling = FERRY_SCALING_TENSOR, b_scaling = FERRY_SCALING_TENSOR;
+  bool fast_accumulation = false;
+  bool scales_suit = false;  // the caller's, of A, lie as a plan has them (scale_layout.hpp)
   // The n of each pair of a B and a C, if there are several. A plan has them side by side, as one B
   // and one C, so `n` is their sum.
   std::vector<Dimension> pairs;
@@ -86,6 +92,13 @@ struct GemmProblem {
   bool sums() const { return op().sums(); }
   int64_t a_bytes() const { return element_bytes(a_dtype); }  // of one element
   int64_t c_bytes() const { return element_bytes(c_dtype); }
+
+  bool is_scaled() const { return is_fp8(a_dtype); }
+  bool moves_scales() const { return is_scaled() && moves_a() && ranks > 1; }
+  // As the rank's GEMM has them.
+  ScaleSpan a_span() const;
+  ScaleSpan b_span() const;
+  Fp8Loop fp8_loop() const { return fp8_loop_for(a_span(), b_span(), fast_accumulation); }
 
   // A rank's blocks of A [m, k], B [n, k] and C [m, n].
   Rect a_of(int who) const;
@@ -112,6 +125,9 @@ GemmProblem read_shape(const ferry_gemm_args& args, int ranks);
 
 // Adds the further pairs and the activation to such a shape, likewise.
 void read_products(const ferry_gemm_args& args, GemmProblem& problem);
+
+// Adds the types of FP8 operands and the scaling of the first two, if it has any, likewise.
+void read_fp8(const ferry_gemm_args& args, GemmProblem& problem);
 
 // The bytes that all of C takes in the workspace.
 int64_t workspace_for_c(const GemmProblem& problem);

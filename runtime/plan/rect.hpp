@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
 
 #include "ferry/detail/portable.hpp"
 
@@ -35,5 +38,27 @@ struct Rect {
   }
   bool operator==(const Rect&) const = default;
 };
+
+// What is left of `rect` without the others.
+inline std::vector<Rect> rest_of(const Rect& rect, std::span<const Rect> others) {
+  std::vector<Rect> rest{rect};
+  for (const Rect& other : others) {
+    for (const Rect& piece : std::exchange(rest, {})) {
+      const Rect both = piece.intersection(other);
+      if (both.area() == 0) {
+        rest.push_back(piece);
+        continue;
+      }
+      for (const Rect& side :
+           {Rect{piece.row, both.row - piece.row, piece.column, piece.columns},
+            Rect{both.row, both.rows, piece.column, both.column - piece.column},
+            Rect{both.row, both.rows, both.column_end(), piece.column_end() - both.column_end()},
+            Rect{both.row_end(), piece.row_end() - both.row_end(), piece.column, piece.columns}}) {
+        if (side.area() > 0) rest.push_back(side);
+      }
+    }
+  }
+  return rest;
+}
 
 }  // namespace ferry

@@ -14,7 +14,8 @@ struct Needs {
 
 struct Loaded {
   bool competes = false;
-  std::array<char, 480> lack{};  // why the rank has no library; empty if it has
+  Fp8Abilities fp8;
+  std::array<char, 448> lack{};  // why the rank has no library; empty if it has
 
   void set_lack(const std::string& text) { text.copy(lack.data(), lack.size() - 1); }
 };
@@ -43,9 +44,11 @@ Gemms::Gemms(Bootstrap& bootstrap, Device& device, int rank, std::optional<uint6
     }
   }
   mine.competes = may_compete && vendor_ && vendor_->competes();
+  mine.fp8 = {traits.fp8_types, traits.kernels, vendor_.get()};
 
   const std::vector<Loaded> all = bootstrap.all_gather(BootstrapStep::kCreateWorld, mine);
   choice_.vendor_competes = std::ranges::all_of(all, &Loaded::competes);
+  for (const Loaded& each : all) choice_.fp8.keep_only(each.fp8);
   const auto lacking =
       std::ranges::find_if(all, [](const Loaded& outcome) { return outcome.lack[0] != '\0'; });
   if (lacking == all.end()) return;

@@ -29,7 +29,12 @@ Process& process() {
 }
 
 // The tile that libraries usually have.
-std::vector<GemmKernel> usual_kernels(double unit_flops) { return {{128, 256, 1, unit_flops}}; }
+std::vector<GemmKernel> usual_kernels(double unit_flops) {
+  GemmKernel kernel{128, 256, 1, unit_flops};
+  kernel.has_swiglu = true;
+  std::ranges::fill(kernel.fp8, GemmKernel::Fp8{2 * unit_flops, true});
+  return {kernel};
+}
 
 // Without peer access no link between the devices matters, and the others' may be hidden.
 std::vector<Placement> place(const Roster& roster, bool peer_access) {

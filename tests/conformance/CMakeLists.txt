@@ -25,7 +25,8 @@ set(FERRY_TEST_NOPEER
     Device.PutAndGet/nopeer_processes_2 Triggered.UnevenLayouts/nopeer_processes_3
     Faults.RanksDisagree/nopeer_processes_2 Host.FailedEngine/nopeer_processes_2
     Presence.ADestroyedWorldIsNamed/nopeer_processes_3 Spoiling.AfterAnAbort/nopeer_*
-    Survival.RankIsKilled/nopeer_*)
+    Survival.RankIsKilled/nopeer_* Fp8.EveryScaling/nopeer_threads_3 Fp8.RaggedShards/nopeer_*
+    Fp8.EveryMethod/nopeer_processes_2)
 list(JOIN FERRY_TEST_NOPEER : FERRY_TEST_NOPEER)
 
 # ferry_add_conformance(<back end> SOURCES ... [LINK ...]): the suite, with that back end's adapter

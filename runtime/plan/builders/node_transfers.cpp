@@ -53,8 +53,9 @@ int64_t units_per_chunk(int64_t units, int64_t unit_bytes, const Tuning& tuning,
 }
 
 std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard) {
-  const int budget = kMaxChunks / (problem.ranks - 1);
-  const int64_t blocks = ceil_div<int64_t>(shard.columns, kSliceAlignment);
+  // Scales take a network copy too.
+  const int budget = kMaxChunks / (problem.ranks - 1) - (problem.is_scaled() ? 1 : 0);
+  const int64_t step = slice_alignment(problem.a_dtype), blocks = ceil_div(shard.columns, step);
   const auto slices = static_cast<int>(
       std::clamp<int64_t>(problem.tuning.k_slices, 1, lesser<int64_t>(budget, blocks)));
   int64_t rows = units_per_chunk(shard.rows, shard.columns * problem.a_bytes(), problem.tuning,
@@ -63,7 +64,7 @@ std::vector<Rect> cut_for_nodes(const GemmProblem& problem, const Rect& shard) {
     rows = round_up<int64_t>(rows, kRowGranule);
   }
   const auto edge = [&](int slice) {
-    return lesser(shard.columns, blocks * slice / slices * kSliceAlignment);
+    return lesser(shard.columns, blocks * slice / slices * step);
   };
   std::vector<Rect> cut;
   for (Rect rest = shard; rest.rows > 0; rest.row += rows, rest.rows -= rows) {
@@ -96,7 +97,8 @@ void NodeTransfers::deliver(const Place& to, const Place& from, const Rect& rect
 std::vector<std::vector<Chunk>> NodeTransfers::spread(const std::vector<std::vector<Rect>>& cuts,
                                                       int first_signal,
                                                       const std::function<Place(int)>& source,
-                                                      const std::function<Place(int)>& landing) {
+                                                      const std::function<Place(int)>& landing,
+                                                      const ScaleTransfers* scales) {
   const Nodes& nodes = plan_.nodes;
   std::vector<std::vector<Chunk>> chunks(ranks_);
   for (int rank = 0; rank < ranks_; ++rank) chunks[rank] = arrivals(cuts, landing(rank));
@@ -104,25 +106,35 @@ std::vector<std::vector<Chunk>> NodeTransfers::spread(const std::vector<std::vec
     const auto found = std::ranges::find(chunks[rank], rect, &Chunk::rect);
     return first_signal + static_cast<int>(found - chunks[rank].begin());
   };
+  const auto bring_scales = [&](int owner, const Rect& rect, int sender, int peer) {
+    if (scales == nullptr || rect != cuts[owner].front()) return;
+    queue(sender, peer).emplace_back(scales->copy(owner, sender, peer));
+  };
   const auto neighbours = [&](int rank) { return std::ssize(members_[nodes.of(rank)]) - 1; };
 
   for (int owner = 0; owner < ranks_; ++owner) {
     for (int distance = 1; distance <= neighbours(owner); ++distance) {
       const int peer = neighbour(owner, -distance);
       for (const Rect& rect : cuts[owner]) {
+        bring_scales(owner, rect, owner, peer);
         push(landing(peer), source(owner), rect, signal(peer, rect));
       }
     }
   }
   in_sending_order(cuts, [&](int owner, const Rect& rect) {
+    const bool with_scales = scales != nullptr && rect == cuts[owner].front();
+    const Place staged_scales =
+        with_scales ? stage(scales->source(owner), scales->part(owner, owner)) : Place{};
     const Place staged = stage(source(owner), rect);
     for (int step = 1; step < nodes.count(); ++step) {
       const int rank = gateway(owner, (nodes.of(owner) + step) % nodes.count());
       const int landed = signal(rank, rect);
+      if (with_scales) carry(scales->gathered(rank), staged_scales, landed);
       cross(landing(rank), staged, landed);
       for (int distance = 1; distance <= neighbours(rank); ++distance) {
         const int peer = neighbour(rank, -distance);
         if (distance <= rates_.queues) queue(rank, peer).emplace_back(WaitStep{landed});
+        bring_scales(owner, rect, rank, peer);
         push(landing(peer), landing(rank), rect, signal(peer, rect));
       }
     }
@@ -205,14 +217,18 @@ Place NodeTransfers::stage(const Place& from, const Rect& rect) {
   return staged;
 }
 
-void NodeTransfers::cross(const Place& to, const Place& staged, int signal) {
+void NodeTransfers::carry(const Place& to, const Place& staged, int signal) {
   const Area area = plan_.area(staged);
   const NetworkCopy copy{add_staging(to.rank, area, area.rect), staged};
   steps_[staged.rank][kOutboundQueue].emplace_back(SendStep{copy});
   std::vector<Step>& inbound = steps_[to.rank][kInboundQueue];
   inbound.emplace_back(ReceiveStep{copy, signal});
   inbound.emplace_back(CopyStep{to, copy.to, area.rect, signal});
-  inbound.emplace_back(SignalStep{to.rank, signal});
+}
+
+void NodeTransfers::cross(const Place& to, const Place& staged, int signal) {
+  carry(to, staged, signal);
+  steps_[to.rank][kInboundQueue].emplace_back(SignalStep{to.rank, signal});
 }
 
 void NodeTransfers::push(const Place& to, const Place& from, const Rect& rect, int signal) {

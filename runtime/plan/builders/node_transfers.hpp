@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 
+#include "runtime/plan/builders/scale_transfers.hpp"
 #include "runtime/plan/cut/chunk.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/plan/problem.hpp"
@@ -34,10 +35,12 @@ class NodeTransfers {
 
   // Takes cuts[owner] from source(owner) to landing(rank) at every other rank. A chunk goes
   // to one rank of each other node, which passes it on. Returns each rank's chunks in order of
-  // arrival; they raise its signals from `first_signal` on.
+  // arrival; they raise its signals from `first_signal` on. An owner's scales, if there are any,
+  // precede its first chunk all the way.
   std::vector<std::vector<Chunk>> spread(const std::vector<std::vector<Rect>>& cuts,
                                          int first_signal, const std::function<Place(int)>& source,
-                                         const std::function<Place(int)>& landing);
+                                         const std::function<Place(int)>& landing,
+                                         const ScaleTransfers* scales = nullptr);
 
   // Starts what the rank has been given since the last time. The result's count may be 0.
   JoinStep start(int rank);
@@ -50,6 +53,8 @@ class NodeTransfers {
   std::vector<Step>& queue(int rank, int peer);
   Place add_staging(int rank, const Area& like, const Rect& rect);
   Place stage(const Place& from, const Rect& rect);
+  // Both take it to another node, and the second raises the signal there.
+  void carry(const Place& to, const Place& staged, int signal);
   void cross(const Place& to, const Place& staged, int signal);
   void push(const Place& to, const Place& from, const Rect& rect, int signal);
 

@@ -9,6 +9,7 @@
 #include "kernels/common/hand_over.hpp"
 #include "runtime/plan/builders/node_transfers.hpp"
 #include "runtime/plan/builders/queue_builder.hpp"
+#include "runtime/plan/builders/scale_transfers.hpp"
 #include "runtime/plan/choose/gemm_method.hpp"
 #include "runtime/plan/cut/tiling.hpp"
 #include "runtime/plan/cut/vendor_calls.hpp"
@@ -46,6 +47,7 @@ class ReceiveBuilder {
   void run(const CutIntoChunks& cut) {
     plan_.tensors[kA].input_in_heap = pulls_in_place();
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
+    if (problem_.moves_scales()) scales_.emplace(problem_, hardware_.rates, plan_);
     for (int rank = 0; rank < (problem_.gathers_a() ? 1 : ranks_); ++rank) {
       for (const Member& owner : members_) {
         shards_.push_back(plan_.area(owner.input).rect.intersection(members_[rank].wanted));
@@ -79,6 +81,20 @@ class ReceiveBuilder {
     std::vector<double> arrivals;  // by signal
     std::vector<Rect> calls;       // of the vendor's GEMM
     Staging staging = Staging::kNone;
+  };
+
+  // Says yes once for each peer, if a queue has scales to copy ahead of its first chunk.
+  class ScalesAhead {
+   public:
+    explicit ScalesAhead(const ReceiveBuilder& builder)
+        : due_(builder.scales_ && builder.scales_->take_queues() ? UINT64_MAX : 0) {}
+
+    bool of(int peer) {
+      return (std::exchange(due_, due_ & ~(uint64_t{1} << peer)) >> peer & 1) != 0;
+    }
+
+   private:
+    uint64_t due_;
   };
 
   bool pulls() const { return plan_.direction == FERRY_DIRECTION_PULL; }
@@ -139,7 +155,7 @@ class ReceiveBuilder {
     transfers_.emplace(plan_, hardware_.rates);
     std::vector<std::vector<Chunk>> chunks = transfers_->spread(
         cuts, 0, [&](int owner) { return members_[owner].input; },
-        [&](int rank) { return members_[rank].gathered; });
+        [&](int rank) { return members_[rank].gathered; }, scales_ ? &*scales_ : nullptr);
     for (int rank = 0; rank < ranks_; ++rank) members_[rank].chunks = std::move(chunks[rank]);
   }
 
@@ -167,6 +183,9 @@ class ReceiveBuilder {
     std::exclusive_scan(widths.rbegin(), widths.rend(), std::rbegin(schedule.columns_after), 0);
     gemm.gathered = member.gathered;
     gemm.beside_handshake = !loads();
+    if (scales_) gemm.scales = scales_->gathered(rank);
+    if (problem_.a_span() == ScaleSpan::kOwner)
+      std::ranges::copy(plan_.a_scales->edges, schedule.edges);
     // After the staging, whose areas' numbers name the network copies: a peer may not want A.
     if (problem_.hands_over_a && !member.output) {
       member.output = plan_.add_area(rank, {kA, Space::kOutput, wanted});
@@ -182,7 +201,11 @@ class ReceiveBuilder {
     member.signals.reserve(member.chunks.size());
     member.arrivals.reserve(member.chunks.size());
     int64_t row = wanted.rows, column = wanted.columns;  // the first, of chunks that share a signal
+    const int64_t step = slice_alignment(problem_.a_dtype);
+    ScalesAhead ahead(*this);
+    double delay = 0;  // by the scales so far
     for (const Chunk& chunk : member.chunks) {
+      if (ahead.of(chunk.owner)) delay += seconds_for_scales(chunk.owner, rank);
       member.signals.push_back(schedule.chunk_count);
       row = std::min(row, chunk.rect.row - wanted.row);
       column = std::min(column, chunk.rect.column);
@@ -190,11 +213,18 @@ class ReceiveBuilder {
       schedule.chunks[schedule.chunk_count++] = {
           static_cast<int32_t>(std::exchange(row, wanted.rows)),
           static_cast<int32_t>(chunk.rect.row_end() - wanted.row),
-          static_cast<int32_t>(std::exchange(column, wanted.columns) / kSliceAlignment *
-                               kSliceAlignment)};
-      member.arrivals.push_back(chunk.arrival);
+          static_cast<int32_t>(std::exchange(column, wanted.columns) / step * step)};
+      member.arrivals.push_back(chunk.arrival + delay);
     }
     plan_.ranks[rank].chunks_received = schedule.chunk_count;
+  }
+
+  // What they add to the transfer, if the queues share it evenly.
+  double seconds_for_scales(int owner, int rank) const {
+    const CopyStep copy = scales_->copy(owner, owner, rank);
+    const Rates& rates = hardware_.rates;
+    const auto bytes = static_cast<double>(plan_.bytes({copy.to, copy.rect}));
+    return (rates.chunk_seconds + bytes / rates.link_bytes_per_second) / delivery_.queues;
   }
 
   void read_at_owners(TiledGemm& gemm) const {
@@ -318,6 +348,7 @@ class ReceiveBuilder {
     QueueBuilder queues(rank, ranks_, hardware_.rates.queues);
     const Member& self = members_[rank];
     Signals awaited;
+    ScalesAhead ahead(*this);
     for (const Push& push : pushes) {
       const Chunk& chunk = members_[push.receiver].chunks[push.chunk];
       std::vector<Step>& steps = queues.to(push.receiver);
@@ -325,6 +356,9 @@ class ReceiveBuilder {
         if (awaited[c] || self.chunks[c].rect.overlap(chunk.rect) == 0) continue;
         awaited.set(c);
         steps.emplace_back(WaitStep{c});
+      }
+      if (ahead.of(ring() ? chunk.owner : push.receiver)) {
+        steps.emplace_back(scales_->copy(chunk.owner, rank, push.receiver));
       }
       steps.emplace_back(CopyStep{members_[push.receiver].gathered,
                                   chunk.owner == rank ? self.input : self.gathered, chunk.rect,
@@ -341,9 +375,11 @@ class ReceiveBuilder {
     std::ranges::transform(shards_for(rank), missing.begin(), &Rect::area);
     // An owner may go once it is told, so the signal for its last rows comes first.
     std::vector<int> untold;
+    ScalesAhead ahead(*this);
     for (size_t c = 0; c < self.chunks.size(); ++c) {
       const Chunk& chunk = self.chunks[c];
       std::vector<Step>& steps = queues.to(chunk.owner);
+      if (ahead.of(chunk.owner)) steps.emplace_back(scales_->copy(chunk.owner, chunk.owner, rank));
       steps.emplace_back(
           CopyStep{self.gathered, members_[chunk.owner].lent, chunk.rect, self.signals[c]});
       missing[chunk.owner] -= chunk.rect.area();
@@ -399,13 +435,24 @@ class ReceiveBuilder {
       const bool in_place = self.staging == Staging::kNone && call == own_shard(rank);
       const Place& a = in_place ? self.input : self.gathered;
       for (int pair = 0; pair < kMaxPairs; ++pair) {
-        if (widths[pair] == 0) continue;
-        append(part, vendor_call(problem_, hardware_.rates, a, self.c, call, pair));
+        if (widths[pair] > 0) call_vendor(rank, a, call, pair);
       }
       const CopyStep rows{self.output, a, call};
       if (idles && rows.to != rows.from) append(part, rows);
     }
     if (idles) self.output = {};
+  }
+
+  // A library takes one scale for a whole A, and each rank may have its own.
+  void call_vendor(int rank, const Place& a, const Rect& rows, int pair) {
+    const bool by_owner = scales_ && problem_.a_scaling == FERRY_SCALING_TENSOR;
+    for (const Rect& shard : by_owner ? shards_for(rank) : std::span(&rows, 1)) {
+      const Rect part = rows.intersection(shard);
+      if (part.area() == 0) continue;
+      VendorCall call = vendor_call(problem_, hardware_.rates, a, members_[rank].c, part, pair);
+      if (scales_) call.scales = scales_->gathered(rank);
+      append(plan_.ranks[rank], call);
+    }
   }
 
   bool link_is_slower(int rank) const {
@@ -473,6 +520,7 @@ class ReceiveBuilder {
     const bool beside = multiplies && overlaps();
     const auto stage = [&](Staging when) {
       if (self.staging == when) append(part, CopyStep{self.gathered, self.input, own_shard(rank)});
+      if (scales_) scales_->stage(rank, when == Staging::kBeforeHandshake);
     };
     part.stream.reserve(8);
     part.staged = self.staging != Staging::kNone;
@@ -521,6 +569,7 @@ class ReceiveBuilder {
   int32_t own_parts_ = 1;
   std::vector<TiledGemm> gemms_;            // of the active ranks alone, as a schedule is large
   std::optional<NodeTransfers> transfers_;  // across nodes
+  std::optional<ScaleTransfers> scales_;
 };
 
 }  // namespace
@@ -532,7 +581,8 @@ void receive_and_multiply(const GemmProblem& problem, const Hardware& hardware, 
 
 int64_t workspace_to_receive(const GemmProblem& problem) {
   const int64_t gathered =
-      workspace_for(problem.tallest_product(), problem.k.size, problem.a_dtype);
+      workspace_for(problem.tallest_product(), problem.k.size, problem.a_dtype) +
+      (problem.moves_scales() ? workspace_for_scales(problem) : 0);
   if (problem.gathers_a()) return gathered;
   return gathered + problem.m.size * lent_pitch(problem) * problem.a_bytes();
 }

@@ -276,6 +276,19 @@ class Checker {
     return released == shared.area();
   }
 
+  // One copy brings the scales of many chunks. Each scale needs a signal that proves that copy.
+  bool are_guarded_scales(const Access& write, const Access& read, const Place& place) const {
+    if (read.kernel == nullptr) return false;
+    std::vector<Rect> proved;
+    for (const auto& [signal, piece, seconds] : read.kernel->guarded_scales) {
+      if (piece.place == place && piece.rect.overlap(write.rect) > 0 &&
+          order_.proves(read.at.rank, signal, write.at)) {
+        proved.push_back(piece.rect);
+      }
+    }
+    return rest_of(write.rect.intersection(read.rect), proved).empty();
+  }
+
   void require_arrived(const Access& write, const Access& read, const Place& place) const {
     const std::span<const Guard> awaits =
         read.kernel != nullptr ? read.kernel->awaits : std::span<const Guard>();
@@ -286,7 +299,7 @@ class Checker {
     const auto guess = static_cast<size_t>(write.chunk);
     if ((guess < awaits.size() && covers(awaits[guess])) ||
         order_.finishes_before(write.at, read.at) || std::ranges::any_of(awaits, covers) ||
-        is_released(write, read, place)) {
+        is_released(write, read, place) || are_guarded_scales(write, read, place)) {
       return;
     }
     reject("{} of rank {} could read {} of rank {} before they arrive",

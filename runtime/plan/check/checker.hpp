@@ -12,6 +12,7 @@ namespace ferry {
 //  - every awaited signal is raised, once, and no wait is in a cycle, however few workgroups
 //    run the queues that are theirs;
 //  - every element of an area is written at most once, and before a copy or a kernel reads it;
+//  - a GEMM whose FP8 A arrives reads its scales, each behind a signal that proves it;
 //  - in an open call, each chunk's signal rises only after the chunk has landed;
 //  - every element of an output is written, and not while an input in its place may still be read;
 //  - every sum takes each rank's term once, in rank order;

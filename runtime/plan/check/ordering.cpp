@@ -181,16 +181,38 @@ void Ordering::note_queue_steps(const Run& run) {
   }
 }
 
-// Whether the copy is of a loose queue, and the signal that follows it at once is awaited by then.
+bool Ordering::is_of_scales(const Position& step) const {
+  if (!plan_.a_scales || step.queue == kStream) return false;
+  const Step& planned = plan_.ranks[step.rank].queues[step.queue].steps[step.step];
+  const auto* copy = std::get_if<CopyStep>(&planned);
+  return copy != nullptr && plan_.copies_scales(*copy);
+}
+
+// Kernel queues and workgroups alike finish a list's copies with one peer before the signal of a
+// later one. Only scales rely on that, as no gate divides their lists.
+bool Ordering::trails(const Position& copy, int signal) const {
+  if (signal == copy.step + 1) return true;
+  if (signal <= copy.step || !is_of_scales(copy)) return false;
+  const std::vector<Step>& steps = plan_.ranks[copy.rank].queues[copy.queue].steps;
+  const auto* latest = std::get_if<CopyStep>(&steps[signal - 1]);
+  return latest != nullptr &&
+         peer_of(*latest, copy.rank) == peer_of(std::get<CopyStep>(steps[copy.step]), copy.rank);
+}
+
+// Whether the copy is of a loose queue, and a signal that trails it is awaited by then.
 bool Ordering::is_signalled_before(const Position& copy, const Mark& later) const {
   const Sequence& sequence = sequences_[mark(copy).sequence];
-  if (!sequence.loose || copy.step + 1 == sequence.length) return false;
-  const auto* signal =
-      std::get_if<SignalStep>(&plan_.ranks[copy.rank].queues[copy.queue].steps[copy.step + 1]);
-  if (signal == nullptr) return false;
-  for (int i = use(signal->rank, signal->index).waits; i >= 0; i = waits_[i].earlier) {
-    const Mark& wait = waits_[i].at;
-    if (wait.sequence == later.sequence ? wait.step < later.step : counts(wait, later)) return true;
+  if (!sequence.loose) return false;
+  const int end = is_of_scales(copy) ? sequence.length : lesser(copy.step + 2, sequence.length);
+  for (int step = copy.step + 1; step < end; ++step) {
+    const auto* signal =
+        std::get_if<SignalStep>(&plan_.ranks[copy.rank].queues[copy.queue].steps[step]);
+    if (signal == nullptr || !trails(copy, step)) continue;
+    for (int i = use(signal->rank, signal->index).waits; i >= 0; i = waits_[i].earlier) {
+      const Mark& wait = waits_[i].at;
+      if (wait.sequence == later.sequence ? wait.step < later.step : counts(wait, later))
+        return true;
+    }
   }
   return false;
 }

@@ -29,8 +29,8 @@ class Ordering {
   }
   // Whether signal `index` of `rank`, which is raised, rises only after the step has finished.
   bool proves(int rank, int index, const Position& step) const {
-    const Mark raiser = use(rank, index).raiser, own = mark(step);
-    const bool own_signal = raiser.sequence == own.sequence && raiser.step == own.step + 1;
+    const Mark raiser = use(rank, index).raiser;
+    const bool own_signal = raiser.sequence == mark(step).sequence && trails(step, raiser.step);
     return own_signal || finishes_before(step, raiser);
   }
 
@@ -48,7 +48,7 @@ class Ordering {
     Knowledge* known;            // by step, and one more for the end
     int length;                  // in steps
     int reached = 0;             // of a stream: the steps noted so far
-    bool loose = false;          // a signal proves only the copy before it
+    bool loose = false;          // a signal proves only the copies that it trails()
     Knowledge before_kernels{};  // of a stream: at the start of its latest step that waits its turn
     int after = -1;  // of a queue: the sequence that its first command but a copy waits for
   };
@@ -73,6 +73,9 @@ class Ordering {
   bool finishes_before(const Position& step, const Mark& later) const {
     return counts(mark(step), later) || is_signalled_before(step, later);
   }
+  bool is_of_scales(const Position& step) const;
+  // Whether a signal at this step of the copy's queue proves it, whatever runs the queue.
+  bool trails(const Position& copy, int signal) const;
   bool is_signalled_before(const Position& copy, const Mark& later) const;
 
   void note_stream_step(const Position& at, const PlanEffects& effects);

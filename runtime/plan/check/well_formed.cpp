@@ -41,15 +41,15 @@ void check_areas(const Plan& plan, int rank) {
   }
 }
 
-void check_tiles(const TiledGemm& gemm, int rank, int ranks) {
+void check_tiles(const TiledGemm& gemm, ferry_dtype a_dtype, int rank, int ranks) {
   const Schedule& schedule = *gemm.schedule;
   require(schedule.chunk_count >= 0 && schedule.chunk_count <= kMaxChunks &&
               schedule.output_chunk_count >= 0 && schedule.output_chunk_count <= kMaxOutputChunks,
           "rank {} receives {} chunks and sends {}", rank, schedule.chunk_count,
           schedule.output_chunk_count);
   for (const Arrival& chunk : std::span(schedule.chunks, schedule.chunk_count)) {
-    require(chunk.k_begin % kSliceAlignment == 0, "tiles of rank {} cannot wait at column {}", rank,
-            chunk.k_begin);
+    require(chunk.k_begin % slice_alignment(a_dtype) == 0,
+            "tiles of rank {} cannot wait at column {}", rank, chunk.k_begin);
   }
   require(schedule.tile_m > 0 && schedule.tile_n > 0 && schedule.group_m > 0 &&
               schedule.strip_count >= 0 && schedule.strip_count <= kMaxStrips &&
@@ -205,16 +205,23 @@ class FormChecker {
     require(!std::exchange(at.paused, true), "rank {} pauses twice", at.rank);
   }
 
+  void check_scales(const Place& scales, int rank) const {
+    require(scales ? plan_.a_scales && area_at(plan_, scales).tensor == kAScales : !plan_.a_scales,
+            "the GEMM of rank {} lacks the scales of its A", rank);
+  }
+
   void check(Progress& at, const ComputeStep& step) const {
     const auto tiled = [&](const TiledGemm& gemm) {
       require(!std::exchange(at.multiplied, true), "rank {} has two GEMMs", at.rank);
-      check_tiles(gemm, at.rank, ranks_);
+      check_tiles(gemm, plan_.tensors.front().dtype, at.rank, ranks_);
+      check_scales(gemm.scales, at.rank);
     };
     const auto vendor = [&](const VendorCall& call) {
       require(plan_.by_vendor(), "rank {} calls the vendor's GEMM beside Ferry's", at.rank);
       require(call.a.rect.row == call.c.rect.row && call.a.rect.rows == call.c.rect.rows &&
                   call.a.rect.columns == area_at(plan_, call.a.place).rect.columns,
               "a call of rank {} is not for whole rows", at.rank);
+      check_scales(call.scales, at.rank);
     };
     const auto sum = [&](const Sum& each) {
       require(!each.terms.empty(), "a sum of rank {} lacks a term", at.rank);

@@ -14,9 +14,10 @@ namespace ferry {
 namespace {
 
 // Dense rows that are no multiple of 16 bytes take Ferry's slow kernels. Every rank must come to
-// the same answer, so this sees the dimensions, but no pointer or leading dimension.
+// the same answer, so this sees the dimensions, but no pointer or leading dimension. No vendor
+// takes such rows of FP8.
 bool has_unaligned_rows(const GemmProblem& problem) {
-  if (problem.has_thin_b()) return false;
+  if (problem.has_thin_b() || problem.is_scaled()) return false;
   const auto is_odd = [&](int64_t length) { return length * problem.a_bytes() % 16 != 0; };
   const bool staged = problem.moves_a() && problem.ranks > 1;  // A, in rows that are aligned
   for (int rank = 0; rank < problem.ranks; ++rank) {
@@ -33,9 +34,11 @@ std::vector<ferry_multiplier> gemms_for(const GemmProblem& problem, const Hardwa
   const GemmChoice& gemms = hardware.gemms;
   const char* own = tuning.gemm == FERRY_MULTIPLIER_FERRY ? "gemm ferry" : for_own_kernels(tuning);
   if (problem.swiglu) own = "SwiGLU";
-  constexpr const char* kNoKernel = "Ferry has no GEMM kernel for a device of this world";
+  const char* no_kernel = problem.is_scaled()
+                              ? "Ferry has no FP8 kernel of this kind for a device of this world"
+                              : "Ferry has no GEMM kernel for a device of this world";
   if (!gemms.has_kernels && own != nullptr) {
-    fail(FERRY_ERROR_UNSUPPORTED, "{}, and {} needs one", kNoKernel, own);
+    fail(FERRY_ERROR_UNSUPPORTED, "{}, and {} needs one", no_kernel, own);
   }
   if (problem.swiglu && tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
     fail(FERRY_ERROR_UNSUPPORTED, "gemm is vendor, and the vendor's GEMM has no SwiGLU");
@@ -43,7 +46,7 @@ std::vector<ferry_multiplier> gemms_for(const GemmProblem& problem, const Hardwa
   if (!gemms.has_kernels || tuning.gemm == FERRY_MULTIPLIER_VENDOR) {
     if (gemms.has_vendor()) return {FERRY_MULTIPLIER_VENDOR};
     fail(FERRY_ERROR_UNSUPPORTED, "{}{}the vendor's GEMM is unavailable: {}",
-         gemms.has_kernels ? "" : kNoKernel, gemms.has_kernels ? "" : ", and ", gemms.no_vendor);
+         gemms.has_kernels ? "" : no_kernel, gemms.has_kernels ? "" : ", and ", gemms.no_vendor);
   }
   if (own != nullptr || !gemms.vendor_competes) return {FERRY_MULTIPLIER_FERRY};
   if (has_unaligned_rows(problem)) return {FERRY_MULTIPLIER_VENDOR};
@@ -73,7 +76,8 @@ std::vector<ferry_mover> movers_for(const GemmProblem& problem, const Hardware& 
       !hardware.peer_access) {
     return {FERRY_MOVER_ENGINE};
   }
-  if (!problem.op().planner.has_load || (problem.passive_peers && problem.ld_differs)) {
+  if (!problem.op().planner.has_load || problem.moves_scales() ||
+      (problem.passive_peers && problem.ld_differs)) {
     return {FERRY_MOVER_ENGINE, FERRY_MOVER_CU};
   }
   return {FERRY_MOVER_ENGINE, FERRY_MOVER_CU, FERRY_MOVER_LOAD};
@@ -259,9 +263,10 @@ void choose_kernel(const GemmProblem& problem, const Hardware& hardware, Plan& p
            (!with_movers || kernel.units == 1);
   };
   if (tuning.tile_m != 0 && std::ranges::none_of(hardware.kernels, is_asked)) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "there is no kernel with a {}x{} tile{}{}; there are:{}",
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "there is no kernel with a {}x{} tile{}{}{}; there are:{}",
          tuning.tile_m, tuning.tile_n, problem.swiglu ? " and SwiGLU" : "",
-         with_movers ? " for mover cu" : "", offered);
+         problem.is_scaled() ? " for these FP8 operands" : "", with_movers ? " for mover cu" : "",
+         offered);
   }
   fail(FERRY_ERROR_INVALID_ARGUMENT, "with m={} and n={}, a rank's C has more than {} tiles",
        problem.m.size, problem.n.size, kMaxTiles);

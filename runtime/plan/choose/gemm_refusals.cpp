@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "runtime/plan/builders/node_transfers.hpp"
+#include "runtime/plan/names.hpp"
 
 namespace ferry {
 namespace {
@@ -55,12 +56,52 @@ void refuse_senseless(const GemmProblem& problem) {
   refuse(push && load, "direction push with mover load", "the GEMM reads its peers");
 }
 
+// `matrix` is scaled in blocks along a dimension, of which each rank has these counts.
+void require_whole_blocks(const Dimension& dimension, const char* name, const char* matrix) {
+  for (int rank = 0, edge = 0; rank < std::ssize(dimension.counts); ++rank) {
+    edge += dimension.counts[rank];
+    if (edge % kScaleBlock == 0 || edge == dimension.size) continue;
+    fail(FERRY_ERROR_INVALID_ARGUMENT,
+         "the split of {0} cuts a block of {1}'s scales: rank {2}'s part ends at {3}, which is no "
+         "multiple of {4}; give {0}_counts that are",
+         name, matrix, rank, edge, kScaleBlock);
+  }
+}
+
+void require_sound_fp8(const GemmProblem& problem) {
+  if ((problem.a_dtype == FERRY_E4M3FNUZ) != (problem.b_dtype == FERRY_E4M3FNUZ)) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT,
+         "a_dtype is {} and b_dtype is {}; no GPU multiplies e4m3fnuz by another type",
+         kElementNames[problem.a_dtype], kElementNames[problem.b_dtype]);
+  }
+  if (problem.b_layout != FERRY_LAYOUT_NK) {
+    fail(FERRY_ERROR_UNSUPPORTED, "FP8 operands need B as [n, k], in FERRY_LAYOUT_NK");
+  }
+  if (problem.moves_a() && problem.tuning.mover == FERRY_MOVER_LOAD) {
+    fail(FERRY_ERROR_UNSUPPORTED,
+         "{} cannot have mover load with FP8 operands: no kernel reads them at their owners",
+         problem.op().name);
+  }
+  if (problem.a_scaling == FERRY_SCALING_BLOCKS) require_whole_blocks(problem.k, "k", "A");
+  if (problem.b_scaling != FERRY_SCALING_BLOCKS) return;
+  if (problem.sums()) require_whole_blocks(problem.k, "k", "B");
+  if (problem.op().b != FERRY_DIMENSION_N) return;
+  for (Dimension n : problem.pairs.empty() ? std::vector{problem.n} : problem.pairs) {
+    if (problem.swiglu) {  // it has the gate's and up's together
+      n.size /= 2;
+      for (int32_t& count : n.counts) count /= 2;
+    }
+    require_whole_blocks(n, "n", "B");
+  }
+}
+
 }  // namespace
 
 void require_sense(const GemmProblem& problem) {
   if (problem.k.size == 0) fail(FERRY_ERROR_INVALID_ARGUMENT, "k is 0; it must be at least 1");
   if (const auto refuse = problem.op().planner.refuse; refuse != nullptr) refuse(problem);
   refuse_senseless(problem);
+  if (problem.is_scaled()) require_sound_fp8(problem);
   require_summable(problem);
 }
 

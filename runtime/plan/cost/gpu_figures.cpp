@@ -44,8 +44,10 @@ GpuFigures figures_of(const Family& family, int units) {
   }
   GpuFigures figures{std::string(family.name),       units, {}, 4e-6, 2e-6, 6e-6,
                      family.fabric_bytes_per_second, false};
-  for (const GemmKernel& kernel : cuda::kKernels) {
-    figures.kernels.emplace_back(kernel).flops *= family.peak / kHopperPeak;
+  for (GemmKernel kernel : cuda::kKernels) {
+    kernel.flops *= family.peak / kHopperPeak;
+    for (GemmKernel::Fp8& fp8 : kernel.fp8) fp8.flops *= family.peak / kHopperPeak;
+    figures.kernels.push_back(kernel);
   }
   return figures;
 }

@@ -9,6 +9,7 @@
 
 #include "kernels/common/gemm.hpp"
 #include "runtime/nodes.hpp"
+#include "runtime/plan/cost/fp8_abilities.hpp"
 #include "runtime/plan/cost/slowness.hpp"
 
 namespace ferry {
@@ -40,6 +41,7 @@ struct Rates {
   GemmGrid<float> own_excess{}, vendor_excess{};
   // An engine's 2D copy takes longer than a linear one by this share, and by this for each row.
   double rectangle_excess = 0, row_seconds = 0;
+  int operand_bytes = 2;  // of the elements that `gemm_flops` is for
 
   double rectangle_seconds(double linear_seconds, double rows) const {
     return linear_seconds * (1 + rectangle_excess) + rows * row_seconds;
@@ -70,6 +72,7 @@ struct GemmChoice {
 
   // What methods are compared with, as a rank's own kernels may differ from its peers'.
   std::vector<GemmKernel> kernels;
+  Fp8Abilities fp8;
 
   bool has_vendor() const { return no_vendor.empty(); }
   // Whether a plan may take the vendor's without being told to.

@@ -13,8 +13,9 @@ class VendorTime {
       : slowness_(rates.vendor_excess, n, k),
         launch_(rates.launch_seconds),
         row_(2.0 * static_cast<double>(n * k) / rates.gemm_flops),
-        weight_(2.0 * static_cast<double>(n * k) / rates.memory_bytes_per_second),
-        row_traffic_(2.0 * static_cast<double>(n + k) / rates.memory_bytes_per_second),
+        weight_(static_cast<double>(rates.operand_bytes * n * k) / rates.memory_bytes_per_second),
+        row_traffic_(static_cast<double>(2 * n + rates.operand_bytes * k) /
+                     rates.memory_bytes_per_second),
         tile_(rates.tile_seconds_per_k * static_cast<double>(k)) {}
 
   // The longer of its arithmetic and its traffic, and a part of the last wave, which is ragged.

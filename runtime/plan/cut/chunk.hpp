@@ -1,12 +1,15 @@
 // What the ways of cutting A into chunks have in common.
 #pragma once
 
+#include "kernels/common/matrix_view.hpp"
 #include "runtime/plan/rect.hpp"
 
 namespace ferry {
 
-inline constexpr int32_t kRowGranule = 128;       // the height of most tiles
-inline constexpr int32_t kNarrowestSlice = 1024;  // elements; engines are slow on narrower rows
+inline constexpr int32_t kRowGranule = 128;  // the height of most tiles
+
+// In elements. Engines are slow on narrower rows.
+constexpr int32_t narrowest_slice(ferry_dtype dtype) { return 2048 / element_bytes(dtype); }
 
 // One rectangle of a chunk. Those that share a signal follow each other.
 struct Chunk {

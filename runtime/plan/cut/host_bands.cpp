@@ -17,6 +17,7 @@ struct PushGroup {
     Position at;
     CopyStep copy;
     int64_t turn;
+    bool of_scales;  // they go whole with the first band
   };
   struct Raise {
     Position at;
@@ -72,7 +73,7 @@ class PushGrouper {
     };
     PushGroup* group = latest(copy.to.rank);
     if (group == nullptr || !continues(*group)) group = begin(copy.to.rank, gated);
-    group->pushes.push_back({at, copy, turn_});
+    group->pushes.push_back({at, copy, turn_, plan_.copies_scales(copy)});
     group->bytes += plan_.bytes({copy.to, copy.rect});
     turn_ += plan_.bytes({copy.to, copy.rect});
   }
@@ -116,14 +117,16 @@ HostTransfer cut_group(const PushGroup& group, int bands, int first_word) {
     transfer.bands.push_back({{}, alone.at, alone.turn, first_word, {alone.index}});
     return transfer;
   }
-  Rect all = group.pushes.front().copy.rect;
-  for (const PushGroup::Push& push : group.pushes) all = all.hull(push.copy.rect);
+  Rect all = group.pushes.back().copy.rect;
+  for (const PushGroup::Push& push : group.pushes) {
+    if (!push.of_scales) all = all.hull(push.copy.rect);
+  }
   for (int number = 0; number < bands; ++number) {
     HostBand band{.word = first_word + number};
     for (const PushGroup::Push& push : group.pushes) {
       CopyStep copy = push.copy;
-      copy.rect = copy.rect.intersection(band_of(all, bands, number));
-      if (copy.rect.area() == 0) continue;
+      if (!push.of_scales) copy.rect = copy.rect.intersection(band_of(all, bands, number));
+      if (copy.rect.area() == 0 || (push.of_scales && number > 0)) continue;
       band.parts.push_back({push.at, copy});
       band.last = push.at;
       band.turn = push.turn;

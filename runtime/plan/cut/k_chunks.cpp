@@ -37,6 +37,8 @@ class BlockCutter {
               std::span<const Rect> pieces, int blocks)
       : m_(pieces.front().rows),
         k_(problem.k.size),
+        step_(slice_alignment(problem.a_dtype)),
+        narrowest_(narrowest_slice(problem.a_dtype)),
         follows_(problem.tuning.k_slices == 0 &&
                  (problem.ranks == 2 || (delivery.pulled && delivery.queues == 1))),
         shares_(delivery.shares_signals()),
@@ -135,14 +137,13 @@ class BlockCutter {
       Rect rest{row, rows, piece->column, piece->columns};
       const bool shares =
           shares_ && piece != pieces_.rbegin() && work(row, rest.column) <= time(&Link::signalled);
-      while (!shares && slices_ && spare_ > 0 && rest.columns >= 2 * kNarrowestSlice) {
+      while (!shares && slices_ && spare_ > 0 && rest.columns >= 2 * narrowest_) {
         const double late = work(row, rest.column) - time(&Link::later);
         if (late < chunk_) break;
         const auto wanted =
             static_cast<int64_t>(std::min(late / tile_, 1.0) * static_cast<double>(k_));
         const int64_t kept = round_up<int64_t>(
-            std::clamp<int64_t>(wanted, kNarrowestSlice, rest.columns - kNarrowestSlice),
-            kSliceAlignment);
+            std::clamp<int64_t>(wanted, narrowest_, rest.columns - narrowest_), step_);
         add({{row, rows, rest.column + kept, rest.columns - kept}});
         rest.columns = kept;
         --spare_;
@@ -162,6 +163,7 @@ class BlockCutter {
   }
 
   int64_t m_, k_;
+  int64_t step_, narrowest_;  // of slices
   bool follows_, shares_, slices_;
   int budget_;  // copies from one peer
   std::vector<Rect> pieces_;
@@ -213,8 +215,9 @@ std::vector<Chunk> cut_k_chunks(const GemmProblem& problem, const Rates& rates,
       double& clock =
           clocks[delivery.pulled ? queue_of_peer(receiver, owner, ranks, delivery.queues)
                                  : (owner + ranks - receiver - 1) % ranks % delivery.queues];
-      const int64_t width = round_up<int64_t>(
-          ceil_div<int64_t>(part.columns, &span == &spans.back() ? slices : 1), kSliceAlignment);
+      const int64_t width =
+          round_up<int64_t>(ceil_div<int64_t>(part.columns, &span == &spans.back() ? slices : 1),
+                            slice_alignment(problem.a_dtype));
       for (int64_t column = part.column; column < part.column_end(); column += width) {
         const Rect rect = part.intersection({part.row, part.rows, column, width});
         clock += rates.chunk_seconds * (span.shares_next_signal ? kUnsignalledShare : 1) +

@@ -75,8 +75,10 @@ class QueueCutter {
         queue_(queue),
         delivery_(delivery),
         k_(problem.k.size),
+        step_(slice_alignment(problem.a_dtype)),
+        narrowest_(narrowest_slice(problem.a_dtype)),
         row_bytes_(k_ * problem.a_bytes()),
-        slices_(!rates.row_by_row && tuning_.k_slices == 0 && k_ >= 2 * kNarrowestSlice),
+        slices_(!rates.row_by_row && tuning_.k_slices == 0 && k_ >= 2 * narrowest_),
         budget_(kMaxChunks / (problem.ranks - 1) * static_cast<int>(queue.shards().size())),
         chunk_(rates.chunk_seconds),
         row_copy_(static_cast<double>(row_bytes_) / rates.link_bytes_per_second) {
@@ -261,12 +263,11 @@ class QueueCutter {
     const double work = need(queue_.rows() - begin);
     const int copies = shards_from(begin);
     int32_t k_end = k_;
-    while (k_end >= 2 * kNarrowestSlice && spare_copies() > copies) {
+    while (k_end >= 2 * narrowest_ && spare_copies() > copies) {
       const double share = std::min((work - least_time()) / tile_, 1.0);
       if (share * tile_ < copies * chunk_) break;
-      const int32_t wanted = static_cast<int32_t>(share * k_) + kSliceAlignment - 1;
-      const int32_t k_begin = std::clamp(wanted, kNarrowestSlice, k_end - kNarrowestSlice) /
-                              kSliceAlignment * kSliceAlignment;
+      const int32_t wanted = static_cast<int32_t>(share * k_) + step_ - 1;
+      const int32_t k_begin = std::clamp(wanted, narrowest_, k_end - narrowest_) / step_ * step_;
       add({begin, left_, k_begin, k_end});
       k_end = k_begin;
     }
@@ -274,11 +275,11 @@ class QueueCutter {
   }
 
   void slice_evenly(int32_t begin) {
-    const int64_t steps = ceil_div(k_, kSliceAlignment);
+    const int64_t steps = ceil_div(k_, step_);
     const auto slices = std::min<int64_t>({tuning_.k_slices, steps, spare_copies()});
     int32_t k_end = k_;
     for (int64_t slice = slices - 1; slice > 0; --slice) {
-      const auto k_begin = static_cast<int32_t>(steps * slice / slices * kSliceAlignment);
+      const auto k_begin = static_cast<int32_t>(steps * slice / slices * step_);
       add({begin, left_, k_begin, std::exchange(k_end, k_begin)});
     }
     take(begin, k_end);
@@ -326,6 +327,7 @@ class QueueCutter {
   const QueueRows& queue_;
   const Delivery& delivery_;
   int32_t k_;
+  int32_t step_, narrowest_;  // of slices
   int64_t row_bytes_;
   bool slices_;
   int budget_;                                 // copies

@@ -26,11 +26,11 @@ class Waves {
   Waves(const GemmKernel& kernel, int workers, const Schedule& s)
       : kernel_(kernel),
         workers_(workers),
-        steps_(s.k / kSliceAlignment),
+        steps_(s.k / (2 * kSliceAlignment / kernel.operand_bytes)),
         sliced_(ends_in_slices(s)),
         tall_(s.m > 256),
         tile_(greater(tile_seconds(kernel, s.k), tall_ ? loading_seconds(kernel, s.k) : 0)),
-        b_bytes_(2.0 * s.n * s.k),
+        b_bytes_(1.0 * kernel.operand_bytes * s.n * s.k),
         pass_(kernel.bytes_per_second > 0 ? b_bytes_ / (kernel.bytes_per_second * workers) : 0),
         wave_rows_(1.0 * workers * kernel.tile_m * kernel.tile_n / greater(s.n, 1)) {}
 
@@ -111,7 +111,7 @@ class Waves {
 
   // What the cache takes to serve one tile. It is about five times as fast as the memory.
   static double loading_seconds(const GemmKernel& kernel, int32_t k) {
-    const double bytes = 2.0 * (kernel.tile_m + kernel.tile_n) * k;
+    const double bytes = 1.0 * kernel.operand_bytes * (kernel.tile_m + kernel.tile_n) * k;
     return kernel.bytes_per_second > 0 ? bytes / (5 * kernel.bytes_per_second) : 0;
   }
 

@@ -134,7 +134,7 @@ std::string describe_refusal(int rank, const Refusal& refusal) {
 
 std::string describe(const Call& call) {
   const char* name = name_of(call.operation);
-  const char* dtype = name_of(call.dtype, {"bf16", "f16", "f32", "byte"});
+  const char* dtype = call.dtype < kElementNames.size() ? kElementNames[call.dtype] : "unknown";
   if (is_gemm(call.operation)) {
     return fmt::format("{} (m={}, n={}, k={}, {})", name, call.m, call.n, call.k, dtype);
   }

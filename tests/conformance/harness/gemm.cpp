@@ -30,11 +30,6 @@ Frame input_frame(const Problem& problem, int64_t rows, int64_t columns) {
   return {rows, columns, columns + problem.padding, problem.offset, 0};
 }
 
-Frame output_frame(const Problem& problem, int64_t rows, int64_t columns) {
-  return {rows, columns, columns + problem.padding, kGuardElements + problem.offset,
-          kGuardElements};
-}
-
 size_t bytes_of(const Frame& frame) { return frame.elements() * sizeof(uint16_t); }
 
 size_t bytes_of_a(const Problem& problem, const Frame& own) {
@@ -126,6 +121,29 @@ std::string describe(const Problem& p) {
   return text;
 }
 
+Block block_of_a(const Problem& p, int ranks, int rank) {
+  const char split = kRules[p.operation].a;
+  return {part_of(counts_of(p.m, p.m_counts, ranks), rank, split == 'm'),
+          part_of(counts_of(p.k, p.k_counts, ranks), rank, split == 'k')};
+}
+
+Block block_of_b(const Problem& p, int ranks, int rank) {
+  const char split = kRules[p.operation].b;
+  return {part_of(counts_of(p.n, p.n_counts, ranks), rank, split == 'n'),
+          part_of(counts_of(p.k, p.k_counts, ranks), rank, split == 'k')};
+}
+
+Block block_of_c(const Problem& p, int ranks, int rank) {
+  const char split = kRules[p.operation].c;
+  return {part_of(counts_of(p.m, p.m_counts, ranks), rank, split == 'm'),
+          part_of(counts_of(p.n, p.n_counts, ranks), rank, split == 'n')};
+}
+
+Frame output_frame(const Problem& problem, int64_t rows, int64_t columns) {
+  return {rows, columns, columns + problem.padding, kGuardElements + problem.offset,
+          kGuardElements};
+}
+
 Elements Frame::blank() const {
   Elements guards(elements(), kHalfNan);
   return guards;
@@ -134,11 +152,8 @@ Elements Frame::blank() const {
 Gemm::Gemm(World& world, Problem problem)
     : world_(world),
       problem_(std::move(problem)),
-      m_counts_(counts_of(problem_.m, problem_.m_counts, world.ranks())),
-      n_counts_(counts_of(problem_.n, problem_.n_counts, world.ranks())),
       k_counts_(counts_of(problem_.k, problem_.k_counts, world.ranks())),
-      b_block_{part_of(n_counts_, world.rank(), kRules[problem_.operation].b == 'n'),
-               part_of(k_counts_, world.rank(), sums(problem_.operation))},
+      b_block_(block_of_b(problem_, world.ranks(), world.rank())),
       a_frame_(a_frame(world.rank())),
       b_frame_(problem_.layout == FERRY_LAYOUT_NK
                    ? input_frame(problem_, b_block_.rows.count, b_block_.columns.count)
@@ -171,16 +186,6 @@ Gemm::Gemm(World& world, Problem problem)
   const std::vector<float> up = values(kSeedOfUp, b_block_);
   up_values_ = transposed(up, n, problem_.k);
   up_.write(framed(up_frame_, up));
-}
-
-Block Gemm::a_block(int rank) const {
-  const bool by_columns = splits_k(problem_.operation);
-  return {part_of(m_counts_, rank, !by_columns), part_of(k_counts_, rank, by_columns)};
-}
-
-Block Gemm::c_block(int rank) const {
-  const char split = kRules[problem_.operation].c;
-  return {part_of(m_counts_, rank, split == 'm'), part_of(n_counts_, rank, split == 'n')};
 }
 
 // A heap block has one size on every rank, so guards make up for a smaller matrix.
@@ -302,8 +307,7 @@ ferry_status Gemm::call(ferry_stream stream) const {
   return ferry_gemm(world_.get(), &arguments, stream);
 }
 
-bool Gemm::guards_hold(const char* name, const Frame& frame,
-                       std::span<const uint16_t> found) const {
+bool guards_hold(const char* name, const Frame& frame, std::span<const uint16_t> found) {
   Elements rest(found.begin(), found.end());
   for (int64_t row = 0; row < frame.rows && frame.columns > 0; ++row) {
     std::fill_n(&rest[frame.index(row, 0)], frame.columns, kHalfNan);

@@ -58,6 +58,15 @@ struct Block {
   Part rows, columns;
 };
 
+// A rank's parts of the whole matrices, with B as [n, k].
+Block block_of_a(const Problem& problem, int ranks, int rank);
+Block block_of_b(const Problem& problem, int ranks, int rank);
+Block block_of_c(const Problem& problem, int ranks, int rank);
+
+Frame output_frame(const Problem& problem, int64_t rows, int64_t columns);
+// Fails the test if they do not.
+bool guards_hold(const char* name, const Frame& frame, std::span<const uint16_t> found);
+
 // One rank's operands. B and the bias are fixed; A depends on a seed.
 class Gemm {
  public:
@@ -94,8 +103,8 @@ class Gemm {
     Frame frame;
   };
 
-  Block a_block(int rank) const;
-  Block c_block(int rank) const;
+  Block a_block(int rank) const { return block_of_a(problem_, world_.ranks(), rank); }
+  Block c_block(int rank) const { return block_of_c(problem_, world_.ranks(), rank); }
   Frame c_frame(int rank) const;
   Written written_at(int rank) const;
   bool verify_c(uint64_t seed, std::span<const uint16_t> found, const Written& written) const;
@@ -108,12 +117,11 @@ class Gemm {
                               const Written& written) const;
   std::string distant_element(uint64_t seed, std::span<const uint16_t> found,
                               const Written& written) const;
-  bool guards_hold(const char* name, const Frame& frame, std::span<const uint16_t> found) const;
 
   World& world_;
   Problem problem_;
-  std::vector<int64_t> m_counts_, n_counts_, k_counts_;  // whether or not the operation splits it
-  Block b_block_;                                        // of B as [n, k]
+  std::vector<int64_t> k_counts_;  // whether or not the operation splits it
+  Block b_block_;                  // of B as [n, k]
   Frame a_frame_, b_frame_, up_frame_, bias_frame_, c_frame_, gathered_frame_;
   Buffer a_, b_, up_, bias_, c_, gathered_;
   std::vector<float> b_values_, up_values_, bias_values_;  // B as [k, the rank's n]
