@@ -177,7 +177,7 @@ Options parse_options(int argc, char** argv) {
       "  peer-copy/                   the same between two GPUs\n"
       "  fused/                       each fused GEMM by each mover, among thread ranks\n"
       "  collective/                  each collective at each size, among thread ranks\n"
-      "  decode/                      a 28 KiB all-reduce among 8 thread ranks\n"
+      "  decode/                      a 28 KiB all-reduce among 8 thread ranks, and with a norm\n"
       "Rows on a Hopper GPU, with passive peers:\n"
       "  link/                        fused GEMMs, against their floors and their peers\n"
       "  node/                        the same, in a simulation of a node's faster links\n"

@@ -43,6 +43,7 @@ class CollectiveData {
 
   std::string_view input(int version, int rank) const;
   size_t output_bytes(int rank) const;
+  const Elements& sums(int version) const { return sums_[version]; }  // if it sums
   // The elements whose bits are not the expected ones; or for sums in `any_order`, which may round
   // at each step, those that are too far off.
   int64_t count_wrong(int version, int rank, const char* found, bool any_order = false) const;

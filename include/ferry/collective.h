@@ -3,6 +3,7 @@
 #define FERRY_COLLECTIVE_H_
 
 #include <ferry/ferry.h>
+#include <ferry/norm.h>
 
 #define FERRY_MAX_COUNT ((int64_t)1 << 40) /* elements of a whole vector */
 
@@ -35,14 +36,17 @@ typedef struct ferry_collective_args {
   const int64_t* counts;
   const void* input;
   void* output;
-  /* Of an all-gather: the elements of a row, 1 by default. Parts and chunks are whole rows. */
+  /* The elements of a row: a norm needs it, and an all-gather takes 1 by default. Parts and
+   * chunks are whole rows. */
   int64_t row_length;
   const ferry_tuning* tuning; /* optional */
   uint64_t tag; /* whatever else the ranks must agree on; tags that differ are a mismatch */
+  const ferry_norm* norm; /* optional, for an all-reduce */
 } ferry_collective_args;
 
 /* The workspace that serves this call, with any tuning; and with the default split, the same call
- * with any smaller count. It reads neither the buffers nor the tuning. */
+ * with any smaller count. It reads neither the buffers nor the tuning, and of `norm` only
+ * whether there is one. */
 FERRY_API ferry_status ferry_collective_workspace(const ferry_collective_args* args, int32_t ranks,
                                                   size_t* bytes);
 

@@ -525,6 +525,7 @@ typedef struct ferry_gemm_args {
   ferry_scales a_scales, b_scales, up_scales;
   /* Non-zero lets a GPU sum FP8 products with fewer bits than fp32 has, where that is quicker. */
   int64_t fast_accumulation;
+  const struct ferry_norm* norm; /* optional, for GEMM-AR; see <ferry/norm.h> */
 } ferry_gemm_args;
 
 /* A rectangle of a whole matrix. */
@@ -550,8 +551,8 @@ FERRY_API ferry_status ferry_gemm_get_blocks(const ferry_gemm_args* args, int32_
                                              int32_t rank, ferry_gemm_blocks* blocks);
 
 /* The workspace that serves this call; and with the default split, any call of the operation that
- * is no larger. Only the operation, the dimensions, the counts and the tuning's form matter; and of
- * FP8 operands, the types and the scaling. */
+ * is no larger. Only the operation, the dimensions, the counts, the tuning's form and whether
+ * there is a norm matter; and of FP8 operands, the types and the scaling. */
 FERRY_API ferry_status ferry_gemm_workspace(const ferry_gemm_args* args, int32_t ranks,
                                             size_t* bytes);
 

@@ -1,4 +1,4 @@
-// A whole collective in one kernel: a short program of copies, a sum and barriers, which every
+// A whole collective in one kernel: a short program of copies, sums and barriers, which every
 // workgroup runs on its own slices of the data, in step with the workgroup of the same number on
 // each peer. It is a round of its own (kernel_round.hpp), and its first barrier is the handshake.
 //
@@ -17,8 +17,10 @@
 // so a wait that ends well has brought good data.
 #pragma once
 
+#include <concepts>
+
 #include "kernels/common/kernel_round.hpp"
-#include "kernels/common/row_sum.hpp"
+#include "kernels/common/row_norm.hpp"
 
 namespace ferry {
 
@@ -33,13 +35,15 @@ struct ExchangeArgs {
 
     FERRY_HD bool staged() const { return span < kMaxRanks; }
   };
-  // A copy's operands are a pair: to, from. A sum's are its result, then its terms.
-  enum class Kind : uint8_t { kCopies, kSum, kBarrier };
+  // A copy's operands are a pair: to, from. A sum's are its result, then its terms. So are a
+  // norm's, whose result is some rows of the total.
+  enum class Kind : uint8_t { kCopies, kSum, kNorms, kBarrier };
   struct Phase {
     Kind kind;
-    bool aligned;  // of a sum: its spans start on multiples of 16
+    bool aligned;  // of a sum or norms: its operands start on multiples of 16
     uint16_t first, operands;
-    uint8_t span;  // of a sum: one that gives its length
+    uint8_t span;   // gives the length of a sum, or of copies between slots
+    uint8_t terms;  // of each norm
   };
 
   KernelRoundArgs round;
@@ -47,7 +51,7 @@ struct ExchangeArgs {
   int32_t repeated_begin, repeated_end;  // the phases that run for each slice
   int32_t slots;                         // in each buffer
   int32_t buffers;                       // of each workgroup: 1 or 2
-  int32_t slice_bytes;                   // a multiple of 256
+  int32_t slice_bytes;                   // a multiple of 256; with a norm, of its rows
   int64_t slices;                        // of the longest span of any rank
   int64_t odd_offset;                    // of the slots in a round of odd number
   int64_t mailbox_offset;                // from a peer's Control
@@ -56,14 +60,20 @@ struct ExchangeArgs {
   std::byte* starts[3 * kMaxRanks];  // of the spans
   int64_t bytes[2 * kMaxRanks];      // of the caller's
 };
-static_assert(sizeof(ExchangeArgs) <= 4064, "kernel arguments are limited to 4 KiB");
+
+// The round's output is `normed`.
+struct ExchangeNormArgs : ExchangeArgs {
+  RowNorm norm;
+  Footprint total, scales;
+};
+static_assert(sizeof(ExchangeNormArgs) <= 4064, "kernel arguments are limited to 4 KiB");
 
 namespace exchange_detail {
 
-template <typename BackendThread>
+template <typename Args, typename BackendThread>
 class Workgroup {
  public:
-  FERRY_HD Workgroup(const ExchangeArgs& args, const Thread& thread)
+  FERRY_HD Workgroup(const Args& args, const Thread& thread)
       : args_(args), thread_(thread), round_(args.round, thread) {}
 
   FERRY_HD void run() {
@@ -81,18 +91,25 @@ class Workgroup {
     }
     round_.for_peers([&](int peer) { store_relaxed(flag(args_.round.own, peer), uint64_t{0}); });
     round_.leave();
-    round_.spoil_if_failed();
+    round_.spoil_if_failed(args_.round.output);
+    if constexpr (kNormalises) {
+      round_.spoil_if_failed(args_.total);
+      round_.spoil_if_failed(args_.scales);
+    }
   }
 
  private:
   using Phase = ExchangeArgs::Phase;
   using Operand = ExchangeArgs::Operand;
+  static constexpr bool kNormalises = std::is_same_v<Args, ExchangeNormArgs>;
 
   FERRY_HD void run_phase(const Phase& phase, bool last) {
     if (phase.kind == ExchangeArgs::Kind::kBarrier) {
       barrier();
     } else if (phase.kind == ExchangeArgs::Kind::kCopies) {
       if (!round_.failed()) copy(phase);
+    } else if (kNormalises && phase.kind == ExchangeArgs::Kind::kNorms) {
+      if (!round_.failed()) normalise(phase);
     } else {
       if (!round_.failed()) sum(phase);
       if (!last) sync_workgroup();
@@ -118,7 +135,8 @@ class Workgroup {
     for (int i = team; i < copies && team < teams; i += teams) {
       const Operand to = args_.operands[phase.first + 2 * i];
       const Operand from = args_.operands[phase.first + 2 * i + 1];
-      const int64_t bytes = bytes_of(to.staged() ? from.span : to.span);
+      const int source = from.staged() ? phase.span : from.span;
+      const int64_t bytes = bytes_of(to.staged() ? source : to.span);
       if (bytes <= 0) continue;
       const auto width = static_cast<uint64_t>(bytes);
       if constexpr (BackendThread::kPairsCopies) {
@@ -144,6 +162,23 @@ class Workgroup {
         {dtype, phase.operands - 1}, 1, dtype == FERRY_F32 ? bytes / 4 : bytes / 2, phase.aligned,
         [&](int64_t) { return address(args_.operands[phase.first]); },
         [&](int term, int64_t) { return address(args_.operands[phase.first + 1 + term]); });
+  }
+
+  // It follows a barrier, so the threads agree on whether to call it.
+  FERRY_HD void normalise(const Phase& phase) const {
+    if constexpr (kNormalises) {
+      const RowNorm& norm = args_.norm;
+      const RowSum operation{norm.dtype, phase.terms};
+      FERRY_ROLLED
+      for (int first = 0; first < phase.operands; first += 1 + phase.terms) {
+        const Operand* operands = args_.operands + phase.first + first;
+        int64_t row = (address(operands[0]) - norm.total) / norm.row_bytes();
+        for (int64_t at = 0; at < bytes_of(operands[0].span); at += norm.row_bytes()) {
+          sum_and_norm(operation, norm, row++, phase.aligned, thread_,
+                       [&](int term) { return address(operands[1 + term]) + at; });
+        }
+      }
+    }
   }
 
   FERRY_HD uint64_t* flag(Mailbox* mailbox, int writer) const {
@@ -198,7 +233,7 @@ class Workgroup {
     report_fault(args_.round.watch, {kind, peer, index, 0, barriers_, seen, args_.round.call});
   }
 
-  const ExchangeArgs& args_;
+  const Args& args_;
   Thread thread_;
   KernelRound round_;
   uint32_t barriers_ = 0;
@@ -208,9 +243,9 @@ class Workgroup {
 
 }  // namespace exchange_detail
 
-template <typename BackendThread>
-FERRY_HD void run_task(const ExchangeArgs& args, const BackendThread& thread) {
-  exchange_detail::Workgroup<BackendThread>(args, thread).run();
+template <std::derived_from<ExchangeArgs> Args, typename BackendThread>
+FERRY_HD void run_task(const Args& args, const BackendThread& thread) {
+  exchange_detail::Workgroup<Args, BackendThread>(args, thread).run();
 }
 
 }  // namespace ferry

@@ -11,7 +11,7 @@
 // A kernel that uses the workspace takes the rank's vacancy back with its hello (handshake.hpp). It
 // touches no signals, so the last to leave gives the peers whatever vacancy they had before.
 //
-// A workgroup that has met a fault spoils the whole output, after its own last store.
+// A workgroup that has met a fault spoils all of every output, after its own last store.
 #pragma once
 
 #include "kernels/common/mailbox.hpp"
@@ -125,11 +125,11 @@ class KernelRound {
   }
 
   // The threads must agree on failed().
-  FERRY_HD void spoil_if_failed() const {
+  FERRY_HD void spoil_if_failed(const Footprint& output) const {
     if (!failed_) return;
     finish_stores();
     sync_workgroup();
-    spoil(args_.output, thread_.lane, thread_.lanes);
+    spoil(output, thread_.lane, thread_.lanes);
   }
 
  private:

@@ -1,5 +1,6 @@
-// Where the kernels of exchange.hpp and polled_sum.hpp put their data. Each rank has one, in its
-// device memory, and no other kind of call touches it. All but `staging` starts as zero.
+// Where the kernels of exchange.hpp, polled_sum.hpp and polled_norm.hpp put their data. Each rank
+// has one, in its device memory, and no other kind of call touches it. All but `staging` starts as
+// zero.
 #pragma once
 
 #include <cstddef>

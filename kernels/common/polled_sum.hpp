@@ -17,7 +17,7 @@
 #pragma once
 
 #include "kernels/common/kernel_round.hpp"
-#include "kernels/common/row_sum.hpp"
+#include "kernels/common/word.hpp"
 
 namespace ferry {
 
@@ -33,8 +33,6 @@ struct PolledSumArgs {
 
 namespace polled_detail {
 
-inline constexpr int kWordBytes = sizeof(uint64_t);
-
 // A word travels inverted. Every bit set would then look empty, so it travels as another word that
 // is all NaNs in each type. A sum turns every NaN into the same one.
 FERRY_HD uint64_t encode(uint64_t word) { return greater<uint64_t>(~word, 1); }
@@ -47,30 +45,92 @@ class Worker {
       : args_(args), thread_(thread), round_(args.round, thread) {}
 
   FERRY_HD void run() {
-    begin_slice(int64_t{thread_.group} * args_.slice_bytes, 0);
-    uint64_t word = load_input(at_);  // on its way beside the round's number
+    int64_t first = int64_t{thread_.group} * args_.slice_bytes;
+    uint64_t word = begin_slice(first, args_.bytes, 0);  // on its way beside the round's number
+    greet();
+    for (int lap = 0;; ++lap) {
+      push(word);
+      sum_slice(
+          lap > 0, [&](int at, uint64_t sum) { store_output(at, sum); }, [](bool) {});
+      first = first_ + int64_t{thread_.groups} * args_.slice_bytes;
+      if (first >= args_.bytes || round_.failed()) break;
+      fence_acquire();
+      fence_release();
+      word = begin_slice(first, args_.bytes, ~lap & 1);
+    }
+    leave();
+  }
+
+  // The steps of that, which polled_norm.hpp takes too.
+
+  FERRY_HD KernelRound& round() { return round_; }
+  FERRY_HD int length() const { return length_; }
+
+  // The slice stops at `end`, if not before. Returns the thread's first word of it.
+  FERRY_HD uint64_t begin_slice(int64_t first, int64_t end, int buffer) {
+    first_ = first;
+    length_ =
+        static_cast<int>(lesser<int64_t>(greater<int64_t>(end - first, 0), args_.slice_bytes));
+    slots_ = (buffer * thread_.groups + thread_.group) * ranks() * args_.slice_bytes;
+    at_ = thread_.lane * kWordBytes;
+    return load_input(at_);
+  }
+
+  FERRY_HD void greet() {
     finish_stores();
     sync_workgroup();
     if (thread_.group == 0) round_.for_peers([&](int peer) { round_.say_hello(peer); });
     round_.enter();
-    for (int lap = 0;; ++lap) {
-      push(word);
-      // The many threads that sum give up soon, until the few that hear hellos have found all
-      // peers.
-      FERRY_ROLLED
-      for (bool met = lap > 0;; met = true) {
-        while (at_ < length_ && !round_.failed() && sum_word(met)) at_ += stride();
-        if (met) break;
-        hear_hellos();
-      }
-      const int64_t next = first_ + int64_t{thread_.groups} * args_.slice_bytes;
-      if (next >= args_.bytes || round_.failed()) break;
-      fence_acquire();
-      fence_release();
-      begin_slice(next, ~lap & 1);
-      word = load_input(at_);
+  }
+
+  // `word` is the thread's first of the slice.
+  FERRY_HD void push(uint64_t word) const {
+    const int rank = args_.round.watch.rank;
+    FERRY_ROLLED
+    for (int at = at_; at < length_ && !round_.failed(); at += stride()) {
+      const uint64_t sent = encode(word);
+      word = load_input(at + stride());
+      for (int to = 0; to < ranks(); ++to) store_relaxed(slot(args_.mailboxes[to], rank, at), sent);
     }
-    leave();
+  }
+
+  // Calls take(at, sum) for each of the thread's words. Until the workgroup has `met` its peers,
+  // the many threads that sum give up soon, and try again once the few that hear hellos have found
+  // them all. After each try, every thread calls tried(whether it has summed all its words).
+  template <typename Take, typename Tried>
+  FERRY_HD void sum_slice(bool met, Take take, Tried tried) {
+    FERRY_ROLLED
+    for (;; met = true) {
+      while (at_ < length_ && !round_.failed() && sum_word(met, take)) at_ += stride();
+      tried(at_ >= length_ && !round_.failed());
+      if (met) break;
+      hear_hellos();
+    }
+  }
+
+  // Until ready(), which needs `peer`, or a fault.
+  template <typename Ready>
+  FERRY_HD void await(int peer, Ready ready) {
+    const Watch& watch = args_.round.watch;
+    const int index = done_signal(peer);  // a word has no chunk
+    const Outcome outcome = poll_until(
+        watch, ready, [&] { return WaitTarget::of(FaultKind::kRoundTimeout, peer, index); });
+    if (outcome == Outcome::kTimedOut) {
+      report_fault(watch, {FaultKind::kRoundTimeout, peer, index, 0, 1, 0, args_.round.call});
+    }
+    round_.note_fault(outcome != Outcome::kReady);
+  }
+
+  FERRY_HD void leave() {
+    sync_workgroup();
+    round_.leave();
+    if (thread_.lane == 0) {
+      fence_acquire();
+      round_.note_fault(is_spoiled(args_.round.watch) ||
+                        round_detail::is_stand_in_spoiled(args_.round.watch));
+    }
+    round_.share_faults();
+    round_.spoil_if_failed(args_.round.output);
   }
 
  private:
@@ -86,74 +146,24 @@ class Worker {
     round_.share_faults();
   }
 
-  FERRY_HD void leave() {
-    sync_workgroup();
-    round_.leave();
-    if (thread_.lane == 0) {
-      fence_acquire();
-      round_.note_fault(is_spoiled(args_.round.watch) ||
-                        round_detail::is_stand_in_spoiled(args_.round.watch));
-    }
-    round_.share_faults();
-    round_.spoil_if_failed();
-  }
-
-  FERRY_HD void begin_slice(int64_t first, int buffer) {
-    first_ = first;
-    length_ = static_cast<int>(
-        lesser<int64_t>(greater<int64_t>(args_.bytes - first, 0), args_.slice_bytes));
-    slots_ = (buffer * thread_.groups + thread_.group) * ranks() * args_.slice_bytes;
-    at_ = thread_.lane * kWordBytes;
-  }
-
   FERRY_HD uint64_t* slot(Mailbox* mailbox, int sender, int at) const {
     return &mailbox->inbox[round_.number() % 2]
                           [static_cast<uint32_t>(slots_ + sender * args_.slice_bytes + at) /
                            kWordBytes];
   }
 
-  // The caller's buffers are aligned only to an element, and may end within a word.
-  FERRY_HD bool is_whole_word(const std::byte* address, int at) const {
-    return reinterpret_cast<uintptr_t>(address) % kWordBytes == 0 && at + kWordBytes <= length_;
-  }
-
   FERRY_HD uint64_t load_input(int at) const {
-    if (at >= length_) return 0;
-    const std::byte* from = args_.input + first_ + at;
-    if (is_whole_word(from, at)) return *reinterpret_cast<const uint64_t*>(from);
-    uint64_t word = 0;
-    FERRY_ROLLED
-    for (int i = 0; i < lesser(length_ - at, +kWordBytes); i += 2) {
-      word |= uint64_t{*reinterpret_cast<const uint16_t*>(from + i)} << 8 * i;
-    }
-    return word;
+    return at < length_ ? load_word(args_.input + first_ + at, length_ - at) : 0;
   }
 
-  FERRY_HD void store_output(uint64_t word) const {
-    std::byte* to = reinterpret_cast<std::byte*>(args_.round.output.start) + first_ + at_;
-    if (is_whole_word(to, at_)) {
-      *reinterpret_cast<uint64_t*>(to) = word;
-      return;
-    }
-    FERRY_ROLLED
-    for (int i = 0; i < lesser(length_ - at_, +kWordBytes); i += 2) {
-      *reinterpret_cast<uint16_t*>(to + i) = static_cast<uint16_t>(word >> 8 * i);
-    }
-  }
-
-  // `word` is the thread's first of the slice.
-  FERRY_HD void push(uint64_t word) const {
-    const int rank = args_.round.watch.rank;
-    FERRY_ROLLED
-    for (int at = at_; at < length_ && !round_.failed(); at += stride()) {
-      const uint64_t sent = encode(word);
-      word = load_input(at + stride());
-      for (int to = 0; to < ranks(); ++to) store_relaxed(slot(args_.mailboxes[to], rank, at), sent);
-    }
+  FERRY_HD void store_output(int at, uint64_t word) const {
+    store_word(reinterpret_cast<std::byte*>(args_.round.output.start) + first_ + at, length_ - at,
+               word);
   }
 
   // Returns false, and changes nothing, if a term has not come.
-  FERRY_HD bool sum_word(bool patient) {
+  template <typename Take>
+  FERRY_HD bool sum_word(bool patient, Take take) {
     Mailbox* const own = args_.round.own;
     typename BackendThread::WordSum sum(static_cast<ferry_dtype>(args_.round.call.dtype));
     FERRY_ROLLED
@@ -174,24 +184,16 @@ class Worker {
       for (uint64_t& term : terms) term = decode(term);
       sum.add(terms, lesser(ranks() - first, +kWordsAtOnce));
     }
-    store_output(sum.rounded());
+    take(at_, sum.rounded());
     for (int from = 0; from < ranks(); ++from) store_relaxed(slot(own, from, at_), uint64_t{0});
     return true;
   }
 
   FERRY_HD bool await_word() {
-    const Watch& watch = args_.round.watch;
     FERRY_ROLLED
     for (int peer = 0; peer < ranks() && !round_.failed(); ++peer) {
       const uint64_t* word = slot(args_.round.own, peer, at_);
-      const int index = done_signal(peer);  // a word has no chunk
-      const Outcome outcome = poll_until(
-          watch, [&] { return load_relaxed(word) != 0; },
-          [&] { return WaitTarget::of(FaultKind::kRoundTimeout, peer, index); });
-      if (outcome == Outcome::kTimedOut) {
-        report_fault(watch, {FaultKind::kRoundTimeout, peer, index, 0, 1, 0, args_.round.call});
-      }
-      round_.note_fault(outcome != Outcome::kReady);
+      await(peer, [&] { return load_relaxed(word) != 0; });
     }
     return !round_.failed();
   }

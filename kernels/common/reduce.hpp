@@ -1,4 +1,4 @@
-// The reduce kernel: a RowSum of several matrices, on any number of groups.
+// The reduce kernel: a RowSum of several matrices, and perhaps a norm, on any number of groups.
 //
 // It may first await round signals, which publish its terms: each group polls and acquires them for
 // itself. It may also open a gate. Each group then releases its stores and counts itself in
@@ -10,10 +10,12 @@
 // can wait for the peers ahead of many, which would keep other work from the device.
 #pragma once
 
+#include <concepts>
+
 #include "kernels/common/early_launch.hpp"
 #include "kernels/common/handshake.hpp"
 #include "kernels/common/move.hpp"
-#include "kernels/common/row_sum.hpp"
+#include "kernels/common/row_norm.hpp"
 #include "kernels/common/spoil.hpp"
 
 namespace ferry {
@@ -35,6 +37,13 @@ struct ReduceArgs {
   uint64_t awaited[kRoundSignals / 64];  // a bit for each signal
   int32_t gate = kNoSignal;
   bool early;
+};
+
+// `to` is the norm's total. A group takes whole rows.
+struct ReduceNormArgs : ReduceArgs {
+  static constexpr int kThreads = kStrands * kBlockWords;
+
+  RowNorm norm;
 };
 
 namespace reduce_detail {
@@ -65,28 +74,45 @@ FERRY_HD void open_gate(const ReduceArgs& args, const Thread& thread) {
   raise_signal(&args.watch.control->signals[args.gate]);
 }
 
-template <typename BackendThread>
-FERRY_HD void sum_terms(const ReduceArgs& args, const BackendThread& thread) {
+// Of the first bytes of all rows.
+FERRY_HD uint64_t address_bits(const ReduceArgs& args) {
   const int64_t size = element_bytes(args.sum.dtype);
   const auto bits_of = [&](const void* first, int64_t ld) {
     return reinterpret_cast<uintptr_t>(first) | (args.rows > 1 ? ld * size : 0);
   };
   uint64_t bits = bits_of(args.to, args.to_ld) | bits_of(args.sum.bias, 0);
   for (int i = 0; i < args.sum.terms; ++i) bits |= bits_of(args.from[i], args.from_ld[i]);
+  return bits;
+}
+
+FERRY_HD const std::byte* input_row(const ReduceArgs& args, int i, int64_t row) {
+  return i < args.sum.terms ? static_cast<const std::byte*>(args.from[i]) +
+                                  row * args.from_ld[i] * element_bytes(args.sum.dtype)
+                            : static_cast<const std::byte*>(args.sum.bias);
+}
+
+template <typename BackendThread>
+FERRY_HD void sum_terms(const ReduceArgs& args, const BackendThread& thread) {
+  const int64_t size = element_bytes(args.sum.dtype);
   thread.sum_rows(
-      args.sum, args.rows, args.columns, bits % 16 == 0,
+      args.sum, args.rows, args.columns, address_bits(args) % 16 == 0,
       [&](int64_t row) { return static_cast<std::byte*>(args.to) + row * args.to_ld * size; },
-      [&](int i, int64_t row) {
-        return i < args.sum.terms
-                   ? static_cast<const std::byte*>(args.from[i]) + row * args.from_ld[i] * size
-                   : static_cast<const std::byte*>(args.sum.bias);
-      });
+      [&](int i, int64_t row) { return input_row(args, i, row); });
+}
+
+template <typename BackendThread>
+FERRY_HD void sum_terms(const ReduceNormArgs& args, const BackendThread& thread) {
+  const bool aligned = address_bits(args) % kWordBytes == 0;
+  for (int64_t row = thread.group; row < args.rows; row += thread.groups) {
+    sum_and_norm(args.sum, args.norm, row, aligned, thread,
+                 [&](int i) { return input_row(args, i, row); });
+  }
 }
 
 }  // namespace reduce_detail
 
-template <typename BackendThread>
-FERRY_HD void run_task(const ReduceArgs& args, const BackendThread& thread) {
+template <std::derived_from<ReduceArgs> Args, typename BackendThread>
+FERRY_HD void run_task(const Args& args, const BackendThread& thread) {
   bool spoiled = false;
   if (args.watch.control != nullptr) {
     spoiled = reduce_detail::await_terms(args, thread);

@@ -1,6 +1,7 @@
-// What the reduce and the exchange kernel do to a row: sum its terms in their order, multiply by a
-// factor and add a bias, in fp32, and round once to nearest even. Every back end gives the same
-// bits. The sum starts from the first term, so -0 survives, and every NaN comes out as quiet_nan().
+// What the reduce and the exchange kernel do to a row, before any norm (row_norm.hpp): sum its
+// terms in their order, multiply by a factor and add a bias, in fp32, and round once to nearest
+// even. Every back end gives the same bits. The sum starts from the first term, so -0 survives, and
+// every NaN comes out as quiet_nan().
 //
 // A back end's thread does its share in sum_rows(sum, rows, columns, aligned, to, input). to(row)
 // and input(i, row) give a row's first byte, and `aligned` says that all are multiples of 16.
@@ -10,6 +11,13 @@
 #pragma once
 
 #include "kernels/common/matrix_view.hpp"
+
+// For a loop over registers, which a GPU's compiler might leave rolled.
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define FERRY_UNROLLED _Pragma("unroll")
+#else
+#define FERRY_UNROLLED
+#endif
 
 namespace ferry {
 
@@ -27,6 +35,16 @@ struct RowSum {
 
   // What it reads: the terms, and then the bias.
   FERRY_HD int inputs() const { return terms + (bias != nullptr ? 1 : 0); }
+
+  // Adds input `index`, whose element i is value(i), to sums that have started from -0.
+  template <int kCount, typename Value>
+  FERRY_HD void add(int index, float (&sums)[kCount], Value value) const {
+    FERRY_UNROLLED
+    for (int i = 0; i < kCount; ++i) sums[i] += value(i);
+    if (factor == 1 || index + 1 != terms) return;
+    FERRY_UNROLLED
+    for (float& sum : sums) sum *= factor;
+  }
 };
 
 }  // namespace ferry

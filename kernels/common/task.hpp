@@ -12,14 +12,18 @@ struct RoundArgs;
 struct PostingRoundArgs;
 struct MoveArgs;
 struct ReduceArgs;
+struct ReduceNormArgs;
 struct ExchangeArgs;
+struct ExchangeNormArgs;
 struct PolledSumArgs;
+struct PolledNormArgs;
 struct SpoilArgs;
 struct SpreadScalesArgs;
 struct WaitArgs;
 
 using Task = std::variant<const RoundArgs*, const PostingRoundArgs*, const MoveArgs*,
-                          const ReduceArgs*, const ExchangeArgs*, const PolledSumArgs*,
+                          const ReduceArgs*, const ReduceNormArgs*, const ExchangeArgs*,
+                          const ExchangeNormArgs*, const PolledSumArgs*, const PolledNormArgs*,
                           const SpoilArgs*, const SpreadScalesArgs*, const WaitArgs*>;
 
 }  // namespace ferry

@@ -3,7 +3,7 @@
 
 #include "kernels/common/exchange.hpp"
 #include "kernels/common/move.hpp"
-#include "kernels/common/polled_sum.hpp"
+#include "kernels/common/polled_norm.hpp"
 #include "kernels/common/reduce.hpp"
 #include "kernels/common/round.hpp"
 #include "kernels/common/signal_wait.hpp"

@@ -15,6 +15,9 @@ constexpr bool kHasTrigger =
     std::is_same_v<Args, RoundArgs> || std::is_same_v<Args, PostingRoundArgs>;
 template <typename Args>
 constexpr int kThreadsOf = Args::kThreads + (kHasTrigger<Args> ? kWarp : 0);
+// Left to itself, ptxas spills the polled norm's registers to fit two blocks on an SM.
+template <typename Args>
+constexpr int kLeastBlocks = std::is_same_v<Args, PolledNormArgs> ? 1 : 0;
 
 // Lets the GEMM start beside the handshake, but only if that will not have to wait: a peer that has
 // not called may first need other work of this device, and a GEMM that waits for this kernel leaves
@@ -38,7 +41,8 @@ __device__ const RoundArgs* round_of(const RoundArgs* args) { return args; }
 __device__ const RoundArgs* round_of(const PostingRoundArgs* args) { return &args->round; }
 
 template <typename Args>
-__global__ void __launch_bounds__(kThreadsOf<Args>) task_kernel(const __grid_constant__ Args args) {
+__global__ void __launch_bounds__(kThreadsOf<Args>, kLeastBlocks<Args>)
+    task_kernel(const __grid_constant__ Args args) {
   if constexpr (kHasTrigger<Args>) {
     const RoundArgs& round = *round_of(&args);
     if (!round.follows_gemm) await_previous_kernel();
@@ -68,7 +72,7 @@ cudaError_t launch_task(Task task, int groups, cudaStream_t stream, bool may_ove
   return std::visit(
       [&]<typename Args>(const Args* args) {
         bool early = kHasTrigger<Args>;
-        if constexpr (std::is_same_v<Args, ReduceArgs>) early = args->early;
+        if constexpr (std::is_base_of_v<ReduceArgs, Args>) early = args->early;
         if (early && may_overlap) {
           return launch_early(task_kernel<Args>, groups, kThreadsOf<Args>, stream, *args);
         }

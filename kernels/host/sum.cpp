@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cfenv>
 #include <cmath>
 
 #include "kernels/host/convert.hpp"
@@ -14,20 +13,6 @@
 
 namespace ferry::host {
 namespace {
-
-// The caller's thread may flush subnormals to zero, or round another way than its peers do.
-class DefaultArithmetic {
- public:
-  DefaultArithmetic() {
-    std::fegetenv(&callers_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultArithmetic(const DefaultArithmetic&) = delete;
-  ~DefaultArithmetic() { std::fesetenv(&callers_); }
-
- private:
-  std::fenv_t callers_{};
-};
 
 #if defined(__x86_64__)
 

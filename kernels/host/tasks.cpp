@@ -52,11 +52,25 @@ struct HostThread : Thread {
   }
 };
 
+template <typename Args>
+void run_group(const Args& args, const HostThread& thread) {
+  if constexpr (requires { args.norm; }) {
+    const DefaultArithmetic arithmetic;
+    run_task(args, thread);
+  } else {
+    run_task(args, thread);
+  }
+}
+
 }  // namespace
 
 void run_groups(Task task, int groups) {
   const auto run = [&](int group) {
-    std::visit([&](const auto* args) { run_task(*args, HostThread{{0, 1, group, groups}}); }, task);
+    std::visit(
+        [&](const auto* args) {
+          run_group(*args, HostThread{{0, 1, group, groups}});
+        },
+        task);
   };
   run_threads(groups, run);
 }

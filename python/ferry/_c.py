@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-BF16, F16, F32, BYTE = range(4)
+BF16, F16, F32, BYTE, E4M3FN, E4M3FNUZ, E5M2 = range(7)
 LAYOUT_NK, LAYOUT_KN = range(2)
 MEMORY_DEVICE = 0
 ACTIVATION_SWIGLU = 1
@@ -84,6 +84,27 @@ class GemmOperationInfo(_Sized):
     )
 
 
+class Norm(_Sized):
+    _fields_ = (
+        ("residual", c_void_p),
+        ("weight", c_void_p),
+        ("total", c_void_p),
+        ("eps", ctypes.c_float),
+        ("unit_offset", c_int32),
+        ("quantize", c_int64),
+        ("scales", c_void_p),
+    )
+
+
+class Scales(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("scaling", c_int64),
+        ("row_stride", c_int64),
+        ("block_stride", c_int64),
+    )
+
+
 class GemmPair(_Sized):
     _fields_ = (
         ("n", c_int64),
@@ -124,6 +145,13 @@ class GemmArgs(_Sized):
         ("activation", c_int64),
         ("up", c_void_p),
         ("ld_up", c_int64),
+        ("a_dtype", c_int64),
+        ("b_dtype", c_int64),
+        ("a_scales", Scales),
+        ("b_scales", Scales),
+        ("up_scales", Scales),
+        ("fast_accumulation", c_int64),
+        ("norm", POINTER(Norm)),
     )
 
 
@@ -138,6 +166,7 @@ class CollectiveArgs(_Sized):
         ("row_length", c_int64),
         ("tuning", c_void_p),
         ("tag", c_uint64),
+        ("norm", POINTER(Norm)),
     )
 
 

@@ -19,6 +19,7 @@ from ferry._core.open_calls import Transfer
 from ferry._core.shapes import Counts
 from ferry._operators import swiglu  # noqa: F401, which defines its operator
 from ferry._operators.autograd import call, refused
+from ferry._operators.norm import call_with_norm
 
 _LONGEST_TIMEOUT_MS = 2**32 - 2
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -337,6 +338,25 @@ class World:
         """a [m, own k], b [n, own k] -> [m, n], summed over the ranks, then biased once."""
         return call("gemm_ar", self.name, a, b, bias, k_counts, None, out=out)
 
+    def gemm_ar_rmsnorm(
+        self,
+        a: Tensor,
+        b: Tensor,
+        residual: Tensor,
+        weight: Tensor,
+        eps: float,
+        *,
+        bias: Tensor | None = None,
+        k_counts: Counts = None,
+        unit_offset: bool = False,
+        quantize: torch.dtype | None = None,
+        inplace: bool = False,
+    ) -> tuple[Tensor, ...]:
+        """As all_reduce_rmsnorm(), for the sum of gemm_ar(). `a` is [..., own k]."""
+        norm = residual, weight, eps, unit_offset
+        operands = a, b, bias, k_counts
+        return call_with_norm("gemm_ar_rmsnorm", self.name, operands, norm, quantize, inplace)
+
     def gemm_a2a(
         self,
         a: Tensor,
@@ -404,6 +424,25 @@ class World:
     def all_reduce(self, input: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Sums the ranks' inputs, in rank order in float32. `out` may be `input`."""
         return call("all_reduce", self.name, input, None, out=out)
+
+    def all_reduce_rmsnorm(
+        self,
+        x: Tensor,
+        residual: Tensor,
+        weight: Tensor,
+        eps: float,
+        *,
+        unit_offset: bool = False,
+        quantize: torch.dtype | None = None,
+        inplace: bool = False,
+    ) -> tuple[Tensor, ...]:
+        """Returns `(normed, total)`: total = all_reduce(x) + residual, and its RMSNorm.
+
+        `unit_offset` takes 1 + weight, as Gemma does. With `inplace`, `total` is `residual` itself.
+        `quantize` names an FP8 type for `normed`, and adds a third result: a scale for each row.
+        """
+        norm = residual, weight, eps, unit_offset
+        return call_with_norm("all_reduce_rmsnorm", self.name, (x,), norm, quantize, inplace)
 
     def reduce_scatter(
         self, input: Tensor, *, counts: Counts = None, out: Tensor | None = None

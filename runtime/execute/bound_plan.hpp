@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/execute/kernel_args.hpp"
+#include "runtime/execute/norm_call.hpp"
 
 namespace ferry {
 
@@ -16,6 +17,7 @@ struct BoundPlan {
   std::vector<TensorBuffers> buffers;  // by tensor
   Outputs results{};                   // all that the call writes for its caller
   Parameters parameters;
+  NormParameters norm;
   ferry_phases phases = FERRY_PHASES_OVERLAPPED;
   bool traced = false;
   bool posts_landings = false;       // the plan's open_chunks, for the caller's kernels

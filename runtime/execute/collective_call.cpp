@@ -73,9 +73,29 @@ void bind_buffers(const World& world, const ferry_collective_args& args, Collect
       buffers.output.location && !some_buffer_is_empty(problem, &CollectiveProblem::output_length);
 }
 
+// No peer reaches the caller's arrays, and one plan serves in place and out of it.
+void bind_buffers_and_norm(const World& world, const ferry_collective_args& args,
+                           CollectiveProblem& problem, BoundPlan& bound) {
+  const ferry_dtype normed = normed_dtype(args.norm, problem.dtype);
+  if (problem.normed) problem.normed = normed;
+  const int64_t count = problem.count;
+  const Buffer input = read_buffer(world, args.input, count, element_bytes(problem.dtype), "input");
+  const Buffer output = read_buffer(world, args.output, count, element_bytes(normed), "output");
+  const Footprint read = footprint_of({input.data, count, problem.dtype}, 1, count);
+  bound.results.result = footprint_of({output.data, count, normed}, 1, count);
+  if (overlap(read, bound.results.result) && (input.data != output.data || is_fp8(normed))) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "output overlaps input, but {}",
+         is_fp8(normed) ? "is quantised" : "not as all-reduce in place has it");
+  }
+  bound.buffers = {{input, {}}};
+  bind_norm(world, args.norm, problem.dtype, {0, count / problem.row_length, 0, problem.row_length},
+            output, {{"input", read}}, bound);
+}
+
 // The digest covers all that must be equal on every rank for their plans to fit together, but for
 // the places of the buffers that peers reach.
-Call describe_call(const CollectiveProblem& problem, const Plan& plan, uint64_t tag) {
+Call describe_call(const CollectiveProblem& problem, const BoundPlan& bound, uint64_t tag) {
+  const Plan& plan = *bound.plan;
   const auto count = static_cast<uint64_t>(problem.count);
   Call call{
       static_cast<Operation>(static_cast<uint32_t>(Operation::kCollective) + problem.operation),
@@ -84,7 +104,8 @@ Call describe_call(const CollectiveProblem& problem, const Plan& plan, uint64_t 
                             plan.direction == FERRY_DIRECTION_PULL && plan.lends_buffers();
   Digest digest;
   digest.add(call, plan.mover, plan.form, plan.direction, plan.mover_units,
-             problem.tuning.chunk_bytes, problem.row_length, problem.open, lends_output, tag);
+             problem.tuning.chunk_bytes, problem.row_length, problem.open, lends_output, tag,
+             bound.norm.digest);
   // A graph keeps the workspace of its capture, where a later call would not look.
   if (!plan.slices || plan.has_slots(Space::kWorkspace)) digest.add(problem.workspace_bytes);
   if (plan.slices) digest.add(plan.slices->space);
@@ -107,7 +128,7 @@ BoundPlan bind_collective(World& world, const ferry_collective_args& args,
   problem.open = bound.posts_landings = open;
   problem.traced = bound.traced = tuning.trace != 0;
   problem.workspace_bytes = static_cast<int64_t>(world.heap.workspace_bytes());
-  bind_buffers(world, args, problem, bound);
+  (args.norm != nullptr ? bind_buffers_and_norm : bind_buffers)(world, args, problem, bound);
   const int units = problem.on_cpu ? 1 : units_of_each_rank(world);
   bool is_new = false;
   const uint64_t tag = static_cast<uint64_t>(problem.count) << 16 ^ units;
@@ -115,7 +136,7 @@ BoundPlan bind_collective(World& world, const ferry_collective_args& args,
     is_new = true;
     return CachedPlan{plan_collective(problem, world.peer_queues->hardware(units))};
   });
-  bound.call = describe_call(problem, *bound.plan, args.tag);
+  bound.call = describe_call(problem, bound, args.tag);
   if (is_new) log_new_plan(world, bound.call, *bound.plan);
   return bound;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/common/exchange.hpp"
-#include "kernels/common/polled_sum.hpp"
+#include "kernels/common/polled_norm.hpp"
 
 namespace ferry {
 namespace {
@@ -22,11 +22,23 @@ class Lowering {
     if (args_.phase_count == 0 || last().kind != Kind::kCopies) begin(Kind::kCopies);
     append(to);
     append(from);
+    if (!to.staged() || !from.staged()) return;
+    // Only the sum that a norm is to take goes from slot to slot, right after it is made.
+    const ExchangeArgs::Phase& sum = args_.phases[greater(args_.phase_count - 2, 0)];
+    if (sum.kind != Kind::kSum ||
+        args_.bytes[sum.span - kMaxRanks] != plan_.bytes({copy.from, copy.rect})) {
+      refuse();
+    }
+    last().span = sum.span;
   }
 
   void add(const Sum& sum) {
-    begin(Kind::kSum);
-    last().aligned = true;
+    // A rank's norms follow each other, and have equally many terms.
+    if (!sum.norm || last().kind != Kind::kNorms) {
+      begin(sum.norm ? Kind::kNorms : Kind::kSum);
+      last().aligned = args_.slice_bytes % 16 == 0;
+      last().terms = static_cast<uint8_t>(sum.terms.size());
+    }
     const auto take = [&](const Place& place) {
       const ExchangeArgs::Operand taken = operand({place, sum.to.rect});
       append(taken);
@@ -40,7 +52,7 @@ class Lowering {
 
   void begin(Kind kind) {
     if (args_.phase_count == ExchangeArgs::kMaxPhases) refuse();
-    args_.phases[args_.phase_count++] = {kind, false, operands_, 0, 0};
+    args_.phases[args_.phase_count++] = {kind, false, operands_};
   }
 
   [[noreturn]] static void refuse() {
@@ -120,10 +132,19 @@ PolledSumArgs polled_sum_args(const Heap& heap, const Plan& plan, const Slices& 
   return args;
 }
 
+// Null if the rank has none.
+const Sum* first_norm(const RankPlan& part) {
+  for (const StreamStep& step : part.stream) {
+    if (const auto* sum = kernel_of<Sum>(step); sum != nullptr && sum->norm) return sum;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-void launch_slices(World& world, const Plan& plan, const Addresses& addresses, const Call& call,
-                   const Footprint& output, Stream stream) {
+void launch_slices(World& world, const BoundPlan& bound, const Addresses& addresses,
+                   const Call& call, Stream stream) {
+  const Plan& plan = *bound.plan;
   const Roster& roster = world.roster;
   const Slices slices = plan.slices.value_or(Slices{});
   const KernelRoundArgs round{.watch = world.watch(),
@@ -131,15 +152,21 @@ void launch_slices(World& world, const Plan& plan, const Addresses& addresses, c
                               .ranks = roster.passive_peers ? 0 : roster.ranks(),
                               .mark = world.captures.mark(),
                               .own = world.heap.mailbox(roster.rank),
-                              .output = output,
+                              .output = bound.results.result,
                               .uses_workspace = plan.workspace_bytes() > 0};
-  if (slices.polled) {
-    const PolledSumArgs args = polled_sum_args(world.heap, plan, slices, addresses, round);
+  const auto launch = [&](const auto& args) {
     world.device.launch(&args, plan.mover_units, stream);
-  } else {
-    const ExchangeArgs args = exchange_args(world.heap, plan, slices, addresses, round);
-    world.device.launch(&args, plan.mover_units, stream);
-  }
+  };
+  const auto polled = [&] { return polled_sum_args(world.heap, plan, slices, addresses, round); };
+  const auto exchange = [&] { return exchange_args(world.heap, plan, slices, addresses, round); };
+  const Sum* sum = first_norm(plan.ranks.front());
+  if (sum == nullptr) return slices.polled ? launch(polled()) : launch(exchange());
+
+  const RowNorm norm = arguments_of_norm(*sum, 0, addresses, bound.norm);
+  const Footprint &total = bound.results.others[0], &scales = bound.results.others[1];
+  if (!slices.polled) return launch(ExchangeNormArgs{exchange(), norm, total, scales});
+  launch(PolledNormArgs{polled(), norm, slices.segments, static_cast<int32_t>(plan.slot_bytes()),
+                        total, scales});
 }
 
 }  // namespace ferry

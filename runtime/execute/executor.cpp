@@ -119,7 +119,7 @@ class Executor {
   void run_in_slices() {
     round_.end();
     if (first_sliced_step(plan_, part_) > 0) run(std::get<CopyStep>(part_.stream.front()));
-    launch_slices(world_, plan_, addresses_, call(), bound_.results.result, stream_);
+    launch_slices(world_, bound_, addresses_, call(), stream_);
   }
 
   bool spans_nodes() const { return world_.relay != nullptr; }
@@ -422,14 +422,21 @@ class Executor {
     }
     summed_ |= sum.awaited;
     // Each workgroup waits and publishes for itself, so there are about as many as run at once.
-    launch(args,
-           args.watch.control != nullptr ? kSumGroupsOnAUnit * device_.traits().units : INT32_MAX);
+    const int most =
+        args.watch.control != nullptr ? kSumGroupsOnAUnit * device_.traits().units : INT32_MAX;
+    if (sum.norm) {
+      const RowNorm norm = arguments_of_norm(sum, sum.to.rect.row, addresses_, bound_.norm);
+      launch(ReduceNormArgs{args, norm}, static_cast<int>(std::min<int64_t>(most, args.rows)));
+    } else {
+      launch(args, most);
+    }
     if (sum.gate == kNoSignal) return;
     unlaunched_.reset(sum.gate);
     if (with_next_) device_.extend(release(*with_next_), stream_);
   }
 
-  void launch(const ReduceArgs& args, int most_groups = INT32_MAX) {
+  template <std::derived_from<ReduceArgs> Args>
+  void launch(const Args& args, int most_groups = INT32_MAX) {
     round_.flush();
     const int64_t bytes = args.rows * args.columns * element_bytes(args.sum.dtype);
     device_.launch(&args, std::min(world_.peer_queues->groups_for(bytes), most_groups), stream_);

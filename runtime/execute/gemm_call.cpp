@@ -58,8 +58,9 @@ InPlace in_place_policy(const Matrix& a, const std::optional<Location>& location
 }
 
 // All that must be equal on every rank for their plans to fit together, but for buffers' places.
-Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, const CachedPlan& plan,
+Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, const BoundPlan& bound,
              size_t workspace_bytes) {
+  const CachedPlan& plan = *bound.plan;
   Call call{static_cast<Operation>(static_cast<uint32_t>(Operation::kGemm) + problem.operation),
             problem.a_dtype, static_cast<uint32_t>(problem.m.size),
             static_cast<uint32_t>(problem.n.size), static_cast<uint32_t>(problem.k.size)};
@@ -67,7 +68,7 @@ Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, const Cach
   Digest digest;
   digest.add(call, tuning.phases, tuning.chunk_bytes, tuning.k_slices, tuning.queues, plan.mover,
              plan.issuer, plan.form, plan.direction, plan.route, plan.gemm, args.tag,
-             args.average != 0);
+             args.average != 0, bound.norm.digest);
   if (!plan.choice.compared.empty()) {
     const GemmDetails& found = plan.choice.compared.front().method.details;
     digest.add(found.chunk_bytes, found.k_slices, found.queues);
@@ -172,7 +173,8 @@ std::array<PairMatrices, kMaxPairs> read_pairs(const World& world, const ferry_g
     const int64_t n = widths[i] / (problem.swiglu ? 2 : 1);
     const Rect c{0, own_c.rows, 0, problem.moves_a() ? n : own_c.columns};
     pairs[i].b = read_matrix(world, {given.b, given.ldb, in}, stored_b(n), names.b, names.ldb);
-    pairs[i].c = read_matrix(world, {given.c, given.ldc, out}, c, names.c, names.ldc);
+    pairs[i].c = read_matrix(world, {given.c, given.ldc, problem.normed.value_or(out)}, c, names.c,
+                             names.ldc);
     pairs[i].bias = read_matrix(world, {given.bias, 0, out},
                                 {0, given.bias != nullptr ? 1 : 0, 0, n}, names.bias, "n");
     pairs[i].b_scales = scales_of_b(given.b_scales, n, names.b_scales);
@@ -261,6 +263,15 @@ void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem&
   }
   bound.buffers = {{a.buffer(), all.buffer()}, {{}, c.buffer()}};
   bind_scales(world, args, pairs, all, problem, bound);
+  if (args.norm != nullptr) {
+    const auto named = [](const auto& array) {
+      return NamedFootprint{array.name, array.footprint};
+    };
+    return bind_norm(world, args.norm, problem.c_dtype, problem.c_of(problem.rank), c.buffer(),
+                     {named(a), named(pairs[0].b), named(pairs[0].bias), named(parameters.a_scales),
+                      named(pairs[0].b_scales)},
+                     bound);
+  }
 
   const bool moves_a = problem.moves_a();
   Buffer& moved = moves_a ? bound.buffers[kA].input : bound.buffers[kC].output;
@@ -317,6 +328,10 @@ BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tunin
     bound.parameters.sum.scale = divisor / static_cast<float>(problem.ranks);
   }
   if (world.roster.nodes.several()) require_across_nodes(problem);
+  if (args.norm != nullptr) {
+    const ferry_dtype normed = normed_dtype(args.norm, problem.c_dtype);
+    if (problem.normed) problem.normed = normed;
+  }
   bind_operands(world, args, problem, bound);
 
   const PeerQueues& peer_queues = *world.peer_queues;
@@ -337,7 +352,7 @@ BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tunin
     return CachedPlan{std::move(plan), std::move(choice), simulation};
   });
   if (simulation != Simulation::kNone) require_simulable(key.problem, bound);
-  bound.call = call_of(args, key.problem, *bound.plan, world.heap.workspace_bytes());
+  bound.call = call_of(args, key.problem, bound, world.heap.workspace_bytes());
   if (is_new) log_new_plan(world, bound.call, *bound.plan, bound.plan->choice);
   return bound;
 }

@@ -12,6 +12,7 @@ struct Tensor {
   ferry_dtype dtype;
   // Peers reach the caller's buffer, which lies at the same place of every rank's heap.
   bool input_in_heap = false, output_in_heap = false;
+  int lies_over = -1;  // the tensor whose input its output may lie over, if that is not its own
 };
 
 // The memory that an area lies in.

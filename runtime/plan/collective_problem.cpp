@@ -43,7 +43,9 @@ std::vector<int64_t> parts_of(const CollectiveProblem& problem, const int64_t* g
   if (problem.operation == FERRY_ALL_REDUCE) {
     if (given != nullptr) fail(FERRY_ERROR_INVALID_ARGUMENT, "an all-reduce takes no counts");
     constexpr int64_t kLineBytes = 128;
-    return split_in_units(problem.count, ranks, kLineBytes / element_bytes(problem.dtype));
+    return split_in_units(
+        problem.count, ranks,
+        problem.normed ? problem.row_length : kLineBytes / element_bytes(problem.dtype));
   }
   const int senders = problem.operation == FERRY_ALL_TO_ALL ? ranks : 1;
   if (given != nullptr) return read_counts(given, senders * ranks, problem);
@@ -71,6 +73,12 @@ int64_t CollectiveProblem::output_length() const {
 CollectiveProblem read_collective(const ferry_collective_args& args, int ranks) {
   CollectiveProblem problem;
   problem.operation = checked_enum(args.operation, FERRY_REDUCE_SCATTER, "operation");
+  if (args.dtype >= FERRY_E4M3FN && args.dtype <= FERRY_E5M2) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT,
+         "dtype is an FP8 type, which {} does not take; FERRY_BYTE moves such data, and "
+         "norm->quantize makes it",
+         name_of(problem.operation));
+  }
   problem.dtype = checked_enum(args.dtype, FERRY_BYTE, "dtype");
   problem.ranks = in_range<int>(ranks, 1, FERRY_MAX_RANKS, "ranks");
   problem.count = in_range<int64_t>(args.count, 0, FERRY_MAX_COUNT, "count");
@@ -80,7 +88,16 @@ CollectiveProblem read_collective(const ferry_collective_args& args, int ranks) 
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} cannot sum bytes; dtype must be f32, f16 or bf16",
          name_of(problem.operation));
   }
-  if (problem.row_length != 1 && problem.operation != FERRY_ALL_GATHER) {
+  if (args.norm != nullptr) {
+    if (problem.operation != FERRY_ALL_REDUCE) {
+      fail(FERRY_ERROR_INVALID_ARGUMENT, "{} takes no norm; only all-reduce does",
+           name_of(problem.operation));
+    }
+    if (problem.count > 0) {
+      in_range<int64_t>(args.row_length, 1, FERRY_MAX_DIMENSION, "with a norm, row_length");
+      problem.normed = problem.dtype;
+    }
+  } else if (problem.row_length != 1 && problem.operation != FERRY_ALL_GATHER) {
     fail(FERRY_ERROR_INVALID_ARGUMENT, "{} takes no row_length", name_of(problem.operation));
   }
   require_whole_rows(problem.count, problem.row_length, "count");

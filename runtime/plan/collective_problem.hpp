@@ -4,6 +4,7 @@
 #include <ferry/collective.h>
 
 #include <limits>
+#include <optional>
 
 #include "runtime/plan/names.hpp"
 #include "runtime/plan/problem.hpp"
@@ -20,6 +21,8 @@ struct CollectiveProblem {
   // sends to each, by sender.
   std::vector<int64_t> counts;
   int64_t row_length = 1;
+  std::optional<ferry_dtype>
+      normed;  // the type of the output, if there is a norm and anything to sum
   Tuning tuning;
 
   int rank = 0;
@@ -40,11 +43,13 @@ struct CollectiveProblem {
   Landings::Rows rows_of(const Rect& run) const {
     return {run.column / row_length, run.column_end() / row_length};
   }
+  int64_t row_bytes() const { return row_length * element_bytes(dtype); }
   int64_t input_length() const;
   int64_t output_length() const;
 };
 
-// Reads the operation, the type and the counts, and refuses bad ones by name.
+// Reads the operation, the type and the counts, and refuses bad ones by name. A norm is taken
+// not to quantise.
 CollectiveProblem read_collective(const ferry_collective_args& args, int ranks);
 
 inline const char* name_of(ferry_collective_operation operation) {

@@ -79,8 +79,15 @@ Effects effects_of(const Plan& plan, const VendorCall& call) {
 
 Effects effects_of(const Plan& /*plan*/, const Sum& sum) {
   Effects effects{.writes = {sum.to}, .awaits_first = sum.awaited, .beside = sum.beside};
-  if (sum.gate != kNoSignal) effects.opens.push_back({sum.gate, sum.to});
-  effects.reads.reserve(sum.terms.size());
+  effects.reads.reserve(sum.terms.size() + 1);
+  if (const Norm& norm = sum.norm) {
+    effects.reads.push_back({norm.residual, sum.to.rect});
+    effects.writes.push_back({norm.normed, sum.to.rect});
+    if (norm.scales) effects.writes.push_back({norm.scales, Norm::scales_of(sum.to.rect)});
+  }
+  for (const Piece& written : effects.writes) {
+    if (sum.gate != kNoSignal) effects.opens.push_back({sum.gate, written});
+  }
   for (const Place& term : sum.terms) effects.reads.push_back({term, sum.to.rect});
   return effects;
 }

@@ -138,13 +138,24 @@ struct VendorCall {
 
 using Signals = std::bitset<kRoundSignals>;
 
-// Sums the terms in rank order, adds the call's bias, and rounds once.
+// What a sum of whole rows may go on to do (kernels/common/row_norm.hpp).
+struct Norm {
+  Place residual, normed;
+  Place scales;  // if `normed` is FP8
+
+  explicit operator bool() const { return static_cast<bool>(normed); }
+  static Rect scales_of(const Rect& rows) { return {rows.row, rows.rows, 0, 1}; }
+};
+
+// Sums the terms in rank order, adds the call's bias, and rounds once. With a norm, `to` gets the
+// total, and a finished sum may stand for the terms.
 struct Sum {
   Piece to;
   std::vector<Place> terms;
   Signals awaited;       // before it reads: signals of queues that the host drives, and gates
   int gate = kNoSignal;  // a sum_gate(), that it opens once all is stored
   bool beside = false;   // it may start while the kernels right before it still run
+  Norm norm;
 };
 
 // A kernel on the stream. compute.hpp lists what it reads, writes, awaits and opens.
@@ -198,6 +209,7 @@ struct RankPlan {
 struct Slices {
   int32_t bytes = 0;
   int64_t count = 0;
+  int groups = 0;  // that they are cut for, which becomes Plan::mover_units
   // The mailbox or the workspace. An area there is a slot, which holds one slice for each buffer of
   // each workgroup.
   Space space = Space::kMailbox;
@@ -206,6 +218,8 @@ struct Slices {
   bool opens = false, closes = false;
   // The slots are in the mailbox's inbox, and the sum polls them (kernels/common/polled_sum.hpp).
   bool polled = false;
+  // With a norm a slice is whole rows; or, if it is polled, one of so many pieces of a row.
+  int segments = 0;
   double seconds = 0;  // that the kernel is expected to take, with its barriers
 
   int64_t mailbox_bytes() const { return polled ? Mailbox::kInboxHalfBytes : Mailbox::kHalfBytes; }

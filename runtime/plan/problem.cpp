@@ -140,6 +140,10 @@ GemmProblem read_shape(const ferry_gemm_args& args, int ranks) {
   problem.m = read_dimension(problem, args.m, args.m_counts, FERRY_DIMENSION_M, "m");
   problem.n = read_dimension(problem, args.n, args.n_counts, FERRY_DIMENSION_N, "n");
   problem.k = read_dimension(problem, args.k, args.k_counts, FERRY_DIMENSION_K, "k");
+  if (args.norm != nullptr && problem.operation != FERRY_GEMM_AR) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} takes no norm; only gemm-ar does", problem.op().name);
+  }
+  if (args.norm != nullptr && args.m > 0 && args.n > 0) problem.normed = problem.c_dtype;
   return problem;
 }
 

@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "kernels/common/matrix_view.hpp"
@@ -83,7 +84,8 @@ struct GemmProblem {
   // The n of each pair of a B and a C, if there are several. A plan has them side by side, as one B
   // and one C, so `n` is their sum.
   std::vector<Dimension> pairs;
-  bool swiglu = false;  // `n` then counts the columns of both the gate and up
+  bool swiglu = false;                // `n` then counts the columns of both the gate and up
+  std::optional<ferry_dtype> normed;  // the type of the output, if there is a norm and any of C
 
   auto operator<=>(const GemmProblem&) const = default;
   const GemmOperation& op() const { return gemm_operations()[operation]; }

@@ -10,6 +10,9 @@ foreach(part IN ITEMS harness scenarios)
   ferry_unite(conformance_${part})
 endforeach()
 ferry_optimize(3 conformance_harness)  # it makes and checks all the data
+# GCC 12 then sees an overflow in fmt 9 that cannot happen. The second option is for clang-tidy.
+target_compile_options(conformance_harness PRIVATE
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow;-Wno-unknown-warning-option>")
 
 if(FERRY_HAS_MPI AND MPIEXEC_EXECUTABLE)
   add_subdirectory(mpi)
@@ -26,7 +29,8 @@ set(FERRY_TEST_NOPEER
     Faults.RanksDisagree/nopeer_processes_2 Host.FailedEngine/nopeer_processes_2
     Presence.ADestroyedWorldIsNamed/nopeer_processes_3 Spoiling.AfterAnAbort/nopeer_*
     Survival.RankIsKilled/nopeer_* Fp8.EveryScaling/nopeer_threads_3 Fp8.RaggedShards/nopeer_*
-    Fp8.EveryMethod/nopeer_processes_2)
+    Fp8.EveryMethod/nopeer_processes_2 Norm.Shapes/nopeer_threads_3 Norm.Prefill/nopeer_threads_2
+    Norm.AllResultsAreNanAfterAFault/nopeer_*)
 list(JOIN FERRY_TEST_NOPEER : FERRY_TEST_NOPEER)
 
 # ferry_add_conformance(<back end> SOURCES ... [LINK ...]): the suite, with that back end's adapter

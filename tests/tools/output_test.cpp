@@ -17,7 +17,7 @@ namespace {
 TEST(AtomicFile, WriteThatFailsHalfwayLeavesTheOldFileAndNoOther) {
   const test::ScratchFolder folder;
   const std::string path = folder.path() / "file";
-  write_file(path, {"pre", "cious"});
+  write_file(path, std::vector<std::string_view>{"pre", "cious"});
 
   rlimit limit{};
   ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &limit), 0);

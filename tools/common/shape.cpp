@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "runtime/plan/names.hpp"
-#include "tools/common/elements.hpp"
 #include "tools/common/failure.hpp"
+#include "tools/common/norm_reference.hpp"
 
 namespace ferry {
 
@@ -33,6 +33,13 @@ std::string Shape::name() const {
 }
 
 std::string Shape::title() const {
+  if (norm) {
+    return fmt::format("{} with {}{}{}, M={} N={}{}", name(),
+                       norm->unit_offset != 0 ? "Gemma's RMSNorm" : "RMSNorm",
+                       norm->quantize != 0 ? " to " : "",
+                       norm->quantize != 0 ? fp8_name(output_dtype()) : "", m, n,
+                       collective ? "" : fmt::format(" K={}", k));
+  }
   if (collective) {
     return fmt::format("{}, {} element{} from each rank", name(), input_length(),
                        input_length() == 1 ? "" : "s");
@@ -50,7 +57,8 @@ ferry_gemm_args Shape::gemm_args() const {
           .dtype = dtype,
           .b_layout = b_layout,
           .tuning = &tuning,
-          .activation = swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE};
+          .activation = swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE,
+          .norm = norm ? &*norm : nullptr};
 }
 
 ferry_gemm_args Shape::gemm_args(int rank, const void* a, const void* b, void* c,
@@ -71,7 +79,9 @@ ferry_collective_args Shape::collective_args() const {
           .operation = collective.value_or(FERRY_ALL_GATHER),
           .dtype = dtype,
           .count = count(),
-          .tuning = &tuning};
+          .row_length = norm ? n : 0,
+          .tuning = &tuning,
+          .norm = norm ? &*norm : nullptr};
 }
 
 size_t Shape::workspace_bytes() const {
@@ -86,6 +96,10 @@ size_t Shape::workspace_bytes() const {
 bool Shape::sums() const {
   if (collective) return collective == FERRY_ALL_REDUCE || collective == FERRY_REDUCE_SCATTER;
   return info().sums != 0;
+}
+
+ferry_dtype Shape::output_dtype() const {
+  return norm && norm->quantize != 0 ? static_cast<ferry_dtype>(norm->quantize) : dtype;
 }
 
 bool Shape::replicated() const {
@@ -127,7 +141,13 @@ double Shape::bytes_moved(int32_t form) const {
   if (collective || sums()) {
     int times = 1;
     if (sums() && replicated()) times = form == FERRY_FORM_ONE_STAGE ? ranks : 2;
-    return width * static_cast<double>(collective ? count() : m * n) * (ranks - 1) * times;
+    double bytes = width * static_cast<double>(collective ? count() : m * n) * times;
+    // Where each rank normalises its own rows, they are gathered beside the total.
+    if (norm && form == (collective ? FERRY_FORM_ENGINE : FERRY_FORM_TWO_STAGE)) {
+      bytes += norm->quantize != 0 ? static_cast<double>(m * (n + sizeof(float)))
+                                   : width * static_cast<double>(m * n);
+    }
+    return bytes * (ranks - 1);
   }
   double elements = 0;
   for (int owner = 0; owner < ranks; ++owner) {

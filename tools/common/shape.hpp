@@ -25,12 +25,13 @@ struct Shape {
   ferry_gemm_operation gemm = FERRY_AG_GEMM;
   std::optional<ferry_collective_operation> collective;  // if given, in place of `gemm`
   bool swiglu = false;                                   // B is the gate, and up has its shape
+  std::optional<ferry_norm> norm;  // its options; its rows are the m of n elements
 
   // The command's spelling, in which the library's NAME-k is NAME with --shard k.
   std::string name() const;
   std::string title() const;  // "ag-gemm --shard k, M=1 N=2 K=3"
 
-  // With no data. They point to this shape's tuning.
+  // With no data. They point to this shape's tuning and norm.
   ferry_gemm_args gemm_args() const;
   ferry_collective_args collective_args() const;
   size_t workspace_bytes() const;
@@ -42,6 +43,7 @@ struct Shape {
   ferry_gemm_operation_info info() const;  // of `gemm`
   bool moves_a() const { return !collective && info().moves_a != 0; }
   bool sums() const;
+  ferry_dtype output_dtype() const;
   bool replicated() const;  // every rank ends with the whole result
 
   // B is as it is stored. Rank 0's are the largest.

@@ -72,6 +72,11 @@ void add_shape(CLI::App& app, ShapeOptions& shape) {
   add_number(app, "-m", "M", shape.m, "Rows of A and of C, over all ranks (1024)");
   add_operands(app, shape);
   app.add_flag("--swiglu", shape.swiglu, "Of ag-gemm: C is silu(A B^T) * (A up^T)");
+  add_text(app, "--norm", "rms|gemma", shape.norm,
+           "Add a residual to the sum of all-reduce or gemm-ar,\nand normalise its rows");
+  add_number(app, "--eps", "EPS", shape.eps, "Of the norm (1e-6)");
+  add_text(app, "--quantize", "TYPE", shape.quantize,
+           "The normed rows, to e4m3fn, e4m3fnuz or e5m2");
   add_text(app, "--gemm", "auto|ferry|vendor", shape.gemm, "Whose GEMM multiplies");
   add_text(app, "--mover", "auto|engine|cu|load", shape.mover, "What carries the chunks");
   add_text(app, "--issuer", "auto|host|kernel", shape.issuer, "Who gives an engine its commands");
@@ -108,6 +113,8 @@ void add_options(CLI::App& app, RunOptions& options) {
            "All of A, or a row of input for each rank (random)");
   add_text(app, "--b", "FILE:TENSOR", options.b, "All of B (random). Files are safetensors");
   add_text(app, "--up", "FILE:TENSOR", options.up, "All of up, for --swiglu (random)");
+  add_text(app, "--residual", "FILE:TENSOR", options.residual, "Of the norm, [M, N] (random)");
+  add_text(app, "--weight", "FILE:TENSOR", options.weight, "Of the norm, [N] (random)");
   add_text(app, "--out", "FILE", options.out, "Save all of C, or each rank's result, as tensor c");
   add_text(app, "--trace", "FILE", options.trace, "Save a timeline that Perfetto opens");
   add_number(app, "--repeats", "COUNT", options.repeats, "Timings to take; 0 only checks");

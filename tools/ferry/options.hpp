@@ -10,6 +10,8 @@ struct ShapeOptions {
   std::string operation, shard, dtype, b_layout;
   std::optional<int64_t> ranks, m, n, k;
   bool swiglu = false;
+  std::string norm, quantize;
+  std::optional<double> eps;
   // The tuning.
   std::string gemm, mover, issuer, form, route, direction;
   std::optional<int64_t> mover_units, chunk_bytes, k_slices, group_m, queues;
@@ -32,7 +34,7 @@ struct LaunchOptions {
 struct RunOptions {
   ShapeOptions shape;
   LaunchOptions launch;
-  std::string a, b, up;  // FILE:TENSOR
+  std::string a, b, up, residual, weight;  // FILE:TENSOR
   std::string out, trace, table;
   std::optional<int64_t> repeats, seed;
   bool json = false;

@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <span>
 #include <string_view>
 
 #include "base/text.hpp"
 #include "runtime/plan/names.hpp"
-#include "tools/common/elements.hpp"
 #include "tools/common/failure.hpp"
+#include "tools/common/norm_reference.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -95,6 +96,25 @@ void settle_collective_shape(const ShapeOptions& options, Shape& shape) {
   }
 }
 
+void settle_norm(const ShapeOptions& options, Shape& shape) {
+  if (options.norm.empty()) {
+    if (!options.eps && options.quantize.empty()) return;
+    fail_usage("{} is for a norm; add --norm rms", options.eps ? "--eps" : "--quantize");
+  }
+  if (!shape.sums() || !shape.replicated()) {
+    fail_usage("--norm is for all-reduce and gemm-ar, not {}", shape.name());
+  }
+  const double eps = options.eps.value_or(1e-6);
+  if (!(eps >= 0 && eps <= FLT_MAX)) {
+    fail_usage("--eps is {}; it must be finite in fp32, and not negative", eps);
+  }
+  const int fp8 = FERRY_E4M3FN + choose("--quantize", options.quantize, kFp8Names);
+  shape.norm = {.size = sizeof(ferry_norm),
+                .eps = static_cast<float>(eps),
+                .unit_offset = choose("--norm", options.norm, std::array{"rms", "gemma"}),
+                .quantize = options.quantize.empty() ? 0 : fp8};
+}
+
 ferry_tuning resolve_tuning(const ShapeOptions& options) {
   const auto count = [](std::string_view option, std::optional<int64_t> value) {
     return static_cast<int32_t>(within(option, value, INT32_MAX, 0));
@@ -133,6 +153,7 @@ Shape resolve_shape(const ShapeOptions& options) {
   } else {
     settle_gemm_shape(options, shape);
   }
+  settle_norm(options, shape);
   return shape;
 }
 

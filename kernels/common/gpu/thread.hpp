@@ -55,11 +55,7 @@ struct Pack {
 template <typename Loaded>
 FERRY_HD void add_input(const RowSum& operation, int index, const Loaded& input,
                         float (&sums)[Loaded::kElements]) {
-#pragma unroll
-  for (int i = 0; i < Loaded::kElements; ++i) sums[i] += input.get(i);
-  if (operation.factor == 1 || index + 1 != operation.terms) return;
-#pragma unroll
-  for (float& sum : sums) sum *= operation.factor;
+  operation.add(index, sums, [&](int i) { return input.get(i); });
 }
 
 template <ferry_dtype kDtype, int kBytes, typename From>

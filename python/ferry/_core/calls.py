@@ -18,6 +18,9 @@ from ferry._core.shapes import Counts
 
 _DTYPES = {torch.bfloat16: _c.BF16, torch.float16: _c.F16, torch.float32: _c.F32}
 
+# Of a norm's residual, weight, total and scales.
+NormAddresses = tuple[int, int, int, int | None]
+
 
 class Call(NamedTuple):
     args: Any
@@ -42,6 +45,10 @@ def _leading(matrix: Tensor, dim: int = 0) -> int:
     return matrix.stride(dim) if matrix.stride(dim) > matrix.shape[1 - dim] else 0
 
 
+def _point(norm: _c.Norm, addresses: NormAddresses) -> None:
+    norm.residual, norm.weight, norm.total, norm.scales = addresses
+
+
 def _measure(member: Member, args: Any, workspace_of: Any, result: tuple[int, ...]) -> Call:
     workspace = ctypes.c_size_t()
     check(workspace_of(ctypes.byref(args), member.ranks, ctypes.byref(workspace)))
@@ -60,6 +67,7 @@ def plan_gemm(
     *,
     more: Sequence[Tensor] = (),
     up: Tensor | None = None,
+    norm: _c.Norm | None = None,
 ) -> Call:
     """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide.
 
@@ -83,6 +91,8 @@ def plan_gemm(
         args.more_pairs, args.more_pair_count = pairs, len(more)
     if up is not None:
         args.activation, args.ld_up = _c.ACTIVATION_SWIGLU, _leading(up)
+    if norm is not None:
+        args.norm = ctypes.pointer(norm)
     if out is not None:
         args.ldc = _leading(out)
     # The library compares the sizes, the counts and the type. Each rank biases the part of a sum
@@ -102,6 +112,7 @@ def run_gemm(
     *,
     more: Sequence[tuple[Tensor, Tensor]] = (),
     up: Tensor | None = None,
+    norm: NormAddresses | None = None,
 ) -> None:
     """Of the tensors, it reads only their addresses. `more` has a B and a C for each pair."""
     args, address, workspace_bytes, _, tag = call
@@ -118,6 +129,8 @@ def run_gemm(
                 pair.b, pair.c = its_b.data_ptr(), its_c.data_ptr()
         elif up is not None:
             args.up = up.data_ptr()
+        if norm is not None:
+            _point(args.norm[0], norm)
         args.tag = tag ^ passes.current()
         member.enqueue(lib.ferry_gemm, address)
     except _c.Error as error:
@@ -158,6 +171,7 @@ def plan_collective(
     counts: Counts,
     out: Tensor | None,
     by_rows: bool = False,
+    norm: _c.Norm | None = None,
 ) -> Call:
     """With `by_rows`, an all-gather's rows are the indices of the first dimension."""
     shape = shapes.collective(member, operation, input, counts, out)
@@ -172,16 +186,22 @@ def plan_collective(
         args.counts = _array([rows * row for rows in shape.counts])
         args.count = sum(shape.counts) * row
         args.row_length = row if by_rows else 0
+    if norm is not None:
+        args.norm, args.row_length = ctypes.pointer(norm), input.shape[-1]
     return _measure(member, args, lib.ferry_collective_workspace, shape.output)
 
 
-def run_collective(member: Member, call: Call, input: Tensor, output: Tensor) -> None:
+def run_collective(
+    member: Member, call: Call, input: Tensor, output: Tensor, norm: NormAddresses | None = None
+) -> None:
     args, address, workspace_bytes, _, tag = call
     member.take_turn()
     try:
         if workspace_bytes > member.workspace_bytes:
             member.grow(workspace_bytes, False)  # with less, compute units stand in for the engines
         args.input, args.output = input.data_ptr(), output.data_ptr()
+        if norm is not None:
+            _point(args.norm[0], norm)
         args.tag = tag ^ passes.current()
         member.enqueue(lib.ferry_collective, address)
     finally:

@@ -66,7 +66,7 @@ def require_matrix(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} has the shape {tuple(tensor.shape)}; it must be a matrix")
 
 
-def _require_shape(name: str, tensor: Tensor, shape: tuple[int, ...], hint: str = "") -> None:
+def require_shape(name: str, tensor: Tensor, shape: tuple[int, ...], hint: str = "") -> None:
     if tensor.shape != shape:
         raise ValueError(f"{name} has the shape {tuple(tensor.shape)}; it must be {shape}{hint}")
 
@@ -78,7 +78,7 @@ def _require_rows(name: str, tensor: Tensor) -> None:
         )
 
 
-def _require_contiguous(name: str, tensor: Tensor) -> None:
+def require_contiguous(name: str, tensor: Tensor) -> None:
     if not tensor.is_contiguous():
         raise ValueError(f"{name} has the strides {tensor.stride()}; it must be contiguous")
 
@@ -150,18 +150,18 @@ def gemm(
         if read is shards:
             sizes[name] = sum(counts[name])
     hint = ". For uneven shards, pass k_counts" if operation.a == "k" != operation.b else ""
-    _require_shape("b", b, (b.shape[0], a.shape[1] if operation.b == "k" else sizes["k"]), hint)
+    require_shape("b", b, (b.shape[0], a.shape[1] if operation.b == "k" else sizes["k"]), hint)
     if sizes["k"] == 0:
         raise ValueError("a has no columns on any rank")
 
     m, n = (counts[name][place.rank] if name == operation.c else sizes[name] for name in "mn")
     if bias is not None:
         require_like("bias", bias, "a", a)
-        _require_shape("bias", bias, (b.shape[0],))
-        _require_contiguous("bias", bias)
+        require_shape("bias", bias, (b.shape[0],))
+        require_contiguous("bias", bias)
     if out is not None:
         require_like("out", out, "a", a)
-        _require_shape("out", out, (m, n))
+        require_shape("out", out, (m, n))
         _require_rows("out", out)
     return Gemm(sizes, counts, (m, n), (sizes["m"], sizes["k"]))
 
@@ -173,7 +173,7 @@ def swiglu(place: Place, a: Tensor, gate: Tensor, up: Tensor, given: Sequence[Co
     for name, weight in (("gate", gate), ("up", up)):
         require_like(name, weight, "a", a)
         require_matrix(name, weight)
-        _require_shape(name, weight, (gate.shape[0], a.shape[1]))
+        require_shape(name, weight, (gate.shape[0], a.shape[1]))
         _require_rows(name, weight)
     return gemm(place, _c.GEMMS["ag_gemm"], a, gate, None, given, None)
 
@@ -187,7 +187,7 @@ def collective(
     place: Place, operation: str, input: Tensor, given: Counts, out: Tensor | None
 ) -> Collective:
     require_tensor("input", input, place.device)
-    _require_contiguous("input", input)
+    require_contiguous("input", input)
     sums = operation in ("all_reduce", "reduce_scatter")
     if sums and input.dtype not in (torch.bfloat16, torch.float16, torch.float32):
         raise TypeError(f"input is {input.dtype}; Ferry sums bfloat16, float16 or float32")
@@ -218,6 +218,6 @@ def collective(
 
     if out is not None:
         require_like("out", out, "input", input)
-        _require_shape("out", out, shape)
-        _require_contiguous("out", out)
+        require_shape("out", out, shape)
+        require_contiguous("out", out)
     return Collective(counts, shape)

@@ -8,6 +8,7 @@ Where C is split, dA = dC B is itself a fused GEMM, whose matrices are split as 
 n and k swapped.
 """
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -21,6 +22,7 @@ from ferry._c import COLLECTIVES, GEMMS, Gemm
 from ferry._core.member import find
 from ferry._core.shapes import Counts, split
 from ferry._operators.dispatch import invoke, is_simulated, refuse
+from ferry._operators.norm_gradients import through_norm
 
 _SWAPPED = {"": "", "m": "m", "n": "k", "k": "n"}
 # By each operation whose C is split, the one that computes dA.
@@ -187,6 +189,37 @@ def _through_swiglu(gate: Tensor, up: Tensor, dc: Tensor) -> Tensor:
     return torch.cat([torch.ops.aten.silu_backward(dc * up, gate), dc * silu(gate)], 1)
 
 
+class _Norm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, name: str, world: str, *args: Any) -> Any:
+        *operands, _residual, weight, eps, unit_offset = args
+        normed, total = invoke(name, world, args)
+        ctx.save_for_backward(total, weight, *(operands[:2] if len(operands) > 1 else ()))
+        ctx.call = world, eps, unit_offset
+        return normed, total
+
+    @staticmethod
+    def backward(ctx: Any, d_normed: Tensor, d_total: Tensor) -> Any:
+        world, eps, unit_offset = ctx.call
+        refuse_second_order(world)
+        total, weight, *factors = ctx.saved_tensors
+        wants = ctx.needs_input_grad[2:-4]
+        d_operands: list[Tensor | None] = [None] * len(wants)
+        with without_autocast(total):
+            d_sum, d_weight = through_norm(total, weight, eps, unit_offset, d_normed, d_total)
+            if any(wants) and not factors:
+                d_operands[0] = call_back("all_reduce", world, d_sum, None)
+            elif any(wants):
+                a, b = factors
+                rows = math.prod(a.shape[:-1])
+                product = _Product(
+                    GEMMS["gemm_ar"], world, {}, a.reshape(rows, a.shape[-1]), b, wants[:3]
+                )
+                da, *d_operands[1:3] = _through_whole_c(product, d_sum.view(rows, b.shape[0]))
+                d_operands[0] = None if da is None else da.view(a.shape)
+        return None, None, *d_operands, d_sum, d_weight, None, None
+
+
 class _Collective(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, name: str, world: str, input: Tensor, counts: Counts) -> Any:
@@ -224,6 +257,8 @@ class _NoGradient(torch.autograd.Function):
 
 
 def _refuse_gradient(name: str) -> NoReturn:
+    if name.endswith("_fp8"):
+        raise NotImplementedError(f"ferry::{name} has no gradient, as it quantises its result")
     raise NotImplementedError(f"ferry::{name} has no gradient; World's methods and the layers do")
 
 
@@ -267,6 +302,8 @@ def differentiate(name: str, world: str, args: tuple[Any, ...]) -> Any:
         return _Gemm.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name == "ag_gemm_swiglu":
         return _Swiglu.apply(name, world, *args)  # type: ignore[no-untyped-call]
+    if name.endswith("_rmsnorm"):
+        return _Norm.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name in COLLECTIVES:
         return _Collective.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name.endswith("_out"):

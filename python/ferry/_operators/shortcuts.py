@@ -53,6 +53,8 @@ def key_of(name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
             key += (arg,)
         elif (kind is list or kind is tuple) and {int}.issuperset(map(type, arg)):
             key += (tuple(arg),)
+        elif kind is float or kind is bool or kind is torch.dtype:
+            key += (kind, arg)  # as 1.0 and True equal 1
         else:
             return None
     return key

@@ -28,7 +28,7 @@ class SumBuilder {
       const Rect product = computed_by(problem_, plan_, sender);
       for (int rank = 0; rank < ranks_ && product.area() > 0; ++rank) {
         terms_[rank][sender] =
-            ranks_ > 1
+            has_sums()
                 ? plan_.add_workspace(rank, kC, rank == sender ? product : parts_[rank], sender)
                 : outputs_[rank];
       }
@@ -43,12 +43,14 @@ class SumBuilder {
     all.reserve(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
       all.push_back({pending[rank], {}});
-      if (ranks_ > 1 && parts_[rank].area() > 0) all.back().sums = sums_of(rank);
+      if (has_sums() && parts_[rank].area() > 0) all.back().sums = sums_of(rank);
     }
     return all;
   }
 
  private:
+  bool has_sums() const { return ranks_ > 1 || problem_.normed; }
+
   // Tiles reach the next rank first, and the vendor's calls last.
   bool comes_in_pieces(int distance) const {
     const int turn = plan_.by_vendor() ? ranks_ - distance : distance;
@@ -69,7 +71,8 @@ class SumBuilder {
 
   // The rank's GEMM, if its sums may start before that has ended.
   TiledGemm* gemm_to_overtake(int rank) const {
-    const bool may = hardware_.rates.sums_beside_gemm && plan_.issuer == FERRY_ISSUER_HOST &&
+    const bool may = ranks_ > 1 && hardware_.rates.sums_beside_gemm &&
+                     plan_.issuer == FERRY_ISSUER_HOST &&
                      problem_.tuning.phases == FERRY_PHASES_OVERLAPPED;
     return may ? kernel_of<TiledGemm>(plan_.ranks[rank].stream.back()) : nullptr;
   }
@@ -93,7 +96,20 @@ class SumBuilder {
       const int64_t end = rect.row_end() == own.end ? part.row_end() : rect.row_end();
       pieces.push_back({top, end - top, rect.column, rect.columns});
     }
-    return pieces;
+    return problem_.normed ? in_whole_rows(pieces, part) : pieces;
+  }
+
+  // A norm takes a row once the last piece that has any of it is due.
+  static std::vector<Rect> in_whole_rows(std::span<const Rect> pieces, const Rect& part) {
+    std::vector<Rect> rows;
+    for (int64_t row = part.row; !pieces.empty();) {
+      pieces = pieces.subspan(1);
+      int64_t end = part.row_end();
+      for (const Rect& later : pieces) end = std::min(end, later.row);
+      if (end > row) rows.push_back({row, end - row, part.column, part.columns});
+      row = std::max(row, end);
+    }
+    return rows;
   }
 
   std::vector<Sum> sums_of(int rank) {
@@ -157,12 +173,16 @@ std::vector<PendingSums> multiply_for_sums(const GemmProblem& problem, const Har
 }
 
 void multiply_and_sum(const GemmProblem& problem, const Hardware& hardware, Plan& plan,
-                      ferry_dimension split, const std::vector<Place>& outputs) {
+                      ferry_dimension split, const std::vector<Place>& outputs,
+                      const NormAreas* norm) {
   const SumCut cut = cut_sums(problem, hardware.rates, plan, split, most_sum_pieces(problem));
   std::vector<PendingSums> all = multiply_for_sums(problem, hardware, plan, cut, outputs);
   for (int rank = 0; rank < problem.ranks; ++rank) {
     RankPlan& part = plan.ranks[rank];
-    for (Sum& sum : all[rank].sums) append(part, std::move(sum));
+    for (Sum& sum : all[rank].sums) {
+      if (norm != nullptr) sum = norm->normalising(std::move(sum), norm->outputs(rank));
+      append(part, std::move(sum));
+    }
     // The rank can vacate only once its queues have read their last. A lone engine can say so
     // itself, which is quicker than a launch behind the join.
     JoinStep& join = all[rank].join;

@@ -2,6 +2,7 @@
 // sums its own piece by piece, as the terms arrive and its own tiles finish.
 #pragma once
 
+#include "runtime/plan/builders/norm_areas.hpp"
 #include "runtime/plan/builders/send_c.hpp"
 #include "runtime/plan/cut/sum_pieces.hpp"
 
@@ -20,9 +21,11 @@ std::vector<PendingSums> multiply_for_sums(const GemmProblem& problem, const Har
                                            Plan& plan, const SumCut& cut,
                                            const std::vector<Place>& outputs);
 
-// Writes whole streams, for sums that stay where they are made.
+// Writes whole streams, for sums that stay where they are made. With a norm, they go to its
+// outputs.
 void multiply_and_sum(const GemmProblem& problem, const Hardware& hardware, Plan& plan,
-                      ferry_dimension split, const std::vector<Place>& outputs);
+                      ferry_dimension split, const std::vector<Place>& outputs,
+                      const NormAreas* norm = nullptr);
 
 // The workspace that either takes.
 int64_t workspace_to_sum(const GemmProblem& problem, ferry_dimension split);

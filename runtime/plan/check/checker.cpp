@@ -162,20 +162,20 @@ class Checker {
   // A step that reads terms is their sum. Any other makes the rank's own term, if there are terms.
   void collect(const ComputeStep& /*step*/, const Position& at) {
     const Effects& effects = effects_.at(at.rank, at.step);
-    uint64_t terms = 0;
+    uint64_t terms = 0, missing = 0;
     for (const auto& [place, rect] : effects.reads) {
       const int addend = read(place, {rect, at, &effects});
-      const uint64_t missing = addends_[plan_.area(place).tensor] & ~terms;
-      if (addend == kWhole && terms == 0 && missing == 0) continue;
+      if (addend == kWhole && terms == 0) continue;
+      missing = addends_[plan_.area(place).tensor] & ~terms;
       require(addend == std::countr_zero(missing) && missing != 0,
               "a sum of rank {} is not in rank order", at.rank);
       terms |= uint64_t{1} << addend;
+      missing &= ~terms;
     }
     for (const auto& [place, rect] : effects.writes) {
       const int addend = write(place, {rect, at, &effects});
-      const uint64_t all = addends_[plan_.area(place).tensor];
-      require(terms == 0 || terms == all, "a sum of rank {} lacks a term", at.rank);
-      require(addend == (terms == all ? kWhole : at.rank),
+      require(missing == 0, "a sum of rank {} lacks a term", at.rank);
+      require(addend == (terms != 0 || addends_[plan_.area(place).tensor] == 0 ? kWhole : at.rank),
               "rank {} puts its result in another's place", at.rank);
     }
   }
@@ -339,9 +339,12 @@ class Checker {
   void check_aliasing(const Use& output) const {
     if (plan_.aliasing == Aliasing::kNone || output.area->space != Space::kOutput) return;
     const bool anywhere = plan_.aliasing == Aliasing::kAnyElements;
+    const int other = plan_.tensors[output.area->tensor].lies_over;
+    const int tensor = other >= 0 ? other : output.area->tensor;
     for (int input = first_use_[output.place.rank]; input < first_use_[output.place.rank + 1];
          ++input) {
-      if (uses_[input].area->space != Space::kInput) continue;
+      if (uses_[input].area->space != Space::kInput || uses_[input].area->tensor != tensor)
+        continue;
       for_each(output.writes, [&](const Access& write) {
         for_each(uses_[input].reads, [&](const Access& read) {
           const bool harmless = !anywhere && (write.idle_in_place || read.at == write.at ||

@@ -15,7 +15,7 @@ namespace ferry {
 //  - a GEMM whose FP8 A arrives reads its scales, each behind a signal that proves it;
 //  - in an open call, each chunk's signal rises only after the chunk has landed;
 //  - every element of an output is written, and not while an input in its place may still be read;
-//  - every sum takes each rank's term once, in rank order;
+//  - every sum takes each rank's term once, in rank order, and a norm takes whole rows;
 //  - no copy or signal touches a rank before that rank has entered the round or after it has left,
 //    but for its mailbox and reads of its host buffer; and, where the ranks start early, for its
 //    workspace and signals;

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "kernels/common/polled_norm.hpp"
 #include "runtime/plan/check/flaw.hpp"
 #include "runtime/plan/check/well_formed.hpp"
 
@@ -58,7 +59,9 @@ class SliceChecker {
     const auto use = [&](const Place& place, const Rect& rect) {
       const Area& area = area_at(plan_, place);
       const bool slot = plan_.has_slots(area.space);
-      require(rect.rows == 1 && plan_.bytes({place, rect}) <= slices_.bytes * slices_.count &&
+      const bool is_run = rect.rows == 1 || (rect.columns == area.rect.columns &&
+                                             (area.is_callers() || area.pitch == rect.columns));
+      require(is_run && plan_.bytes({place, rect}) <= slices_.bytes * slices_.count &&
                   (!slot || area.rect == rect),
               "the slices of rank {} do not cover a step", rank);
       if (!slot) return;
@@ -72,12 +75,34 @@ class SliceChecker {
       } else if (const auto* sum = kernel_of<Sum>(step)) {
         use(sum->to.place, sum->to.rect);
         for (const Place& term : sum->terms) use(term, sum->to.rect);
+        if (sum->norm) check_norm(*sum, rank);
       } else if (!std::holds_alternative<TellStep>(step)) {
         require(is_barrier(step), "step {} of rank {} cannot run in slices", at, rank);
         ++barriers;
       }
     }
     return barriers;
+  }
+
+  // The kernels find all of a norm's results by the number of the row.
+  void check_norm(const Sum& sum, int rank) const {
+    for (const Place& result : {sum.to.place, sum.norm.normed, sum.norm.scales}) {
+      require(!result || area_at(plan_, result).space == Space::kOutput,
+              "a norm of rank {} cannot stage its results in slices", rank);
+    }
+    const Rect& rows = sum.to.rect;
+    const int64_t row_bytes = plan_.bytes(sum.to) / greater<int64_t>(rows.rows, 1);
+    const int groups = plan_.mover_units, segments = slices_.segments;
+    if (!slices_.polled) {
+      return require(slices_.bytes % row_bytes == 0, "the slices of rank {} cut a row", rank);
+    }
+    require(slices_.bytes % kBlockBytes == 0 &&
+                segments == ceil_div<int64_t>(row_bytes, slices_.bytes) && groups % segments == 0 &&
+                slices_.count == rows.rows * segments && groups <= slices_.count,
+            "the workgroups of rank {} do not divide its rows", rank);
+    require(plan_.slot_bytes() + PolledNormArgs::moments_bytes(groups, row_bytes) <=
+                slices_.mailbox_bytes(),
+            "the moments of rank {} do not fit the mailbox", rank);
   }
 
   // The kernel has one program, in which polling each word stands in for the handshake's barrier.

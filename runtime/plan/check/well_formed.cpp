@@ -107,6 +107,21 @@ void check_tiles(const TiledGemm& gemm, ferry_dtype a_dtype, int rank, int ranks
   }
 }
 
+// Returns the tensor whose sum it normalises.
+int check_norm(const Plan& plan, const Sum& sum, int rank) {
+  const Norm& norm = sum.norm;
+  const Area &total = area_at(plan, sum.to.place), &residual = area_at(plan, norm.residual);
+  const Tensor& normed = plan.tensors[area_at(plan, norm.normed).tensor];
+  const int64_t columns = residual.rect.columns;
+  require(sum.to.rect.columns == columns && total.rect.columns == columns &&
+              (total.is_callers() || total.pitch == columns),
+          "a norm of rank {} does not have whole, dense rows", rank);
+  require(residual.space == Space::kInput && residual.tensor == total.tensor &&
+              static_cast<bool>(norm.scales) == is_fp8(normed.dtype),
+          "a norm of rank {} lacks its residual or its scales", rank);
+  return normed.lies_over;
+}
+
 class FormChecker {
  public:
   explicit FormChecker(const Plan& plan)
@@ -234,10 +249,12 @@ class FormChecker {
                   (each.gate >= at.next_gate && each.gate < sum_gate(kMaxSumGates)),
               "a sum of rank {} cannot open gate {}", at.rank, each.gate);
       at.next_gate = std::max(at.next_gate, each.gate + 1);
-      const int tensor = area_at(plan_, each.to.place).tensor;
+      const int tensor =
+          each.norm ? check_norm(plan_, each, at.rank) : area_at(plan_, each.to.place).tensor;
+      const bool may_be_finished = each.norm && each.terms.size() == 1;
       for (const Place& place : each.terms) {
         const Area& term = area_at(plan_, place);
-        require(term.tensor == tensor && term.addend != kWhole,
+        require(term.tensor == tensor && (term.addend != kWhole || may_be_finished),
                 "a sum of rank {} takes what is none of its terms", at.rank);
       }
     };

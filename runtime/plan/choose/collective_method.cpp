@@ -1,6 +1,7 @@
 #include "runtime/plan/choose/collective_method.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/in_range.hpp"
 #include "runtime/plan/choose/collective_time.hpp"
@@ -91,8 +92,9 @@ Method by_engines(const CollectiveProblem& problem) {
 int groups_for(const CollectiveProblem& problem, const Method& method, int resident) {
   int64_t groups = problem.tuning.mover_units;
   if (groups == 0 && !problem.on_cpu) {
-    groups =
-        ceil_div(longest_bytes(problem, method), method.polls() ? kPollingGroupBytes : kGroupBytes);
+    const int64_t longest = longest_bytes(problem, method);
+    const int64_t row = problem.normed ? problem.row_bytes() : longest;
+    groups = longest / row * ceil_div(row, method.polls() ? kPollingGroupBytes : kGroupBytes);
   }
   // Workgroups wait for their counterparts, so all must be resident; threads always are.
   const int most = lesser(problem.on_cpu ? Mailbox::kMaxGroups : resident, Mailbox::kMaxGroups);
@@ -166,7 +168,17 @@ std::vector<Method> choose_methods(const CollectiveProblem& problem, const Hardw
   std::ranges::stable_sort(methods, {}, [&](const Method& method) {
     return collective_seconds(problem, method, hardware);
   });
-  return methods;
+  if (!problem.normed) return methods;
+
+  // A workgroup stages whole rows, which may be too long for that.
+  std::erase_if(methods, [&](const Method& method) {
+    return std::isinf(collective_seconds(problem, method, hardware));
+  });
+  if (!methods.empty()) return methods;
+  if (demanded == FERRY_MOVER_AUTO) return {by_engines(problem)};
+  fail(FERRY_ERROR_INVALID_ARGUMENT,
+       "with a norm, rows of {} bytes are too long for this tuning; form engine takes any",
+       problem.row_bytes());
 }
 
 }  // namespace ferry

@@ -36,8 +36,20 @@ Work work_of_units(const CollectiveProblem& problem, const Method& method) {
     default:
       if (method.form == FERRY_FORM_ONE_STAGE)
         return pushes ? Work{1, sum + ranks, ranks} : Work{1, 2, 1};
-      return pushes ? Work{2, sum + 2 * peers, 2 * peers} : Work{2, 2 * ranks, ranks};
+      if (!pushes) return {2, 2 * ranks, ranks};
+      return {2, sum + 2 * peers, 2 * peers + (problem.normed ? 1 : 0)};
   }
+}
+
+// A workgroup takes its rows in turn, and waits for memory about twice for so many bytes of each.
+double norm_seconds(const CollectiveProblem& problem, const Slices& slices, const Rates& rates) {
+  constexpr int64_t kBytesAtOnce = 16 << 10;
+  if (!problem.normed) return 0;
+  const int64_t turns = slices.polled
+                            ? ceil_div<int64_t>(slices.count, slices.groups)
+                            : ceil_div<int64_t>(problem.count / problem.row_length, slices.groups) *
+                                  ceil_div(problem.row_bytes(), kBytesAtOnce);
+  return static_cast<double>(turns) * rates.launch_seconds;
 }
 
 double seconds_by_units(const CollectiveProblem& problem, const Method& method,
@@ -46,7 +58,7 @@ double seconds_by_units(const CollectiveProblem& problem, const Method& method,
   const Work work = work_of_units(problem, method);
   const std::optional<Slices> slices = cut_slices(problem, method, work.slots, work.stages);
   if (!slices) return std::numeric_limits<double>::infinity();
-  const auto laps = static_cast<double>(ceil_div<int64_t>(slices->count, method.units));
+  const auto laps = static_cast<double>(ceil_div<int64_t>(slices->count, slices->groups));
   const auto part = static_cast<double>(longest_bytes(problem, method));
   const int peers = problem.ranks - 1;
   const bool pushes = method.direction == FERRY_DIRECTION_PUSH;
@@ -54,7 +66,7 @@ double seconds_by_units(const CollectiveProblem& problem, const Method& method,
   double links = rates.link_bytes_per_second * std::clamp(peers, 1, rates.queues);
   if (!pushes) links *= hardware.prefer_ring ? kIndirectReadEfficiency : kReadEfficiency;
   const double groups =
-      method.units * (pushes ? rates.send_bytes_per_second : rates.fetch_bytes_per_second);
+      slices->groups * (pushes ? rates.send_bytes_per_second : rates.fetch_bytes_per_second);
   const double stage = std::max(laps * rates.trip_seconds / (pushes ? 2 : 1) + peers * part / links,
                                 peers * part / groups);
 
@@ -65,7 +77,7 @@ double seconds_by_units(const CollectiveProblem& problem, const Method& method,
   // Without peer access, the rank's own slots lie across the link too.
   const double staging = hardware.peer_access ? 0 : work.slots * part / links;
   return rates.launch_seconds + work.stages * stage + staging + barriers * barrier_seconds(rates) +
-         work.local * part / rates.memory_bytes_per_second;
+         work.local * part / rates.memory_bytes_per_second + norm_seconds(problem, *slices, rates);
 }
 
 // A kernel makes a barrier before and after each stage.
@@ -78,7 +90,10 @@ double seconds_by_engines(const CollectiveProblem& problem, const Method& method
                                 (rates.chunk_seconds + part / rates.link_bytes_per_second);
   const double sum =
       rates.launch_seconds + (problem.ranks + 1) * part / rates.memory_bytes_per_second;
-  return stages * stage + 2 * stages * (rates.launch_seconds + barrier_seconds(rates)) +
+  // After a norm, the normed rows are gathered beside the total.
+  const double normed =
+      problem.normed ? stage * element_bytes(*problem.normed) / element_bytes(problem.dtype) : 0;
+  return stages * stage + normed + 2 * stages * (rates.launch_seconds + barrier_seconds(rates)) +
          (problem.sums() ? sum : 0);
 }
 

@@ -1,12 +1,16 @@
 // Every collective is one or two deliveries of blocks between ranks, with a sum after the first if
 // it has one. A delivery is pushed or pulled, by engines or by the stream's compute units, and goes
 // through the workspace at whichever end its mover cannot reach.
+//
+// With a norm the elements form a matrix, and the parts are whole rows. Engines gather what each
+// rank has made of its own rows. One kernel normalises all rows, in place of its last copies.
 #include "runtime/plan/operations/collective.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "runtime/plan/builders/host_route.hpp"
+#include "runtime/plan/builders/norm_areas.hpp"
 #include "runtime/plan/builders/queue_builder.hpp"
 #include "runtime/plan/choose/collective_time.hpp"
 #include "runtime/plan/cut/slices.hpp"
@@ -62,7 +66,8 @@ struct Block {
   int receiver;
   Place to;  // if none, the delivery says where the receiver can read them
   Rect rect;
-  int chunk = -1;  // the receiver's signal for it, in an open call
+  int chunk = -1;    // the receiver's signal for it, in an open call
+  bool last = true;  // that its sender pushes to the receiver
 
   bool local() const { return from.rank == receiver; }
 };
@@ -97,6 +102,7 @@ class CollectivePlanner {
       if (!plan_.ranks[rank].passive) active_.push_back(rank);
       due_.push_back(nothing_due(rank));
     }
+    if (problem.normed) norm_.emplace(plan_, 0, whole(), *problem.normed);
   }
 
   Plan plan() && {
@@ -108,6 +114,8 @@ class CollectivePlanner {
       push_and_sum();
     } else if (plan_.form == FERRY_FORM_ONE_STAGE) {
       sum_everywhere();
+    } else if (norm_) {
+      by_engine_ ? normalise_parts() : sum_parts_and_normalise();
     } else {
       sum_parts();
     }
@@ -117,7 +125,7 @@ class CollectivePlanner {
         !problem_.passive_peers &&
         (plan_.has_slots(Space::kWorkspace) || (lent_ && (by_engine_ || plan_.lends_buffers())));
     if (guarded) barrier(done_signal(0));
-    if (!by_engine_) plan_.slices = slices(guarded);
+    if (!by_engine_) plan_.mover_units = plan_.slices.emplace(slices(guarded)).groups;
     name_senders(plan_);
     return std::move(plan_);
   }
@@ -157,21 +165,18 @@ class CollectivePlanner {
   }
 
   void sum_everywhere() {
-    const Rect all = run_of(0, problem_.count);
-    std::vector<Place> sums(ranks_);
+    std::vector<Sum> sums(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
-      inputs_[rank].assign(ranks_, add_area(rank, Space::kInput, all, 0, rank));
-      sums[rank] = add_area(rank, Space::kOutput, all, 0);
+      inputs_[rank].assign(ranks_, add_area(rank, Space::kInput, whole(), 0, rank));
+      sums[rank] = sum_of_all(rank);
     }
-    scatter_and_sum(sums, FERRY_DIRECTION_PULL);
+    scatter_and_sum(std::move(sums), FERRY_DIRECTION_PULL);
   }
 
   void push_and_sum() {
-    const Rect all = run_of(0, problem_.count);
-    std::vector<Sum> sums;
-    sums.reserve(ranks_);
-    for (int rank = 0; rank < ranks_; ++rank)
-      sums.push_back({{add_area(rank, Space::kOutput, all, 0), all}});
+    const Rect all = whole();
+    std::vector<Sum> sums(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) sums[rank] = sum_of_all(rank);
     for (int from = 0; from < ranks_; ++from) {
       const Place input = add_area(from, Space::kInput, all, 0, from);
       for (int to = 0; to < ranks_; ++to) {
@@ -182,6 +187,12 @@ class CollectivePlanner {
     }
     synchronise();
     for (int rank = 0; rank < ranks_; ++rank) append(plan_.ranks[rank], std::move(sums[rank]));
+  }
+
+  // It lacks its terms.
+  Sum sum_of_all(int rank) {
+    if (norm_) return norm_->normalising({{{}, whole()}}, norm_->outputs(rank));
+    return {{add_area(rank, Space::kOutput, whole(), 0), whole()}};
   }
 
   void sum_parts() {
@@ -197,21 +208,72 @@ class CollectivePlanner {
       const bool pulled = plan_.direction == FERRY_DIRECTION_PULL;
       sums[rank] = pulled ? add_staging(rank, part(rank), kWhole) : outputs_[rank][rank];
     }
-    scatter_and_sum(sums, plan_.form == FERRY_FORM_ENGINE ? FERRY_DIRECTION_PUSH : plan_.direction);
+    scatter_and_sum(sums);
     if (gathers) gather(sums);
   }
 
-  // Fills sums[r] from inputs_[every rank][r].
-  void scatter_and_sum(const std::vector<Place>& sums, ferry_direction direction) {
+  void sum_parts_and_normalise() {
+    std::vector<Place> sums(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      inputs_[rank] = add_parts(rank, Space::kInput, rank);
+      sums[rank] = add_staging(rank, part(rank), kWhole);
+    }
+    scatter_and_sum(sums);
+    Blocks blocks;
+    for (int to = 0; to < ranks_; ++to) {
+      for (int from = 0; from < ranks_; ++from) blocks.push_back({sums[from], to, {}, part(from)});
+    }
+    deliver(blocks, plan_.direction);
+    for (const Block& block : blocks) {
+      append(plan_.ranks[block.receiver],
+             norm_->normalising({{{}, block.rect}, {block.to}}, norm_->outputs(block.receiver)));
+    }
+  }
+
+  void normalise_parts() {
+    std::vector<NormResults> results(ranks_);
+    std::vector<Sum> sums(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      inputs_[rank] = add_parts(rank, Space::kInput, rank);
+      const bool pulled = plan_.direction == FERRY_DIRECTION_PULL && ranks_ > 1;
+      results[rank] = pulled ? norm_->allocate(rank, part(rank)) : norm_->outputs(rank);
+      sums[rank] = norm_->normalising({{{}, part(rank)}}, results[rank]);
+    }
+    scatter_and_sum(std::move(sums), FERRY_DIRECTION_PUSH);
     Blocks blocks;
     for (int to = 0; to < ranks_; ++to) {
       for (int from = 0; from < ranks_; ++from) {
-        blocks.push_back({inputs_[from][to], to, {}, plan_.area(sums[to]).rect});
+        for (int index = 0; const Place& result : results[from]) {
+          blocks.push_back({.from = result,
+                            .receiver = to,
+                            .to = norm_->outputs(to)[index++],
+                            .rect = norm_->rect_of(result, part(from)),
+                            .last = result == results[from].back()});
+        }
+      }
+    }
+    deliver(blocks, plan_.direction);
+  }
+
+  // Each rank's part goes to places[rank].
+  void scatter_and_sum(const std::vector<Place>& places) {
+    std::vector<Sum> sums(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) sums[rank].to = {places[rank], part(rank)};
+    scatter_and_sum(std::move(sums),
+                    plan_.form == FERRY_FORM_ENGINE ? FERRY_DIRECTION_PUSH : plan_.direction);
+  }
+
+  // Gives sums[r] its terms, from inputs_[every rank][r].
+  void scatter_and_sum(std::vector<Sum> sums, ferry_direction direction) {
+    Blocks blocks;
+    for (int to = 0; to < ranks_; ++to) {
+      for (int from = 0; from < ranks_; ++from) {
+        blocks.push_back({inputs_[from][to], to, {}, sums[to].to.rect});
       }
     }
     deliver(blocks, direction);
     for (int to = 0; to < ranks_; ++to) {
-      Sum sum{{sums[to], plan_.area(sums[to]).rect}};
+      Sum& sum = sums[to];
       for (int from = 0; from < ranks_; ++from) sum.terms.push_back(blocks[to * ranks_ + from].to);
       append(plan_.ranks[to], std::move(sum));
     }
@@ -295,8 +357,8 @@ class CollectivePlanner {
         to = landing(*block);
         last_legs.push_back({block->to, to, block->rect});
       }
-      move(block->from.rank, *block, to,
-           block->chunk >= 0 ? block->chunk : signals + block->from.rank);
+      const int signal = block->chunk >= 0 ? block->chunk : signals + block->from.rank;
+      move(block->from.rank, *block, to, block->last ? signal : kNoSignal);
     }
     run_moves();
     if (!by_engine_) synchronise();
@@ -346,7 +408,12 @@ class CollectivePlanner {
 
   Space scratch() const { return method_.space; }
   bool is_all_to_all() const { return problem_.operation == FERRY_ALL_TO_ALL; }
-  Rect part(int rank) const { return run_of(problem_.first(rank), problem_.counts[rank]); }
+  Rect whole() const { return elements(0, problem_.count); }
+  Rect part(int rank) const { return elements(problem_.first(rank), problem_.counts[rank]); }
+  Rect elements(int64_t first, int64_t length) const {
+    const int64_t row = problem_.row_length;
+    return problem_.normed ? Rect{first / row, length / row, 0, row} : run_of(first, length);
+  }
 
   // Whether a rank's own block is staged too, as it may land on another that has yet to leave.
   // With compute units it always is, so that every rank has as many staging areas.
@@ -364,7 +431,7 @@ class CollectivePlanner {
     const bool input = space == Space::kInput;
     if (!method_.lends || detours() || !(input ? problem_.input_in_heap : problem_.output_in_heap))
       return false;
-    Tensor& tensor = plan_.tensors.front();
+    Tensor& tensor = plan_.tensors[plan_.area(place).tensor];
     (input ? tensor.input_in_heap : tensor.output_in_heap) = true;
     return true;
   }
@@ -462,6 +529,7 @@ class CollectivePlanner {
   bool by_engine_;
   Method method_;
   Plan plan_;
+  std::optional<NormAreas> norm_;
   std::vector<int> active_;
   std::vector<std::vector<Place>> inputs_, outputs_;  // by rank, then by part
   std::vector<Due> due_;
@@ -499,6 +567,13 @@ Plan plan_collective(const CollectiveProblem& problem, const Hardware& hardware)
 }
 
 int64_t collective_workspace(const CollectiveProblem& problem) {
+  if (problem.normed) {
+    // A rank's part of each peer's term, and its results.
+    const int64_t longest = std::ranges::max(problem.counts), row = problem.row_length;
+    const int64_t term = round_up(longest / row * problem.row_bytes(), kStagingAlignment);
+    const int64_t results = workspace_for_norm(longest / row, row, problem.dtype);
+    return round_up((problem.ranks - 1) * term + results, kStagingAlignment);
+  }
   // In place and outside the heap, everything is staged.
   const CollectiveProblem worst{.operation = problem.operation,
                                 .dtype = problem.dtype,

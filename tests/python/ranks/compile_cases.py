@@ -215,5 +215,7 @@ def test_schemas_and_fakes_agree_with_the_operators(solo, draw, name):
         "dim": 1,
     }
     values |= {"gate": draw(4, 8), "up": draw(4, 8)} | {f"B{i}": draw(8, i) for i in (1, 2, 3)}
+    values |= {"x": draw(6, 4), "residual": draw(6, 4), "weight": draw(4), "eps": 1e-6}
+    values |= {"unit_offset": True, "quantize": torch.float8_e4m3fn}
     args = [values.get(each.name) for each in operator._schema.arguments if not each.kwarg_only]
     torch.library.opcheck(operator, args, test_utils=("test_schema", "test_faketensor"))

@@ -131,6 +131,23 @@ TEST_F(Mutants, OfCollectivesAreRejected) {
                 "signal neither raised nor awaited"});
 }
 
+TEST_F(Mutants, WithANormAreRejected) {
+  for (const Tuning& way : ways_of(FERRY_GEMM_AR)) {
+    GemmProblem problem = gemm(FERRY_GEMM_AR, way);
+    problem.normed = FERRY_E4M3FN;
+    expect_all_rejected("gemm-ar", plan_gemm(problem, hardware(kRanks - 1)));
+  }
+  const ferry_norm norm{};
+  for (const auto form :
+       {FERRY_FORM_ONE_STAGE, FERRY_FORM_TWO_STAGE, FERRY_FORM_WRITE, FERRY_FORM_ENGINE}) {
+    CollectiveProblem problem = read_collective(
+        {.operation = FERRY_ALL_REDUCE, .count = 3072, .row_length = 512, .norm = &norm}, kRanks);
+    problem.tuning.form = form;
+    expect_all_rejected("all-reduce", plan_collective(problem, hardware(kRanks - 1)));
+  }
+  expect_kinds({"no handshake", "no join", "no await", "no tell", "signal before copy"});
+}
+
 TEST_F(Mutants, AcrossNodesAreRejected) {
   Hardware nodes = hardware(1);
   nodes.nodes = Nodes(std::vector<uint64_t>{0, 0, 1, 1});

@@ -40,7 +40,7 @@ class OutputFile {
     if (!temporary_.empty()) unlink(temporary_.c_str());
   }
 
-  void commit(std::initializer_list<std::string_view> pieces) {
+  void commit(const std::vector<std::string_view>& pieces) {
     if (temporary_.empty()) file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
     require(file_.get() >= 0);
     for (std::string_view piece : pieces) {
@@ -74,7 +74,7 @@ class OutputFile {
 
 void require_writable(const std::string& path) { const OutputFile probe(path); }
 
-void write_file(const std::string& path, std::initializer_list<std::string_view> pieces) {
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces) {
   OutputFile(path).commit(pieces);
 }
 

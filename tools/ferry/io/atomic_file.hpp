@@ -1,9 +1,9 @@
 // Output files that appear whole or not at all.
 #pragma once
 
-#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferry {
 
@@ -12,10 +12,10 @@ void require_writable(const std::string& path);
 
 // Replaces the file with the pieces, joined. On any failure an existing file is left as it was.
 // A link is followed, permissions are kept, and a device or a pipe is simply written to.
-void write_file(const std::string& path, std::initializer_list<std::string_view> pieces);
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
 
 inline void write_file(const std::string& path, std::string_view contents) {
-  write_file(path, {contents});
+  write_file(path, std::vector{contents});
 }
 
 }  // namespace ferry

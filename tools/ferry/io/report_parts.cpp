@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/plan/names.hpp"
-#include "tools/common/elements.hpp"
+#include "tools/common/norm_reference.hpp"
 #include "tools/ferry/io/text.hpp"
 
 namespace ferry::cli {
@@ -30,6 +30,12 @@ void add_shape(const Shape& shape, Json& object) {
     object["k"] = shape.k;
   }
   object["dtype"] = dtype_name(shape.dtype);
+  if (const auto& norm = shape.norm) {
+    object["norm"] = norm->unit_offset != 0 ? "gemma" : "rms";
+    object["row_length"] = shape.n;
+    object["eps"] = norm->eps;
+    object["quantize"] = norm->quantize != 0 ? Json(fp8_name(shape.output_dtype())) : Json();
+  }
 }
 
 void add_choices(const ferry_plan_info& plan, Json& object) {

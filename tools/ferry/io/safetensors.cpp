@@ -207,7 +207,7 @@ std::optional<ferry_dtype> StoredMatrix::dtype() const {
   return static_cast<ferry_dtype>(type);
 }
 
-StoredMatrix find_matrix(const std::string& spec) {
+StoredMatrix find_matrix(const std::string& spec, bool or_vector) {
   const size_t length = path_length(spec);
   const std::string path = spec.substr(0, length);
   std::string name = spec.substr(std::min(length + 1, spec.size()));
@@ -227,7 +227,8 @@ StoredMatrix find_matrix(const std::string& spec) {
   if (type == kTypes.end()) {
     fail_usage("{} has type {}; it must be BF16, F16, F32 or F64", what, type_name);
   }
-  const auto shape = entry["shape"].get<std::vector<uint64_t>>();
+  auto shape = entry["shape"].get<std::vector<uint64_t>>();
+  if (or_vector && shape.size() == 1) shape.insert(shape.begin(), 1);
   if (shape.size() != 2 || std::ranges::min(shape) == 0 ||
       std::ranges::max(shape) > FERRY_MAX_DIMENSION) {
     fail_usage("{} has shape [{}]; it must be a matrix, with two dimensions from 1 to {}", what,
@@ -272,16 +273,30 @@ Matrix load_matrix(const StoredMatrix& matrix, ferry_dtype dtype) {
   return {matrix.rows, matrix.columns, std::move(values)};
 }
 
-void save_matrix(const std::string& path, const std::string& name, const Matrix& matrix) {
-  const std::string_view data = matrix.values.bytes();
+void save_matrices(const std::string& path, std::span<const SavedMatrix> matrices) {
+  constexpr std::array kFp8Types = {"F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2"};
   json tensors;
-  tensors[name] = {{"dtype", kTypes.at(matrix.values.dtype()).name},
-                   {"shape", {matrix.rows, matrix.columns}},
-                   {"data_offsets", {0, data.size()}}};
+  std::vector<std::string_view> parts(2);
+  for (size_t end = 0; const auto& [name, dtype, rows, columns, bytes] : matrices) {
+    const size_t begin = std::exchange(end, end + bytes.size());
+    tensors[name] = {{"dtype", dtype < FERRY_E4M3FN ? kTypes.at(dtype).name
+                                                    : kFp8Types.at(dtype - FERRY_E4M3FN)},
+                     {"shape", {rows, columns}},
+                     {"data_offsets", {begin, end}}};
+    parts.push_back(bytes);
+  }
   std::string header = tensors.dump();
   header.resize((header.size() + 7) / 8 * 8, ' ');  // aligns the data
   const auto size = std::bit_cast<std::array<char, 8>>(uint64_t{header.size()});
-  write_file(path, {std::string_view(size.data(), size.size()), header, data});
+  parts[0] = {size.data(), size.size()};
+  parts[1] = header;
+  write_file(path, parts);
+}
+
+void save_matrix(const std::string& path, const std::string& name, const Matrix& matrix) {
+  const Elements& values = matrix.values;
+  const SavedMatrix saved{name, values.dtype(), matrix.rows, matrix.columns, values.bytes()};
+  save_matrices(path, {&saved, 1});
 }
 
 }  // namespace ferry::cli

@@ -27,13 +27,21 @@ struct StoredMatrix {
 };
 
 // Takes FILE:TENSOR, either of which may hold colons; FILE alone if it has just one tensor.
-// It reads only the header.
-StoredMatrix find_matrix(const std::string& spec);
+// It reads only the header. With `or_vector`, a tensor of one dimension is one row.
+StoredMatrix find_matrix(const std::string& spec, bool or_vector = false);
 
 // Rounds to nearest. A finite value that would become infinite is refused.
 Matrix load_matrix(const StoredMatrix& matrix, ferry_dtype dtype);
 
-// Writes the file atomically, with this one tensor.
+struct SavedMatrix {
+  std::string name;
+  ferry_dtype dtype;
+  int64_t rows, columns;
+  std::string_view bytes;
+};
+
+// These write the file atomically. To keep the data aligned, wider types must come first.
+void save_matrices(const std::string& path, std::span<const SavedMatrix> matrices);
 void save_matrix(const std::string& path, const std::string& name, const Matrix& matrix);
 
 }  // namespace ferry::cli

@@ -17,6 +17,7 @@ class CollectiveOperation final : public Operation {
     args_.input = input();
     args_.output = output();
     args_.tuning = &tuning();
+    args_.norm = norm();
     own_length_ = shape().input_length();
     if (!shape().replicated()) {
       own_length_ = ferry_split(own_length_, rank.ranks(), rank.rank(), &own_first_);

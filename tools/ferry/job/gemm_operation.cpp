@@ -18,6 +18,7 @@ class FusedOperation final : public Operation {
     args_.b = b;
     args_.c = output();
     args_.tuning = &tuning();
+    args_.norm = norm();
     const Elements shard = problem.b.cut(own.b, args_.ldb);
     rank.copy(b, shard.at(0), shard.bytes().size());
     if (!problem.shape.swiglu) return;

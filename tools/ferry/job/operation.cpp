@@ -42,7 +42,10 @@ Operation::Operation(Rank& rank, const Problem& problem, int64_t input, int64_t 
       tuning_(problem.shape.tuning),
       input_(rank.allocate_operand(input * Elements::width_of(problem.shape.dtype))),
       output_(rank.allocate_operand(output * Elements::width_of(problem.shape.dtype))),
-      result_(problem.shape.dtype, own_output) {}
+      result_(problem.shape.dtype, own_output) {
+  if (problem.shape.norm)
+    norm_args_ = norm_.emplace(rank, *problem.shape.norm, problem.norm).args();
+}
 
 ferry_plan_info Operation::explain() const {
   ferry_plan_info info = {sizeof info};
@@ -72,6 +75,7 @@ void Operation::call_in(ferry_phases phases, bool trace) {
 void Operation::clear_result() const {
   const std::string nans(result_.bytes().size(), '\xff');
   rank_.copy(output_, nans.data(), nans.size());
+  if (norm_) norm_->clear_outputs();
 }
 
 void Operation::write_input(bool negated) const {
@@ -135,7 +139,33 @@ Verdict Operation::combine(const Verdict& own, bool disjoint) {
   return all;
 }
 
-Verdict Operation::verify() {
+Verdict Operation::verify() { return norm_ ? verify_norm() : verify_result(); }
+
+// One more call, with a residual of -0, has the sum itself as its total.
+Verdict Operation::verify_norm() {
+  norm_outputs_ = norm_->read_outputs();
+  Elements zeros(result_.dtype(), result_.size());
+  zeros.negate();
+  rank_.copy(output_, zeros.at(0), zeros.bytes().size());
+  norm_args_.residual = norm_args_.total = output_;
+  repeat(FERRY_PHASES_OVERLAPPED, 1);
+  norm_args_ = norm_->args();
+  Verdict sums = verify_result();
+  if (!sums.ok()) return sums;
+
+  const auto& [total, normed, scales] = norm_outputs_;
+  const std::hash<std::string> hash;
+  const auto digests = rank_.all_gather(std::array{hash(total), hash(normed), hash(scales)});
+  const bool differs = digests[rank_.rank()] != digests[0];
+  Verdict own;
+  if (rank_.rank() == 0 || differs)
+    own = check_norm(norm_args_, result_, problem_.norm, norm_outputs_);
+  if (differs && own.ok()) own.mismatch = "the norm's bits differ from those on rank 0";
+  own.projected = sums.projected;
+  return combine(own, false);
+}
+
+Verdict Operation::verify_result() {
   rank_.copy(result_.at(0), output_, result_.bytes().size());
   std::vector<size_t> digests = rank_.all_gather(std::hash<std::string_view>()(result_.bytes()));
   if (digests == digests_) return verdict_;

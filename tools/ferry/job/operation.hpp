@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/common/norm_arrays.hpp"
 #include "tools/ferry/job/job.hpp"
 #include "tools/ferry/job/problem.hpp"
 
@@ -49,8 +50,9 @@ class Operation {
   // Checks the result of the latest call. Every rank gets the verdict on all ranks' results.
   Verdict verify();
 
-  // This rank's, as last verified.
+  // This rank's, as last verified. With a norm, the first is the sum that goes into it.
   const Elements& result() const { return result_; }
+  const NormOutputs& norm_outputs() const { return norm_outputs_; }
 
   // What --out saves of the results last verified, on rank 0.
   virtual Matrix gather_result() = 0;
@@ -73,12 +75,15 @@ class Operation {
   const Problem& problem() const { return problem_; }
   const ferry_tuning& tuning() const { return tuning_; }
   void* input() const { return input_; }
-  void* output() const { return output_; }
+  void* output() const { return norm_ ? norm_->normed() : output_; }
+  const ferry_norm* norm() const { return norm_ ? &norm_args_ : nullptr; }
 
  private:
   void call_in(ferry_phases phases, bool trace = false);
   void write_input(bool negated) const;
   void clear_result() const;
+  Verdict verify_result();
+  Verdict verify_norm();
   Verdict combine(const Verdict& own, bool disjoint);
 
   Rank& rank_;
@@ -89,6 +94,9 @@ class Operation {
   Elements result_;
   std::vector<size_t> digests_;  // of each rank's result
   Verdict verdict_;              // on those
+  std::optional<NormArrays> norm_;
+  ferry_norm norm_args_{};
+  NormOutputs norm_outputs_;
 };
 
 std::unique_ptr<Operation> create_gemm(Rank& rank, const Problem& problem);

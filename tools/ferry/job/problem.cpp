@@ -4,6 +4,7 @@
 
 #include "tools/common/elements.hpp"
 #include "tools/common/failure.hpp"
+#include "tools/common/norm_arrays.hpp"
 #include "tools/ferry/io/text.hpp"
 #include "tools/ferry/job/memory_limit.hpp"
 
@@ -63,8 +64,25 @@ void settle_collective(const ShapeOptions& options, std::optional<int> launched_
     fail_usage("the sizes give each rank {} x {} elements, but {}", shape.m, shape.n, rows);
   }
   shape.ranks = static_cast<int>(a.rows);
+  if (shape.norm && (options.m || options.n || options.k)) return;
   shape.m = 1;
   shape.n = a.columns;
+}
+
+void find_norm_inputs(const RunOptions& options, Problem& problem) {
+  const Shape& shape = problem.shape;
+  const auto find = [&](const char* option, const std::string& spec, int64_t rows) {
+    if (spec.empty()) return std::optional<StoredMatrix>();
+    if (!shape.norm) fail_usage("{} is for a norm; add --norm rms", option);
+    const StoredMatrix file = find_matrix(spec, true);
+    if (file.rows != rows || file.columns != shape.n) {
+      fail_usage("{} must be [{}, {}], but tensor '{}' is [{}, {}]", option, rows, shape.n,
+                 file.name, file.rows, file.columns);
+    }
+    return std::optional(file);
+  };
+  problem.residual_file = find("--residual", options.residual, shape.m);
+  problem.weight_file = find("--weight", options.weight, 1);
 }
 
 void settle_dtype(const ShapeOptions& options, Problem& problem) {
@@ -93,6 +111,8 @@ void settle_dtype(const ShapeOptions& options, Problem& problem) {
   note("A", problem.a_file);
   note("B", problem.b_file);
   note("Up", problem.up_file);
+  note("The residual", problem.residual_file);
+  note("The weight", problem.weight_file);
 }
 
 Matrix load(const std::optional<StoredMatrix>& file, ferry_dtype dtype, int64_t rows,
@@ -115,6 +135,15 @@ Footprint footprint_of(const Shape& shape) {
   const auto bytes = [&](int64_t count) {
     return static_cast<double>(count * Elements::width_of(shape.dtype));
   };
+  if (shape.norm) {
+    Shape plain = shape;
+    plain.norm.reset();
+    const Footprint rest = footprint_of(plain);
+    const double rows = bytes(shape.m * shape.n);
+    const auto arrays =
+        static_cast<double>(NormArrays::heap_bytes(shape.dtype, shape.m * shape.n, shape.n));
+    return {rest.operands + rows, rest.heap + arrays, rows};
+  }
   if (shape.collective) {
     const double input = bytes(shape.input_length());
     const double result = bytes(shape.result_length(0));
@@ -162,6 +191,7 @@ Problem define_problem(const RunOptions& options, std::optional<int> launched_ra
   } else {
     settle_gemm(options.shape, problem);
   }
+  find_norm_inputs(options, problem);
   settle_dtype(options.shape, problem);
   if (shape.collective && !options.out.empty() &&
       shape.result_length(0) != shape.result_length(shape.ranks - 1)) {
@@ -174,6 +204,10 @@ Problem define_problem(const RunOptions& options, std::optional<int> launched_ra
 
 void load_operands(Problem& problem, uint64_t seed, bool passive_peers) {
   const Shape& shape = problem.shape;
+  if (shape.norm) {
+    problem.norm = {load(problem.residual_file, shape.dtype, shape.m, shape.n, ~(2 * seed)).values,
+                    load(problem.weight_file, shape.dtype, 1, shape.n, ~(2 * seed + 1)).values};
+  }
   if (shape.collective) {
     problem.a = load(problem.a_file, shape.dtype, shape.ranks, shape.input_length(), 2 * seed);
     return;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/common/norm_reference.hpp"
 #include "tools/ferry/io/safetensors.hpp"
 #include "tools/ferry/options.hpp"
 
@@ -20,6 +21,9 @@ struct Problem {
   Matrix a;
   Matrix b;
   Matrix up;  // of SwiGLU
+  // Of a norm.
+  std::optional<StoredMatrix> residual_file, weight_file;
+  NormInputs norm;
 };
 
 // In bytes.

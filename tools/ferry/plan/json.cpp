@@ -75,6 +75,7 @@ struct StepJson {
   Json operator()(const Sum& sum) const {
     return with_rect({{"do", "reduce"},
                       {"terms", sum.terms.size()},
+                      {"normalises", static_cast<bool>(sum.norm)},
                       {"to", sum.to.place.rank},
                       {"to_buffer", buffer(sum.to.place)},
                       {"awaits", signals_of({sum.awaited})},

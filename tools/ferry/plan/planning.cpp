@@ -12,11 +12,12 @@ Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passi
     problem.tuning = read_tuning(shape.tuning);
     problem.rank = rank;
     problem.passive_peers = passive_peers;
+    if (problem.normed) problem.normed = shape.output_dtype();
     return problem;
   };
   if (shape.collective) {
     CollectiveProblem problem = complete(read_collective(shape.collective_args(), shape.ranks));
-    problem.input_in_heap = problem.output_in_heap = true;
+    problem.input_in_heap = problem.output_in_heap = !shape.norm;
     return plan_collective(problem, hardware);
   }
   GemmProblem problem = complete(read_shape(shape.gemm_args(), shape.ranks));

@@ -97,6 +97,7 @@ class RankText {
   std::string operator()(const Sum& sum) const {
     std::string line = fmt::format("reduce  {}, {} term{} to {}", text(sum.to), sum.terms.size(),
                                    sum.terms.size() == 1 ? "" : "s", place(sum.to.place));
+    if (sum.norm) line += "; normalises";
     if (sum.awaited.any()) line += "; awaits " + signals_text(signals_of({sum.awaited}));
     if (sum.gate != kNoSignal) line += "; opens " + signals_text({sum.gate});
     return line;
@@ -108,10 +109,11 @@ class RankText {
     const Rect& rect = piece.rect;
     const std::string size = format_bytes(static_cast<double>(report_.plan.bytes(piece)));
     const std::string columns = span_text(rect.column, rect.columns);
-    if (report_.shape.collective) return fmt::format("elements {} ({})", columns, size);
+    const Shape& shape = report_.shape;
+    if (shape.collective && !shape.norm) return fmt::format("elements {} ({})", columns, size);
+    const bool of_a = !shape.collective && report_.plan.area(piece.place).tensor == kA;
     return fmt::format("rows {}, {} {} ({})", span_text(rect.row, rect.rows),
-                       report_.plan.area(piece.place).tensor == kA ? "k" : "columns", columns,
-                       size);
+                       of_a ? "k" : "columns", columns, size);
   }
 
   std::string text(const NetworkCopy& copy) const {

@@ -27,9 +27,10 @@ void require_safe_outputs(const RunOptions& options, const Problem& problem,
                           const std::string& table) {
   std::vector<std::string> used;
   if (!table.empty()) used.push_back(table);
-  if (problem.a_file) used.push_back(problem.a_file->path);
-  if (problem.b_file) used.push_back(problem.b_file->path);
-  if (problem.up_file) used.push_back(problem.up_file->path);
+  for (const auto& file : {problem.a_file, problem.b_file, problem.up_file, problem.residual_file,
+                           problem.weight_file}) {
+    if (file) used.push_back(file->path);
+  }
   for (const std::string& path : {options.out, options.trace}) {
     if (path.empty()) continue;
     require_writable(path);
@@ -45,6 +46,14 @@ ferry_plan_info plan_of_all(Rank& rank, const Operation& operation) {
   ferry_plan_info plan = plans[0];
   plan.carrier = std::ranges::max(plans, {}, &ferry_plan_info::carrier).carrier;
   return plan;
+}
+
+void save_norm(const std::string& path, const Shape& shape, const NormOutputs& outputs) {
+  std::vector<SavedMatrix> all;
+  if (!outputs.scales.empty()) all.push_back({"scales", FERRY_F32, shape.m, 1, outputs.scales});
+  all.push_back({"total", shape.dtype, shape.m, shape.n, outputs.total});
+  all.push_back({"c", shape.output_dtype(), shape.m, shape.n, outputs.normed});
+  save_matrices(path, all);
 }
 
 void run_rank(const RunOptions& options, const Problem& problem, const std::string& launch,
@@ -73,11 +82,13 @@ void run_rank(const RunOptions& options, const Problem& problem, const std::stri
     report.verdict = operation.verify();
   }
   Matrix c;
-  if (report.verdict.ok() && !options.out.empty()) c = operation.gather_result();
+  const bool saves = report.verdict.ok() && !options.out.empty();
+  if (saves && !problem.shape.norm) c = operation.gather_result();
   if (rank.rank() != 0) return;
 
   if (!events.empty()) write_file(options.trace, format_timeline(std::move(events), leaders));
   if (c.rows > 0) save_matrix(options.out, "c", c);
+  if (saves && problem.shape.norm) save_norm(options.out, problem.shape, operation.norm_outputs());
   emit(options.json ? format_json(problem, report) : format_report(problem, report));
   if (!report.verdict.ok()) fail_run("{}", report.verdict.mismatch);
 }

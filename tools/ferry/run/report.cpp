@@ -70,9 +70,12 @@ std::string describe_inputs(const Problem& problem) {
   const auto source = [](const std::optional<StoredMatrix>& file) {
     return file ? one_line(file->name) : "random";
   };
-  if (problem.shape.collective) return source(problem.a_file);
-  return fmt::format("A {}, B {}{}", source(problem.a_file), source(problem.b_file),
-                     problem.shape.swiglu ? ", up " + source(problem.up_file) : "");
+  std::string text = source(problem.a_file);
+  if (!problem.shape.collective) text = fmt::format("A {}, B {}", text, source(problem.b_file));
+  if (problem.shape.swiglu) text += ", up " + source(problem.up_file);
+  if (!problem.shape.norm) return text;
+  return fmt::format("{}, residual {}, weight {}", text, source(problem.residual_file),
+                     source(problem.weight_file));
 }
 
 std::string table_row(std::string_view name, const std::string& value) {
@@ -95,6 +98,10 @@ std::string timing_rows(const Shape& shape, const Timing& timing) {
 
 std::string verdict_row(const Shape& shape, const Verdict& verdict) {
   const char* word = verdict.ok() ? "ok" : "WRONG";
+  if (shape.norm) {
+    return table_row("check", fmt::format("sum, total and norm, which is {:.2e} from float64: {}",
+                                          verdict.relative_error(), word));
+  }
   if (shape.collective) return table_row("check", fmt::format("bit for bit: {}", word));
   const char* in_part = shape.swiglu ? "on a random sample" : "by random projection";
   return table_row("error",
@@ -123,7 +130,7 @@ void add_collective(const Shape& shape, const RunReport& report, Json& object) {
   for (int rank = 0; rank < shape.ranks; ++rank) {
     object["result_lengths"].push_back(shape.result_length(rank));
   }
-  object["check"] = "bitwise";
+  object["check"] = shape.norm ? "exact" : "bitwise";
   if (const auto& timing = report.timing) {
     const Bandwidth bandwidth = bandwidth_of(shape, *timing);
     object["seconds"] = {{"call", timing->overlapped}};
@@ -178,6 +185,7 @@ std::string format_json(const Problem& problem, const RunReport& report) {
   } else {
     add_gemm(shape, report, object);
   }
+  if (shape.norm) object["relative_error"] = report.verdict.relative_error();
   if (report.timing) object["repeats"] = report.timing->repeats;
   object["non_finite"] = report.verdict.non_finite;
   object["notes"] = notes_on_run(problem, report);
