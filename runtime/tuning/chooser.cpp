@@ -138,6 +138,7 @@ std::vector<const TableEntry*> Chooser::near(const GemmProblem& problem) const {
 
 std::string Chooser::why_none(const GemmProblem& problem) const {
   if (path_.empty()) return "there is no tuning table";
+  if (problem.is_scaled()) return "no entry serves FP8 operands";
   if (problem.has_thin_b()) return "no entry serves a B of at most one row or column on some rank";
   if (!entries_.empty()) {
     return fmt::format("'{}' has no entry near this shape for its operation, type and layout",

@@ -28,6 +28,7 @@ struct Case {
   std::variant<ferry_gemm_operation, ferry_collective_operation> operation;
   ferry_direction direction = FERRY_DIRECTION_AUTO;
   ferry_route route = FERRY_ROUTE_AUTO;
+  bool fp8 = false;  // A is then ones too, and its scale has the value
 };
 
 // In a round, all of A or of the input has one small value, and B is ones. So every element of the
@@ -65,15 +66,22 @@ class Caller {
     int count = kElements, factor = 1;
     ferry_status status = FERRY_OK;
     if (const auto* gemm = std::get_if<ferry_gemm_operation>(&case_.operation)) {
-      const ferry_gemm_args args{.size = sizeof args,
-                                 .operation = *gemm,
-                                 .m = kSide,
-                                 .n = kSide,
-                                 .k = kSide,
-                                 .a = input_,
-                                 .b = b_,
-                                 .c = output_,
-                                 .tuning = &tuning_};
+      ferry_gemm_args args{.size = sizeof args,
+                           .operation = *gemm,
+                           .m = kSide,
+                           .n = kSide,
+                           .k = kSide,
+                           .a = input_,
+                           .b = b_,
+                           .c = output_,
+                           .tuning = &tuning_};
+      const std::array scales{static_cast<float>(value), 1.0F};
+      if (case_.fp8) {
+        args.a = args.b = fp8_ones_.data();
+        args.a_dtype = args.b_dtype = FERRY_E4M3FN;
+        args.a_scales = {&scales.front()};
+        args.b_scales = {&scales.back()};
+      }
       status = ferry_gemm(world_, &args, nullptr);
       factor = kSide;
       if (gemm_operations()[*gemm].c != FERRY_DIMENSION_NONE) count /= kRanks;
@@ -100,6 +108,7 @@ class Caller {
   ferry_world* world_ = nullptr;
   ferry_tuning tuning_{.size = sizeof tuning_, .mover = FERRY_MOVER_ENGINE};
   uint16_t *input_ = nullptr, *b_ = nullptr, *output_ = nullptr;
+  std::vector<uint8_t> fp8_ones_ = std::vector<uint8_t>(kElements, 0x38);
 };
 
 // The round in which a wrong result first passed for a good one, or 0.
@@ -128,6 +137,7 @@ constexpr Case kCases[] = {
     {"signal before copy", FERRY_AG_GEMM},
     {"no tile wait", FERRY_AG_GEMM},
     {"no wait", FERRY_AG_GEMM, FERRY_DIRECTION_AUTO, FERRY_ROUTE_RING},
+    {"signal before scales", FERRY_AG_GEMM, FERRY_DIRECTION_AUTO, FERRY_ROUTE_AUTO, true},
     {"no tile wait", FERRY_AG_GEMM_K, FERRY_DIRECTION_PULL},
     {"no gate", FERRY_GEMM_AG},
     {"signal not awaited", FERRY_GEMM_AG},

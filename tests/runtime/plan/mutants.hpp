@@ -285,7 +285,14 @@ class Mutator {
           !Mutator(plan_, signal->rank, visit_).is_spare(signal->index)) {
         change("signal before copy", swap_with_next);
       }
-      if (find<SendStep>(steps, at + 1)) change("send before copy", swap_with_next);
+      if (plan_.copies_scales(*copy) && find<CopyStep>(steps, at + 1) &&
+          find<SignalStep>(steps, at + 2)) {
+        change("signal before scales",
+               [&](std::vector<Step>& own) { std::rotate(&own[at], &own[at + 1], &own[at] + 3); });
+      }
+      const auto* send = find<SendStep>(steps, at + 1);
+      if (send != nullptr && send->copy.from == copy->to)
+        change("send before copy", swap_with_next);
     } else if ((wait != nullptr || find<ReceiveStep>(steps, at)) && find<CopyStep>(steps, at + 1)) {
       change("copy before wait", swap_with_next);
     }
@@ -293,14 +300,19 @@ class Mutator {
 
   void mutate_tiles() const {
     const Schedule& schedule = schedule_of(part_);
+    if (plan_.a_scales && part_.tiled_gemm() != nullptr) {
+      make({"no scales", fmt::format("the GEMM of rank {}", rank_)},
+           [&](Plan&, RankPlan& part) { const_cast<TiledGemm*>(part.tiled_gemm())->scales = {}; });
+    }
     for (int c = 0; c < schedule.chunk_count; ++c) {
       if (is_spare(c)) continue;
       const std::string place = fmt::format("chunk {} of rank {}", c, rank_);
       make({"no tile wait", place}, [&](Plan&, RankPlan& part) {
         schedule_in(part).chunks[c].row_begin = schedule_in(part).chunks[c].row_end = 0;
       });
-      make({"tile wait too late in K", place},
-           [&](Plan&, RankPlan& part) { schedule_in(part).chunks[c].k_begin += kSliceAlignment; });
+      make({"tile wait too late in K", place}, [&](Plan&, RankPlan& part) {
+        schedule_in(part).chunks[c].k_begin += slice_alignment(plan_.tensors[kA].dtype);
+      });
     }
     for (int d = 0; d < schedule.output_chunk_count; ++d) {
       make({"gate opens a tile early", fmt::format("output chunk {} of rank {}", d, rank_)},

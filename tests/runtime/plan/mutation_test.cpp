@@ -34,10 +34,11 @@ class Mutants : public testing::Test {
 
   // Each shard comes in several chunks. The kernel joins no strips, so no signal stands in for
   // another.
-  static GemmProblem gemm(ferry_gemm_operation operation, Tuning tuning, int ranks = kRanks) {
+  static GemmProblem gemm(ferry_gemm_operation operation, Tuning tuning, int ranks = kRanks,
+                          int k = 256) {
     tuning.chunk_bytes = int64_t{128} * 256 * kElementBytes;
     tuning.k_slices = gemm_operations()[operation].moves_a() ? 2 : 0;
-    return even_problem(ranks, 256 * ranks, 768, 256, tuning, operation);
+    return even_problem(ranks, 256 * ranks, 768, k, tuning, operation);
   }
   // With one queue, pushes of A start early.
   static Hardware hardware(int queues) {
@@ -61,6 +62,27 @@ TEST_F(Mutants, OfFusedGemmsAreRejected) {
   }
   expect_kinds({"no handshake", "no join", "no await", "no tell", "no wait", "no gate",
                 "earlier gate", "no tile wait", "signal before copy", "work before await"});
+}
+
+TEST_F(Mutants, WithScalesThatMoveAreRejected) {
+  Hardware nodes = hardware(1);
+  nodes.nodes = Nodes(std::vector<uint64_t>{0, 0, 1, 1});
+  for (int variant = 0; variant < 6; ++variant) {
+    SCOPED_TRACE(variant);
+    for (const ferry_gemm_operation operation : {FERRY_AG_GEMM, FERRY_AG_GEMM_K, FERRY_A2A_GEMM}) {
+      std::vector<Tuning> ways = ways_of(operation);
+      ways.push_back({.gemm = FERRY_MULTIPLIER_VENDOR});
+      for (const Tuning& way : ways) {
+        GemmProblem problem = gemm(operation, way, kRanks, 256 * kRanks);
+        if (way.gemm == FERRY_MULTIPLIER_VENDOR) problem.tuning.k_slices = 0;
+        expect_all_rejected(name_of(operation),
+                            plan_gemm(in_fp8(problem, variant), hardware(1 + variant % 2)));
+      }
+    }
+    expect_all_rejected("ag-gemm",
+                        plan_gemm(in_fp8(gemm(FERRY_AG_GEMM, {}, 4, 512), variant), nodes));
+  }
+  expect_kinds({"signal before scales", "no scales", "no copy", "no work", "copy before wait"});
 }
 
 // Behind a slow link terms come in pieces, and behind a fast one the sums follow the tiles.

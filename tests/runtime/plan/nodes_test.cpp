@@ -82,6 +82,8 @@ TEST(AcrossNodes, SeededAgGemms) {
       EXPECT_EQ(elements_sent(plan, rank),
                 int64_t{problem.m.count(rank)} * problem.k.size * (plan.nodes.count() - 1));
     }
+    problem = in_fp8(problem, seed);
+    expect_sound(plan_gemm(problem, draw.hardware), gemm_workspace(problem));
   }
 }
 

@@ -195,6 +195,17 @@ TEST(Planner, EveryRandomPlanIsValid) {
   }
 }
 
+TEST(Planner, EveryRandomPlanOfFp8IsValid) {
+  for (unsigned seed = 0; seed < 3000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Draw draw(seed);
+    const GemmProblem problem = in_fp8(draw.problem(), seed);
+    Hardware hardware = draw.hardware(problem.ranks);
+    hardware.rates.row_by_row = seed % 5 == 0;
+    expect_valid(problem, hardware);
+  }
+}
+
 // With fewer rows or columns than ranks, some have nothing to send, to receive or to sum.
 TEST(Planner, EveryMethodTakesTheSmallestShapesOnAMeasuredGpu) {
   Hardware hardware = hopper();
@@ -224,6 +235,7 @@ TEST(Planner, RanksAgreeOnChunksWhateverIsLocal) {
     GemmProblem problem = draw.problem();
     if (problem.ranks > 16) continue;
     problem.passive_peers = false;
+    if (seed % 4 == 0) problem = in_fp8(problem, seed / 4);
     const Hardware agreed = draw.hardware(problem.ranks);
     Plan joined = plan_gemm(problem, agreed);
     for (problem.rank = 0; problem.rank < problem.ranks; ++problem.rank) {
@@ -234,6 +246,7 @@ TEST(Planner, RanksAgreeOnChunksWhateverIsLocal) {
         kernel.yields = agreed.kernels.front().yields;  // as all of a back end do
       own.prefer_ring = agreed.prefer_ring;
       problem.in_place = static_cast<InPlace>(draw.between(0, 2));
+      problem.scales_suit = problem.a_scaling != FERRY_SCALING_TENSOR && draw.between(0, 1) == 0;
       if (problem.moves_a() && joined.direction == FERRY_DIRECTION_PUSH)
         problem.in_heap = draw.between(0, 1) == 0;
       joined.ranks[problem.rank] = plan_gemm(problem, own).ranks[problem.rank];

@@ -11,6 +11,11 @@ namespace ferry {
 inline constexpr int64_t kElementBytes = 2;
 
 inline Hardware hardware_with(std::vector<GemmKernel> kernels, int queues = 1, int units = 132) {
+  // Made-up kernels have every FP8 loop, at twice the speed.
+  if (kernels.front().fp8[kFullSums].flops == 0) {
+    for (GemmKernel& kernel : kernels)
+      std::ranges::fill(kernel.fp8, GemmKernel::Fp8{2 * kernel.flops});
+  }
   Hardware hardware{make_rates(queues, 50e9, 4e-6, kernels, units), false, kernels, units};
   hardware.gemms.kernels = std::move(kernels);
   hardware.rates.on_cpu = true;  // so that engines move the data, unless a test says otherwise
@@ -30,6 +35,33 @@ inline GemmProblem even_problem(int ranks, int m, int n, int k, const Tuning& tu
                                 ferry_gemm_operation operation = FERRY_AG_GEMM) {
   GemmProblem problem = read_shape({.operation = operation, .m = m, .n = n, .k = k}, ranks);
   problem.tuning = tuning;
+  return problem;
+}
+
+// The same with FP8 operands. Splits move to the ends of blocks of scales, and what FP8 cannot have
+// gives way. `variant` picks the scalings, and whether queues can copy the caller's scales.
+inline GemmProblem in_fp8(GemmProblem problem, uint64_t variant) {
+  problem.a_dtype = problem.b_dtype = FERRY_E4M3FN;
+  problem.a_scaling = static_cast<ferry_scaling>(variant % 3);
+  problem.scales_suit = variant / 3 % 2 == 1 && problem.a_scaling != FERRY_SCALING_TENSOR;
+  problem.b_scaling = static_cast<ferry_scaling>(variant / 6 % 3);
+  Tuning& tuning = problem.tuning;
+  if (problem.moves_a() && tuning.mover == FERRY_MOVER_LOAD) tuning.mover = FERRY_MOVER_CU;
+  if (tuning.gemm == FERRY_MULTIPLIER_VENDOR && problem.a_span() == ScaleSpan::kOwner) {
+    problem.a_scaling = FERRY_SCALING_BLOCKS;
+  }
+  const auto align = [](Dimension& dimension) {
+    int32_t edge = 0, aligned = 0;
+    for (int32_t& count : dimension.counts) {
+      edge += count;
+      count = std::min(round_up(edge, kScaleBlock), dimension.size) - aligned;
+      aligned += count;
+    }
+  };
+  const bool b_in_blocks = problem.b_scaling == FERRY_SCALING_BLOCKS;
+  if (problem.a_scaling == FERRY_SCALING_BLOCKS || (b_in_blocks && problem.sums()))
+    align(problem.k);
+  if (b_in_blocks && problem.op().b == FERRY_DIMENSION_N) align(problem.n);
   return problem;
 }
 

@@ -134,7 +134,7 @@ class HostDraws {
     problem.rank = below(ranks);
     problem.in_heap = below(2) == 0;
     problem.hands_over_a = row.gathers_a() && below(2) == 0;
-    return problem;
+    return below(3) == 0 ? in_fp8(problem, random_()) : problem;
   }
 
   int ranks;
@@ -144,7 +144,7 @@ class HostDraws {
 };
 
 TEST(ThroughHost, SeededGemms) {
-  for (uint64_t seed = 1; seed <= 420; ++seed) {
+  for (uint64_t seed = 1; seed <= 630; ++seed) {
     SCOPED_TRACE(seed);
     const GemmProblem problem = HostDraws(seed).gemm(kGemmOperations[seed % 7]);
     expect_sound_through_host(plan_gemm(problem, without_peer_access()), gemm_workspace(problem));
@@ -152,7 +152,7 @@ TEST(ThroughHost, SeededGemms) {
 }
 
 TEST(ThroughHost, SeededAgGemmsAcrossNodes) {
-  for (uint64_t seed = 1; seed <= 40; ++seed) {
+  for (uint64_t seed = 1; seed <= 60; ++seed) {
     SCOPED_TRACE(seed);
     HostDraws draw(seed);
     const GemmProblem problem = draw.gemm(FERRY_AG_GEMM);

@@ -57,6 +57,15 @@ TEST_F(Choosing, TakesTheExactEntryThenTheNearestThenTheModel) {
   }
 }
 
+TEST_F(Choosing, TakesNoEntryOf16BitsForFp8) {
+  const GemmProblem call = in_fp8(problem(4096), 1);
+  const Plan plan = Chooser(four_gpus(), "t.json", table_)
+                        .plan(
+                            call, 0, [&](const GemmProblem&) { return hardware_; }, choice_);
+  EXPECT_NE(schedule_of(plan.ranks.front()).group_m, 5);
+  expect(FERRY_ORIGIN_MODEL, "no entry serves FP8");
+}
+
 TEST_F(Choosing, MultipliesTheDistancesOfAllDimensionsAndOfAnUnevenSplit) {
   EXPECT_EQ(choose(even_problem(4, 1024, 3072, 1280)), 3);
   choose(even_problem(4, 1280, 3072, 1280));
