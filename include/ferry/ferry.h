@@ -526,6 +526,9 @@ typedef struct ferry_gemm_args {
   /* Non-zero lets a GPU sum FP8 products with fewer bits than fp32 has, where that is quicker. */
   int64_t fast_accumulation;
   const struct ferry_norm* norm; /* optional, for GEMM-AR; see <ferry/norm.h> */
+  /* Non-zero, where products are summed: each rank's `bias`, if it has one, goes into its own
+   * product, before that is rounded. It cannot go with `average`. */
+  int64_t own_bias;
 } ferry_gemm_args;
 
 /* A rectangle of a whole matrix. */

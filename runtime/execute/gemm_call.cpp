@@ -68,7 +68,7 @@ Call call_of(const ferry_gemm_args& args, const GemmProblem& problem, const Boun
   Digest digest;
   digest.add(call, tuning.phases, tuning.chunk_bytes, tuning.k_slices, tuning.queues, plan.mover,
              plan.issuer, plan.form, plan.direction, plan.route, plan.gemm, args.tag,
-             args.average != 0, bound.norm.digest);
+             args.average != 0, args.own_bias != 0, bound.norm.digest);
   if (!plan.choice.compared.empty()) {
     const GemmDetails& found = plan.choice.compared.front().method.details;
     digest.add(found.chunk_bytes, found.k_slices, found.queues);
@@ -258,7 +258,7 @@ void bind_operands(const World& world, const ferry_gemm_args& args, GemmProblem&
   parameters.b_dtype = problem.b_dtype;
   parameters.b_layout = problem.b_layout;
   parameters.swiglu = problem.swiglu;
-  if (problem.sums() && problem.ranks > 1) {
+  if (problem.sums() && problem.ranks > 1 && args.own_bias == 0) {
     parameters.sum.bias = std::exchange(parameters.pairs[0].bias, nullptr);
   }
   bound.buffers = {{a.buffer(), all.buffer()}, {{}, c.buffer()}};
@@ -319,6 +319,12 @@ BoundPlan bind_gemm(World& world, const ferry_gemm_args& args, const ferry_tunin
   bound.phases = problem.tuning.phases;
   bound.traced = tuning.trace != 0;
   require_sense(problem);
+  if (args.own_bias != 0) {
+    refuse_if(!problem.sums(), problem, "own_bias", "nothing is summed");
+    refuse_if(args.average != 0, problem, "own_bias", "average is set");
+    refuse_if(args.bias != nullptr && problem.b_of(problem.rank).columns == 0, problem, "own_bias",
+              "this rank has a bias, but no part of K, and so no product");
+  }
   if (args.average != 0) {
     if (!problem.sums())
       fail(FERRY_ERROR_INVALID_ARGUMENT, "average is set, but nothing is summed");
