@@ -9,6 +9,7 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -246,9 +247,9 @@ struct Plan {
   Nodes nodes;
   bool through_host = false;  // ranks reach only each other's host buffers and mailboxes
   std::vector<Tensor> tensors;
-  std::optional<ScaleLayout> a_scales;    // if they are one of them
-  std::array<int64_t, kSpaces> needed{};  // by space: the most that any rank has allocated
-  std::vector<std::vector<Area>> areas;   // by rank
+  std::shared_ptr<const ScaleLayout> a_scales;  // if they are one of them
+  std::array<int64_t, kSpaces> needed{};        // by space: the most that any rank has allocated
+  std::vector<std::vector<Area>> areas;         // by rank
   std::vector<RankPlan> ranks;
 
   bool by_vendor() const { return gemm == FERRY_MULTIPLIER_VENDOR; }

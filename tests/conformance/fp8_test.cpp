@@ -1,4 +1,6 @@
 // The fused GEMMs on FP8 operands, for the types that the back end has.
+#include <ferry/norm.h>
+
 #include <algorithm>
 
 #include "tests/conformance/harness/gemm_methods.hpp"
@@ -225,6 +227,31 @@ FERRY_SCENARIO(Fp8, SwigluAndSeveralBs, .threads = {1, 3}, .small_threads = {2})
       problem.bias = problem.gathered = true;
       check_scaled(world, problem, fp8, turns.seed());
     }
+  }
+}
+
+// With a residual of zeros, the norm's total is the plain result.
+FERRY_SCENARIO(Fp8, BeforeANorm, .threads = {3}, .small_threads = {2}) {
+  World world(rank);
+  Turns turns(world);
+  for (const ferry_form form : {FERRY_FORM_ONE_STAGE, FERRY_FORM_TWO_STAGE}) {
+    const Fp8 fp8 = turns.next(kByBlocks, kByRows);
+    const Problem problem{.m = 9,
+                          .n = 64,
+                          .k = 128 * rank.count(),
+                          .tuning = {.form = form},
+                          .operation = FERRY_GEMM_AR};
+    const ScaledGemm gemm(world, problem, fp8);
+    const Buffer zeros(world, problem.m * problem.n * sizeof(uint16_t)),
+        normed(world, zeros.size());
+    zeros.write(Bytes(zeros.size()));
+    ferry_gemm_args args = gemm.args();
+    const ferry_norm norm{sizeof norm, zeros.at(), zeros.at(), std::exchange(args.c, normed.at()),
+                          1e-6F};
+    args.norm = &norm;
+    gemm.load(turns.seed());
+    world.run([&] { require(ferry_gemm(world.get(), &args, world.stream())); });
+    gemm.verify(turns.seed());
   }
 }
 

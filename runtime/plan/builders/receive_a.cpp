@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <tuple>
@@ -47,7 +48,8 @@ class ReceiveBuilder {
   void run(const CutIntoChunks& cut) {
     plan_.tensors[kA].input_in_heap = pulls_in_place();
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank);
-    if (problem_.moves_scales()) scales_.emplace(problem_, hardware_.rates, plan_);
+    if (problem_.moves_scales())
+      scales_ = std::make_unique<ScaleTransfers>(problem_, hardware_.rates, plan_);
     for (int rank = 0; rank < (problem_.gathers_a() ? 1 : ranks_); ++rank) {
       for (const Member& owner : members_) {
         shards_.push_back(plan_.area(owner.input).rect.intersection(members_[rank].wanted));
@@ -155,7 +157,7 @@ class ReceiveBuilder {
     transfers_.emplace(plan_, hardware_.rates);
     std::vector<std::vector<Chunk>> chunks = transfers_->spread(
         cuts, 0, [&](int owner) { return members_[owner].input; },
-        [&](int rank) { return members_[rank].gathered; }, scales_ ? &*scales_ : nullptr);
+        [&](int rank) { return members_[rank].gathered; }, scales_.get());
     for (int rank = 0; rank < ranks_; ++rank) members_[rank].chunks = std::move(chunks[rank]);
   }
 
@@ -569,7 +571,7 @@ class ReceiveBuilder {
   int32_t own_parts_ = 1;
   std::vector<TiledGemm> gemms_;            // of the active ranks alone, as a schedule is large
   std::optional<NodeTransfers> transfers_;  // across nodes
-  std::optional<ScaleTransfers> scales_;
+  std::unique_ptr<ScaleTransfers> scales_;  // if they move
 };
 
 }  // namespace

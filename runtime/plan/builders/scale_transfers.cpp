@@ -25,7 +25,8 @@ ScaleLayout layout_for(const GemmProblem& problem, const Rates& rates) {
 
 ScaleTransfers::ScaleTransfers(const GemmProblem& problem, const Rates& rates, Plan& plan)
     : problem_(problem), plan_(plan), members_(problem.ranks) {
-  const ScaleLayout& layout = plan.a_scales.emplace(layout_for(problem, rates));
+  plan.a_scales = std::make_shared<const ScaleLayout>(layout_for(problem, rates));
+  const ScaleLayout& layout = *plan.a_scales;
   const bool stands_for_others =
       layout.span == ScaleSpan::kOwner && std::ranges::count(problem.k.counts, 0) > 0;
   const bool is_reached = plan.direction != FERRY_DIRECTION_PULL || problem.passive_peers;
