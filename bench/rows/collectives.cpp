@@ -168,7 +168,7 @@ void add_sized_rows(const Options& options, const char* kind, Collective collect
   std::string name = kCollectiveNames[collective.operation];
   if (norm) name += "-rmsnorm";
   if (norm && norm->quantize != 0)
-    name += fmt::format("-{}", fp8_name(static_cast<ferry_dtype>(norm->quantize)));
+    name += fmt::format("-{}", dtype_name(static_cast<ferry_dtype>(norm->quantize)));
   const std::string stem =
       fmt::format("{}/{}/ranks:{}/{}", kind, name, collective.ranks, kDtypeNames[collective.dtype]);
   for (const Variant& variant : variants) {

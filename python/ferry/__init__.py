@@ -20,7 +20,9 @@ __all__ = [
     "call_counts",
     "enable",
     "fused_all_gather_matmul",
+    "fused_all_gather_scaled_matmul",
     "fused_matmul_reduce_scatter",
+    "fused_scaled_matmul_reduce_scatter",
     "packed_forward",
     "parallelize",
     "use_world",
@@ -33,6 +35,10 @@ with _private.imports_of(globals()):
     from ferry._drop_in import call_counts, enable
     from ferry._group_worlds import use_world
     from ferry._symm_mem import fused_all_gather_matmul, fused_matmul_reduce_scatter
+    from ferry._symm_mem_scaled import (
+        fused_all_gather_scaled_matmul,
+        fused_scaled_matmul_reduce_scatter,
+    )
     from ferry._world import World
 
     # isort: split

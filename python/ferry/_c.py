@@ -114,6 +114,7 @@ class GemmPair(_Sized):
         ("bias", c_void_p),
         ("c", c_void_p),
         ("ldc", c_int64),
+        ("b_scales", Scales),
     )
 
 
@@ -152,6 +153,7 @@ class GemmArgs(_Sized):
         ("up_scales", Scales),
         ("fast_accumulation", c_int64),
         ("norm", POINTER(Norm)),
+        ("own_bias", c_int64),
     )
 
 

@@ -55,6 +55,11 @@ def look_up(group_name: str, device: torch.device) -> tuple[str | None, int]:
 
 
 @_constant
+def rank_in(group_name: str) -> int:
+    return resolve(group_name).rank()
+
+
+@_constant
 def create(group_name: str, device: torch.device) -> str:
     """Collective."""
     if stale := _worlds.pop((group_name, device), None):

@@ -12,7 +12,7 @@ from ferry._operators.autograd import call, refused
 from ferry._operators.gradients import without_autocast
 
 
-def _world_of(
+def world_of(
     group_name: str, check: Callable[..., object], A: Tensor, *args: Any
 ) -> tuple[str, int]:
     """Its name and its size. Creating it waits for peers, so `check` may refuse the call first."""
@@ -48,7 +48,7 @@ def fused_all_gather_matmul(
     The first four products overlap the transfer, in one launch. Any others are PyTorch's own, of
     the gathered A. All have A's type, under autocast too.
     """
-    world, ranks = _world_of(group_name, batched.read_gather, A, Bs, gather_dim)
+    world, ranks = world_of(group_name, batched.read_gather, A, Bs, gather_dim)
     if isinstance(Bs, (list, tuple)) and 1 <= len(Bs) <= MAX_PAIRS:
         operator = batched.GATHERS[len(Bs) - 1]
         if return_A:
@@ -72,9 +72,13 @@ def fused_all_gather_matmul(
     return whole if return_A else None, Cs if Bs else []
 
 
-def _scatter_operator(reduce_op: str) -> str:
+def require_reduce_op(reduce_op: str) -> None:
     if not isinstance(reduce_op, str) or reduce_op not in ("sum", "avg"):
         raise ValueError(f'reduce_op is {reduce_op!r}; it must be "sum" or "avg"')
+
+
+def _scatter_operator(reduce_op: str) -> str:
+    require_reduce_op(reduce_op)
     return "matmul_reduce_scatter" if reduce_op == "sum" else "matmul_reduce_scatter_avg"
 
 
@@ -87,7 +91,7 @@ def fused_matmul_reduce_scatter(
     A: Tensor, B: Tensor, reduce_op: str, scatter_dim: int, group_name: str
 ) -> Tensor:
     """This rank's part along `scatter_dim` of the ranks' A @ B, reduced by "sum" or "avg"."""
-    world, _ = _world_of(group_name, _check_scatter, A, B, reduce_op, scatter_dim)
+    world, _ = world_of(group_name, _check_scatter, A, B, reduce_op, scatter_dim)
     try:
         operator = _scatter_operator(reduce_op)
     except ValueError as error:

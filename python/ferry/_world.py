@@ -10,16 +10,18 @@ from typing import Any, Literal, TypeVar, cast, overload
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from typing_extensions import Unpack
 
 from ferry._c import GEMMS, Error, WorldOptions, lib
-from ferry._core import calls, heap, one_sided, open_calls, process_group, shapes, watchdog
+from ferry._core import heap, one_sided, open_calls, process_group, shapes, watchdog
 from ferry._core.member import Member, abandon, find, members
 from ferry._core.one_sided import Signal
 from ferry._core.open_calls import Transfer
 from ferry._core.shapes import Counts
-from ferry._operators import swiglu  # noqa: F401, which defines its operator
+from ferry._operators import scaled
 from ferry._operators.autograd import call, refused
 from ferry._operators.norm import call_with_norm
+from ferry._operators.scaled import Fp8, multiply
 
 _LONGEST_TIMEOUT_MS = 2**32 - 2
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -91,6 +93,10 @@ class World:
     In the GEMMs `b` is laid out as a linear layer's weight, or is a transposed view, and the result
     is `a @ b.T + bias`. Counts give each rank's part of a dimension, and are equal on every rank.
     Without them all shards must be equal, and what is scattered is divided as by split().
+
+    FP8 operands need `a_scale` and `b_scale`, in float32, for this rank's own matrices. Each has
+    one element, or is [rows, 1], or is for blocks: [rows, k / 128] for `a`, and [rows, k] / 128
+    for `b`. `out_dtype` is the result's type, and `fast_accumulation` allows sums of fewer bits.
 
     Args:
         group: a torch.distributed group of any back end; the default group if None.
@@ -231,6 +237,7 @@ class World:
         m_counts: Counts = None,
         n_counts: Counts = None,
         return_a: Literal[False] = False,
+        **fp8: Unpack[Fp8],
     ) -> Tensor: ...
     @overload
     def ag_gemm(
@@ -242,6 +249,7 @@ class World:
         m_counts: Counts = None,
         n_counts: Counts = None,
         return_a: Literal[True],
+        **fp8: Unpack[Fp8],
     ) -> tuple[Tensor, Tensor]: ...
     def ag_gemm(
         self,
@@ -252,10 +260,11 @@ class World:
         m_counts: Counts = None,
         n_counts: Counts = None,
         return_a: bool = False,
+        **fp8: Unpack[Fp8],
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [own m, k], b [own n, k] -> [m, own n], and with `return_a` all of a as well."""
         operator = "ag_gemm_and_a" if return_a else "ag_gemm"
-        return call(operator, self.name, a, b, bias, m_counts, n_counts, None)
+        return multiply(operator, self.name, a, b, bias, (m_counts, n_counts), fp8)
 
     @overload
     def ag_gemm_k(
@@ -266,6 +275,7 @@ class World:
         *,
         k_counts: Counts = None,
         return_a: Literal[False] = False,
+        **fp8: Unpack[Fp8],
     ) -> Tensor: ...
     @overload
     def ag_gemm_k(
@@ -276,6 +286,7 @@ class World:
         *,
         k_counts: Counts = None,
         return_a: Literal[True],
+        **fp8: Unpack[Fp8],
     ) -> tuple[Tensor, Tensor]: ...
     def ag_gemm_k(
         self,
@@ -285,10 +296,11 @@ class World:
         *,
         k_counts: Counts = None,
         return_a: bool = False,
+        **fp8: Unpack[Fp8],
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [m, own k], b [n, k] -> [m, n], and with `return_a` all of a as well."""
         operator = "ag_gemm_k_and_a" if return_a else "ag_gemm_k"
-        return call(operator, self.name, a, b, bias, k_counts, None)
+        return multiply(operator, self.name, a, b, bias, (k_counts,), fp8)
 
     def ag_gemm_swiglu(
         self,
@@ -298,8 +310,11 @@ class World:
         *,
         m_counts: Counts = None,
         n_counts: Counts = None,
+        **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [own m, k], gate and up [own n, k] -> silu(A @ gate.T) * (A @ up.T), as [m, own n]."""
+        if fp8 and (args := scaled.read_or_refuse(self.name, a, [gate, up], None, None, fp8)):
+            return call("scaled_ag_gemm_swiglu", self.name, *args, m_counts, n_counts, None)
         return call("ag_gemm_swiglu", self.name, a, gate, up, m_counts, n_counts)
 
     def gemm_ag(
@@ -310,9 +325,10 @@ class World:
         *,
         m_counts: Counts = None,
         out: Tensor | None = None,
+        **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [own m, k], b [n, k] -> [m, n]."""
-        return call("gemm_ag", self.name, a, b, bias, m_counts, None, out=out)
+        return multiply("gemm_ag", self.name, a, b, bias, (m_counts,), fp8, out)
 
     def gemm_rs(
         self,
@@ -322,9 +338,10 @@ class World:
         *,
         m_counts: Counts = None,
         k_counts: Counts = None,
+        **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [own m, n], summed over the ranks, then biased once."""
-        return call("gemm_rs", self.name, a, b, bias, m_counts, k_counts, None)
+        return multiply("gemm_rs", self.name, a, b, bias, (m_counts, k_counts), fp8)
 
     def gemm_ar(
         self,
@@ -334,9 +351,10 @@ class World:
         *,
         k_counts: Counts = None,
         out: Tensor | None = None,
+        **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [m, n], summed over the ranks, then biased once."""
-        return call("gemm_ar", self.name, a, b, bias, k_counts, None, out=out)
+        return multiply("gemm_ar", self.name, a, b, bias, (k_counts,), fp8, out)
 
     def gemm_ar_rmsnorm(
         self,
@@ -351,11 +369,14 @@ class World:
         unit_offset: bool = False,
         quantize: torch.dtype | None = None,
         inplace: bool = False,
+        **fp8: Unpack[Fp8],
     ) -> tuple[Tensor, ...]:
         """As all_reduce_rmsnorm(), for the sum of gemm_ar(). `a` is [..., own k]."""
         norm = residual, weight, eps, unit_offset
-        operands = a, b, bias, k_counts
-        return call_with_norm("gemm_ar_rmsnorm", self.name, operands, norm, quantize, inplace)
+        name, operands = "gemm_ar_rmsnorm", [a, b, bias]
+        if fp8 and (args := scaled.read_or_refuse(self.name, a, [b], bias, residual, fp8)):
+            name, operands = "scaled_" + name, args
+        return call_with_norm(name, self.name, (*operands, k_counts), norm, quantize, inplace)
 
     def gemm_a2a(
         self,
@@ -366,9 +387,10 @@ class World:
         m_counts: Counts = None,
         n_counts: Counts = None,
         out: Tensor | None = None,
+        **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [own m, k], b [n, k] -> [m, own n]: the projection into Ulysses's attention."""
-        return call("gemm_a2a", self.name, a, b, bias, m_counts, n_counts, None, out=out)
+        return multiply("gemm_a2a", self.name, a, b, bias, (m_counts, n_counts), fp8, out)
 
     def a2a_gemm(
         self,
@@ -379,24 +401,23 @@ class World:
         m_counts: Counts = None,
         k_counts: Counts = None,
         out: Tensor | None = None,
+        **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [m, own k], b [n, k] -> [own m, n]: the projection out of Ulysses's attention."""
-        return call("a2a_gemm", self.name, a, b, bias, m_counts, k_counts, None, out=out)
+        return multiply("a2a_gemm", self.name, a, b, bias, (m_counts, k_counts), fp8, out)
 
-    def explain(self, operation: str, a: Tensor, b: Tensor, **counts: Counts) -> str:
+    def explain(self, operation: str, a: Tensor, b: Tensor, **options: Any) -> str:
         """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.
 
         Further lines give the times that were compared, and the figures that were measured.
-        It takes that method's counts, and runs nothing. One rank may call it alone.
+        It takes that method's counts and scales, and runs nothing. One rank may call it alone.
         """
         if operation not in GEMMS:
             raise ValueError(f"operation is {operation!r}; use {', '.join(GEMMS)}")
-        given = [counts.pop(f"{name}_counts", None) for name in GEMMS[operation].dimensions]
-        if counts:
-            raise TypeError(f"{operation} has no argument {next(iter(counts))!r}")
-        member = find(self.name)
-        planned = calls.plan_gemm(member, GEMMS[operation], a, b, None, given, None)
-        return calls.explain_gemm(member, planned, a, b)
+        counts = [options.pop(f"{name}_counts", None) for name in GEMMS[operation].dimensions]
+        if unknown := options.keys() - Fp8.__annotations__.keys():
+            raise TypeError(f"{operation} has no argument {min(unknown)!r}")
+        return scaled.explain(find(self.name), GEMMS[operation], a, b, counts, cast(Fp8, options))
 
     def all_gather(
         self, input: Tensor, *, counts: Counts = None, out: Tensor | None = None

@@ -101,5 +101,41 @@ FERRY_SCENARIO(Fused, AnAverageThatFitsDoesNotOverflow, .threads = {2, 3}, .smal
                "average");
 }
 
+// Rank 1 has none.
+FERRY_SCENARIO(Fused, EachRankAddsItsOwnBias, .threads = {3}, .small_threads = {3}) {
+  constexpr int64_t kSize = 16;
+  World world(rank, operands_config(rank));
+  const auto filled = [](int64_t count, float value) {
+    return Elements(count, to_half(FERRY_BF16, value));
+  };
+  const Buffer ones(world, kKiB), bias(world, kKiB), c(world, kKiB);
+  ones.write(filled(kSize * kSize, 1));
+  bias.write(filled(kSize, static_cast<float>(1 + rank.index())));
+  ferry_gemm_args args{.size = sizeof args,
+                       .m = kSize,
+                       .n = kSize,
+                       .k = kSize * rank.count(),
+                       .a = ones.at(),
+                       .b = ones.at(),
+                       .bias = rank.index() == 1 ? nullptr : bias.at(),
+                       .c = c.at(),
+                       .own_bias = 1};
+  for (const Method& method : methods_for(rank, true)) {
+    ferry_tuning tuning = method.apply({}).tuning;
+    tuning.size = sizeof tuning;
+    args.operation = method.operation;
+    args.tuning = &tuning;
+    c.write(filled(kSize * kSize, 0));
+    world.run([&] { require(ferry_gemm(world.get(), &args, world.stream())); });
+    const int64_t own = ferry_split(kSize, rank.count(), rank.index(), nullptr);
+    const int64_t count = kSize * (method.operation == FERRY_GEMM_RS ? own : kSize);
+    EXPECT_EQ(c.read<uint16_t>(0, count), filled(count, 3 * kSize + 1 + 3));
+  }
+  args.tuning = nullptr;
+  args.average = 1;
+  expect_error(ferry_gemm(world.get(), &args, world.stream()), FERRY_ERROR_INVALID_ARGUMENT,
+               "cannot have own_bias");
+}
+
 }  // namespace
 }  // namespace ferry::conformance

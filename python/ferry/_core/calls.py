@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ferry import _c
 from ferry._c import check, lib
-from ferry._core import passes, shapes
+from ferry._core import passes, scales, shapes
 from ferry._core.member import Member
 from ferry._core.shapes import Counts
 
@@ -28,6 +28,7 @@ class Call(NamedTuple):
     workspace_bytes: int
     result: tuple[int, ...]
     tag: int  # without the pass
+    slots: Sequence[scales.Slot] = ()
 
 
 def tag_of(*facts: object) -> int:
@@ -68,13 +69,20 @@ def plan_gemm(
     more: Sequence[Tensor] = (),
     up: Tensor | None = None,
     norm: _c.Norm | None = None,
+    fp8: scales.Options | None = None,
 ) -> Call:
     """Ranks must agree on `facts`, such as the batch dimensions that the matrices hide.
 
     `more` are further Bs, and `up` makes `b` SwiGLU's gate. All Bs have rows, or all have columns.
     """
-    shape = shapes.gemm(member, operation, a, b, bias, counts, out)
-    args = _c.GemmArgs(operation=operation.value, dtype=_DTYPES[a.dtype], **shape.sizes)
+    out_dtype = fp8 and fp8.out_dtype
+    shape = shapes.gemm(member, operation, a, b, bias, counts, out, out_dtype)
+    later = [
+        shapes.gemm(member, operation, a, each, None, counts, None, out_dtype) for each in more
+    ]
+    args = _c.GemmArgs(
+        operation=operation.value, dtype=_DTYPES[out_dtype or a.dtype], **shape.sizes
+    )
     for name, parts in shape.counts.items():
         setattr(args, f"{name}_counts", _array(parts))
     args.lda = _leading(a)
@@ -83,8 +91,7 @@ def plan_gemm(
     args.ldb = _leading(b, outer)
     if more:
         pairs = (_c.GemmPair * len(more))()
-        for index, each in enumerate(more):
-            its = shapes.gemm(member, operation, a, each, None, counts, None)
+        for index, (each, its) in enumerate(zip(more, later, strict=True)):
             n_counts = _array(its.counts["n"]) if "n" in its.counts else None
             pairs[index] = _c.GemmPair(n=its.sizes["n"], ldb=_leading(each, outer))
             pairs[index].n_counts = n_counts
@@ -98,7 +105,13 @@ def plan_gemm(
     # The library compares the sizes, the counts and the type. Each rank biases the part of a sum
     # that it adds up, so all need the bias.
     args.tag = tag_of(operation.sums and bias is not None, *facts)
-    return _measure(member, args, lib.ferry_gemm_workspace, shape.c)
+    slots = []
+    if fp8 is not None:
+        args.a_dtype, args.b_dtype = shapes.FP8[a.dtype], shapes.FP8[b.dtype]
+        args.fast_accumulation = fp8.fast_accumulation
+        products = [shape, *later] if up is None else [shape, shape]
+        slots = scales.describe(member, operation, products, fp8.scales, args)
+    return _measure(member, args, lib.ferry_gemm_workspace, shape.c)._replace(slots=slots)
 
 
 def run_gemm(
@@ -110,12 +123,13 @@ def run_gemm(
     c: Tensor,
     gathered: Tensor | None = None,
     *,
-    more: Sequence[tuple[Tensor, Tensor]] = (),
+    more: Sequence[tuple[Tensor, Tensor, Tensor | None]] = (),
     up: Tensor | None = None,
     norm: NormAddresses | None = None,
+    scaled_by: Sequence[Tensor] = (),
 ) -> None:
-    """Of the tensors, it reads only their addresses. `more` has a B and a C for each pair."""
-    args, address, workspace_bytes, _, tag = call
+    """Of the matrices, it reads only their addresses. `more` has each pair's B, C and bias."""
+    args, address, workspace_bytes, _, tag, slots = call
     member.take_turn()
     try:
         if workspace_bytes > member.workspace_bytes:
@@ -124,13 +138,16 @@ def run_gemm(
         args.bias = None if bias is None else bias.data_ptr()
         args.gathered_a = None if gathered is None else gathered.data_ptr()
         if more:
-            for index, (its_b, its_c) in enumerate(more):
+            for index, (its_b, its_c, its_bias) in enumerate(more):
                 pair = args.more_pairs[index]
                 pair.b, pair.c = its_b.data_ptr(), its_c.data_ptr()
+                pair.bias = None if its_bias is None else its_bias.data_ptr()
         elif up is not None:
             args.up = up.data_ptr()
         if norm is not None:
             _point(args.norm[0], norm)
+        if slots:
+            scaled_by = scales.point(slots, scaled_by)
         args.tag = tag ^ passes.current()
         member.enqueue(lib.ferry_gemm, address)
     except _c.Error as error:
@@ -145,8 +162,10 @@ def run_gemm(
         member.end_turn()
 
 
-def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
-    args, address, workspace_bytes, result, _ = call
+def explain_gemm(
+    member: Member, call: Call, a: Tensor, b: Tensor, fp8: scales.Options | None
+) -> str:
+    args, address, workspace_bytes, result, _, slots = call
     if member.ranks > 1 and workspace_bytes > member.workspace_bytes:  # growing takes every rank
         raise _c.Error(
             f"this call needs a workspace of {workspace_bytes} bytes, and the world has "
@@ -154,7 +173,8 @@ def explain_gemm(member: Member, call: Call, a: Tensor, b: Tensor) -> str:
             "world more workspace_bytes",
             "out_of_memory",
         )
-    c = a.new_empty(result)
+    c = a.new_empty(result, dtype=fp8 and fp8.out_dtype)
+    _kept = scales.point(slots, fp8.scales if fp8 else ())
     info = _c.PlanInfo()
     with member.borrow() as handle:
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
@@ -194,7 +214,7 @@ def plan_collective(
 def run_collective(
     member: Member, call: Call, input: Tensor, output: Tensor, norm: NormAddresses | None = None
 ) -> None:
-    args, address, workspace_bytes, _, tag = call
+    args, address, workspace_bytes, _, tag, _ = call
     member.take_turn()
     try:
         if workspace_bytes > member.workspace_bytes:

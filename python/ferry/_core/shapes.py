@@ -13,6 +13,12 @@ from ferry import _c
 
 Counts = Sequence[int] | None
 
+FP8 = {
+    torch.float8_e4m3fn: _c.E4M3FN,
+    torch.float8_e4m3fnuz: _c.E4M3FNUZ,
+    torch.float8_e5m2: _c.E5M2,
+}
+
 
 class Place(Protocol):
     """Where in a world this rank is."""
@@ -52,7 +58,41 @@ def require_tensor(name: str, tensor: Tensor, device: torch.device) -> None:
 
 def require_gemm_type(name: str, tensor: Tensor) -> None:
     if tensor.dtype not in (torch.bfloat16, torch.float16):
-        raise TypeError(f"{name} is {tensor.dtype}; Ferry's GEMMs take bfloat16 or float16")
+        raise TypeError(
+            f"{name} is {tensor.dtype}; Ferry's GEMMs take bfloat16 or float16, and FP8 with scales"
+        )
+
+
+def require_fp8(name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in FP8:
+        raise TypeError(f"{name} is {tensor.dtype}, but has scales; use {', '.join(map(str, FP8))}")
+
+
+def _require_a(place: Place, a: Tensor, out_dtype: torch.dtype | None) -> None:
+    require_tensor("a", a, place.device)
+    (require_gemm_type if out_dtype is None else require_fp8)("a", a)
+    require_matrix("a", a)
+    _require_rows("a", a)
+    if out_dtype not in (None, torch.bfloat16, torch.float16):
+        raise TypeError(f"out_dtype is {out_dtype}; it must be bfloat16 or float16")
+
+
+def _require_b(name: str, b: Tensor, a: Tensor) -> None:
+    if a.dtype in FP8:
+        require_tensor(name, b, a.device)
+        require_fp8(name, b)
+    else:
+        require_like(name, b, "a", a)
+    require_matrix(name, b)
+
+
+def _require_result(name: str, tensor: Tensor, a: Tensor, out_dtype: torch.dtype | None) -> None:
+    if out_dtype is None:
+        require_like(name, tensor, "a", a)
+        return
+    require_tensor(name, tensor, a.device)
+    if tensor.dtype != out_dtype:
+        raise TypeError(f"{name} is {tensor.dtype}, but out_dtype is {out_dtype}")
 
 
 def require_like(name: str, tensor: Tensor, model_name: str, model: Tensor) -> None:
@@ -128,14 +168,13 @@ def gemm(
     bias: Tensor | None,
     given: Sequence[Counts],
     out: Tensor | None,
+    out_dtype: torch.dtype | None = None,
 ) -> Gemm:
-    """`given` has the counts of the dimensions that the operation splits."""
-    require_tensor("a", a, place.device)
-    require_gemm_type("a", a)
-    require_matrix("a", a)
-    _require_rows("a", a)
-    require_like("b", b, "a", a)
-    require_matrix("b", b)
+    """`given` has the counts of the dimensions that the operation splits. FP8 has `out_dtype`."""
+    _require_a(place, a, out_dtype)
+    _require_b("b", b, a)
+    if out_dtype is not None:
+        _require_rows("b", b)
     if not has_rows(b.shape, b.stride()) and not has_columns(b.shape, b.stride()):
         raise ValueError(
             f"b has the strides {b.stride()}; its rows or its columns must be contiguous and apart"
@@ -156,26 +195,31 @@ def gemm(
 
     m, n = (counts[name][place.rank] if name == operation.c else sizes[name] for name in "mn")
     if bias is not None:
-        require_like("bias", bias, "a", a)
+        _require_result("bias", bias, a, out_dtype)
         require_shape("bias", bias, (b.shape[0],))
         require_contiguous("bias", bias)
     if out is not None:
-        require_like("out", out, "a", a)
+        _require_result("out", out, a, out_dtype)
         require_shape("out", out, (m, n))
         _require_rows("out", out)
     return Gemm(sizes, counts, (m, n), (sizes["m"], sizes["k"]))
 
 
-def swiglu(place: Place, a: Tensor, gate: Tensor, up: Tensor, given: Sequence[Counts]) -> Gemm:
-    require_tensor("a", a, place.device)
-    require_gemm_type("a", a)
-    require_matrix("a", a)
+def swiglu(
+    place: Place,
+    a: Tensor,
+    gate: Tensor,
+    up: Tensor,
+    given: Sequence[Counts],
+    out_dtype: torch.dtype | None = None,
+) -> Gemm:
+    _require_a(place, a, out_dtype)
     for name, weight in (("gate", gate), ("up", up)):
-        require_like(name, weight, "a", a)
-        require_matrix(name, weight)
+        _require_b(name, weight, a)
         require_shape(name, weight, (gate.shape[0], a.shape[1]))
         _require_rows(name, weight)
-    return gemm(place, _c.GEMMS["ag_gemm"], a, gate, None, given, None)
+    require_like("up", up, "gate", gate)
+    return gemm(place, _c.GEMMS["ag_gemm"], a, gate, None, given, None, out_dtype)
 
 
 class Collective(NamedTuple):

@@ -141,7 +141,7 @@ def _define(
 
         def multiply(a: Tensor, bs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             whole = outputs[count] if return_a else None
-            more = list(zip(bs[1:count], outputs[1:count], strict=True))
+            more = [(bs[i], outputs[i], None) for i in range(1, count)]
             calls.run_gemm(member, call, a, bs[0], None, outputs[0], whole, more=more)
 
         def through_copies(A: Tensor, *rest: Any) -> Any:

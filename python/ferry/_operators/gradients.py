@@ -257,6 +257,8 @@ class _NoGradient(torch.autograd.Function):
 
 
 def _refuse_gradient(name: str) -> NoReturn:
+    if name.startswith("scaled_"):
+        raise NotImplementedError(f"ferry::{name} has no gradient, as its operands are FP8")
     if name.endswith("_fp8"):
         raise NotImplementedError(f"ferry::{name} has no gradient, as it quantises its result")
     raise NotImplementedError(f"ferry::{name} has no gradient; World's methods and the layers do")
@@ -300,6 +302,8 @@ def differentiate(name: str, world: str, args: tuple[Any, ...]) -> Any:
     gemm = GEMMS.get(name.removesuffix("_and_a"))
     if gemm is not None and (gemm.name in _BACK or not gemm.c):
         return _Gemm.apply(name, world, *args)  # type: ignore[no-untyped-call]
+    if name.startswith("scaled_") and not name.endswith("_out"):
+        return _NoGradient.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name == "ag_gemm_swiglu":
         return _Swiglu.apply(name, world, *args)  # type: ignore[no-untyped-call]
     if name.endswith("_rmsnorm"):

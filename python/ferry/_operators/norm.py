@@ -17,17 +17,13 @@ from torch.compiler import is_dynamo_compiling
 from ferry import _c
 from ferry._core import calls, shapes
 from ferry._core.member import Member, find
-from ferry._operators import dispatch
+from ferry._operators import dispatch, scaled
 from ferry._operators.autograd import call, wants_gradient
 from ferry._operators.definitions import define
 from ferry._operators.shortcuts import Run, allocator, is_watched, key_of
 
 _GEMM = _c.GEMMS["gemm_ar"]
-_FP8 = {
-    torch.float8_e4m3fn: _c.E4M3FN,
-    torch.float8_e4m3fnuz: _c.E4M3FNUZ,
-    torch.float8_e5m2: _c.E5M2,
-}
+_SCALED = scaled.Form(_GEMM)
 
 
 def _rows_of(a: Tensor) -> Tensor:
@@ -63,6 +59,32 @@ def _plan_gemm(
     )
 
 
+def _scales_of_rows(a_scale: Tensor) -> Tensor:
+    return a_scale.flatten(0, -2) if a_scale.dim() > 2 else a_scale
+
+
+def _sort_scaled(a: Tensor, a_scale: Tensor, *rest: Any) -> scaled.Arguments:
+    return scaled.sort(_SCALED, _rows_of(a), _scales_of_rows(a_scale), *rest, a.shape[:-1])
+
+
+def _shape_of_scaled(member: Member, *args: Any) -> tuple[int, ...]:
+    return *args[0].shape[:-1], scaled.check(member, _SCALED, _sort_scaled(*args))[0][1]
+
+
+def _plan_scaled(member: Member, norm: _c.Norm, *args: Any) -> Run:
+    rows, (b,), (bias,), options, counts, leading, _ = _sort_scaled(*args)
+    planned = calls.plan_gemm(
+        member, _GEMM, rows, b, bias, counts, None, tuple(leading), norm=norm, fp8=options
+    )
+
+    def enqueue(normed: Tensor, arrays: Any, *args: Any) -> None:
+        a, a_scale, b, b_scale, bias, *_ = args
+        given = _scales_of_rows(a_scale), b_scale
+        calls.run_gemm(member, planned, a, b, bias, normed, norm=arrays, scaled_by=given)
+
+    return enqueue
+
+
 class _Sum(NamedTuple):
     """What goes before a norm."""
 
@@ -76,6 +98,9 @@ _SUMS = {
     "gemm_ar_rmsnorm": _Sum(
         ("Tensor a", "Tensor b", "Tensor? bias", "SymInt[]? k_counts"), _shape_of_gemm, _plan_gemm
     ),
+    "scaled_gemm_ar_rmsnorm": _Sum(
+        (*scaled.parameters(1), "SymInt[]? k_counts"), _shape_of_scaled, _plan_scaled
+    ),
 }
 
 
@@ -87,6 +112,9 @@ def _results(of: _Sum, member: Member, args: tuple[Any, ...], device: Any) -> li
     if first.dim() == 0:
         raise ValueError(f"{first_name} is a scalar, but a norm works along the last dimension")
     shape = of.shape(member, *args[:count])
+    if "ScalarType out_dtype" in of.parameters:
+        dtype = args[of.parameters.index("ScalarType out_dtype")]
+        first, first_name = first.new_empty(0, dtype=dtype), "out_dtype"
     for name, tensor, wanted in (("residual", residual, shape), ("weight", weight, shape[-1:])):
         shapes.require_like(name, tensor, first_name, first)
         shapes.require_shape(name, tensor, wanted)
@@ -94,8 +122,8 @@ def _results(of: _Sum, member: Member, args: tuple[Any, ...], device: Any) -> li
     new = partial(first.new_empty, device=device)
     if not quantize:
         return [new(shape), new(shape)]
-    if quantize[0] not in _FP8:
-        raise TypeError(f"quantize is {quantize[0]}; use {', '.join(map(str, _FP8))} or None")
+    if quantize[0] not in shapes.FP8:
+        raise TypeError(f"quantize is {quantize[0]}; use {', '.join(map(str, shapes.FP8))} or None")
     if shape[-1] == 0:
         raise ValueError("quantize is given, but rows of no elements have no scale")
     return [new(shape, dtype=quantize[0]), new(shape), new((*shape[:-1], 1), dtype=torch.float32)]
@@ -109,7 +137,9 @@ def _prepare(of: _Sum, in_place: bool, member: Member, *args: Any) -> Run:
     eps, unit_offset, *quantize = args[count + 2 :]
     if not isinstance(eps, int | float):
         raise TypeError(f"eps must be a number, not {type(eps).__name__}")
-    norm = _c.Norm(eps=eps, unit_offset=bool(unit_offset), quantize=_FP8[quantize[0]] if quantize else 0)
+    norm = _c.Norm(
+        eps=eps, unit_offset=bool(unit_offset), quantize=shapes.FP8[quantize[0]] if quantize else 0
+    )
     enqueue = of.plan(member, norm, *args[:count])
 
     def run(*args: Any) -> tuple[Tensor, ...]:
@@ -134,7 +164,9 @@ def _define(name: str, of: _Sum) -> None:
     start = f"(str world, {', '.join(of.parameters)}, {own}"
     prepare = partial(_prepare, of, False)
     define(name, start + ") -> (Tensor, Tensor)", prepare, fake)
-    define(name + "_fp8", start + ", ScalarType quantize) -> (Tensor, Tensor, Tensor)", prepare, fake)
+    define(
+        name + "_fp8", start + ", ScalarType quantize) -> (Tensor, Tensor, Tensor)", prepare, fake
+    )
 
 
 for _name, _sum in _SUMS.items():

@@ -137,28 +137,49 @@ def test_all_gather_scaled_matmul(draw, counted, fp8, rank, ranks, dim, mode):
     A_scale, B_scale = (2 ** draw(*shape, dtype=torch.float32) for shape in [(8, 16, 1), (1, 16)])
     if mode == "tensor":
         A_scale, B_scale = A_scale[0, 0, 0].clone(), B_scale[0, 0].clone()
-    elif A.is_cpu and torch.__version__ < "2.13":
-        pytest.skip("this PyTorch has no scales for rows on the CPU")
     given = A_scale.chunk(ranks, dim)[rank] if mode == "sharded rows" else A_scale
     operands = A.to(fp8).chunk(ranks, dim)[rank], [B.to(fp8)], given, [B_scale]
     with counted() as calls:
         whole, Cs = ops.fused_all_gather_scaled_matmul(
             *operands, dim, dist.group.WORLD.group_name, [None], [None], [torch.bfloat16], [False]
         )
-    assert calls["pytorch"]["fused_all_gather_scaled_matmul"] == 1
+    assert calls == {"ferry": {"fused_all_gather_scaled_matmul": 1}, "pytorch": {}}
     assert_same([whole.to(A), *Cs], [A, (product(A, B) * A_scale * B_scale).to(A)])
 
 
 @pytest.mark.parametrize("dim", [0, 1])
-def test_scaled_matmul_reduce_scatter(draw, counted, fp8, rank, ranks, dim):
+@pytest.mark.parametrize(("dtype", "who"), [TYPES[0], TYPES[2]])
+def test_scaled_matmul_reduce_scatter(draw, counted, fp8, rank, ranks, dim, dtype, who):
     As, B, scale = draw(ranks, 8, 16, 32), draw(16, 32).t(), 2 ** draw(dtype=torch.float32)
     operands = As[rank].to(fp8), B.to(fp8), scale, scale
+    args = *operands, "sum", dim, dim, dist.group.WORLD.group_name, [8, 16, 16]
     with counted() as calls:
-        C = ops.fused_scaled_matmul_reduce_scatter(
-            *operands, "sum", dim, dim, dist.group.WORLD.group_name, [8, 16, 16], out_dtype=B.dtype
-        )
-    assert calls["pytorch"]["fused_scaled_matmul_reduce_scatter"] == 1
-    assert_same(C, (product(As.sum(0), B) * scale**2).chunk(ranks, dim)[rank])
+        C = ops.fused_scaled_matmul_reduce_scatter(*args, out_dtype=dtype)
+    assert calls[who]["fused_scaled_matmul_reduce_scatter"] == 1
+    assert_same(C, (product(As.sum(0), B) * scale**2).chunk(ranks, dim)[rank].to(dtype))
+    assert (
+        C.stride()
+        == on_meta(ops.fused_scaled_matmul_reduce_scatter, *args, None, None, dtype).stride()
+    )
+
+
+@pytest.mark.parametrize("reduce_op", ["sum", "avg"])
+def test_a_scaled_bias_is_added_by_every_rank_as_in_pytorch(
+    draw, counted, fp8, rank, ranks, reduce_op
+):
+    A, B = draw(ranks, 16, 16)[rank].to(fp8), draw(16, 16).to(fp8).t()
+    scale, bias = (
+        2 ** draw(ranks, dtype=torch.float32)[rank],
+        draw(ranks, 16, dtype=torch.float16)[rank],
+    )
+    args = A, B, scale, scale, reduce_op, 0, 0, dist.group.WORLD.group_name, [16, 16], bias, None
+    with counted() as calls:
+        C = ops.fused_scaled_matmul_reduce_scatter(*args, torch.float16)
+    assert calls["ferry"]["fused_scaled_matmul_reduce_scatter"] == 1
+    right = dist._symmetric_memory._fused_scaled_matmul_reduce_scatter_fallback(
+        *args, torch.float16
+    )
+    torch.testing.assert_close(C, right)
 
 
 def test_a_group_that_spans_machines_is_left_to_pytorch(draw, counted, monkeypatch, rank, ranks):

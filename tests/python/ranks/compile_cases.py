@@ -217,5 +217,16 @@ def test_schemas_and_fakes_agree_with_the_operators(solo, draw, name):
     values |= {"gate": draw(4, 8), "up": draw(4, 8)} | {f"B{i}": draw(8, i) for i in (1, 2, 3)}
     values |= {"x": draw(6, 4), "residual": draw(6, 4), "weight": draw(4), "eps": 1e-6}
     values |= {"unit_offset": True, "quantize": torch.float8_e4m3fn}
+    checks = ["test_schema", "test_faketensor"]
+    if name.startswith("scaled_"):
+        checks.remove("test_schema")  # which cannot compare FP8 tensors
+        if solo.device.type == "cuda":
+            pytest.skip("GPUs differ in their FP8 types")
+        values |= {"out_dtype": torch.bfloat16, "fast_accumulation": False}
+        values["a"] = values["a"].to(torch.float8_e4m3fn)
+        for each in ("", 1, 2, 3):
+            values[f"b{each}"] = draw(4, 8).to(torch.float8_e4m3fn)
+            values[f"b{each}_scale"] = draw(4, 1, dtype=torch.float32)
+        values["a_scale"] = draw(6, 1, dtype=torch.float32)
     args = [values.get(each.name) for each in operator._schema.arguments if not each.kwarg_only]
-    torch.library.opcheck(operator, args, test_utils=("test_schema", "test_faketensor"))
+    torch.library.opcheck(operator, args, test_utils=checks)
