@@ -1,4 +1,4 @@
-"""safetensors files and 16-bit types, in NumPy alone, so as to share nothing with Ferry."""
+"""safetensors files and their types, in NumPy alone, so as to share nothing with Ferry."""
 
 import json
 import struct
@@ -17,7 +17,22 @@ def rounded(values, dtype):
     return np.ldexp(np.rint(fraction * 256), exponent - 8)
 
 
+def fp8_levels(dtype):
+    """The value of each byte."""
+    bits = np.arange(256)
+    if dtype == "F8_E8M0":
+        return np.where(bits == 255, np.nan, 2.0 ** (bits - 127))
+    mantissa_bits, bias = {"F8_E4M3": (3, 7), "F8_E4M3FNUZ": (3, 8), "F8_E5M2": (2, 15)}[dtype]
+    exponent, mantissa = np.divmod(bits % 128, 2**mantissa_bits)
+    size = np.ldexp((exponent > 0) + mantissa / 2**mantissa_bits, np.maximum(exponent, 1) - bias)
+    special = {"F8_E4M3": bits % 128 == 127, "F8_E4M3FNUZ": bits == 128, "F8_E5M2": exponent == 31}
+    return np.where(special[dtype], np.nan, np.where(bits < 128, size, -size))
+
+
 def encode(values, dtype):
+    if dtype.startswith("F8"):  # the values are exact
+        codes = {(level, np.signbit(level)): i for i, level in enumerate(fp8_levels(dtype))}
+        return bytes(codes[value, np.signbit(value)] for value in np.ravel(values))
     if dtype == "BF16":
         return (rounded(values, dtype).astype("<f4").view("<u4") >> 16).astype("<u2").tobytes()
     return np.asarray(values).astype(NUMPY_TYPES[dtype]).tobytes()

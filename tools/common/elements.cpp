@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/half.hpp"
+#include "kernels/common/fp8.hpp"
 
 namespace ferry {
 namespace {
@@ -36,6 +37,7 @@ std::span<const float, 65536> half_values(ferry_dtype dtype) {
 }
 
 float read_element(ferry_dtype dtype, const char* at) {
+  if (is_fp8(dtype)) return from_fp8(Fp8Format::of(dtype), load<uint8_t>(at));
   return dtype == FERRY_F32 ? load<float>(at) : half_values(dtype)[load<uint16_t>(at)];
 }
 
@@ -82,6 +84,8 @@ void Elements::set(int64_t index, double value) {
   if (dtype_ == FERRY_F32) {
     const auto single = static_cast<float>(value);
     std::memcpy(at(index), &single, sizeof single);
+  } else if (is_fp8(dtype_)) {
+    *at(index) = static_cast<char>(to_fp8(Fp8Format::of(dtype_), static_cast<float>(value)));
   } else {
     const uint16_t half = to_half(dtype_, value);
     std::memcpy(at(index), &half, sizeof half);

@@ -1,4 +1,4 @@
-// Arrays of bf16, f16 or f32 on the host, held as bytes.
+// Arrays of bf16, f16, f32 or FP8 on the host, held as bytes.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -12,7 +12,10 @@
 namespace ferry {
 
 inline constexpr std::array kDtypeNames = {"bf16", "f16", "f32"};
-inline const char* dtype_name(ferry_dtype dtype) { return kDtypeNames.at(dtype); }
+inline constexpr std::array kFp8Names = {"e4m3fn", "e4m3fnuz", "e5m2"};  // from FERRY_E4M3FN on
+inline const char* dtype_name(ferry_dtype dtype) {
+  return dtype < FERRY_E4M3FN ? kDtypeNames.at(dtype) : kFp8Names.at(dtype - FERRY_E4M3FN);
+}
 
 // from_half() of every bit pattern, for long loops.
 std::span<const float, 65536> half_values(ferry_dtype dtype);
@@ -28,9 +31,11 @@ class Elements {
   // All are zero.
   Elements(ferry_dtype dtype, int64_t count);
 
-  // Uniform in (-1, 1). The same seed gives the same values.
+  // Uniform in (-1, 1), and not FP8. The same seed gives the same values.
   static Elements random(ferry_dtype dtype, int64_t count, uint64_t seed);
-  static int64_t width_of(ferry_dtype dtype) { return dtype == FERRY_F32 ? 4 : 2; }
+  static int64_t width_of(ferry_dtype dtype) {
+    return dtype == FERRY_F32 ? 4 : dtype >= FERRY_BYTE ? 1 : 2;
+  }
 
   ferry_dtype dtype() const { return dtype_; }
   int64_t size() const { return std::ssize(bytes_) / width_of(dtype_); }
@@ -41,7 +46,8 @@ class Elements {
 
   uint32_t bits(int64_t index) const;
   float get(int64_t index) const { return read_element(dtype_, at(index)); }
-  // Rounds once, to nearest with ties to even. Too large a value becomes infinite.
+  // Rounds once, to nearest with ties to even. Too large a value becomes infinite, or in FP8 the
+  // largest.
   void set(int64_t index, double value);
   void negate();
 

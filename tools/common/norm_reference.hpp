@@ -3,16 +3,10 @@
 
 #include <ferry/norm.h>
 
-#include <array>
-
 #include "tools/common/elements.hpp"
 #include "tools/common/reference.hpp"
 
 namespace ferry {
-
-// From FERRY_E4M3FN on.
-inline constexpr std::array kFp8Names = {"e4m3fn", "e4m3fnuz", "e5m2"};
-inline const char* fp8_name(ferry_dtype dtype) { return kFp8Names.at(dtype - FERRY_E4M3FN); }
 
 float from_fp8(ferry_dtype dtype, uint8_t bits);
 

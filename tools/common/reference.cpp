@@ -38,15 +38,27 @@ double rounding_of(ferry_dtype dtype) { return dtype == FERRY_BF16 ? 0x1p-8 : 0x
 
 // Of a sum in fp32, as a share of its largest partial sum. Rounding errors add up as a random walk.
 // Matrix units also truncate, once in 16 terms.
-double accumulation_of(int64_t depth) {
+double accumulation_of(const ProductClaim& p, int64_t depth) {
   const auto terms = static_cast<double>(depth);
-  return 0x1p-23 * (16 + 2 * std::sqrt(terms) + terms / 32);
+  const double of_fp8 = p.fast_accumulation ? 0x1p-10 * (1 + std::sqrt(terms) / 128) : 0x1p-11;
+  return 0x1p-23 * (16 + 2 * std::sqrt(terms) + terms / 32) + (p.a_rows ? of_fp8 : 0);
 }
 
-ProductClaim with_leading_dimensions(ProductClaim p) {
+// Gives it its leading dimensions, and its operands as rows.
+ProductClaim completed(ProductClaim p) {
   if (p.lda == 0) p.lda = p.k;
   if (p.ldb == 0) p.ldb = p.b_layout == FERRY_LAYOUT_NK ? p.k : p.n;
   if (p.ldc == 0) p.ldc = p.n;
+  if (p.a_rows) return p;
+  const auto rows_of = [&](const uint16_t* matrix, int64_t pitch, int64_t step) {
+    return [=, k = p.k, values = half_values(p.dtype)](int64_t row, double* to) {
+      for (int64_t x = 0; x < k; ++x) to[x] = values[matrix[row * pitch + x * step]];
+    };
+  };
+  const bool nk = p.b_layout == FERRY_LAYOUT_NK;
+  p.a_rows = rows_of(p.a, p.lda, 1);
+  p.b_rows = rows_of(p.b, nk ? p.ldb : 1, nk ? 1 : p.ldb);
+  if (p.up != nullptr) p.up_rows = rows_of(p.up, nk ? p.ldb : 1, nk ? 1 : p.ldb);
   return p;
 }
 
@@ -62,7 +74,7 @@ struct Sum {
 class Checker {
  public:
   Checker(const ProductClaim& product, int64_t run)
-      : p_(with_leading_dimensions(product)),
+      : p_(completed(product)),
         values_(half_values(product.dtype)),
         run_(run),
         depth_(product.k + (product.bias ? 1 : 0)),
@@ -72,7 +84,7 @@ class Checker {
     rounding_ = rounding_of(p_.dtype);
     const auto roundings = static_cast<double>(1 + p_.k_counts.size());
     underflow_ = bf16 ? FLT_MIN * static_cast<double>(depth_) : 0x1p-25 * roundings;
-    accumulation_ = accumulation_of(depth_);
+    accumulation_ = accumulation_of(product, depth_);
     verdict_.projected = run > 1;
   }
 
@@ -90,15 +102,12 @@ class Checker {
 
  private:
   void load_row(int64_t i) {
-    for (int64_t x = 0; x < p_.k; ++x) row_[x] = values_[p_.a[i * p_.lda + x]];
+    p_.a_rows(i, row_.data());
     row_norm_ = std::sqrt(dot(row_.data(), row_.data(), depth_));
   }
 
   void load_column(int64_t j) {
-    const bool nk = p_.b_layout == FERRY_LAYOUT_NK;
-    const uint16_t* start = p_.b + (nk ? j * p_.ldb : j);
-    const int64_t step = nk ? 1 : p_.ldb;
-    for (int64_t x = 0; x < p_.k; ++x) column_[x] = values_[start[x * step]];
+    p_.b_rows(j, column_.data());
     if (p_.bias) column_[p_.k] = values_[p_.bias[j]];
   }
 
@@ -234,13 +243,19 @@ class Checker {
 class SwigluChecker {
  public:
   SwigluChecker(const ProductClaim& product, int64_t run)
-      : p_(with_leading_dimensions(product)), values_(half_values(product.dtype)), run_(run) {
+      : p_(completed(product)),
+        values_(half_values(product.dtype)),
+        run_(run),
+        accumulation_(accumulation_of(product, product.k)),
+        row_(product.k),
+        column_(product.k) {
     verdict_.projected = run > 1;
   }
 
   Verdict check() {
     std::mt19937_64 generator{1};  // NOLINT(bugprone-random-generator-seed): verdicts repeat
     for (int64_t i = p_.first_row; i < p_.m && verdict_.ok(); ++i) {
+      p_.a_rows(i, row_.data());
       for (int64_t begin = 0; begin < p_.n; begin += run_) {
         const int64_t count = std::min(run_, p_.n - begin);
         const int64_t sample = begin + static_cast<int64_t>(generator() % count);
@@ -258,23 +273,22 @@ class SwigluChecker {
     double sum = 0, error = 0;  // what accumulating it in fp32 explains
   };
 
-  Product multiply(int64_t i, const uint16_t* b, int64_t j) const {
-    const bool nk = p_.b_layout == FERRY_LAYOUT_NK;
+  Product multiply_row(const ProductClaim::Rows& b, int64_t j) {
+    b(j, column_.data());
     Product product;
     for (int64_t x = 0; x < p_.k; ++x) {
-      const double term =
-          double{values_[p_.a[i * p_.lda + x]]} * values_[b[nk ? j * p_.ldb + x : x * p_.ldb + j]];
+      const double term = row_[x] * column_[x];
       product.sum += term;
       product.error += std::abs(term);
     }
-    product.error *= accumulation_of(p_.k);
+    product.error *= accumulation_;
     return product;
   }
 
   void check_element(int64_t i, int64_t j, double c) {
     constexpr double kSteepest = 1.1;     // of silu
     constexpr double kSigmoid = 0x1p-16;  // the most that one in fp32 is off by, as a share
-    const Product gate = multiply(i, p_.b, j), up = multiply(i, p_.up, j);
+    const Product gate = multiply_row(p_.b_rows, j), up = multiply_row(p_.up_rows, j);
     const double silu = gate.sum / (1 + std::exp(-gate.sum)), exact = silu * up.sum;
     bool right = false;
     if (std::isfinite(c) && std::isfinite(exact)) {
@@ -294,6 +308,8 @@ class SwigluChecker {
   ProductClaim p_;
   std::span<const float, 65536> values_;
   int64_t run_;  // columns, of which one is checked
+  double accumulation_;
+  std::vector<double> row_, column_;
   Verdict verdict_;
 };
 
@@ -308,8 +324,8 @@ Verdict check_product(const ProductClaim& product, int64_t budget) {
   if (rows == 0 || product.n == 0) return {};
   const int64_t runs = std::max<int64_t>(budget / std::max<int64_t>(rows * product.k, 1), 1);
   const int64_t run = std::min(kLongestRun, (product.n + runs - 1) / runs);
-  return product.up != nullptr ? SwigluChecker(product, run).check()
-                               : Checker(product, run).check();
+  return product.up != nullptr || product.up_rows ? SwigluChecker(product, run).check()
+                                                  : Checker(product, run).check();
 }
 
 }  // namespace ferry

@@ -4,6 +4,7 @@
 #include <ferry/ferry.h>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -28,6 +29,10 @@ struct ProductClaim {
   int64_t first_row = 0;  // the rows before it are not checked
   // If given, C = silu(A x B^T) * (A x up^T) instead, with no bias. It is laid out as B is.
   const uint16_t* up = nullptr;
+  // For FP8 operands, these stand for `a`, `b` and `up`. Each gives the k values of one row.
+  using Rows = std::function<void(int64_t row, double* values)>;
+  Rows a_rows, b_rows, up_rows;
+  bool fast_accumulation = false;
 };
 
 struct Verdict {
@@ -46,6 +51,8 @@ inline constexpr int64_t kExactBudget = int64_t{1} << 28;
 
 // Each element may be off by its own rounding, by that of each of its parts, and by what
 // accumulating in fp32 explains. It may be infinite or NaN only where the exact value, rounded, is.
+//
+// A GPU may sum each 128 FP8 terms, or with fast accumulation all of them, in only about 14 bits.
 //
 // A product of more than `budget` multiply-adds is checked by random projection: in every row, runs
 // of at most 512 columns are summed with random signs. That still finds one stale tile or chunk.

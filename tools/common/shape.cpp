@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/common/scales.hpp"
 #include "runtime/plan/names.hpp"
 #include "tools/common/failure.hpp"
 #include "tools/common/norm_reference.hpp"
@@ -37,7 +38,7 @@ std::string Shape::title() const {
     return fmt::format("{} with {}{}{}, M={} N={}{}", name(),
                        norm->unit_offset != 0 ? "Gemma's RMSNorm" : "RMSNorm",
                        norm->quantize != 0 ? " to " : "",
-                       norm->quantize != 0 ? fp8_name(output_dtype()) : "", m, n,
+                       norm->quantize != 0 ? dtype_name(output_dtype()) : "", m, n,
                        collective ? "" : fmt::format(" K={}", k));
   }
   if (collective) {
@@ -48,16 +49,50 @@ std::string Shape::title() const {
                      swiglu ? " --swiglu" : "", m, n, k);
 }
 
+std::string Shape::types() const {
+  if (!fp8) return dtype_name(dtype);
+  const auto describe = [](const Fp8Operand& operand) {
+    return fmt::format("{} by {}", dtype_name(operand.dtype), kScalingNames.at(operand.scaling));
+  };
+  return fmt::format("{} x {} to {}{}", describe(fp8->a), describe(fp8->b), dtype_name(dtype),
+                     fp8->fast_accumulation ? " with fast accumulation" : "");
+}
+
+void Shape::keep_blocks_whole() {
+  const auto counts_of = [&](int64_t total, bool in_blocks) {
+    std::vector<int64_t> counts(in_blocks ? ranks : 0);
+    const int64_t blocks = ceil_div<int64_t>(total, kScaleBlock);
+    for (int rank = 0; rank < std::ssize(counts); ++rank) {
+      counts[rank] = std::min(total, ferry_split(blocks, ranks, rank, nullptr) * kScaleBlock);
+      total -= counts[rank];
+    }
+    return counts;
+  };
+  const bool of_a = fp8 && fp8->a.scaling == FERRY_SCALING_BLOCKS;
+  const bool of_b = fp8 && fp8->b.scaling == FERRY_SCALING_BLOCKS;
+  n_counts = counts_of(n, of_b && info().b_split == FERRY_DIMENSION_N);
+  k_counts = counts_of(k, (of_a && info().a_split == FERRY_DIMENSION_K) || (of_b && sums()));
+}
+
 ferry_gemm_args Shape::gemm_args() const {
+  const Fp8Operands own = fp8.value_or(Fp8Operands{{FERRY_BF16, {}}, {FERRY_BF16, {}}});
   return {.size = sizeof(ferry_gemm_args),
           .operation = gemm,
           .m = m,
           .n = n,
           .k = k,
+          .n_counts = n_counts.empty() ? nullptr : n_counts.data(),
+          .k_counts = k_counts.empty() ? nullptr : k_counts.data(),
           .dtype = dtype,
           .b_layout = b_layout,
           .tuning = &tuning,
           .activation = swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE,
+          .a_dtype = own.a.dtype,
+          .b_dtype = own.b.dtype,
+          .a_scales = {.scaling = own.a.scaling},
+          .b_scales = {.scaling = own.b.scaling},
+          .up_scales = {.scaling = swiglu ? own.b.scaling : FERRY_SCALING_TENSOR},
+          .fast_accumulation = own.fast_accumulation ? 1 : 0,
           .norm = norm ? &*norm : nullptr};
 }
 
@@ -149,13 +184,19 @@ double Shape::bytes_moved(int32_t form) const {
     }
     return bytes * (ranks - 1);
   }
-  double elements = 0;
+  double elements = 0, scales = 0;
   for (int owner = 0; owner < ranks; ++owner) {
     for (int peer = 0; peer < ranks; ++peer) {
-      if (peer != owner) elements += static_cast<double>(area(shared(owner, peer)));
+      const ferry_block block = shared(owner, peer);
+      if (peer == owner || area(block) == 0) continue;
+      elements += static_cast<double>(area(block));
+      if (!fp8 || !moves_a()) continue;
+      const bool in_blocks = fp8->a.scaling == FERRY_SCALING_BLOCKS;
+      scales += static_cast<double>(
+          block.rows * (in_blocks ? ceil_div<int64_t>(block.columns, kScaleBlock) : 1));
     }
   }
-  return width * elements;
+  return (fp8 && moves_a() ? 1 : width) * elements + sizeof(float) * scales;
 }
 
 }  // namespace ferry

@@ -12,6 +12,16 @@ namespace ferry {
 
 inline int64_t area(const ferry_block& block) { return block.rows * block.columns; }
 
+struct Fp8Operand {
+  ferry_dtype dtype = FERRY_E4M3FN;
+  ferry_scaling scaling = FERRY_SCALING_ROWS;
+};
+
+struct Fp8Operands {
+  Fp8Operand a, b;
+  bool fast_accumulation = false;
+};
+
 // Within the library's limits, and with the defaults filled in.
 struct Shape {
   int ranks = 2;
@@ -25,13 +35,18 @@ struct Shape {
   ferry_gemm_operation gemm = FERRY_AG_GEMM;
   std::optional<ferry_collective_operation> collective;  // if given, in place of `gemm`
   bool swiglu = false;                                   // B is the gate, and up has its shape
-  std::optional<ferry_norm> norm;  // its options; its rows are the m of n elements
+  std::optional<ferry_norm> norm;           // its options; its rows are the m of n elements
+  std::optional<Fp8Operands> fp8;           // `dtype` is then that of C
+  std::vector<int64_t> n_counts, k_counts;  // if the split is not the even one
+
+  // Splits N and K only between blocks of scales, if there are any. Call it once the sizes are set.
+  void keep_blocks_whole();
 
   // The command's spelling, in which the library's NAME-k is NAME with --shard k.
   std::string name() const;
   std::string title() const;  // "ag-gemm --shard k, M=1 N=2 K=3"
 
-  // With no data. They point to this shape's tuning and norm.
+  // With no data. They point to this shape's tuning, counts and norm.
   ferry_gemm_args gemm_args() const;
   ferry_collective_args collective_args() const;
   size_t workspace_bytes() const;
@@ -43,8 +58,10 @@ struct Shape {
   ferry_gemm_operation_info info() const;  // of `gemm`
   bool moves_a() const { return !collective && info().moves_a != 0; }
   bool sums() const;
+  ferry_dtype input_dtype() const { return fp8 ? fp8->a.dtype : dtype; }
   ferry_dtype output_dtype() const;
-  bool replicated() const;  // every rank ends with the whole result
+  std::string types() const;  // "bf16", or "e4m3fn by rows x e4m3fn by rows to bf16"
+  bool replicated() const;    // every rank ends with the whole result
 
   // B is as it is stored. Rank 0's are the largest.
   ferry_gemm_blocks blocks(int rank) const;

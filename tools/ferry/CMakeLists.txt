@@ -6,8 +6,8 @@ ferry_add_library(ferry_files SOURCES io/atomic_file.cpp io/safetensors.cpp
 
 ferry_add_library(ferry_cli
   SOURCES shape_options.cpp io/report_parts.cpp io/text.cpp
-          job/collective_operation.cpp job/gemm_operation.cpp job/job.cpp job/memory_limit.cpp
-          job/operation.cpp job/problem.cpp job/rank.cpp
+          job/collective_operation.cpp job/fp8_inputs.cpp job/gemm_operation.cpp job/job.cpp
+          job/memory_limit.cpp job/operation.cpp job/problem.cpp job/rank.cpp
           run/command.cpp run/report.cpp run/timeline.cpp run/timing.cpp
           topo/command.cpp topo/json.cpp topo/svg.cpp topo/text.cpp
           plan/command.cpp plan/json.cpp plan/machine.cpp plan/planning.cpp plan/report.cpp plan/text.cpp

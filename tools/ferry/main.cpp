@@ -71,6 +71,9 @@ void add_shape(CLI::App& app, ShapeOptions& shape) {
       describe_gemms(), fmt::join(kCollectiveNames, ", ")));
   add_number(app, "-m", "M", shape.m, "Rows of A and of C, over all ranks (1024)");
   add_operands(app, shape);
+  add_text(app, "--fp8", "TYPE[,TYPE]", shape.fp8, "Of A and B: e4m3fn, e4m3fnuz or e5m2");
+  add_text(app, "--scaling", "MODE[,MODE]", shape.scaling, "Of FP8: tensor, rows or blocks (rows)");
+  app.add_flag("--fast-accumulation", shape.fast_accumulation, "FP8 sums may have fewer bits");
   app.add_flag("--swiglu", shape.swiglu, "Of ag-gemm: C is silu(A B^T) * (A up^T)");
   add_text(app, "--norm", "rms|gemma", shape.norm,
            "Add a residual to the sum of all-reduce or gemm-ar,\nand normalise its rows");
@@ -115,6 +118,10 @@ void add_options(CLI::App& app, RunOptions& options) {
   add_text(app, "--up", "FILE:TENSOR", options.up, "All of up, for --swiglu (random)");
   add_text(app, "--residual", "FILE:TENSOR", options.residual, "Of the norm, [M, N] (random)");
   add_text(app, "--weight", "FILE:TENSOR", options.weight, "Of the norm, [N] (random)");
+  add_text(app, "--a-scale", "FILE:TENSOR", options.a_scale,
+           "Of a stored FP8 A, or a number (found\nbeside it)");
+  add_text(app, "--b-scale", "FILE:TENSOR", options.b_scale, "The same for B");
+  add_text(app, "--up-scale", "FILE:TENSOR", options.up_scale, "The same for up");
   add_text(app, "--out", "FILE", options.out, "Save all of C, or each rank's result, as tensor c");
   add_text(app, "--trace", "FILE", options.trace, "Save a timeline that Perfetto opens");
   add_number(app, "--repeats", "COUNT", options.repeats, "Timings to take; 0 only checks");

@@ -10,6 +10,8 @@ struct ShapeOptions {
   std::string operation, shard, dtype, b_layout;
   std::optional<int64_t> ranks, m, n, k;
   bool swiglu = false;
+  std::string fp8, scaling;  // one word for both operands, or A's and B's with a comma between
+  bool fast_accumulation = false;
   std::string norm, quantize;
   std::optional<double> eps;
   // The tuning.
@@ -21,6 +23,11 @@ struct ShapeOptions {
 // Refuses, naming the option, a bad value or one that the operation has no use for.
 // Which tunings go together is left to the planner.
 Shape resolve_shape(const ShapeOptions& options);
+
+// Likewise, for a shape whose operands are FP8, and for one whose operands are not. Files may say
+// which it is, so resolve_shape() leaves the second to its caller.
+Fp8Operands read_fp8_options(const ShapeOptions& options, const Shape& shape);
+void require_no_fp8_options(const ShapeOptions& options);
 
 // Of the subcommands that start ranks.
 struct LaunchOptions {
@@ -35,6 +42,7 @@ struct RunOptions {
   ShapeOptions shape;
   LaunchOptions launch;
   std::string a, b, up, residual, weight;  // FILE:TENSOR
+  std::string a_scale, b_scale, up_scale;  // FILE:TENSOR, or a number
   std::string out, trace, table;
   std::optional<int64_t> repeats, seed;
   bool json = false;

@@ -137,6 +137,35 @@ ferry_tuning resolve_tuning(const ShapeOptions& options) {
 
 }  // namespace
 
+Fp8Operands read_fp8_options(const ShapeOptions& options, const Shape& shape) {
+  if (shape.collective) fail_usage("--fp8 is for a GEMM, and {} has none", shape.name());
+  if (shape.b_layout != FERRY_LAYOUT_NK) fail_usage("FP8 operands need --b-layout nk");
+  const auto both = [](std::string_view option, const std::string& words, const auto& names) {
+    const size_t comma = words.find(',');
+    if (comma == 0 || comma == words.size() - 1) fail_usage("{} '{}' lacks a word", option, words);
+    return std::pair(choose(option, words.substr(0, comma), names),
+                     choose(option, words.substr(comma + 1), names));
+  };
+  Fp8Operands fp8{.fast_accumulation = options.fast_accumulation};
+  if (!options.fp8.empty()) {
+    const auto [a, b] = both("--fp8", options.fp8, kFp8Names);
+    fp8.a.dtype = static_cast<ferry_dtype>(FERRY_E4M3FN + a);
+    fp8.b.dtype = static_cast<ferry_dtype>(FERRY_E4M3FN + b);
+  }
+  if (!options.scaling.empty()) {
+    const auto [a, b] = both("--scaling", options.scaling, kScalingNames);
+    fp8.a.scaling = static_cast<ferry_scaling>(a);
+    fp8.b.scaling = static_cast<ferry_scaling>(b);
+  }
+  return fp8;
+}
+
+void require_no_fp8_options(const ShapeOptions& options) {
+  if (options.scaling.empty() && !options.fast_accumulation) return;
+  fail_usage("{} is for FP8 operands; add --fp8 e4m3fn",
+             options.fast_accumulation ? "--fast-accumulation" : "--scaling");
+}
+
 Shape resolve_shape(const ShapeOptions& options) {
   Shape shape;
   choose_operation(options, shape);
@@ -144,6 +173,10 @@ Shape resolve_shape(const ShapeOptions& options) {
   shape.m = within("M (-m)", options.m, FERRY_MAX_DIMENSION, shape.m);
   shape.n = within("N (-n)", options.n, FERRY_MAX_DIMENSION, shape.n);
   shape.k = within("K (-k)", options.k, FERRY_MAX_DIMENSION, shape.k);
+  if (options.dtype == "fp8" || std::ranges::count(kFp8Names, options.dtype) > 0) {
+    fail_usage("--dtype is the type of C; for FP8 operands use --fp8 {}",
+               fmt::join(kFp8Names, " or "));
+  }
   shape.dtype = static_cast<ferry_dtype>(choose("--dtype", options.dtype, kDtypeNames));
   shape.b_layout =
       static_cast<ferry_layout>(choose("--b-layout", options.b_layout, std::array{"nk", "kn"}));
@@ -154,6 +187,7 @@ Shape resolve_shape(const ShapeOptions& options) {
     settle_gemm_shape(options, shape);
   }
   settle_norm(options, shape);
+  if (!options.fp8.empty()) shape.fp8 = read_fp8_options(options, shape);
   return shape;
 }
 

@@ -30,11 +30,17 @@ void add_shape(const Shape& shape, Json& object) {
     object["k"] = shape.k;
   }
   object["dtype"] = dtype_name(shape.dtype);
+  if (const auto& fp8 = shape.fp8) {
+    object["fp8"] = Json::array({dtype_name(fp8->a.dtype), dtype_name(fp8->b.dtype)});
+    object["scaling"] =
+        Json::array({kScalingNames.at(fp8->a.scaling), kScalingNames.at(fp8->b.scaling)});
+    object["fast_accumulation"] = fp8->fast_accumulation;
+  }
   if (const auto& norm = shape.norm) {
     object["norm"] = norm->unit_offset != 0 ? "gemma" : "rms";
     object["row_length"] = shape.n;
     object["eps"] = norm->eps;
-    object["quantize"] = norm->quantize != 0 ? Json(fp8_name(shape.output_dtype())) : Json();
+    object["quantize"] = norm->quantize != 0 ? Json(dtype_name(shape.output_dtype())) : Json();
   }
 }
 

@@ -34,7 +34,14 @@ struct TypeTraits {
   uint64_t bytes;
 };
 // In the order of StoredType.
-constexpr std::array<TypeTraits, 4> kTypes = {{{"BF16", 2}, {"F16", 2}, {"F32", 4}, {"F64", 8}}};
+constexpr std::array<TypeTraits, 8> kTypes = {{{"BF16", 2},
+                                               {"F16", 2},
+                                               {"F32", 4},
+                                               {"F64", 8},
+                                               {"F8_E4M3", 1},
+                                               {"F8_E4M3FNUZ", 1},
+                                               {"F8_E5M2", 1},
+                                               {"F8_E8M0", 1}}};
 
 const TypeTraits& traits_of(StoredType type) { return kTypes.at(static_cast<size_t>(type)); }
 
@@ -195,40 +202,33 @@ size_t path_length(const std::string& spec) {
 
 double stored_value(StoredType type, std::string_view bytes, size_t index) {
   if (type == StoredType::kF64) return value_at<double>(bytes, index);
+  if (type == StoredType::kE8m0) {
+    const auto exponent = value_at<uint8_t>(bytes, index);
+    return exponent == UINT8_MAX ? NAN : std::ldexp(1.0, exponent - 127);
+  }
   return read_element(static_cast<ferry_dtype>(type), &bytes[index * traits_of(type).bytes]);
 }
 
-}  // namespace
+enum class Role { kMatrix, kMatrixOrRow, kScales };
 
-const char* StoredMatrix::type_name() const { return traits_of(type).name; }
-
-std::optional<ferry_dtype> StoredMatrix::dtype() const {
-  if (type == StoredType::kF64) return std::nullopt;
-  return static_cast<ferry_dtype>(type);
-}
-
-StoredMatrix find_matrix(const std::string& spec, bool or_vector) {
-  const size_t length = path_length(spec);
-  const std::string path = spec.substr(0, length);
-  std::string name = spec.substr(std::min(length + 1, spec.size()));
-  const Header header = read_header(path);
-  const json& tensors = header.tensors;
-  if (name.empty() && tensors.size() == 1) name = tensors.begin().key();
-  if (!tensors.contains(name)) {
-    const std::string list = list_tensors(tensors, name);
-    if (name.empty()) fail_usage("name a tensor of '{}', as FILE:TENSOR; {}", path, list);
-    fail_usage("'{}' has no tensor '{}'; {}", path, name, list);
-  }
-
-  const json& entry = tensors[name];
+StoredMatrix describe_tensor(const std::string& path, const Header& header, const std::string& name,
+                             Role role) {
+  const json& entry = header.tensors[name];
   const std::string what = fmt::format("tensor '{}' of '{}'", name, path);
   const auto type_name = entry["dtype"].get<std::string>();
   const auto* type = std::ranges::find(kTypes, type_name, &TypeTraits::name);
-  if (type == kTypes.end()) {
-    fail_usage("{} has type {}; it must be BF16, F16, F32 or F64", what, type_name);
+  const bool scales = role == Role::kScales;
+  const bool only_scales = type_name == "F8_E8M0",
+             never_scales = type_name.starts_with("F8") && !only_scales;
+  if (type == kTypes.end() || (scales ? never_scales : only_scales)) {
+    fail_usage("{} has type {}; it must be BF16, F16, F32, F64{}", what, type_name,
+               scales ? " or F8_E8M0" : ", F8_E4M3, F8_E4M3FNUZ or F8_E5M2");
   }
   auto shape = entry["shape"].get<std::vector<uint64_t>>();
-  if (or_vector && shape.size() == 1) shape.insert(shape.begin(), 1);
+  if (role == Role::kMatrixOrRow && shape.size() == 1) shape.insert(shape.begin(), 1);
+  if (scales && shape.size() < 2) shape.resize(2, 1);
+  // Some tools give each block two dimensions of its own.
+  if (scales && shape.size() == 4 && shape[1] == 1 && shape[3] == 1) shape = {shape[0], shape[2]};
   if (shape.size() != 2 || std::ranges::min(shape) == 0 ||
       std::ranges::max(shape) > FERRY_MAX_DIMENSION) {
     fail_usage("{} has shape [{}]; it must be a matrix, with two dimensions from 1 to {}", what,
@@ -246,6 +246,54 @@ StoredMatrix find_matrix(const std::string& spec, bool or_vector) {
           static_cast<int64_t>(shape[0]),
           static_cast<int64_t>(shape[1]),
           header.data_offset + begin};
+}
+
+StoredMatrix find_tensor(const std::string& spec, Role role) {
+  const size_t length = path_length(spec);
+  const std::string path = spec.substr(0, length);
+  std::string name = spec.substr(std::min(length + 1, spec.size()));
+  const Header header = read_header(path);
+  const json& tensors = header.tensors;
+  if (name.empty() && tensors.size() == 1) name = tensors.begin().key();
+  if (!tensors.contains(name)) {
+    const std::string list = list_tensors(tensors, name);
+    if (name.empty()) fail_usage("name a tensor of '{}', as FILE:TENSOR; {}", path, list);
+    fail_usage("'{}' has no tensor '{}'; {}", path, name, list);
+  }
+  return describe_tensor(path, header, name, role);
+}
+
+}  // namespace
+
+const char* StoredMatrix::type_name() const { return traits_of(type).name; }
+
+std::optional<ferry_dtype> StoredMatrix::dtype() const {
+  if (type == StoredType::kF64 || type == StoredType::kE8m0) return std::nullopt;
+  return static_cast<ferry_dtype>(type);
+}
+
+StoredMatrix find_matrix(const std::string& spec, bool or_vector) {
+  return find_tensor(spec, or_vector ? Role::kMatrixOrRow : Role::kMatrix);
+}
+
+StoredMatrix find_scales(const std::string& spec) { return find_tensor(spec, Role::kScales); }
+
+// All of these multiply the FP8 values, whatever "inv" suggests.
+StoredMatrix find_scales_beside(const StoredMatrix& matrix, const char* option) {
+  constexpr std::string_view kWeight = "weight";
+  std::vector names{matrix.name + "_scale_inv", matrix.name + "_scale"};
+  if (matrix.name.ends_with(kWeight)) {
+    const std::string layer = matrix.name.substr(0, matrix.name.size() - kWeight.size());
+    names.insert(names.end(), {layer + "scale", layer + "scale_weight"});
+  }
+  const Header header = read_header(matrix.path);
+  std::vector<std::string> found = names;
+  std::erase_if(found, [&](const std::string& name) { return !header.tensors.contains(name); });
+  if (found.size() == 1) return describe_tensor(matrix.path, header, found[0], Role::kScales);
+  fail_usage(
+      "tensor '{}' is {}, and '{}' has {} '{}'; give its scales as {} FILE:TENSOR, or as a number",
+      matrix.name, matrix.type_name(), matrix.path, found.empty() ? "none of" : "each of",
+      fmt::join(found.empty() ? names : found, "', '"), option);
 }
 
 Matrix load_matrix(const StoredMatrix& matrix, ferry_dtype dtype) {
@@ -274,13 +322,11 @@ Matrix load_matrix(const StoredMatrix& matrix, ferry_dtype dtype) {
 }
 
 void save_matrices(const std::string& path, std::span<const SavedMatrix> matrices) {
-  constexpr std::array kFp8Types = {"F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2"};
   json tensors;
   std::vector<std::string_view> parts(2);
   for (size_t end = 0; const auto& [name, dtype, rows, columns, bytes] : matrices) {
     const size_t begin = std::exchange(end, end + bytes.size());
-    tensors[name] = {{"dtype", dtype < FERRY_E4M3FN ? kTypes.at(dtype).name
-                                                    : kFp8Types.at(dtype - FERRY_E4M3FN)},
+    tensors[name] = {{"dtype", kTypes.at(dtype).name},
                      {"shape", {rows, columns}},
                      {"data_offsets", {begin, end}}};
     parts.push_back(bytes);

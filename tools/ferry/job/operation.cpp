@@ -40,7 +40,7 @@ Operation::Operation(Rank& rank, const Problem& problem, int64_t input, int64_t 
     : rank_(rank),
       problem_(problem),
       tuning_(problem.shape.tuning),
-      input_(rank.allocate_operand(input * Elements::width_of(problem.shape.dtype))),
+      input_(rank.allocate_operand(input * Elements::width_of(problem.shape.input_dtype()))),
       output_(rank.allocate_operand(output * Elements::width_of(problem.shape.dtype))),
       result_(problem.shape.dtype, own_output) {
   if (problem.shape.norm)

@@ -2,10 +2,12 @@
 
 #include <filesystem>
 
+#include "kernels/common/scales.hpp"
 #include "tools/common/elements.hpp"
 #include "tools/common/failure.hpp"
 #include "tools/common/norm_arrays.hpp"
 #include "tools/ferry/io/text.hpp"
+#include "tools/ferry/job/fp8_inputs.hpp"
 #include "tools/ferry/job/memory_limit.hpp"
 
 namespace ferry::cli {
@@ -88,7 +90,7 @@ void find_norm_inputs(const RunOptions& options, Problem& problem) {
 void settle_dtype(const ShapeOptions& options, Problem& problem) {
   std::vector<ferry_dtype> stored;
   for (const auto& file : {problem.a_file, problem.b_file ? problem.b_file : problem.up_file}) {
-    if (!file) continue;
+    if (!file || file->is_fp8()) continue;
     const ferry_dtype type = file->dtype().value_or(FERRY_F32);
     if (type != FERRY_F32 || problem.shape.collective) stored.push_back(type);
   }
@@ -108,9 +110,11 @@ void settle_dtype(const ShapeOptions& options, Problem& problem) {
                                         dtype_name(dtype),
                                         options.dtype.empty() ? "; --dtype chooses the type" : ""));
   };
-  note("A", problem.a_file);
-  note("B", problem.b_file);
-  note("Up", problem.up_file);
+  if (!problem.shape.fp8) {
+    note("A", problem.a_file);
+    note("B", problem.b_file);
+    note("Up", problem.up_file);
+  }
   note("The residual", problem.residual_file);
   note("The weight", problem.weight_file);
 }
@@ -130,6 +134,13 @@ bool may_use_gpu(const std::string& backend) {
 }
 
 }  // namespace
+
+int64_t fp8_scales_offset(const ferry_block& block) { return round_up<int64_t>(area(block), 256); }
+
+int64_t fp8_bytes(const ferry_block& block) {
+  const int64_t scales = block.rows * ceil_div<int64_t>(block.columns, kScaleBlock);
+  return fp8_scales_offset(block) + round_up<int64_t>(scales * int64_t{sizeof(float)}, 256);
+}
 
 Footprint footprint_of(const Shape& shape) {
   const auto bytes = [&](int64_t count) {
@@ -151,9 +162,14 @@ Footprint footprint_of(const Shape& shape) {
   }
   const ferry_gemm_blocks largest = shape.blocks(0);
   const int64_t bs = shape.swiglu ? 2 : 1;
-  return {bytes((shape.m + bs * shape.n) * shape.k),
-          bytes(area(largest.a) + bs * area(largest.b) + area(largest.c)),
-          bytes(shape.m * shape.n)};
+  const auto operand = [&](const ferry_block& block) {
+    return shape.fp8 ? static_cast<double>(fp8_bytes(block)) : bytes(area(block));
+  };
+  const auto bs_of = [&](const ferry_block& block) {
+    return static_cast<double>(bs) * operand(block);
+  };
+  return {operand({0, shape.m, 0, shape.k}) + bs_of({0, shape.n, 0, shape.k}),
+          operand(largest.a) + bs_of(largest.b) + bytes(area(largest.c)), bytes(shape.m * shape.n)};
 }
 
 // A GPU's memory is left to the library, which knows how much there is.
@@ -192,6 +208,7 @@ Problem define_problem(const RunOptions& options, std::optional<int> launched_ra
     settle_gemm(options.shape, problem);
   }
   find_norm_inputs(options, problem);
+  settle_fp8(options, problem);
   settle_dtype(options.shape, problem);
   if (shape.collective && !options.out.empty() &&
       shape.result_length(0) != shape.result_length(shape.ranks - 1)) {
@@ -213,8 +230,9 @@ void load_operands(Problem& problem, uint64_t seed, bool passive_peers) {
     return;
   }
   const bool nk = shape.b_layout == FERRY_LAYOUT_NK;
-  problem.a = load(problem.a_file, shape.dtype, shape.m, shape.k, 2 * seed);
   const int64_t n = passive_peers ? shape.blocks(0).product.columns : shape.n;
+  if (shape.fp8) return load_fp8_operands(problem, n, seed);
+  problem.a = load(problem.a_file, shape.dtype, shape.m, shape.k, 2 * seed);
   problem.b = load(problem.b_file, shape.dtype, nk ? n : shape.k, nk ? shape.k : n, 2 * seed + 1);
   if (shape.swiglu) problem.up = load(problem.up_file, shape.dtype, n, shape.k, ~(2 * seed));
 }

@@ -11,11 +11,19 @@
 
 namespace ferry::cli {
 
+// Of an operand that is stored as FP8.
+struct StoredScales {
+  ferry_scaling scaling;
+  std::optional<StoredMatrix> file;
+  float number = 1;  // without a file
+};
+
 struct Problem {
   Shape shape;
   std::optional<StoredMatrix> a_file;
   std::optional<StoredMatrix> b_file;
   std::optional<StoredMatrix> up_file;
+  std::optional<StoredScales> a_scales, b_scales, up_scales;
   std::vector<std::string> notes;  // what was decided for the user
   // Once loaded. A collective has a row of A for each rank, and no B.
   Matrix a;
@@ -32,6 +40,11 @@ struct Footprint {
   double heap;      // of a rank: its operands and its result
   double saved;     // what --out writes
 };
+
+// On the device, a rank's block of an FP8 operand is followed by its scales. These give where they
+// start and where both end, for any scaling.
+int64_t fp8_scales_offset(const ferry_block& block);
+int64_t fp8_bytes(const ferry_block& block);
 
 Footprint footprint_of(const Shape& shape);
 

@@ -12,6 +12,8 @@ int run_plan(const PlanOptions& options) {
   Shape& shape = report.shape;
   report.machine = plan_machine(options, shape);
   shape.ranks = report.machine.ranks;
+  if (!shape.fp8) require_no_fp8_options(options.shape);
+  shape.keep_blocks_whole();
   const int64_t rank = options.rank.value_or(0);
   if (rank < 0 || rank >= shape.ranks) {
     fail_usage("--rank is {}; it must be from 0 to {}", rank, shape.ranks - 1);

@@ -8,6 +8,7 @@
 #include "runtime/plan/cost/gpu_figures.hpp"
 #include "runtime/topology/machine.hpp"
 #include "runtime/tuning/measurement_cache.hpp"
+#include "tools/common/elements.hpp"
 #include "tools/common/failure.hpp"
 
 namespace ferry::cli {
@@ -49,7 +50,24 @@ std::optional<GpuFigures> figures_of_first(const std::vector<Gpu>& gpus) {
 // Makes the fastest kernel reach `flops` on the whole device.
 void calibrate(GpuFigures& figures, double flops) {
   const double published = make_rates(1, 1, 1, figures.kernels, figures.units).gemm_flops;
-  for (GemmKernel& kernel : figures.kernels) kernel.flops *= flops / published;
+  for (GemmKernel& kernel : figures.kernels) {
+    kernel.flops *= flops / published;
+    for (GemmKernel::Fp8& fp8 : kernel.fp8) fp8.flops *= flops / published;
+  }
+}
+
+// A world asks its devices. Here the family must tell.
+void require_fp8_types(const Shape& shape, std::string_view family) {
+  if (!shape.fp8) return;
+  const bool has_none = family == "gfx90a" || family == "Volta" || family == "Ampere";
+  for (const ferry_dtype dtype : {shape.fp8->a.dtype, shape.fp8->b.dtype}) {
+    if (has_none || (dtype == FERRY_E4M3FNUZ) != (family == "gfx942")) {
+      fail_usage("{} does not multiply {}; it has {}", family, dtype_name(dtype),
+                 has_none             ? "no FP8 type"
+                 : family == "gfx942" ? "e4m3fnuz"
+                                      : "e4m3fn and e5m2");
+    }
+  }
 }
 
 // AMD's families go by the names of their architectures.
@@ -153,6 +171,7 @@ PlannedMachine plan_machine(const PlanOptions& options, const Shape& shape) {
   PlannedMachine machine{ranks};
   const std::optional<GpuFigures> known = figures_of_first(gpus);
   GpuFigures figures = known.value_or(default_figures());
+  if (known) require_fp8_types(shape, figures.family);
   if (flops) calibrate(figures, *flops);
   if (known) {
     machine.description = fmt::format("{} x {} ({}, {} compute units)", count,

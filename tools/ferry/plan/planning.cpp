@@ -24,15 +24,19 @@ Plan plan_for(const Shape& shape, const Hardware& hardware, int rank, bool passi
   read_products(shape.gemm_args(), problem);
   problem.in_heap = true;
   problem.in_place = InPlace::kAlways;
-  problem.a_dtype = problem.c_dtype = shape.dtype;
+  problem.a_dtype = problem.b_dtype = problem.c_dtype = shape.dtype;
+  read_fp8(shape.gemm_args(), problem);
+  problem.scales_suit = problem.a_scaling == FERRY_SCALING_ROWS;  // as `ferry run` lays them out
   problem.b_layout = shape.b_layout;
   return chooser.plan(
       problem, gemm_workspace(problem), [&](const GemmProblem&) { return hardware; }, choice);
 }
 
 void require_sensible(Shape shape) {
-  // Sizes and tiles are for the real machine to judge.
+  // Sizes, types and tiles are for the real machine to judge.
   shape.m = shape.n = shape.k = 1;
+  shape.fp8.reset();
+  shape.keep_blocks_whole();
   shape.tuning.tile_m = shape.tuning.tile_n = 0;
   const GpuFigures figures = default_figures();
   Hardware hardware;

@@ -111,6 +111,9 @@ class RankText {
     const std::string columns = span_text(rect.column, rect.columns);
     const Shape& shape = report_.shape;
     if (shape.collective && !shape.norm) return fmt::format("elements {} ({})", columns, size);
+    if (report_.plan.a_scales && report_.plan.area(piece.place).tensor == kAScales) {
+      return fmt::format("scales of A ({})", size);
+    }
     const bool of_a = !shape.collective && report_.plan.area(piece.place).tensor == kA;
     return fmt::format("rows {}, {} {} ({})", span_text(rect.row, rect.rows),
                        of_a ? "k" : "columns", columns, size);
@@ -202,7 +205,7 @@ std::string plan_text(const PlanReport& report) {
   const Shape& shape = report.shape;
   const Plan& plan = report.plan;
   std::string head = fmt::format("{}, {}, on {} rank{}\nMachine  {}\nPlan     {}", shape.title(),
-                                 dtype_name(shape.dtype), shape.ranks, shape.ranks == 1 ? "" : "s",
+                                 shape.types(), shape.ranks, shape.ranks == 1 ? "" : "s",
                                  report.machine.description, describe_choices(choices_of(plan)));
   if (plan.gemm == FERRY_MULTIPLIER_FERRY) {
     head += fmt::format("; {}x{} tiles on {} workers", plan.kernel.tile_m, plan.kernel.tile_n,

@@ -31,6 +31,9 @@ void require_safe_outputs(const RunOptions& options, const Problem& problem,
                            problem.weight_file}) {
     if (file) used.push_back(file->path);
   }
+  for (const auto& scales : {problem.a_scales, problem.b_scales, problem.up_scales}) {
+    if (scales && scales->file) used.push_back(scales->file->path);
+  }
   for (const std::string& path : {options.out, options.trace}) {
     if (path.empty()) continue;
     require_writable(path);

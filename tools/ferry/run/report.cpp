@@ -143,9 +143,9 @@ void add_collective(const Shape& shape, const RunReport& report, Json& object) {
 
 std::string format_report(const Problem& problem, const RunReport& report) {
   const Shape& shape = problem.shape;
-  std::string text = fmt::format("{}, {}, {} rank{} ({}) on {}: {}\n\n", shape.title(),
-                                 dtype_name(shape.dtype), shape.ranks, shape.ranks > 1 ? "s" : "",
-                                 report.launch, report.backend, report.device_name);
+  std::string text =
+      fmt::format("{}, {}, {} rank{} ({}) on {}: {}\n\n", shape.title(), shape.types(), shape.ranks,
+                  shape.ranks > 1 ? "s" : "", report.launch, report.backend, report.device_name);
   text += table_row("inputs", describe_inputs(problem));
   text += table_row("plan", describe_plan(shape, report.plan));
   if (!shape.collective) text += table_row("chosen by", one_line(report.reason));
