@@ -174,7 +174,7 @@ class _Swiglu(torch.autograd.Function):
                 both, whole = call_back("ag_gemm_and_a", *args)
             else:
                 both = call_back("ag_gemm", *args)
-            d_both = _through_swiglu(*both.tensor_split(2, 1), dc)
+            d_both = _through_swiglu(both, dc)
             if wants_a:
                 da = call_back("gemm_rs", world, d_both, weights.t(), None, heights, widths, None)
             d_gate, d_up = (
@@ -184,8 +184,9 @@ class _Swiglu(torch.autograd.Function):
         return None, None, da, d_gate, d_up, None, None
 
 
-def _through_swiglu(gate: Tensor, up: Tensor, dc: Tensor) -> Tensor:
-    """The gradients of the two products, side by side."""
+def _through_swiglu(both: Tensor, dc: Tensor) -> Tensor:
+    """The gradients of the two products, which lie side by side as they do."""
+    gate, up = both.tensor_split(2, 1)
     return torch.cat([torch.ops.aten.silu_backward(dc * up, gate), dc * silu(gate)], 1)
 
 

@@ -33,7 +33,7 @@ class Fp8(TypedDict, total=False):
 
 class Form(NamedTuple):
     operation: _c.Gemm
-    count: int = 1  # of the Bs
+    weights: int = 1  # how many Bs
     writes: bool = False  # to `out`
     return_a: bool = False
     own_bias: bool = False  # each rank adds its own, before the sum
@@ -51,7 +51,7 @@ class Arguments(NamedTuple):
 
 
 def sort(form: Form, a: Tensor, a_scale: Tensor, *rest: Any) -> Arguments:
-    end = _PER_B * form.count
+    end = _PER_B * form.weights
     out_dtype, fast, *counts, batch = rest[end : -1 if form.writes else None]
     options = scales.Options((a_scale, *rest[1:end:_PER_B]), out_dtype, fast)
     out = rest[-1] if form.writes else None
@@ -71,7 +71,7 @@ def check(place: shapes.Place, form: Form, given: Arguments) -> list[tuple[int, 
     scales.require("a_scale", options.scales[0], a, 1)
     for index, b in enumerate(bs):
         shapes.require_like("a later b", b, "the first", bs[0])
-        name = f"b_scale[{index}]" if form.count > 1 else "b_scale"
+        name = f"b_scale[{index}]" if form.weights > 1 else "b_scale"
         scales.require(name, options.scales[index + 1], b, scales.BLOCK)
     return [*(each.c for each in found), found[0].gathered]
 
@@ -98,7 +98,7 @@ def _prepare(form: Form, member: Member, *args: Any) -> Run:
     planned.args.own_bias = form.own_bias
     like = _new_results(form, given, sizes, device="meta")
     allocators = [allocator(each, a.device) for each in like]
-    count, end = form.count, _PER_B * form.count
+    count, end = form.weights, _PER_B * form.weights
 
     def run(a: Tensor, a_scale: Tensor, *rest: Any) -> Any:
         made = [rest[-1]] if form.writes else [new() for new in allocators]
@@ -131,11 +131,11 @@ def parameters(count: int) -> list[str]:
 
 def _define(name: str, form: Form) -> None:
     counts = "".join(f", SymInt[]? {each}_counts" for each in form.operation.dimensions)
-    result = f"({', '.join(['Tensor'] * (form.count + 1))})" if form.return_a else "Tensor"
+    result = f"({', '.join(['Tensor'] * (form.weights + 1))})" if form.return_a else "Tensor"
     ending = ", Tensor(a!) out) -> ()" if form.writes else f") -> {result}"
     define(
         "scaled_" + name,
-        f"(str world, {', '.join(parameters(form.count))}{counts}, SymInt[]? batch{ending}",
+        f"(str world, {', '.join(parameters(form.weights))}{counts}, SymInt[]? batch{ending}",
         lambda *args: _prepare(form, *args),
         lambda *args: _fake(form, *args),
     )
