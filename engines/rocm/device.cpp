@@ -9,21 +9,16 @@
 #include "engines/rocm/vendor/vendor.hpp"
 #include "kernels/rocm/copy.hpp"
 #include "kernels/rocm/gemm.hpp"
+#include "kernels/rocm/gemm/estimates.hpp"
 #include "kernels/rocm/tasks.hpp"
 
 namespace ferry::rocm {
 namespace {
 
-// gfx942's other type has no negative zero, so it is not FERRY_E5M2.
-std::vector<ferry_dtype> fp8_types_of(const std::string& architecture) {
-  if (architecture == "gfx942") return {FERRY_E4M3FNUZ};
-  if (architecture == "gfx950") return {FERRY_E4M3FN, FERRY_E5M2};
-  return {};
-}
-
 // The rates are AMD's published figures for one engine and one link.
 DeviceTraits describe(const Gpu& gpu) {
   const std::span<const GemmKernel> kernels = gemm_kernels(gpu.architecture);
+  const std::span<const ferry_dtype> fp8_types = target_of(gpu.architecture)->fp8_types;
   const double rate = gpu.engines.gfx90a ? 32e9 : gpu.architecture == "gfx942" ? 46e9 : 60e9;
   int runtime = 0;
   check(hipRuntimeGetVersion(&runtime), "read its version");
@@ -44,7 +39,7 @@ DeviceTraits describe(const Gpu& gpu) {
           .coherent_outside_heap = false,
           .tests_caches = true,
           .times_rectangles = true,
-          .fp8_types = fp8_types_of(gpu.architecture)};
+          .fp8_types = {fp8_types.begin(), fp8_types.end()}};
 }
 
 // Not every HIP call knows the legacy stream by its other name.

@@ -31,9 +31,9 @@ struct GemmDevice {
 // args.schedule has the tile of one of gemm_kernels(). A mover takes a compute unit, as a worker
 // does.
 //
-// Any operands give the same bits. The fast loops need A and B to start on 16 bytes, their leading
-// dimensions (and n, for B as [K, N]) to be multiples of 8, and those leading dimensions to be
-// under 2^22. That goes for every B, and every buffer that A is read from, the peers' too.
+// Any operands give the same bits. The fast loops need the rows of A and B to start on 16 bytes and
+// to be less than 8 MiB apart, and n to be a multiple of 8 for B as [K, N]. That goes for every B,
+// and every buffer that A is read from, the peers' too. An FP8 A is not read from peers.
 //
 // With args.leaves, the kernel ends only once the queues of `joins` have finished.
 hipError_t launch_gemm(const GemmArgs& args, const GemmDevice& device, hipStream_t stream,

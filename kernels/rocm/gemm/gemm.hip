@@ -1,9 +1,9 @@
-// The GEMM's kernels, and their launch.
+// The GEMM's kernels for 16 bits, and the launch of any.
 #include "kernels/rocm/gemm.hpp"
 
 #include <algorithm>
 
-#include "kernels/common/gemm_variants.hpp"
+#include "kernels/rocm/gemm/estimates.hpp"
 #include "kernels/rocm/gemm/kernel.hpp"
 #include "kernels/rocm/launch.hpp"
 
@@ -40,6 +40,24 @@ int32_t most_steps(const GemmArgs& args) {
   return static_cast<int32_t>(most);
 }
 
+// Null if the target has no main loop for the call's types and tile.
+GemmFunction kernel_for(const GemmArgs& args, const Target& target) {
+  const bool fp8 = is_fp8(args.input.dtype);
+  const Terms terms = fp8 ? terms_of(args.fp8_loop()) : Terms::k16Bits;
+  if (!has_loop(size_of(args.schedule), target.threads, terms, args.swiglu)) return nullptr;
+  if (!fp8) {
+    const size_t variant = variant_of(args);
+    return variant < kKernels.size() ? kKernels[variant] : nullptr;
+  }
+  const auto has = [&](ferry_dtype dtype) {
+    return std::ranges::count(target.fp8_types, dtype) > 0;
+  };
+  const bool suits = has(args.input.dtype) && has(args.b_dtype) &&
+                     element_bytes(args.c_dtype) == 2 && args.b_layout == FERRY_LAYOUT_NK &&
+                     !reads_peers(args);
+  return suits ? fp8_kernel(terms, args.swiglu) : nullptr;
+}
+
 }  // namespace
 
 std::span<const GemmKernel> gemm_kernels(std::string_view architecture) {
@@ -49,7 +67,9 @@ std::span<const GemmKernel> gemm_kernels(std::string_view architecture) {
 }
 
 hipError_t load_gemm_kernels() {
-  return std::apply([](auto... kernels) { return load_kernels(kernels...); }, kKernels);
+  const auto load = [](auto... kernels) { return load_kernels(kernels...); };
+  const hipError_t status = std::apply(load, kKernels);
+  return status != hipSuccess ? status : load_fp8_kernels();
 }
 
 size_t gemm_scratch_bytes(int workers) {
@@ -59,24 +79,20 @@ size_t gemm_scratch_bytes(int workers) {
 hipError_t launch_gemm(const GemmArgs& args, const GemmDevice& device, hipStream_t stream,
                        const Joins& joins) {
   const Schedule& s = args.schedule;
-  const size_t variant = variant_of(args);
-  const auto is_asked = [&](const GemmKernel& kernel) {
-    return kernel.tile_m == s.tile_m && kernel.tile_n == s.tile_n &&
-           (kernel.has_swiglu || !args.swiglu);
-  };
-  if (variant == kKernels.size() || args.workers < 1 ||
-      std::ranges::none_of(gemm_kernels(device.architecture), is_asked)) {
-    return hipErrorInvalidValue;
-  }
+  if (gemm_kernels(device.architecture).empty()) return hipErrorInvalidValue;
+  const Target& target = *target_of(device.architecture);
+  const GemmFunction kernel = kernel_for(args, target);
+  if (kernel == nullptr || args.workers < 1) return hipErrorInvalidValue;
   // Movers that fetch A are done before the last wave can start; those that send C are not.
   const int32_t wave = args.workers + (s.output_chunk_count == 0 ? args.movers.groups : 0);
   const size_t slots = device.scratch.size() / (sizeof(float) * s.tile_m * s.tile_n);
-  const Split split = split_for(s, wave, static_cast<int64_t>(slots));
+  const Split split =
+      split_for(s, step_terms(element_bytes(args.input.dtype)), wave, static_cast<int64_t>(slots));
   const int32_t items = static_cast<int32_t>(tile_count(s)) + split.extra_items();
   const int32_t groups = std::clamp(items, args.leaves ? 1 : 0, args.workers) + args.movers.groups;
   if (groups == 0) return hipSuccess;
   return launch(
-      kKernels[variant], groups, target_of(device.architecture)->threads, stream,
+      kernel, groups, target.threads, stream,
       {args, batches_of(args, groups, split.first, items), split, joins, device.scratch.data(),
        std::min(guess_xcds(device.units), groups), most_steps(args)});
 }

@@ -4,10 +4,11 @@
 #include <hip/hip_runtime.h>
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "kernels/common/gpu/convert.hpp"
-#include "kernels/rocm/gemm/layout.hpp"
+#include "kernels/rocm/gemm/tiles.hpp"
 
 #if defined(__HIP_DEVICE_COMPILE__) && \
     !(defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__))
@@ -19,6 +20,7 @@ namespace ferry::rocm {
 template <typename T, int Size>
 using Vector = T __attribute__((ext_vector_type(Size)));
 using Piece = Vector<uint32_t, 4>;
+using Line = Vector<uint32_t, 8>;  // a lane's pieces of both halves of a step
 using Sums = Vector<float, 4>;
 
 #if defined(__gfx950__)
@@ -27,6 +29,27 @@ inline constexpr int kMfmasPerPiece = 1;
 #else
 inline constexpr int kLdsBytes = 64 * 1024, kGemmThreads = kStagingThreads;
 inline constexpr int kMfmasPerPiece = 2;
+#endif
+
+// Those that it multiplies, if kHasFp8.
+#if defined(__gfx950__)
+inline constexpr auto kFp8Types = kGfx950Fp8;
+#else
+inline constexpr auto kFp8Types = kGfx942Fp8;
+#endif
+#if defined(__gfx942__) || defined(__gfx950__)
+inline constexpr bool kHasFp8 = true;
+#else
+inline constexpr bool kHasFp8 = false;
+#endif
+
+// How many other instructions a wave can issue in the time of an MFMA: of one on pieces, and of one
+// of the kMfmasPerLine that multiply a step of FP8.
+inline constexpr int kRoomBesidePiece = 3;
+#if defined(__gfx950__)
+inline constexpr int kMfmasPerLine = 1, kRoomBesideLine = 7;
+#else
+inline constexpr int kMfmasPerLine = 2 * kMfmasPerPiece, kRoomBesideLine = kRoomBesidePiece;
 #endif
 
 // Multiplies one of the kMfmasPerPiece parts of two fragments. Lane l gets line l % 16 of `a` times
@@ -39,6 +62,7 @@ FERRY_DEVICE Sums multiply_add(Piece a, Piece b, Sums sums, [[maybe_unused]] int
     return __builtin_amdgcn_mfma_f32_16x16x32_bf16(__builtin_bit_cast(Operand, b),
                                                    __builtin_bit_cast(Operand, a), sums, 0, 0, 0);
   } else {
+    static_assert(Type == FERRY_F16);
     using Operand = Vector<_Float16, 8>;
     return __builtin_amdgcn_mfma_f32_16x16x32_f16(__builtin_bit_cast(Operand, b),
                                                   __builtin_bit_cast(Operand, a), sums, 0, 0, 0);
@@ -50,12 +74,32 @@ FERRY_DEVICE Sums multiply_add(Piece a, Piece b, Sums sums, [[maybe_unused]] int
     const auto y = __builtin_bit_cast(Vector<int16_t, 8>, a);
     return __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(part == 0 ? x.lo : x.hi,
                                                      part == 0 ? y.lo : y.hi, sums, 0, 0, 0);
+  } else if constexpr (Type == FERRY_E4M3FNUZ) {
+    const auto x = __builtin_bit_cast(Vector<int64_t, 2>, b);
+    const auto y = __builtin_bit_cast(Vector<int64_t, 2>, a);
+    return __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(x[part], y[part], sums, 0, 0, 0);
   } else {
     const auto x = __builtin_bit_cast(Vector<_Float16, 8>, b);
     const auto y = __builtin_bit_cast(Vector<_Float16, 8>, a);
     return __builtin_amdgcn_mfma_f32_16x16x16f16(part == 0 ? x.lo : x.hi, part == 0 ? y.lo : y.hi,
                                                  sums, 0, 0, 0);
   }
+#endif
+}
+
+// Likewise, one of the kMfmasPerLine parts of a whole step of FP8.
+template <ferry_dtype TypeA, ferry_dtype TypeB>
+FERRY_DEVICE Sums multiply_lines(Line a, Line b, Sums sums, [[maybe_unused]] int part) {
+#if defined(__gfx950__)
+  // With constant zeros for its scales, this is the instruction that takes none.
+  using Operand = Vector<int32_t, 8>;
+  return __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(
+      __builtin_bit_cast(Operand, b), __builtin_bit_cast(Operand, a), sums,
+      TypeB == FERRY_E5M2 ? 1 : 0, TypeA == FERRY_E5M2 ? 1 : 0, 0, 0, 0, 0);
+#else
+  static_assert(TypeA == TypeB);
+  const bool low = part < kMfmasPerPiece;
+  return multiply_add<TypeA>(low ? a.lo : a.hi, low ? b.lo : b.hi, sums, part % kMfmasPerPiece);
 #endif
 }
 
@@ -120,7 +164,13 @@ FERRY_DEVICE void store_through(void* address, Words words) {
 #endif
 }
 
-// The next four are for gfx950 alone.
+// Each lane loads a word, and the wave's land in a row at address `to` of LDS. As with
+// load_to_lds(), the compiler is not told. Not for gfx90a.
+FERRY_DEVICE void load_word_to_lds(uint32_t to, const void* address) {
+  asm volatile("s_nop 4\nglobal_load_lds_dword %1, off" ::"{m0}"(to), "v"(address) : "memory");
+}
+
+// The next five are for gfx950 alone.
 
 // Each lane loads a piece, and the wave's land in a row at address `to` of LDS. The compiler is not
 // told, as it would then wait for all such loads before every read of LDS. Nor does it then space
@@ -130,6 +180,16 @@ template <bool InMainLoop>
 FERRY_DEVICE void load_to_lds(uint32_t to, Window window, uint32_t offset, uint32_t scalar_offset) {
   asm volatile("s_nop %4\nbuffer_load_dwordx4 %1, %2, %3 offen lds" ::"{m0}"(to), "v"(offset),
                "s"(window), "s"(scalar_offset), "n"(InMainLoop ? 0 : 4)
+               : "memory");
+}
+
+// The same in a main loop, with `sum` = `vector` + `scalar` as the instruction after m0.
+FERRY_DEVICE void load_to_lds_and_add(uint32_t to, Window window, uint32_t offset,
+                                      uint32_t scalar_offset, uint32_t& sum, uint32_t vector,
+                                      uint32_t scalar) {
+  asm volatile("v_add_u32 %0, %6, %5\nbuffer_load_dwordx4 %2, %3, %4 offen lds"
+               : "=&v"(sum)
+               : "{m0}"(to), "v"(offset), "s"(window), "s"(scalar_offset), "v"(vector), "s"(scalar)
                : "memory");
 }
 
@@ -144,10 +204,11 @@ FERRY_DEVICE void sync_after_loads() {
   asm volatile("" ::: "memory");
 }
 
-// One wait for all the wave's reads of LDS, in place of one for each.
+// One wait for all the wave's reads of LDS but the latest, in place of one for each.
+template <int Latest = 0>
 FERRY_DEVICE void finish_reads() {
   constexpr int kAnyLoads = 3 << 14 | 15, kAnyExports = 7 << 4;
-  __builtin_amdgcn_s_waitcnt(kAnyLoads | kAnyExports);
+  __builtin_amdgcn_s_waitcnt(kAnyLoads | kAnyExports | Latest << 8);
 }
 
 FERRY_DEVICE Vector<uint32_t, 2> read_transposed([[maybe_unused]] const char* address) {
@@ -160,14 +221,16 @@ FERRY_DEVICE Vector<uint32_t, 2> read_transposed([[maybe_unused]] const char* ad
 #endif
 }
 
-// 2-byte elements from `first` on of a row at any address, with zeros from `end` on, at least 1.
-// It loads the row's last element in place of those, since without branches the loads overlap.
+// Elements from `first` on of a row at any address, with zeros from `end` on, at least 1. It loads
+// the row's last element in place of those, since without branches the loads overlap.
+template <int Bytes = 2>
 FERRY_DEVICE Piece load_elements(const void* address, int first, int end, int64_t stride = 1) {
-  const auto* row = static_cast<const uint16_t*>(address);
-  Vector<uint16_t, kPiece> elements;
+  using Element = std::conditional_t<Bytes == 2, uint16_t, uint8_t>;
+  const auto* row = static_cast<const Element*>(address);
+  Vector<Element, kPieceBytes / Bytes> elements;
 #pragma unroll
-  for (int i = 0; i < kPiece; ++i) {
-    const uint16_t element = row[static_cast<uint32_t>(lesser(first + i, end - 1)) * stride];
+  for (int i = 0; i < kPieceBytes / Bytes; ++i) {
+    const Element element = row[static_cast<uint32_t>(lesser(first + i, end - 1)) * stride];
     elements[i] = first + i < end ? element : 0;
   }
   return __builtin_bit_cast(Piece, elements);
@@ -183,7 +246,7 @@ FERRY_DEVICE int32_t scalar(int32_t value) {
 
 // These have a value computed by this point, and not just before its use.
 FERRY_DEVICE void pin_scalar(uint32_t& value) { asm volatile("" : "+s"(value)); }
-FERRY_DEVICE void pin_vector(uint32_t& value) { asm volatile("" : "+v"(value)); }
+FERRY_DEVICE void pin_vector(auto& value) { asm volatile("" : "+v"(value)); }
 
 template <typename... Words>
 FERRY_DEVICE void make_scalar(Words&... words) {
@@ -199,14 +262,8 @@ FERRY_DEVICE int fresh_thread_index() {
 }
 
 // Keeps sums in the registers that MFMAs add to. Left alone, the compiler carries them between
-// loops in the vector registers, and spills those. With two waves to a SIMD there are no others.
-FERRY_DEVICE void pin_to_accumulators(Sums& sums) {
-  if constexpr (kGemmThreads == kDirectThreads) {  // NOLINT(bugprone-branch-clone): "v" and "a"
-    asm volatile("" : "+v"(sums));
-  } else {
-    asm volatile("" : "+a"(sums));
-  }
-}
+// loops in the vector registers, and spills those.
+FERRY_DEVICE void pin_to_accumulators(Sums& sums) { asm volatile("" : "+a"(sums)); }
 
 template <typename Body, int... I>
 FERRY_DEVICE void unrolled(Body body, std::integer_sequence<int, I...>) {
@@ -217,7 +274,7 @@ FERRY_DEVICE void unrolled(Body body, std::integer_sequence<int, I...>) {
 // not in a loop that is unrolled later.
 template <int Count, typename Body>
 FERRY_DEVICE void unrolled(Body body) {
-  unrolled(body, std::make_integer_sequence<int, Count>());
+  if constexpr (Count > 0) unrolled(body, std::make_integer_sequence<int, Count>());
 }
 
 // The compiler moves no instruction across this.

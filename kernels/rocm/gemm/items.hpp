@@ -48,10 +48,10 @@ struct Split {
   }
 };
 
-// For waves of this many workers, and scratch memory for this many parts.
-inline Split split_for(const Schedule& s, int32_t workers, int64_t slots) {
+// For waves of this many workers, and scratch memory for this many parts. A step has `terms`.
+inline Split split_for(const Schedule& s, int32_t terms, int32_t workers, int64_t slots) {
   const auto tiles = static_cast<int32_t>(tile_count(s));
-  const int32_t count = tiles % workers, steps = (s.k - 1) / kStepK + 1;
+  const int32_t count = tiles % workers, steps = (s.k - 1) / terms + 1;
   const Split none{.first = tiles, .steps = steps};
   if (s.k_parts < 2 || count == 0 || count > kMaxSplitTiles || steps > INT32_MAX / 4 / count) {
     return none;
@@ -68,10 +68,10 @@ inline Split split_for(const Schedule& s, int32_t workers, int64_t slots) {
 // Where rows are a multiple of 512 bytes apart, one step of them all lies in the same few channels
 // of the caches. So neighbouring columns of tiles start 256 bytes apart, and wrap round at the end.
 // A part that is short is not worth filling the pipeline twice.
-FERRY_HD int32_t first_step(const Schedule& s, const Tile& tile, const Part& part) {
+FERRY_HD int32_t first_step(const Schedule& s, int32_t terms, const Tile& tile, const Part& part) {
   constexpr int kStarts = 8, kStepsApart = 2;
-  const bool staggers =
-      !s.in_order && s.k % 256 == 0 && part.step_end - part.step_begin >= 2 * kStarts * kStepsApart;
+  const bool staggers = !s.in_order && s.k % (4 * terms) == 0 &&
+                        part.step_end - part.step_begin >= 2 * kStarts * kStepsApart;
   return part.step_begin + (staggers ? tile.column / s.tile_n % kStarts * kStepsApart : 0);
 }
 

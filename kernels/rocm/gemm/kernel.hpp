@@ -11,24 +11,12 @@
 // neither competes with the main loop for registers.
 #pragma once
 
-#include "kernels/rocm/gemm/items.hpp"
+#include "kernels/rocm/gemm/launch.hpp"
 #include "kernels/rocm/gemm/product.hpp"
 #include "kernels/rocm/gemm/split_k.hpp"
 #include "kernels/rocm/gemm/store.hpp"
-#include "kernels/rocm/queue_join.hpp"
 
 namespace ferry::rocm {
-
-// Over 4 KiB, which is CUDA's limit and not HIP's.
-struct Launch {
-  GemmArgs args;
-  Batches batches;  // whose workers include the movers
-  Split split;
-  Joins joins;
-  std::byte* scratch;
-  int32_t xcds;
-  int32_t most_steps;  // that a main loop can take at once; 0 if it cannot load the operands
-};
 
 // The kernel's parameter, where the runtime put it, at an address that the compiler must take to be
 // new. So it is never copied to scratch memory, and each phase loads the fields that it needs
@@ -78,11 +66,11 @@ FERRY_DEVICE int32_t await_columns(ChunkWaiter& waiter, const Tile& tile, int32_
   });
 }
 
-FERRY_DEVICE TileSize size_of(const Schedule& s) { return {s.tile_m, s.tile_n}; }
+FERRY_HD TileSize size_of(const Schedule& s) { return {s.tile_m, s.tile_n}; }
 
 // Adds some terms from `k` on, which may be read up to `end`. Returns where it stopped.
 template <typename Variant>
-FERRY_DEVICE int32_t add_stretch(WaveSums& sums, const Tile& tile, int32_t k, int32_t end,
+FERRY_DEVICE int32_t add_stretch(SumsOf<Variant>& sums, const Tile& tile, int32_t k, int32_t end,
                                  char* lds) {
   const Launch& launch = fresh_launch();
   const GemmArgs& args = launch.args;
@@ -92,25 +80,36 @@ FERRY_DEVICE int32_t add_stretch(WaveSums& sums, const Tile& tile, int32_t k, in
     return view_of_b<typename Variant::Epilogue>(args, Variant::kInput, Variant::kLayout,
                                                  tile.column, k, product);
   };
-  const Operand b{b_of(0), tile.columns / Variant::kProducts, b_of(Variant::kProducts - 1)};
-  const int32_t depth = scalar(lesser(end, source.k_end) - k);
-  const int32_t steps = scalar(lesser(depth / kStepK, launch.most_steps));
-  if (scalar(steps) > 0) add_steps<Variant>(sums, size_of(args.schedule), a, b, steps, lds);
+  Stretch stretch{a, {b_of(0), tile.columns / Variant::kProducts, b_of(Variant::kProducts - 1)}};
+  constexpr int32_t kStep = kStepOf<Variant>;
+  int32_t depth = lesser(end, source.k_end) - k;
+  if constexpr (kTermsOf<Variant> == Terms::kScaledFp8) {
+    // An owner's edge may cut a step, whose two parts are then stretches of their own.
+    if (args.a_span == ScaleSpan::kOwner) {
+      depth = lesser(depth, args.schedule.edges[owner_of(args.schedule, k) + 1] - k);
+    }
+    if (k % kStep != 0) depth = lesser(depth, kStep - k % kStep);
+    stretch.scales = StretchScales::of<typename Variant::Epilogue>(args, tile, k);
+  }
+  depth = scalar(depth);
+  const int32_t steps = scalar(lesser(depth / kStep, launch.most_steps));
+  if (scalar(steps) > 0) add_steps<Variant>(sums, args, stretch, steps, lds);
   pin_sums(sums);
-  if (scalar(steps) == 0) add_terms<Variant>(sums, size_of(args.schedule), a, b, depth, lds);
+  if (scalar(steps) == 0) add_terms<Variant>(sums, args, stretch, depth, lds);
   pin_sums(sums);
-  return k + (steps > 0 ? steps * kStepK : depth);
+  return k + (steps > 0 ? steps * kStep : depth);
 }
 
 // Adds the part's terms from its first step to its end, and then those before. Returns when it
 // began, if traced.
 template <typename Variant>
-FERRY_DEVICE uint64_t multiply(WaveSums& sums, const Tile& tile, const Part& part,
+FERRY_DEVICE uint64_t multiply(SumsOf<Variant>& sums, const Tile& tile, const Part& part,
                                ChunkWaiter& waiter, char* lds) {
   const Schedule& s = fresh_args().schedule;
-  const int32_t begin = part.step_begin * kStepK,
-                start = scalar(first_step(s, tile, part) * kStepK);
-  const int32_t end = scalar(lesser<uint32_t>(part.step_end * uint32_t{kStepK}, s.k));
+  constexpr int32_t kStep = kStepOf<Variant>;
+  const int32_t begin = part.step_begin * kStep,
+                start = scalar(first_step(s, kStep, tile, part) * kStep);
+  const int32_t end = scalar(lesser<uint32_t>(part.step_end * uint32_t{kStep}, s.k));
   uint64_t began = 0;
   int32_t k = start;
   do {
@@ -124,7 +123,7 @@ FERRY_DEVICE uint64_t multiply(WaveSums& sums, const Tile& tile, const Part& par
 }
 
 // Returns whether `sums` are now the whole tile's.
-FERRY_DEVICE bool join_parts(WaveSums& sums, const Part& part, char* lds) {
+FERRY_DEVICE bool join_parts(auto& sums, const Part& part, char* lds) {
   const Launch& launch = fresh_launch();
   const PartSlots slots(launch.scratch, size_of(launch.args.schedule));
   slots.store(part.first_slot + part.index, sums);
@@ -181,7 +180,7 @@ __attribute__((flatten)) FERRY_DEVICE void leave(char* lds) {
 template <typename Variant>
 FERRY_DEVICE void compute(const Part& part, const Tile& tile, int worker, ChunkWaiter& waiter,
                           char* lds) {
-  WaveSums sums;
+  SumsOf<Variant> sums;
   clear(sums);
   const uint64_t began = multiply<Variant>(sums, tile, part, waiter, lds);
   const bool is_whole = part.count == 1 || join_parts(sums, part, lds);
@@ -199,12 +198,8 @@ FERRY_DEVICE void compute(const Part& part, const Tile& tile, int worker, ChunkW
   __builtin_amdgcn_wave_barrier();
 }
 
-// Flattened, since a real call would need scratch memory.
 template <typename Variant>
-__global__ __attribute__((flatten, amdgpu_flat_work_group_size(kGemmThreads, kGemmThreads),
-                          amdgpu_waves_per_eu(kGemmThreads / 256, kGemmThreads / 256))) void
-mfma_gemm(Launch) {
-  alignas(2 * kLineBytes) __shared__ char lds[kLdsBytes];
+__attribute__((flatten)) FERRY_DEVICE void run_workgroup(char* lds) {
   move_if_mover(lds);
   const Launch& launch = fresh_launch();
   // Every second worker may stop for an absent peer's sake, which frees units on every XCD.
@@ -229,6 +224,26 @@ mfma_gemm(Launch) {
     } while (++which < fresh_launch().split.parts_in(item));
   }
   leave<Variant>(lds);
+}
+
+// That a workgroup is compiled for. Two waves on a SIMD leave no registers for accumulators, so
+// that MFMAs write to the vector registers, where their results can be scaled.
+template <typename Variant>
+inline constexpr int kMostThreads =
+    kTermsOf<Variant> == Terms::kScaledFp8 ? kDirectThreads : kGemmThreads;
+
+// Flattened, since a real call would need scratch memory.
+template <typename Variant>
+__global__ __attribute__((flatten, amdgpu_flat_work_group_size(kGemmThreads, kMostThreads<Variant>),
+                          amdgpu_waves_per_eu(kMostThreads<Variant> / 256,
+                                              kMostThreads<Variant> / 256))) void
+mfma_gemm(Launch) {
+  if constexpr (kTermsOf<Variant> == Terms::k16Bits || kHasFp8) {
+    alignas(2 * kLineBytes) __shared__ char lds[kLdsBytes];
+    run_workgroup<Variant>(lds);
+  } else {
+    __builtin_trap();  // launch_gemm() refuses the call
+  }
 }
 
 }  // namespace ferry::rocm

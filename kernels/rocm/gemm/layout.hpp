@@ -16,10 +16,13 @@ inline constexpr int kWaveLanes = 64;
 inline constexpr int kPiece = 8;  // elements, if they have 2 bytes
 inline constexpr int kPieceBytes = 16;
 inline constexpr int kLineBytes = 128;
-inline constexpr int kStepK = kLineBytes / 2;
+inline constexpr int kStepK = kLineBytes / 2;  // terms, if they have 2 bytes
 inline constexpr int kFragmentLines = 16;  // a fragment is 16 lines by half a step: a piece a lane
 inline constexpr int kBlockColumns = 64;   // of which each wave has two fragments
 inline constexpr int kLongestSide = 256;   // of a tile
+
+// The maps below count terms of 2 bytes, each of which may as well be two of FP8.
+FERRY_HD constexpr int step_terms(int element_bytes) { return kLineBytes / element_bytes; }
 
 // A workgroup is two waves wide, and 2 or 4 high: one or two on each SIMD.
 inline constexpr int kStagingThreads = 256, kDirectThreads = 512;
@@ -67,6 +70,11 @@ FERRY_HD constexpr int product_of(int column, int products) {
 FERRY_HD constexpr int column_in_product(int column, int products) {
   if (products == 1) return column;
   return column / kBlockColumns / products * kBlockColumns + column % kBlockColumns;
+}
+
+// The thread's row of C within each band.
+FERRY_HD constexpr int first_row(int thread) {
+  return wave_row(thread) * kFragmentLines + thread % kFragmentLines;
 }
 
 // The first of the thread's columns within a block: of 8, or of 4 in half a block.
@@ -173,6 +181,17 @@ struct Direct {
     return (Transposes ? block_offset(line, byte) : panel_offset(line, byte)) % kLineBytes / 2;
   }
 };
+
+// A band's scales for some steps lie in LDS as a word for each thread, which that thread loads: the
+// scale of its own row, for one of those steps.
+inline constexpr int kTableSteps = 2 * kWaveLanes / kFragmentLines;
+inline constexpr int kTableStepBytes = kFragmentLines * 4;
+FERRY_HD constexpr int step_in_table(int thread) { return thread / kFragmentLines % kTableSteps; }
+
+// Where the thread finds its row's scale for the first of them.
+FERRY_HD constexpr int offset_in_table(int thread) {
+  return thread * 4 - step_in_table(thread) * kTableStepBytes;
+}
 
 // Workgroups are dealt to XCDs in turn, and each XCD has its own L2. This numbers the workers so
 // that those of one XCD are consecutive, and take neighbouring tiles. It is one-to-one for any

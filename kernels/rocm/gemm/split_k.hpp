@@ -6,7 +6,6 @@
 // So no worker waits for another, and the result does not depend on which ends first.
 #pragma once
 
-#include "kernels/rocm/gemm/estimates.hpp"
 #include "kernels/rocm/gemm/fragments.hpp"
 
 namespace ferry::rocm {
@@ -16,11 +15,12 @@ class PartSlots {
   FERRY_DEVICE PartSlots(const std::byte* scratch, const TileSize& size)
       : scratch_(scratch), size_(size), bytes_(size.rows * size.columns * sizeof(float)) {}
 
-  FERRY_DEVICE void store(int32_t slot, WaveSums& sums) const {
+  template <int A, int B>
+  FERRY_DEVICE void store(int32_t slot, WaveSums<A, B>& sums) const {
     const Window window = window_of(scratch_ + int64_t{slot} * bytes_, bytes_);
     const int thread = fresh_thread_index();
-    unrolled<kMostSums>([&](int i) {
-      const int a = i / kMostFragmentsB, b = i % kMostFragmentsB;
+    unrolled<A * B>([&](int i) {
+      const int a = i / B, b = i % B;
       pin_schedule();
       raw_buffer_store(__builtin_bit_cast(Piece, sums[a][b]), window, offset(thread, a, b), 0,
                        kPastTheCache);
@@ -28,25 +28,26 @@ class PartSlots {
   }
 
   // As many loads are under way at once as there are registers for.
-  FERRY_DEVICE void add(int32_t slot, WaveSums& sums) const {
-    constexpr int kAtOnce = kMostSums / 4;
+  template <int A, int B>
+  FERRY_DEVICE void add(int32_t slot, WaveSums<A, B>& sums) const {
+    constexpr int kHeight = greater(A / 4, 1), kAtOnce = kHeight * B;
     const Window window = window_of(scratch_ + int64_t{slot} * bytes_, bytes_);
-    unrolled<4>([&](int quarter) {
-      const int top = quarter * kMostFragmentsA / 4;
+    unrolled<A / kHeight>([&](int turn) {
+      const int top = turn * kHeight;
       pin_sums(sums);
       if (top * kBandRows >= size_.rows) return;
       const int thread = fresh_thread_index();
       Piece loaded[kAtOnce];
       unrolled<kAtOnce>([&](int i) {
-        const int a = top + i / kMostFragmentsB, b = i % kMostFragmentsB;
+        const int a = top + i / B, b = i % B;
         loaded[i] = raw_buffer_load(window, offset(thread, a, b), 0, kPastTheCache);
       });
       unrolled<kAtOnce>([&](int i) {
-        const int a = top + i / kMostFragmentsB, b = i % kMostFragmentsB;
+        const int a = top + i / B, b = i % B;
         pin_schedule();
-        pin_to_accumulators(sums[a][b]);
+        pin_sum(sums, a, b);
         sums[a][b] += __builtin_bit_cast(Sums, loaded[i]);
-        pin_to_accumulators(sums[a][b]);
+        pin_sum(sums, a, b);
       });
     });
     pin_sums(sums);

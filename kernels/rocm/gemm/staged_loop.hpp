@@ -58,41 +58,74 @@ class Stager {
   Stored column_ = {};
 };
 
+// A step's fragments, whose front is the first half of its terms. ScaledQuadrants can stand in.
+template <ferry_dtype Type, int Rows, int Columns>
+class Halves {
+  using Half = Fragments<Type, Rows, Columns>;
+
+ public:
+  static constexpr int kMfmas = 2 * Half::kMfmas, kRoom = kRoomBesidePiece, kTableBytes = 0;
+
+  FERRY_DEVICE static constexpr int reads(Side /*side*/) { return Half::kA + Half::kB; }
+  FERRY_DEVICE static constexpr Slot slot(Side side, int read) {
+    const bool is_b = read >= Half::kA;
+    return {is_b, is_b ? read - Half::kA : read, side == Side::kFront ? 0 : 1};
+  }
+
+  FERRY_DEVICE void set(const Slot& slot, Piece piece) {
+    Half& half = halves_[slot.half];
+    (slot.is_b ? half.b[slot.fragment] : half.a[slot.fragment]) = piece;
+  }
+
+  FERRY_DEVICE static void begin() {}
+
+  FERRY_DEVICE void multiply(auto& sums, int i) const {
+    halves_[i / Half::kMfmas].multiply(sums, i % Half::kMfmas);
+  }
+
+  FERRY_DEVICE static void repeat(auto& sums, const uint32_t& ahead, uint32_t end, auto step) {
+    repeat_steps<Rows, Columns>(sums, ahead, end, step);
+  }
+
+ private:
+  Half halves_[2];
+};
+
 // While step s is multiplied, step s + 1 goes from registers to LDS and step s + 2 from memory to
 // registers. The last step is loaded again in place of those past it, so the loop has no branch.
-template <typename Variant, int Rows, int Columns>
-FERRY_DEVICE void add_staged(WaveSums& sums, const Operand& rows, const Operand& columns,
-                             uint32_t steps, char* lds) {
+template <typename Variant, int Rows, int Columns, typename Step>
+FERRY_DEVICE void add_staged(SumsOf<Variant>& sums, Step& fragments, const Operand& rows,
+                             const Operand& columns, uint32_t steps, char* lds) {
   using MapA = AlongK<Rows, false>;
   using MapB = std::conditional_t<Variant::kLayout == FERRY_LAYOUT_NK, AlongK<Columns, true>,
                                   AlongN<Columns>>;
-  using Half = Fragments<Variant::kInput, Rows, Columns>;
-  constexpr int kQuarter = Half::kMfmas / 2, kReads = Half::kA + Half::kB;
+  constexpr int kQuarter = Step::kMfmas / 4, kReads = Step::reads(Side::kFront);
+  static_assert(Step::reads(Side::kBack) == kReads);
+  constexpr int kPanelB = Rows * kLineBytes;
   constexpr int kMovesA = Stager<MapA>::kMoves, kMoves = kMovesA + Stager<MapB>::kMoves;
   // A second stage saves one of the two barriers in a step.
   constexpr int kStageBytes = (Rows + MapB::kLines) * kLineBytes;
-  constexpr bool kTwoStages = 2 * kStageBytes <= kLdsBytes;
+  constexpr bool kTwoStages = 2 * kStageBytes + Step::kTableBytes <= kLdsBytes;
+  static_assert(kStageBytes + Step::kTableBytes <= kLdsBytes);
 
   const int thread = fresh_thread_index();
   Stager<MapA> a(rows, thread);
   Stager<MapB, Variant::kProducts> b(columns, thread);
-  Half front, back;
   const uint32_t last = (steps - 1) * kLineBytes;
   uint32_t ahead = kLineBytes;
   int stage = 0;
   const auto move = [&](int i) {
     const uint32_t step = lesser(ahead, last);
-    i < kMovesA ? a.move(lds + stage, step, i)
-                : b.move(lds + stage + Half::kPanelB, step, i - kMovesA);
+    i < kMovesA ? a.move(lds + stage, step, i) : b.move(lds + stage + kPanelB, step, i - kMovesA);
   };
-  const auto read = [&](Half & to, int half, int i) __attribute__((always_inline)) {
-    const int j = i - Half::kA;
-    if (j < 0) {
-      to.a[i] = read_piece(lds + stage + offset_in_a(thread, kGemmThreads, i, half));
-    } else {
-      to.b[j] = read_piece(lds + stage + Half::kPanelB +
-                           offset_in_b(thread, j, is_unpaired(j, Columns), half));
-    }
+  const auto read = [&](Side side, int i) __attribute__((always_inline)) {
+    const Slot slot = Step::slot(side, i);
+    const int j = slot.fragment;
+    const char* const panel = lds + stage + (slot.is_b ? kPanelB : 0);
+    fragments.set(
+        slot,
+        read_piece(panel + (slot.is_b ? offset_in_b(thread, j, is_unpaired(j, Columns), slot.half)
+                                      : offset_in_a(thread, kGemmThreads, j, slot.half))));
   };
 
   a.load_all(0);
@@ -103,28 +136,26 @@ FERRY_DEVICE void add_staged(WaveSums& sums, const Operand& rows, const Operand&
     pin_schedule();  // the loop's waits are exact only if loads are in flight in its own order
   });
   sync_workgroup();
-  unrolled<kReads>([&](int i) { read(front, 0, i); });
+  unrolled<kReads>([&](int i) { read(Side::kFront, i); });
 
-#pragma nounroll
-  do {
-    ahead += kLineBytes;
-    interleave<kQuarter, kReads>([&](int i) { front.multiply(sums, i); },
-                                 [&](int i) { read(back, 1, i); });
-    if constexpr (kTwoStages) {
-      stage ^= kStageBytes;
-    } else {
-      sync_workgroup();
-    }
-    interleave<2 * kQuarter, kMoves>(
-        [&](int i) {
-          i < kQuarter ? front.multiply(sums, i + kQuarter) : back.multiply(sums, i - kQuarter);
-        },
-        move);
-    sync_workgroup();
-    interleave<kQuarter, kReads>([&](int i) { back.multiply(sums, i + kQuarter); },
-                                 [&](int i) { read(front, 0, i); });
-    pin_sums<Rows, Columns>(sums);
-  } while (ahead < last + 2 * kLineBytes);
+  fragments.repeat(
+      sums, ahead, last + 2 * kLineBytes, [&]() __attribute__((always_inline)) {
+        fragments.begin();
+        ahead += kLineBytes;
+        interleave<kQuarter, kReads, 0, Step::kRoom>([&](int i) { fragments.multiply(sums, i); },
+                                                     [&](int i) { read(Side::kBack, i); });
+        if constexpr (kTwoStages) {
+          stage ^= kStageBytes;
+        } else {
+          sync_workgroup();
+        }
+        interleave<2 * kQuarter, kMoves, 0, Step::kRoom>(
+            [&](int i) { fragments.multiply(sums, i + kQuarter); }, move);
+        sync_workgroup();
+        interleave<kQuarter, kReads, 0, Step::kRoom>(
+            [&](int i) { fragments.multiply(sums, i + 3 * kQuarter); },
+            [&](int i) { read(Side::kFront, i); });
+      });
 }
 
 }  // namespace ferry::rocm

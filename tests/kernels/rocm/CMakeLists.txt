@@ -1,7 +1,7 @@
 ferry_add_test(mfma_layout_test SOURCES layout_test.cpp items_test.cpp)
 
 # One process for each variant, as the GPU runtime is slow to start.
-ferry_add_test_program(mfma_gemm_test SOURCES gemm_test.cpp peers_test.cpp
+ferry_add_test_program(mfma_gemm_test SOURCES fp8_test.cpp gemm_test.cpp peers_test.cpp
                        LINK ferry_rocm_gemm ferry_tools_common)
 add_test(NAME mfma.kernels COMMAND mfma_gemm_test --gtest_filter=MfmaKernels.*)
 foreach(tile 256 128 64)
@@ -12,6 +12,10 @@ foreach(tile 256 128 64)
       SKIP_REGULAR_EXPRESSION "this build has no kernel" RESOURCE_LOCK gpu TIMEOUT 600)
   endforeach()
 endforeach()
+add_test(NAME mfma.gemm.fp8 COMMAND
+  ${FERRY_TEST_LAUNCHER} $<TARGET_FILE:mfma_gemm_test> --gtest_filter=MfmaFp8.*)
+set_tests_properties(mfma.gemm.fp8 PROPERTIES
+  SKIP_REGULAR_EXPRESSION "this build has no FP8 kernel" RESOURCE_LOCK gpu TIMEOUT 600)
 
 set(CMAKE_HIP_ARCHITECTURES ${library_architectures})  # the code of each is checked
 add_library(mfma_planted OBJECT planted.hip)
@@ -26,7 +30,7 @@ function(_ferry_check_disassembly name script target architecture)
   if(Python3_FOUND)
     add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B
       ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${FERRY_ROCM_LLVM_BIN}
-      $<TARGET_OBJECTS:${target}> ${architecture} ${ARGN})
+      $<TARGET_OBJECTS:${target}> ${architecture} ${ARGN} COMMAND_EXPAND_LISTS)
   else()
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: no Python 3.10")
     set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)

@@ -1,4 +1,4 @@
-"""Checks the main loops of each GEMM kernel in a built HIP object.
+"""Checks the main loops of each GEMM kernel in built HIP objects.
 
 A kernel has one for each tile: an innermost loop, by control flow, with MFMAs and 128-bit loads.
 """
@@ -10,13 +10,15 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from disassembly import Instruction, Kernel, named, read_kernels
 
 VARIANTS = 6  # for each of two types: two layouts of B, and SwiGLU
-TILE_LIST = Path(__file__).parents[3] / "kernels/rocm/gemm/estimates.hpp"
-STEP = 64  # terms
+FP8_VARIANTS = 4  # with and without scales along K, and SwiGLU
+FP8_TYPES = {"gfx90a": 0, "gfx942": 1, "gfx950": 2}
+TILE_LIST = Path(__file__).parents[3] / "kernels/rocm/gemm/tiles.hpp"
 LEAST_SHARE = 0.9  # of the MFMA bound, for tiles of at least this many elements:
 LARGE = 128 * 128
 ITERATIONS = 100  # steps of a tile
@@ -56,22 +58,46 @@ def mfma_loops(kernel: Kernel) -> list[list[Instruction]]:
 
 
 def main_loops(kernel: Kernel) -> list[list[Instruction]]:
-    """Without the loop for operands that are not aligned, which loads outside itself."""
-    return [loop for loop in mfma_loops(kernel) if named(loop, *LOADS)]
+    """Without the loop for operands that are not aligned, which loads outside itself or by bytes."""
+    return [
+        loop
+        for loop in mfma_loops(kernel)
+        if named(loop, *LOADS) and not named(loop, "global_load_ubyte", "flat_load_ubyte")
+    ]
 
 
-def tile_elements(loop: list[Instruction], target: str) -> int:
-    waves, terms = (8, 32) if target == "gfx950" else (4, 16)
-    return waves * len(named(loop, f"v_mfma_f32_16x16x{terms}")) * 16 * 16 * terms // STEP
+@dataclass(frozen=True)
+class Variant:
+    fp8: bool
+    scaled: bool  # along K
+    swiglu: bool
 
+    @staticmethod
+    def of(kernel: Kernel) -> Variant:
+        symbol = kernel.symbol
+        return Variant("Fp8Kernel" in symbol, "5TermsE2" in symbol, "Swiglu" in symbol)
 
-def listed_tiles(target: str, swiglu: bool) -> list[int]:
-    """The elements of each."""
-    listing = TILE_LIST.read_text().partition("kTiles[] =")[2].partition(";")[0]
-    sides = [(int(rows), int(columns)) for rows, columns in re.findall(r"(\d+), (\d+)", listing)]
-    if swiglu:
-        sides = [side for side in sides if side[0].bit_count() == 1 and side[1] % 128 == 0]
-    return sorted(rows * columns for rows, columns in sides if target != "gfx950" or rows % 64 == 0)
+    def tile_elements(self, loop: list[Instruction], target: str) -> int:
+        """It counts only the MFMAs that the loop should have."""
+        waves, mfmas_per_step = (8, 1 if self.fp8 else 2) if target == "gfx950" else (4, 4)
+        terms = (128 if self.fp8 else 64) // mfmas_per_step
+        suffix = "" if not self.fp8 else "_f8f6f4" if target == "gfx950" else "_fp8_fp8"
+        mfmas = named(loop, f"v_mfma_f32_16x16x{terms}{suffix}")
+        return waves * len(mfmas) * 16 * 16 // mfmas_per_step
+
+    def listed_tiles(self, target: str) -> list[int]:
+        """The elements of each, once for each pair of types that the kernel serves."""
+        direct = target == "gfx950"
+        if self.scaled:
+            name = "kDirectScaledTiles" if direct else "kStagedScaledTiles"
+        else:
+            name = "kDirectFp8Tiles" if self.fp8 and direct else "kTiles"
+        listing = TILE_LIST.read_text().partition(f"{name}[] =")[2].partition(";")[0]
+        sides = [(int(rows), int(wide)) for rows, wide in re.findall(r"(\d+), (\d+)", listing)]
+        if self.swiglu:
+            sides = [side for side in sides if side[0].bit_count() == 1 and side[1] % 128 == 0]
+        sizes = [rows * columns for rows, columns in sides if not direct or rows % 64 == 0]
+        return sorted(sizes * (FP8_TYPES[target] ** 2 if self.fp8 else 1))
 
 
 def find_faults(kernel: Kernel, loop: list[Instruction]) -> set[str]:
@@ -92,11 +118,24 @@ def find_faults(kernel: Kernel, loop: list[Instruction]) -> set[str]:
     return faults
 
 
+def as_timed(each: Instruction) -> str:
+    """What llvm-mca must be given to time it rightly.
+
+    It ignores the types of an f8f6f4 MFMA, and gives it FP4's four passes. With FP8 it has eight,
+    as LLVM's SISchedule.td says, and so an MFMA of eight passes on the same registers stands in.
+    """
+    if each.name != "v_mfma_f32_16x16x128_f8f6f4":
+        return f"{each.name} {each.operands}"
+    result, *factors, addend = re.sub(r" (cbsz|blgp):\d", "", each.operands).split(", ")
+    last = [re.sub(r"\[\d+:(\d+)\]", r"\1", factor) for factor in factors]
+    return f"v_mfma_f32_16x16x4_f32 {', '.join([result, *last, addend])}"
+
+
 def shares_of_bound(mca: Path, target: str, loops: list[list[Instruction]]) -> list[float]:
     """The cycles that each loop's MFMAs take alone, over those of the whole loop on one wave."""
     source = "".join(
         "# LLVM-MCA-BEGIN\n"
-        + "".join(f"{each.name} {each.operands}\n" for each in loop)
+        + "".join(f"{as_timed(each)}\n" for each in loop)
         + "# LLVM-MCA-END\n"
         for loop in loops
     )
@@ -113,8 +152,9 @@ def shares_of_bound(mca: Path, target: str, loops: list[list[Instruction]]) -> l
 
 def check_gemm(kernel: Kernel, target: str, mca: Path | None) -> set[str]:
     loops = main_loops(kernel)
-    sizes = [tile_elements(loop, target) for loop in loops]
-    listed = listed_tiles(target, "Swiglu" in kernel.symbol)
+    variant = Variant.of(kernel)
+    sizes = [variant.tile_elements(loop, target) for loop in loops]
+    listed = variant.listed_tiles(target)
     faults = set() if sorted(sizes) == listed else {"not a main loop for each tile"}
     if not named(kernel.instructions, "buffer_inv"):
         faults.add("no acquire anywhere")
@@ -137,9 +177,13 @@ def check_gemm(kernel: Kernel, target: str, mca: Path | None) -> set[str]:
 
 
 def check_all(kernels: list[Kernel], target: str, mca: Path | None) -> bool:
-    faults = set() if len(kernels) == VARIANTS else {f"{len(kernels)} kernels, not {VARIANTS}"}
+    count = VARIANTS + FP8_VARIANTS
+    faults = set() if len(kernels) == count else {f"{len(kernels)} kernels, not {count}"}
     for kernel in kernels:
-        faults |= check_gemm(kernel, target, mca)
+        if FP8_TYPES[target] > 0 or not Variant.of(kernel).fp8:
+            faults |= check_gemm(kernel, target, mca)
+        elif named(kernel.instructions, "v_mfma", *LOADS):
+            faults.add("an FP8 kernel that is not empty")
     for fault in sorted(faults):
         print(f"FAILED: {fault}")
     return not faults
@@ -160,12 +204,12 @@ def check_planted(kernels: list[Kernel], target: str, mca: Path | None) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llvm_bin", type=Path, help="the folder of llvm-objdump")
-    parser.add_argument("object", type=Path)
+    parser.add_argument("objects", type=Path, nargs="+")
     parser.add_argument("target", help="such as gfx942")
     parser.add_argument("--planted", action="store_true", help="the object is planted.hip's")
     parser.add_argument("--mca", type=Path, help="llvm-mca, to check the loops' speed too")
     options = parser.parse_args()
-    kernels = read_kernels(options.llvm_bin, options.object, options.target)
+    kernels = [kernel for path in options.objects for kernel in read_kernels(options.llvm_bin, path, options.target)]
     check = check_planted if options.planted else check_all
     return 0 if check(kernels, options.target, options.mca) else 1
 

@@ -307,6 +307,16 @@ TEST(MfmaKernels, RefusesTypesThatItIsNotCompiledFor) {
   EXPECT_EQ(launch_gemm(args, any_device(), nullptr), hipErrorInvalidValue);
 }
 
+TEST(MfmaKernels, RefusesAnotherTargetsFp8) {
+  const GemmDevice device = any_device();
+  const ferry_dtype dtype = device.architecture == "gfx950" ? FERRY_E4M3FNUZ : FERRY_E4M3FN;
+  const GemmArgs args{.input = {.dtype = dtype},
+                      .b_dtype = dtype,
+                      .workers = 1,
+                      .schedule = {.tile_m = 64, .tile_n = 64}};
+  EXPECT_EQ(launch_gemm(args, device, nullptr), hipErrorInvalidValue);
+}
+
 TEST(MfmaKernels, RefusesAnotherTile) {
   EXPECT_EQ(
       launch_gemm({.workers = 1, .schedule = {.tile_m = 256, .tile_n = 96}}, any_device(), nullptr),

@@ -59,9 +59,9 @@ TEST(MfmaItems, EveryStepOfEveryTileIsInOnePart) {
             SCOPED_TRACE(testing::Message() << tiles << " " << workers << " " << k << " " << parts);
             Schedule schedule = schedule_with(tiles, k, parts);
             if (sliced) schedule.chunks[schedule.chunk_count++] = {0, 1, 64};
-            const Split split = split_for(schedule, workers, 2 * workers);
+            const Split split = split_for(schedule, kStepK, workers, 2 * workers);
             EXPECT_LE(split.spans, workers);
-            EXPECT_EQ(split.count, split_for(schedule, workers, INT32_MAX).count);
+            EXPECT_EQ(split.count, split_for(schedule, kStepK, workers, INT32_MAX).count);
             expect_covers(split, tiles);
           }
         }
@@ -71,10 +71,10 @@ TEST(MfmaItems, EveryStepOfEveryTileIsInOnePart) {
 }
 
 TEST(MfmaItems, SpansFillTheLastWave) {
-  const Split split = split_for(schedule_with(304 + 160, 8192, 2), 304, 608);
+  const Split split = split_for(schedule_with(304 + 160, 8192, 2), kStepK, 304, 608);
   EXPECT_EQ(split.first, 304);
   EXPECT_EQ(split.length, ceil_div(160 * 128, 304));
-  EXPECT_EQ(split_for(schedule_with(304 + 160, 8192, 2), 304, 400).count, 0)
+  EXPECT_EQ(split_for(schedule_with(304 + 160, 8192, 2), kStepK, 304, 400).count, 0)
       << "too little scratch";
 }
 
@@ -82,7 +82,7 @@ TEST(MfmaItems, OnlyLongRowsOfWholeChannelsAreStaggered) {
   const auto start = [](int32_t k, int32_t column, bool in_order = false) {
     Schedule schedule = schedule_with(100, k, 1);
     schedule.in_order = in_order;
-    return first_step(schedule, {.column = column}, {column, 0, k / kStepK});
+    return first_step(schedule, kStepK, {.column = column}, {column, 0, k / kStepK});
   };
   EXPECT_EQ(start(8192, 3), 6);
   EXPECT_EQ(start(8192, 9), 2);

@@ -176,6 +176,16 @@ TYPED_TEST(MfmaLayout, ReadsFindWhatWasLoadedStraightToLds) {
   }
 }
 
+TEST(MfmaScaleTable, EachThreadReadsWhatWasLoadedForItsRow) {
+  for (int thread = 0; thread < kDirectThreads; ++thread) {
+    for (int step = 0; step < kTableSteps; ++step) {
+      const int loader = (offset_in_table(thread) + step * kTableStepBytes) / 4;
+      ASSERT_EQ(first_row(loader), first_row(thread));
+      ASSERT_EQ(step_in_table(loader), step);
+    }
+  }
+}
+
 TEST(MfmaBankModel, FindsTheConflictsOfAnUnswizzledPanel) {
   const auto read = [](int thread) { return thread % 16 * kLineBytes + thread / 16 % 4 * 16; };
   const auto transposing_write = [](int thread) { return thread % 8 * 8 * kLineBytes; };
