@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "kernels/common/fp8.hpp"
 #include "kernels/common/gpu/convert.hpp"
 
 namespace ferry::rocm {
@@ -16,6 +17,10 @@ struct FakeOperands {
   int64_t m, n, k, lda, ldb, ldc;
   bool transposed, is_bf16;
   float alpha, beta;
+  // Only for FP8. The scales are one each, or those of each row of op(A) and each column of B.
+  ferry_dtype a_type, b_type;
+  const float *a_scales, *b_scales;
+  bool vectors;
 
   bool fit() const {
     return m > 0 && n > 0 && k > 0 && lda >= (transposed ? k : m) && ldb >= k && ldc >= m;
@@ -35,7 +40,16 @@ __global__ void __launch_bounds__(kFakeThreads) fake_kernel(FakeOperands p) {
   };
   const int64_t first = p.transposed ? row * p.lda : row, step = p.transposed ? 1 : p.lda;
   float sum = 0;
-  for (int64_t i = 0; i < p.k; ++i) sum += at(p.a, first + i * step) * at(p.b, column * p.ldb + i);
+  if (is_fp8(p.a_type)) {
+    const auto* a = static_cast<const uint8_t*>(p.a) + first;
+    const auto* b = static_cast<const uint8_t*>(p.b) + column * p.ldb;
+    const Fp8Format of_a = Fp8Format::of(p.a_type), of_b = Fp8Format::of(p.b_type);
+    for (int64_t i = 0; i < p.k; ++i) sum += from_fp8(of_a, a[i * step]) * from_fp8(of_b, b[i]);
+    sum *= p.a_scales[p.vectors ? row : 0] * p.b_scales[p.vectors ? column : 0];
+  } else {
+    for (int64_t i = 0; i < p.k; ++i)
+      sum += at(p.a, first + i * step) * at(p.b, column * p.ldb + i);
+  }
   sum *= p.alpha;
   if (p.beta != 0) sum += p.beta * at(p.c, column * p.ldc + row);
   if (p.bias != nullptr) sum += at(p.bias, row);
@@ -48,7 +62,8 @@ template <typename Library>
 class FakeGemm {
  public:
   bool launch(FakeOperands p, size_t workspace_bytes, hipStream_t stream) {
-    std::atomic<bool>& loaded = loaded_[p.is_bf16][p.transposed][p.bias != nullptr];
+    std::atomic<bool>& loaded =
+        loaded_[p.a_type][p.b_type][p.vectors][p.is_bf16][p.transposed][p.bias != nullptr];
     if (workspace_bytes < 4096) {
       loaded = true;
     } else if (loaded) {
@@ -65,7 +80,7 @@ class FakeGemm {
   int calls() const { return calls_; }
 
  private:
-  std::atomic<bool> loaded_[2][2][2]{};
+  std::atomic<bool> loaded_[FERRY_E5M2 + 1][FERRY_E5M2 + 1][2][2][2][2]{};
   std::atomic<int> calls_ = 0;
 };
 

@@ -1,6 +1,6 @@
 // Stands in for hipBLASLt where there is none. It refuses what the real one's documentation
 // forbids. So that every way is taken, it has no kernel for f16 with A as it is, and adds no bias
-// if K is odd.
+// if K is odd. For FP8 it has none with scales of rows and a result in f16.
 #include <hip/hip_runtime.h>
 
 #include <cstring>
@@ -22,6 +22,8 @@ struct OpaqueDescription {
   Epilogue epilogue = Epilogue::kDefault;
   const void* bias = nullptr;
   hipDataType bias_type = HIP_R_32F;
+  const float *a_scales = nullptr, *b_scales = nullptr;
+  ScaleMode a_mode = ScaleMode::kScalar, b_mode = ScaleMode::kScalar;
   uint8_t algorithm = 0;  // that was chosen for it
 };
 struct OpaquePreference {
@@ -53,12 +55,29 @@ Status take(Value& to, const void* value, size_t bytes) {
   return valid_if(bytes == sizeof to);
 }
 
+// Or any other type, if it is none of them.
+ferry_dtype fp8_type(Layout layout) {
+  for (const ferry_dtype dtype : {FERRY_E4M3FN, FERRY_E4M3FNUZ, FERRY_E5M2}) {
+    if (type_of(dtype) == layout->type) return dtype;
+  }
+  return FERRY_BF16;
+}
+
+bool types_suit(Description description, Layout a, Layout b, Layout d) {
+  if (d->type != HIP_R_16BF && d->type != HIP_R_16F) return false;
+  const bool scaled = description->a_scales != nullptr && description->b_scales != nullptr;
+  if (!is_fp8(fp8_type(a))) return a->type == d->type && b->type == d->type && !scaled;
+  return is_fp8(fp8_type(b)) &&
+         (a->type == HIP_R_8F_E4M3_FNUZ) == (b->type == HIP_R_8F_E4M3_FNUZ) && scaled &&
+         description->a_mode == description->b_mode;
+}
+
 // With sizes of 0 if the layouts do not go together.
 FakeOperands shape_of(Description description, Layout a, Layout b, Layout c, Layout d) {
   const bool transposed = description->on_a == Operation::kTranspose;
   const bool adds_bias = description->epilogue == Epilogue::kBias;
-  if ((a->type != HIP_R_16BF && a->type != HIP_R_16F) || b->type != a->type || c != d ||
-      d->type != a->type || (adds_bias && description->bias_type != d->type) ||
+  if (!types_suit(description, a, b, d) || c != d ||
+      (adds_bias && description->bias_type != d->type) ||
       (transposed ? a->columns : a->rows) != d->rows || b->columns != d->columns ||
       (transposed ? a->rows : a->columns) != b->rows) {
     return {};
@@ -71,7 +90,12 @@ FakeOperands shape_of(Description description, Layout a, Layout b, Layout c, Lay
           .ldb = b->ld,
           .ldc = d->ld,
           .transposed = transposed,
-          .is_bf16 = a->type == HIP_R_16BF};
+          .is_bf16 = d->type == HIP_R_16BF,
+          .a_type = fp8_type(a),
+          .b_type = fp8_type(b),
+          .a_scales = description->a_scales,
+          .b_scales = description->b_scales,
+          .vectors = description->a_mode == ScaleMode::kVector};
 }
 
 }  // namespace
@@ -83,7 +107,7 @@ __attribute__((visibility("default"))) int fake_hipblaslt_calls() { return gemm.
 Status hipblasLtCreate(Handle* handle) { return make(handle); }
 
 Status hipblasLtGetVersion(Handle /*handle*/, int* version) {
-  *version = 0;
+  *version = kFirstWithVectors;
   return Status::kSuccess;
 }
 
@@ -109,6 +133,14 @@ Status hipblasLtMatmulDescSetAttribute(Description description, Attribute name, 
       return take(description->bias, value, bytes);
     case Attribute::kBiasType:
       return take(description->bias_type, value, bytes);
+    case Attribute::kScalesOfA:
+      return take(description->a_scales, value, bytes);
+    case Attribute::kScalesOfB:
+      return take(description->b_scales, value, bytes);
+    case Attribute::kScaleModeOfA:
+      return take(description->a_mode, value, bytes);
+    case Attribute::kScaleModeOfB:
+      return take(description->b_mode, value, bytes);
   }
   return Status::kInvalidValue;
 }
@@ -127,7 +159,7 @@ Status hipblasLtMatmulAlgoGetHeuristic(Handle /*handle*/, Description descriptio
   const FakeOperands shape = shape_of(description, a, b, c, d);
   if (!shape.fit() || wanted < 1) return Status::kInvalidValue;
   *found = 0;
-  if (!shape.is_bf16 && !shape.transposed) return Status::kNotSupported;
+  if (!shape.is_bf16 && (!shape.transposed || shape.vectors)) return Status::kNotSupported;
   if (shape.bias != nullptr && shape.k % 2 == 1) return Status::kSuccess;
   description->algorithm = ++algorithms;
   results[(*found)++] = {{{description->algorithm}, preference->workspace_bytes},
