@@ -183,12 +183,13 @@ FERRY_DEVICE void load_to_lds(uint32_t to, Window window, uint32_t offset, uint3
                : "memory");
 }
 
-// The same in a main loop, with `sum` = `vector` + `scalar` as the instruction after m0.
+// The same in a main loop, with `sum` = `vector` + `scalar` as the instruction after m0. The sum
+// keeps its register: the compiler would not space that instruction from an MFMA that used another.
 FERRY_DEVICE void load_to_lds_and_add(uint32_t to, Window window, uint32_t offset,
                                       uint32_t scalar_offset, uint32_t& sum, uint32_t vector,
                                       uint32_t scalar) {
   asm volatile("v_add_u32 %0, %6, %5\nbuffer_load_dwordx4 %2, %3, %4 offen lds"
-               : "=&v"(sum)
+               : "+&v"(sum)
                : "{m0}"(to), "v"(offset), "s"(window), "s"(scalar_offset), "v"(vector), "s"(scalar)
                : "memory");
 }

@@ -58,7 +58,7 @@ def mfma_loops(kernel: Kernel) -> list[list[Instruction]]:
 
 
 def main_loops(kernel: Kernel) -> list[list[Instruction]]:
-    """Without the loop for operands that are not aligned, which loads outside itself or by bytes."""
+    """Without the slow loop, which loads outside itself or by bytes."""
     return [
         loop
         for loop in mfma_loops(kernel)
@@ -134,9 +134,7 @@ def as_timed(each: Instruction) -> str:
 def shares_of_bound(mca: Path, target: str, loops: list[list[Instruction]]) -> list[float]:
     """The cycles that each loop's MFMAs take alone, over those of the whole loop on one wave."""
     source = "".join(
-        "# LLVM-MCA-BEGIN\n"
-        + "".join(f"{as_timed(each)}\n" for each in loop)
-        + "# LLVM-MCA-END\n"
+        "# LLVM-MCA-BEGIN\n" + "".join(f"{as_timed(each)}\n" for each in loop) + "# LLVM-MCA-END\n"
         for loop in loops
     )
     command = [mca, "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={target}", f"-iterations={ITERATIONS}"]
@@ -209,7 +207,11 @@ def main() -> int:
     parser.add_argument("--planted", action="store_true", help="the object is planted.hip's")
     parser.add_argument("--mca", type=Path, help="llvm-mca, to check the loops' speed too")
     options = parser.parse_args()
-    kernels = [kernel for path in options.objects for kernel in read_kernels(options.llvm_bin, path, options.target)]
+    kernels = [
+        kernel
+        for path in options.objects
+        for kernel in read_kernels(options.llvm_bin, path, options.target)
+    ]
     check = check_planted if options.planted else check_all
     return 0 if check(kernels, options.target, options.mca) else 1
 
