@@ -85,7 +85,9 @@ class Executor {
     round_.post(world_.heap.moves(), table_.bytes());
     if (spans_nodes()) round_.post(commands_.manifest());
     // The handshake spoils it with the results. No call that sends its result has a second one.
-    if (written().forwards_workspace) args.outputs.gathered_a = *written().forwarded;
+    if (const auto& sent = written().forwarded; sent && written().forwards_workspace) {
+      args.outputs.gathered_a = *sent;
+    }
     std::optional<Landings> posted;  // until the pause, by when it has been launched
     if (bound_.posts_landings) {
       Landings& landings = posted.emplace(Landings{std::ssize(part_.open_chunks)});
@@ -340,9 +342,9 @@ class Executor {
   void start_engines(const StartStep& start) {
     const std::vector<Submission> all = submissions(start.first, start.count);
     if (all.empty()) return;
-    if (written().forwarded) {
+    if (const auto& sent = written().forwarded) {
       round_.flush();
-      enqueue_spoiling(world_, {&*written().forwarded, 1}, false, stream_);
+      enqueue_spoiling(world_, {&*sent, 1}, false, stream_);
     }
     const auto* join =
         next_ < part_.stream.size() ? std::get_if<JoinStep>(&part_.stream[next_]) : nullptr;
