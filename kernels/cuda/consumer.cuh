@@ -1,32 +1,11 @@
-// The main loop. Each consumer warpgroup multiplies 64 rows of the ring's left operand.
+// What the consumer warps do: they take each subtile from the ring, through its K steps, to C.
 #pragma once
 
 #include "kernels/common/hand_over.hpp"
-#include "kernels/cuda/output_writer.cuh"
-#include "kernels/cuda/pipeline.cuh"
+#include "kernels/cuda/main_loops.cuh"
 #include "kernels/cuda/split_k.cuh"
-#include "kernels/cuda/wgmma.cuh"
 
 namespace ferry::cuda {
-
-// Starts one K step as one batch.
-template <typename C>
-FERRY_DEVICE void start_step(float (&sums)[C::kBlockN / 2], const Stage<C>& stage, int warpgroup,
-                             bool add) {
-  constexpr int kDepthBytes = 32;  // of one instruction
-  const uint32_t data = ptx::shared_address(stage.data());
-  const uint64_t a = wgmma::describe(data + warpgroup * 64 * kRowBytes);
-  const uint64_t b = C::kRowsAlongN ? wgmma::describe(data + C::kLeftBytes, C::kBoxBytes)
-                                    : wgmma::describe(data + C::kLeftBytes);
-  wgmma::begin_batch();
-#pragma unroll
-  for (int byte = 0; byte < kRowBytes; byte += kDepthBytes) {
-    const int b_byte = C::kRowsAlongN ? byte * C::kStepK : byte;
-    wgmma::multiply<C::kInput, C::kRowsAlongN>(sums, wgmma::advance(a, byte),
-                                               wgmma::advance(b, b_byte), add || byte > 0);
-  }
-  wgmma::end_batch();
-}
 
 // A warpgroup without rows multiplies all the same. A short subtile would else run ahead of those
 // that share its operands, which costs more in the L2 cache than it saves.
@@ -38,6 +17,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
                           bool at_once) {
   const int lane = threadIdx.x % kWarp;
   OutputWriter<C> output(args, shared, warp, lane);
+  ScaleReader<C> scales(args, shared, warp, lane);
   Stage<C> stage(shared);
 
   // The stores have one copy of their code outside the K loop, since each is fetched from far away.
@@ -56,19 +36,13 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
     float sums[C::kBlockN / 2];
     if (multiplies) {
       output.expect(subtile);
-      int32_t step = 0;
-#pragma unroll 1
-      do {
-        stage.await_data();
-        start_step(sums, stage, warp / 4, step > 0);
-        wgmma::wait<1>();
-        if (step > 0) stage.previous().release(lane);
-        stage.advance();
-        if (output.due(step)) output.go_on();
-      } while (++step < steps);
-      wgmma::wait<0>();
-      wgmma::pin(sums);
-      stage.previous().release(lane);
+      if constexpr (C::kScaled) scales.open(subtile);
+      if constexpr (C::kPromotes) {
+        sum_by_steps(sums, steps, args, shared, stage, scales, output, warp, lane);
+      } else {
+        sum_in_place(sums, steps, stage, output, warp, lane);
+      }
+      if constexpr (C::kScaled) scales.close(sums);
     }
     uint32_t spoiled = 0;  // its load is under way beside the last stores
     if (!multiplies && args.leaves) {
@@ -93,6 +67,7 @@ FERRY_DEVICE void consume(const GemmArgs& args, const Split& split, Shared<C>& s
       continue;
     }
     output.prepare(subtile);
+    if constexpr (C::kScaled) scales.scale_columns(sums);
     output.take(sums);
   }
 }

@@ -64,6 +64,22 @@ FERRY_HD constexpr int map_of(int32_t buffer) {
   return buffer == kFromGathered ? 0 : 1 + greater(buffer, 0);
 }
 
+// One kernel serves every FP8 type of A and B and both types of C, so those here stand for all. A
+// fast one takes only e4m3fn.
+template <typename Epilogue, bool kFast>
+struct Fp8Variant : GemmVariant<FERRY_E4M3FN, FERRY_BF16, FERRY_LAYOUT_NK, Epilogue> {};
+
+template <typename Variant>
+inline constexpr bool kPromotes =
+    std::is_same_v<Variant, Fp8Variant<typename Variant::Epilogue, false>>;
+
+template <typename Variant>
+constexpr bool is_compiled(const Shape& shape) {
+  if (!is_fp8(Variant::kInput)) return !Variant::kSwiglu || shape.swiglu;
+  return shape.fp8.piece > 0 && (!Variant::kSwiglu || shape.fp8.swiglu) &&
+         (kPromotes<Variant> || shape.fp8.fast);
+}
+
 struct Entry {
   const void* kernel;
   int threads;
@@ -78,5 +94,6 @@ TmaEntries tma_entries();
 
 // The kernel(Batches, GemmArgs) for operands that TMA cannot take, for any tile.
 Entry unaligned_entry(size_t variant);
+Entry unaligned_fp8_entry(bool swiglu);
 
 }  // namespace ferry::cuda

@@ -14,8 +14,23 @@ inline constexpr std::array kTeraflops = {6.56, 6.43, 6.53, 6.51, 6.46, 6.45, 6.
                                           6.27, 6.04, 5.94, 5.71, 5.55, 4.93, 3.78, 1.92};
 static_assert(kTeraflops.size() == kShapes.size());
 
+// These are estimates, and fitted to no times. An FP8 step reads as many bytes as a 16-bit one, so
+// shapes are taken to rank as they do there, and to gain about what cuBLAS does. A lone warpgroup
+// leaves the tensor cores idle while it promotes.
+constexpr GemmKernel::Fp8 estimate_fp8(size_t index, Fp8Loop loop) {
+  const Shape& shape = kShapes[index];
+  if (shape.fp8.piece == 0) return {};
+  if (loop == kFastSums && shape.fp8.fast) return {1.9e12 * kTeraflops[index], shape.fp8.swiglu};
+  const double gain = shape.block_m == 64 ? 1.3 : 1.75;
+  return {gain * 1e12 * kTeraflops[index], shape.fp8.swiglu,
+          defers_stores(shape.block_n, shape.fp8.piece) ? 0 : 550};
+}
+
 constexpr GemmKernel estimate(size_t index, bool swapped) {
   const Shape& shape = kShapes[index];
+  const auto fp8 = [&](Fp8Loop loop) {
+    return swapped ? GemmKernel::Fp8{} : estimate_fp8(index, loop);
+  };
   return {.tile_m = swapped ? shape.block_n : shape.block_m * shape.blocks,
           .tile_n = swapped ? shape.block_m : shape.block_n,
           .units = shape.blocks,
@@ -33,7 +48,8 @@ constexpr GemmKernel estimate(size_t index, bool swapped) {
           .movers_multiply = true,
           .admits_next = true,
           .handed_bytes_per_second = 4e9 * shape.blocks,
-          .has_swiglu = shape.swiglu && !swapped};
+          .has_swiglu = shape.swiglu && !swapped,
+          .fp8 = {fp8(kFullSums), fp8(kFastSums), fp8(kScaledAlongK)}};
 }
 
 inline constexpr auto kKernels = [] {

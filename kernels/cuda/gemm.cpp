@@ -18,6 +18,48 @@ std::atomic<int> capacities[kMaxDevices][kShapes.size()];
 constexpr auto kTmaEntries =
     for_each_variant([]<typename Variant>(Variant) { return &tma_entries<Variant>; });
 
+// By whether they are fast, and then by whether they have SwiGLU.
+constexpr TmaEntries (*kFp8Entries[2][2])() = {
+    {tma_entries<Fp8Variant<ScaleAndBias, false>>, tma_entries<Fp8Variant<Swiglu, false>>},
+    {tma_entries<Fp8Variant<ScaleAndBias, true>>, tma_entries<Fp8Variant<Swiglu, true>>}};
+
+// The kernels of one shape for a call. `tma` is null if there are none.
+struct Kernels {
+  Entry tma, unaligned;
+};
+
+bool takes_fp8(const GemmArgs& args) {
+  const auto is_known = [](ferry_dtype type) { return type == FERRY_E4M3FN || type == FERRY_E5M2; };
+  const auto starts_block = [](const Arrival& chunk) { return chunk.k_begin % kScaleBlock == 0; };
+  return is_known(args.input.dtype) && is_known(args.b_dtype) &&
+         (args.c_dtype == FERRY_BF16 || args.c_dtype == FERRY_F16) &&
+         args.b_layout == FERRY_LAYOUT_NK && !reads_peers(args) &&
+         std::all_of(args.schedule.chunks, args.schedule.chunks + args.schedule.chunk_count,
+                     starts_block);
+}
+
+Kernels kernels_for(const GemmArgs& args, size_t index) {
+  const bool swaps = args.schedule.tile_n != kShapes[index].block_n;
+  if (is_fp8(args.b_dtype)) {
+    if (swaps || !takes_fp8(args)) return {};
+    const bool fast = args.fp8_loop() == kFastSums && kShapes[index].fp8.fast &&
+                      args.input.dtype == FERRY_E4M3FN && args.b_dtype == FERRY_E4M3FN;
+    return {kFp8Entries[fast ? 1 : 0][args.swiglu ? 1 : 0]()[index],
+            unaligned_fp8_entry(args.swiglu)};
+  }
+  const size_t variant = variant_of(args);
+  if (variant == kTmaEntries.size() || (swaps && args.swiglu)) return {};
+  return {kTmaEntries[variant]()[index], unaligned_entry(variant)};
+}
+
+// Whether some K step holds columns of A with two ranks' scales.
+bool owners_share_steps(const GemmArgs& args) {
+  if (args.a_span != ScaleSpan::kOwner) return false;
+  return std::ranges::any_of(args.schedule.edges, [&](int32_t edge) {
+    return edge < args.schedule.k && edge % kScaleBlock != 0;
+  });
+}
+
 cudaError_t current_device(int& device) {
   if (const cudaError_t error = cudaGetDevice(&device)) return error;
   return device < kMaxDevices ? cudaSuccess : cudaErrorInvalidDevice;
@@ -75,6 +117,13 @@ cudaError_t load(const Entry& entry) {
                               entry.shared_bytes);
 }
 
+cudaError_t load(const TmaEntries& entries) {
+  for (const Entry& entry : entries) {
+    if (const cudaError_t error = load(entry)) return error;
+  }
+  return cudaSuccess;
+}
+
 // For a launch whose waves have this many workers.
 Split split_for(const GemmArgs& args, int workers, std::span<Partials> partials, int blocks) {
   const Schedule& s = args.schedule;
@@ -97,19 +146,19 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span
   const Shape& shape = kShapes[index];
   const auto tiles = static_cast<int32_t>(tile_count(args.schedule));
   const int movers = args.movers.groups;
-  const size_t variant = variant_of(args);
-  if (variant == kTmaEntries.size()) return cudaErrorInvalidValue;
+  const Kernels kernels = kernels_for(args, index);
+  if (kernels.tma.kernel == nullptr) return cudaErrorInvalidValue;
   if (tiles + movers == 0) return cudaSuccess;
   TensorMaps maps{};
   const bool swaps = args.schedule.tile_n != shape.block_n;
-  if (args.swiglu && (swaps || !shape.swiglu)) return cudaErrorInvalidValue;
-  const Described described = swaps && args.b_layout == FERRY_LAYOUT_KN
-                                  ? Described::kUnsuited
-                                  : describe_operands(args, shape.blocks, maps);
+  const Described described =
+      (swaps && args.b_layout == FERRY_LAYOUT_KN) || owners_share_steps(args)
+          ? Described::kUnsuited
+          : describe_operands(args, shape.blocks, maps);
   if (described == Described::kRefused) return cudaErrorInvalidValue;
   if (described == Described::kUnsuited) {
     const int blocks = std::min(room * shape.blocks, tiles) + movers;
-    return Launch(unaligned_entry(variant), blocks)
+    return Launch(kernels.unaligned, blocks)
         .start(stream, batches_of(args, blocks, tiles, tiles), args);
   }
   // Movers that fetch A are done before the last wave can start; those that send C are not.
@@ -117,7 +166,7 @@ cudaError_t launch_shape(const GemmArgs& args, size_t index, int room, std::span
   const Split split = split_for(args, wave, partials, shape.blocks);
   const int32_t items = tiles + split.extra_items();
   const int workers = std::min(room, items) + movers;
-  Launch launch(kTmaEntries[variant]()[index], workers * shape.blocks);
+  Launch launch(kernels.tma, workers * shape.blocks);
   if (shape.blocks > 1) launch.form_clusters(shape.blocks);
   if (args.follows_meet) launch.begin_early();
   return launch.start(stream, maps, split, batches_of(args, workers, split.first, items), args);
@@ -133,8 +182,12 @@ cudaError_t load_gemm_kernels() {
   if (const cudaError_t error = current_device(device)) return error;
   for (size_t variant = 0; variant < kTmaEntries.size(); ++variant) {
     if (const cudaError_t error = load(unaligned_entry(variant))) return error;
-    for (const Entry& entry : kTmaEntries[variant]()) {
-      if (const cudaError_t error = load(entry)) return error;
+    if (const cudaError_t error = load(kTmaEntries[variant]())) return error;
+  }
+  for (const int swiglu : {0, 1}) {
+    if (const cudaError_t error = load(unaligned_fp8_entry(swiglu != 0))) return error;
+    for (const auto& entries : kFp8Entries) {
+      if (const cudaError_t error = load(entries[swiglu]())) return error;
     }
   }
   // Every kernel takes a whole SM, so the variant does not change how many fit.

@@ -8,6 +8,7 @@
 //
 // Stores to peers are spread over all the K steps instead, since a link
 // that is given a whole wave of tiles at once holds up the warps that feed the tensor cores.
+// A kernel without spare registers stores each subtile at once.
 #pragma once
 
 #include "kernels/cuda/pipeline.cuh"
@@ -32,7 +33,7 @@ class OutputWriter {
     read_at_ = ptx::kept(scratch + place_of(lane));
   }
 
-  FERRY_DEVICE bool pending() const { return targets_left_ > 0; }
+  FERRY_DEVICE bool pending() const { return C::kDefersStores && targets_left_ > 0; }
   FERRY_DEVICE bool due(int32_t step) const { return pending() && ((step + turn_) & pace_) == 0; }
 
   // Aims at the next target, or stores one panel there. Either must take less than a K step does.
@@ -40,14 +41,7 @@ class OutputWriter {
     if (panel_ < 0) {
       aim();
     } else {
-      spill_panel();
-      __syncwarp();
-      if (aligned_) {
-        store_vectors();
-      } else {
-        store_elements();
-        __syncwarp();
-      }
+      store_panel();
     }
     if (++panel_ < kPanels) return;
     panel_ = -1;
@@ -83,37 +77,13 @@ class OutputWriter {
   }
 
   FERRY_DEVICE void take(const float (&sums)[C::kBlockN / 2]) {
-    if constexpr (C::kProducts == 2) {
-      const float* second = sums + 2 * kPairs;
-#pragma unroll
-      for (int i = 0; i < kPairs; ++i) {
-        pairs_[i] = narrow_pair<C::kOutput>(epilogue()(sums[2 * i], second[2 * i]),
-                                            epilogue()(sums[2 * i + 1], second[2 * i + 1]));
-      }
-    } else if (epilogue().is_identity()) {
-#pragma unroll
-      for (int i = 0; i < kPairs; ++i) {
-        pairs_[i] = narrow_pair<C::kOutput>(sums[2 * i], sums[2 * i + 1]);
-      }
-    } else if (swapped()) {
-      const auto* all = reinterpret_cast<const float*>(scratch_);
-      const float terms[] = {all[lane_ / 4], all[lane_ / 4 + 8]};
-#pragma unroll
-      for (int i = 0; i < kPairs; ++i) {
-        pairs_[i] = narrow_pair<C::kOutput>(epilogue()(sums[2 * i], terms[i % 2]),
-                                            epilogue()(sums[2 * i + 1], terms[i % 2]));
-      }
-      __syncwarp();
+    if (is_half()) {
+      round<FERRY_F16>(sums);
     } else {
-#pragma unroll
-      for (int i = 0; i < kPairs; ++i) {
-        const float2 terms = reinterpret_cast<const float2*>(scratch_)[i / 2 * 4 + lane_ % 4];
-        pairs_[i] = narrow_pair<C::kOutput>(epilogue()(sums[2 * i], terms.x),
-                                            epilogue()(sums[2 * i + 1], terms.y));
-      }
-      __syncwarp();
+      round<FERRY_BF16>(sums);
     }
     targets_left_ = target_count(args_);
+    if constexpr (!C::kDefersStores) store_all();
   }
 
   // In place of take(), for a warp with nothing to store. The zeros show the compiler that the last
@@ -132,6 +102,45 @@ class OutputWriter {
   static constexpr int kPairs = C::kColumnsOfC / 4;
   static constexpr int kSquares = ceil_div(C::kColumnsOfC, 16);  // of 16 x 16; the last may be half
 
+  template <ferry_dtype kOutput>
+  FERRY_DEVICE void round(const float (&sums)[C::kBlockN / 2]) {
+    if constexpr (C::kProducts == 2) {
+      const float* second = sums + 2 * kPairs;
+#pragma unroll
+      for (int i = 0; i < kPairs; ++i) {
+        pairs_[i] = narrow_pair<kOutput>(epilogue()(sums[2 * i], second[2 * i]),
+                                         epilogue()(sums[2 * i + 1], second[2 * i + 1]));
+      }
+    } else if (epilogue().is_identity()) {
+#pragma unroll
+      for (int i = 0; i < kPairs; ++i) {
+        pairs_[i] = narrow_pair<kOutput>(sums[2 * i], sums[2 * i + 1]);
+      }
+    } else if (swapped()) {
+      const auto* all = reinterpret_cast<const float*>(scratch_);
+      const float terms[] = {all[lane_ / 4], all[lane_ / 4 + 8]};
+#pragma unroll
+      for (int i = 0; i < kPairs; ++i) {
+        pairs_[i] = narrow_pair<kOutput>(epilogue()(sums[2 * i], terms[i % 2]),
+                                         epilogue()(sums[2 * i + 1], terms[i % 2]));
+      }
+      __syncwarp();
+    } else {
+#pragma unroll
+      for (int i = 0; i < kPairs; ++i) {
+        const float2 terms = reinterpret_cast<const float2*>(scratch_)[i / 2 * 4 + lane_ % 4];
+        pairs_[i] = narrow_pair<kOutput>(epilogue()(sums[2 * i], terms.x),
+                                         epilogue()(sums[2 * i + 1], terms.y));
+      }
+      __syncwarp();
+    }
+  }
+
+  // One FP8 kernel serves both types of C.
+  FERRY_DEVICE bool is_half() const {
+    return (C::kScaled ? args_.c_dtype : C::kOutput) == FERRY_F16;
+  }
+
   FERRY_DEVICE auto epilogue() const { return typename C::Epilogue(args_); }
 
   FERRY_DEVICE const uint16_t* column_terms(int32_t column) const {
@@ -145,7 +154,8 @@ class OutputWriter {
     for (int first = 0; first < C::kBlockN; first += kWarp) {
       const int column = first + lane_;
       const uint16_t bits = terms != nullptr && column < columns_ ? terms[column] : 0;
-      reinterpret_cast<float*>(scratch_)[column] = widen<C::kOutput>(bits);
+      reinterpret_cast<float*>(scratch_)[column] =
+          is_half() ? widen<FERRY_F16>(bits) : widen<FERRY_BF16>(bits);
     }
     __syncwarp();
   }
@@ -212,6 +222,28 @@ class OutputWriter {
         ptx::store_matrices(spill_at_ ^ 32 * i, pairs[0], pairs[1], pairs[2], pairs[3]);
       });
     }
+  }
+
+  FERRY_DEVICE void store_panel() {
+    spill_panel();
+    __syncwarp();
+    if (aligned_) {
+      store_vectors();
+    } else {
+      store_elements();
+      __syncwarp();
+    }
+  }
+
+  // Unlike flush(), this shows the compiler that nothing is kept for later.
+  FERRY_DEVICE void store_all() {
+#pragma unroll 1
+    for (; targets_left_ > 0; --targets_left_) {
+      aim();
+#pragma unroll 1
+      for (panel_ = 0; panel_ < kPanels; ++panel_) store_panel();
+    }
+    count_stored();
   }
 
   FERRY_DEVICE void store_vectors() {

@@ -13,6 +13,8 @@
 // that wait has one.
 #pragma once
 
+#include <numeric>
+
 #include "kernels/cuda/entries.hpp"
 #include "kernels/cuda/ptx.cuh"
 
@@ -22,6 +24,7 @@ inline constexpr int kWarp = 32;
 inline constexpr int kWarpgroup = 128;
 inline constexpr int kWarpRows = 16;  // of the left operand, whose sums a consumer warp holds
 inline constexpr int kMaxSharedBytes = 227 * 1024;
+inline constexpr int kSlotsAtOnce = 4, kMostGroups = 8;  // see scaling.cuh
 
 // Where the 16-byte `group` of `row` lies under the 128-byte swizzle.
 FERRY_DEVICE uint32_t swizzled(uint32_t row, uint32_t group) {
@@ -38,14 +41,18 @@ struct alignas(16) Subtile {
 inline constexpr int32_t kNoSubtile = -1;  // as `row`
 
 // A block multiplies kM rows of wgmma's left operand by kN of its right. Those are A and B, unless
-// it swaps them (shapes.hpp).
-template <int kM, int kN, int kClusterBlocks, typename Variant>
+// it swaps them (shapes.hpp). With `kPromoted`, it promotes that many columns at a time
+// (main_loops.cuh). The slow kernel has fewer registers, and cuts tiles of any shape.
+template <int kM, int kN, int kClusterBlocks, typename Variant, int kPromoted = 0,
+          bool kSlow = false>
 struct Config : Variant {
   static constexpr int kBlockM = kM, kBlockN = kN;
   static constexpr int kBlocks = kClusterBlocks;
   static constexpr bool kRowsAlongN = Variant::kLayout == FERRY_LAYOUT_KN;
+  static constexpr bool kScaled = is_fp8(Variant::kInput), kPromotes = kPromoted > 0;
+  static constexpr int kPiece = kPromoted;
   static constexpr bool kMaySwap =
-      !kRowsAlongN && !Variant::kSwiglu && Shape{kM, kN, kBlocks}.may_swap();
+      !kRowsAlongN && !kScaled && !Variant::kSwiglu && Shape{kM, kN, kBlocks}.may_swap();
   static constexpr int kStepK = row_elements(Variant::kInput);
 
   static constexpr int kConsumerWarps = kBlockM / kWarpRows;
@@ -58,12 +65,28 @@ struct Config : Variant {
   static constexpr int kRightBytes = kBoxesOfB * kBoxBytes;
   static constexpr int kStageBytes = kLeftBytes + kRightBytes;
   static constexpr int kScratchBytes = kWarpRows * kRowBytes;  // of each consumer warp
+
+  // Columns of a subtile that always lie in one block of B's scales.
+  static constexpr int kGroupColumns =
+      std::gcd((kSlow ? kFp8WidthUnit : kN) / Variant::kProducts, kScaleBlock);
+  static constexpr int kGroups = kBlockN / kGroupColumns;
+  static constexpr int kSlotBytes = kScaled ? (kBlockM + kMostGroups) * sizeof(float) : 0;
+  static constexpr int kFixedBytes =
+      kConsumerWarps * kScratchBytes + (kSlotsAtOnce - 1) * kSlotBytes +
+      (kScaled ? 768 + kConsumerWarps * kBlockN * sizeof(float) : 1024);
   static constexpr int kStages =
-      lesser((kMaxSharedBytes - 1024 - kConsumerWarps * kScratchBytes) / kStageBytes, 18);
+      lesser((kMaxSharedBytes - kFixedBytes) / (kStageBytes + kSlotBytes), kScaled ? 14 : 18);
+  static constexpr int kSlots = kStages + kSlotsAtOnce - 1;
+
+  // A thread's registers for sums, and for the last subtile's part of C if it keeps that.
+  static constexpr bool kDefersStores = !kSlow && defers_stores(kN, kPromoted, Variant::kProducts);
+  static constexpr int kDataRegisters =
+      (kN + kPromoted) / 2 + (kDefersStores ? kColumnsOfC / 4 : 0);
 
   static_assert(kBlocks <= 2 && kBlockM % 64 == 0 &&
                 kColumnsOfC % (kRowsAlongN ? kStepK : 8) == 0 &&
-                (!kRowsAlongN || Variant::kProducts == 1) && kSliceAlignment % kStepK == 0);
+                (!kRowsAlongN || Variant::kProducts == 1) &&
+                (kScaled ? kScaleBlock == kStepK && kBlocks == 1 : kSliceAlignment % kStepK == 0));
 
   static FERRY_DEVICE bool swaps(const Schedule& schedule) {
     return kMaySwap && schedule.tile_n == kM;
@@ -106,6 +129,21 @@ struct ItemQueue {
   }
 };
 
+// The scales of one K step. The slots that are filled at once start in different banks.
+template <typename C>
+struct ScaleSlot {
+  float rows[C::kBlockM];
+  float groups[kMostGroups];
+};
+
+template <typename C, bool kScaled = C::kScaled>
+struct SharedScales {};
+template <typename C>
+struct alignas(16) SharedScales<C, true> {
+  ScaleSlot<C> slots[C::kSlots];
+  float columns[C::kConsumerWarps][C::kBlockN];
+};
+
 template <typename C>
 struct alignas(1024) Shared {
   std::byte stages[C::kStages][C::kStageBytes];  // the left operand, then the right
@@ -118,6 +156,7 @@ struct alignas(1024) Shared {
   ItemQueue from_partner, to_publisher;
   uint32_t stored[C::kConsumerWarps];
   Role role;  // only in a launch with movers
+  SharedScales<C> scales;
 
   static FERRY_DEVICE Shared& get() {
     static_assert(sizeof(Shared) <= kMaxSharedBytes);
@@ -186,6 +225,7 @@ class Stage {
   FERRY_DEVICE explicit Stage(Shared<C>& shared) : shared_(&shared) {}
 
   FERRY_DEVICE std::byte* data() const { return shared_->stages[index_]; }
+  FERRY_DEVICE uint32_t offset() const { return index_ * C::kStageBytes; }  // from the first
   FERRY_DEVICE Subtile& subtile() const { return shared_->subtiles[index_]; }
   FERRY_DEVICE uint32_t full() const { return ptx::shared_address(&shared_->full[index_]); }
 

@@ -104,6 +104,23 @@ FERRY_DEVICE void barrier_arrive_at(uint32_t barrier, uint32_t block) {
       : "memory");
 }
 
+// Starts to copy 4 bytes from global memory. It needs no branch.
+FERRY_DEVICE void copy_word_if(bool wanted, uint32_t to, const void* from) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], 4; }" ::"r"(
+          uint32_t{wanted}),
+      "r"(to), "l"(from)
+      : "memory");
+}
+
+// Returns once this thread's copies have ended.
+FERRY_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Keeps the barrier's phase open until they have. It counts as no arrival.
+FERRY_DEVICE void barrier_await_copies(uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // A counter in shared memory, which publishes to the block what came before each increment.
 FERRY_DEVICE void count_up(uint32_t counter) {
   asm volatile("red.release.cta.shared::cta.add.u32 [%0], 1;" ::"r"(counter) : "memory");

@@ -26,10 +26,12 @@ bool describe(const InputBuffer& buffer, cuuint32_t box_rows, CUtensorMap& map) 
   const cuuint64_t pitch = buffer.pitch();
   const cuuint32_t box[] = {static_cast<cuuint32_t>(row_elements(buffer.dtype)), box_rows};
   const cuuint32_t steps[] = {1, 1};
-  return tensor_map_encoder()(
-             &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, const_cast<void*>(buffer.data), extents,
-             &pitch, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  const CUtensorMapDataType type =
+      is_fp8(buffer.dtype) ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  return tensor_map_encoder()(&map, type, 2, const_cast<void*>(buffer.data), extents, &pitch, box,
+                              steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                              CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 using Sources = std::array<InputBuffer, 1 + kMappedRanks>;  // in the order of TensorMaps::a

@@ -20,7 +20,7 @@ __global__ __launch_bounds__(kTmaThreads<C>,
                                               const __grid_constant__ Batches batches,
                                               const __grid_constant__ GemmArgs args) {
   // Three warpgroups start with 168 registers a thread, too few for a wide subtile.
-  constexpr bool kWide = C::kBlockM == 128 && C::kBlockN > 160;
+  constexpr bool kWide = C::kBlockM == 128 && C::kDataRegisters > 120;
   constexpr int kLoader = C::kConsumerWarps, kScheduler = kLoader + 1, kPublisher = kLoader + 2;
   const Schedule& schedule = args.schedule;
   const int warp = warp_index();
@@ -75,10 +75,12 @@ template <typename Variant, size_t kIndex>
 Entry tma_entry() {
   constexpr Shape kShape = kShapes[kIndex];
   constexpr int kWidth = Variant::kLayout == FERRY_LAYOUT_KN ? kShape.kn_width() : kShape.block_n;
-  using C = Config<kShape.block_m, kWidth, kShape.blocks, Variant>;
-  if constexpr (Variant::kSwiglu && !kShape.swiglu) {
+  if constexpr (!is_compiled<Variant>(kShape)) {
     return {};
   } else {
+    static_assert(!is_fp8(Variant::kInput) || kWidth % kFp8WidthUnit == 0);
+    using C = Config<kShape.block_m, kWidth, kShape.blocks, Variant,
+                     kPromotes<Variant> ? kShape.fp8.piece : 0>;
     return {reinterpret_cast<const void*>(&tma_gemm<C>), kTmaThreads<C>, sizeof(Shared<C>)};
   }
 }

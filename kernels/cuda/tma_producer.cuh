@@ -16,7 +16,7 @@
 // not ahead, so the waits and tiles that it records are the worker's.
 #pragma once
 
-#include "kernels/cuda/pipeline.cuh"
+#include "kernels/cuda/scaling.cuh"
 
 namespace ferry::cuda {
 
@@ -266,6 +266,7 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, Share
   const uint32_t taken = ptx::shared_address(&shared.segment_slot.taken);
   const bool traced = args.log != nullptr, acts = ptx::elect_one();
   Stage<C> stage(shared);
+  ScaleLoader<C> scales(args, shared);
   // The opening segment was not posted, so it has the parity that a new barrier has ended.
   uint32_t parity = __any_sync(~0U, shared.opening != kNoItem) ? 1 : 0;
   for (;; parity ^= 1) {
@@ -283,6 +284,7 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, Share
 #pragma unroll 1
       for (; k < end; k += C::kStepK, stage.advance()) {
         stage.await_room();
+        scales.load(stage, segment.subtile, segment.opens, segment.k_begin, k, segment.k_end);
         if (acts) steps.load(stage, k);
       }
       if (end == segment.k_end) break;

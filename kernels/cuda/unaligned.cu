@@ -15,19 +15,28 @@ constexpr int kProducers = kProducerWarps * kWarp;
 constexpr int kSubtileSize = 128;
 constexpr int kThreads = kSubtileSize / kWarpRows * kWarp + kProducers;
 
-// One producer thread's share of kRows rows of a stage: two 2-byte elements of every eighth row.
-template <int kRows>
+// One producer thread's share of kRows rows of a stage: four bytes of every eighth row.
+template <int kRows, int kBytes>
 class Box {
  public:
   // What lies past `rows` or `columns` is zero.
   FERRY_DEVICE void load(ConstMatrixView from, int32_t rows, int32_t columns) {
-    const std::byte* source = from.at(warp(), 2 * lane());
-    const int32_t low_rows = 2 * lane() < columns ? rows - warp() : 0;
-    const int32_t high_rows = 2 * lane() + 1 < columns ? rows - warp() : 0;
+    const int32_t column = kElements * lane();
+    const std::byte* source = from.at(warp(), column);
+    int32_t heights[kElements];
+#pragma unroll
+    for (int j = 0; j < kElements; ++j) heights[j] = column + j < columns ? rows - warp() : 0;
 #pragma unroll
     for (int i = 0; i < kCount; ++i, source += kProducerWarps * from.pitch()) {
-      low_[i] = load_if(i * kProducerWarps < low_rows, source);
-      high_[i] = load_if(i * kProducerWarps < high_rows, source + 2);
+      const auto element = [&](int j) {
+        return load_if(i * kProducerWarps < heights[j], source + j * kBytes);
+      };
+      low_[i] = element(0);
+      high_[i] = element(kElements / 2);
+      if constexpr (kBytes == 1) {
+        low_[i] |= element(1) << 8;
+        high_[i] |= element(3) << 8;
+      }
     }
   }
 
@@ -42,16 +51,23 @@ class Box {
   static FERRY_DEVICE int warp() { return threadIdx.x / kWarp % kProducerWarps; }
 
  private:
-  static constexpr int kCount = kRows / kProducerWarps;
+  static constexpr int kCount = kRows / kProducerWarps, kElements = 4 / kBytes;
   static FERRY_DEVICE int lane() { return threadIdx.x % kWarp; }
 
   // Spelled out, so that it can never become a non-coherent load.
   static FERRY_DEVICE uint32_t load_if(bool wanted, const std::byte* address) {
     uint32_t value = 0;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
-                 : "+r"(value)
-                 : "l"(address), "r"(uint32_t{wanted})
-                 : "memory");
+    if constexpr (kBytes == 1) {
+      asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u8 %0, [%1]; }"
+                   : "+r"(value)
+                   : "l"(address), "r"(uint32_t{wanted})
+                   : "memory");
+    } else {
+      asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+                   : "+r"(value)
+                   : "l"(address), "r"(uint32_t{wanted})
+                   : "memory");
+    }
     return value;
   }
 
@@ -60,15 +76,21 @@ class Box {
 
 template <typename C>
 class Producer {
-  static_assert(element_bytes(C::kInput) == 2, "Box loads such elements");
+  template <int kRows>
+  using BoxOf = Box<kRows, element_bytes(C::kInput)>;
 
  public:
   FERRY_DEVICE Producer(const GemmArgs& args, Shared<C>& shared)
-      : args_(args), shared_(shared), waiter_(args, shared.worker(args)), stage_(shared) {}
+      : args_(args),
+        shared_(shared),
+        waiter_(args, shared.worker(args)),
+        stage_(shared),
+        scales_(args, shared) {}
 
   FERRY_DEVICE void run(const Batches& batches) {
     TileSource source(args_, batches, shared_.worker(args_));
     TileOrder order(args_.schedule);
+    const int32_t steps = count_steps();
     uint32_t subtiles = 0;
     for (;;) {
       const int32_t index = ask_leader([&] { return source.draw(); });
@@ -84,8 +106,7 @@ class Producer {
         const int32_t down = i % high * kSubtileSize, across = i / high * kSubtileSize;
         fill_subtile(tile,
                      {tile.row + down, tile.column + across, lesser(tile.rows - down, kSubtileSize),
-                      lesser(tile.columns - across, kSubtileSize), 0,
-                      steps_along_k(args_.schedule, C::kInput)});
+                      lesser(tile.columns - across, kSubtileSize), 0, steps});
       }
       if (traced) {
         stage_.previous().await_release();
@@ -116,6 +137,27 @@ class Producer {
     return answer;
   }
 
+  FERRY_DEVICE bool cuts_steps() const { return C::kScaled && args_.a_span == ScaleSpan::kOwner; }
+
+  // Where the step after the one from `k` on starts. A step has one scale for each row, so it ends
+  // early where another rank's columns begin.
+  FERRY_DEVICE uint32_t after(uint32_t k) const {
+    if (!cuts_steps()) return k + C::kStepK;
+    const Schedule& s = args_.schedule;
+    return lesser<uint32_t>(k / C::kStepK * C::kStepK + C::kStepK, s.edges[owner_of(s, k) + 1]);
+  }
+
+  FERRY_DEVICE int32_t count_steps() const {
+    if (!cuts_steps()) return steps_along_k(args_.schedule, C::kInput);
+    int32_t steps = 0;
+    for (uint32_t k = 0; k < args_.schedule.k; k = after(k)) ++steps;
+    return steps;
+  }
+
+  FERRY_DEVICE int32_t depth_at(int32_t k) const {
+    return (cuts_steps() ? after(k) : args_.schedule.k) - k;
+  }
+
   FERRY_DEVICE void fill_subtile(Tile tile, const Subtile& subtile) {
     tile.from_input = is_input(args_.schedule, subtile.row);
     for (uint32_t k = 0; k < args_.schedule.k;) {
@@ -124,14 +166,14 @@ class Producer {
       const uint32_t k_end = lesser(arrived, source.k_end);
       ConstMatrixView a = view_of_a(args_, C::kInput, source, subtile.row, k);
 #pragma unroll 1
-      for (; k < k_end; k += C::kStepK, a = a.from(0, C::kStepK)) fill_stage(subtile, a, k);
+      for (; k < k_end; a = a.from(0, after(k) - k), k = after(k)) fill_stage(subtile, a, k);
     }
   }
 
   FERRY_DEVICE void fill_stage(const Subtile& subtile, ConstMatrixView a, int32_t k) {
-    const int32_t depth = args_.schedule.k - k;
-    Box<kSubtileSize> a_box;
-    Box<kSubtileSize / C::kBoxesOfB> b_boxes[C::kBoxesOfB];
+    const int32_t depth = depth_at(k);
+    BoxOf<kSubtileSize> a_box;
+    BoxOf<kSubtileSize / C::kBoxesOfB> b_boxes[C::kBoxesOfB];
     const bool mixed = is_mixed(subtile);
     a_box.load(a, mixed ? 0 : subtile.rows, depth);
 #pragma unroll
@@ -146,6 +188,7 @@ class Producer {
 
     stage_.await_room();
     if (k == 0 && leads()) stage_.subtile() = subtile;
+    if (BoxOf<kSubtileSize>::warp() == 0) scales_.load(stage_, subtile, k == 0, k, k, k + 1);
     a_box.store(stage_.data());
 #pragma unroll
     for (int i = 0; i < C::kBoxesOfB; ++i)
@@ -169,12 +212,12 @@ class Producer {
     const Schedule& s = args_.schedule;
 #pragma unroll 4
     for (int down = 0; down < subtile.rows; down += kProducerWarps) {
-      const int32_t row = subtile.row + down + Box<kProducerWarps>::warp();
+      const int32_t row = subtile.row + down + BoxOf<kProducerWarps>::warp();
       const Source source =
           is_input(s, row) ? Source{kFromInput, s.input_begin} : Source{kFromGathered};
-      Box<kProducerWarps> rows;
+      BoxOf<kProducerWarps> rows;
       rows.load({view_of_a(args_, C::kInput, source, row, k).data, 0, C::kInput},
-                subtile.rows - down, s.k - k);
+                subtile.rows - down, depth_at(k));
       rows.store(stage_.data() + down * kRowBytes);
     }
   }
@@ -183,6 +226,7 @@ class Producer {
   Shared<C>& shared_;
   ChunkWaiter waiter_;
   Stage<C> stage_;
+  ScaleLoader<C> scales_;
 };
 
 template <typename C>
@@ -203,13 +247,24 @@ __global__ __launch_bounds__(kThreads,
   hand_over(args, shared);
 }
 
+template <typename C>
+Entry entry_of() {
+  return {reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
+}
+
+template <typename Epilogue>
+using Fp8Config = Config<kSubtileSize, kSubtileSize, 1, Fp8Variant<Epilogue, false>, 32, true>;
+
 }  // namespace
 
 Entry unaligned_entry(size_t variant) {
   return for_each_variant([]<typename Variant>(Variant) {
-    using C = Config<kSubtileSize, kSubtileSize, 1, Variant>;
-    return Entry{reinterpret_cast<const void*>(&unaligned_gemm<C>), kThreads, sizeof(Shared<C>)};
+    return entry_of<Config<kSubtileSize, kSubtileSize, 1, Variant>>();
   })[variant];
+}
+
+Entry unaligned_fp8_entry(bool swiglu) {
+  return swiglu ? entry_of<Fp8Config<Swiglu>>() : entry_of<Fp8Config<ScaleAndBias>>();
 }
 
 }  // namespace ferry::cuda

@@ -1,4 +1,5 @@
-// wgmma: a warpgroup multiplies 64 x 16 of A by 16 x N of B, both in shared memory, into registers.
+// wgmma: a warpgroup multiplies 64 rows of A by N of B, 32 bytes deep and both in shared memory,
+// into registers.
 //
 // Of the 64 x N sums, warp w holds rows 16w to 16w + 15. Lane l's sums[4j + i] is at row
 // l / 4 + 8 * (i / 2) of those, and column 8j + 2 * (l % 4) + i % 2.
@@ -19,6 +20,11 @@ FERRY_DEVICE uint64_t describe(uint32_t address, uint32_t panel_bytes = 16) {
 // The same operand, `bytes` further on.
 FERRY_DEVICE uint64_t advance(uint64_t operand, uint32_t bytes) {
   return (operand & ~uint64_t{UINT32_MAX}) | (static_cast<uint32_t>(operand) + bytes / 16);
+}
+
+// The same operand, whose address the compiler does not know.
+FERRY_DEVICE uint64_t opaque(uint64_t operand) {
+  return (operand & ~uint64_t{UINT32_MAX}) | __shfl_sync(~0U, static_cast<uint32_t>(operand), 0);
 }
 
 FERRY_DEVICE void begin_batch() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -74,22 +80,33 @@ FERRY_DEVICE void pin(float (&sums)[kCount]) {
 #define FERRY_SUMS_240 FERRY_SUMS_224, FERRY_EIGHT(112)
 #define FERRY_SUMS_256 FERRY_SUMS_240, FERRY_EIGHT(120)
 
-#define FERRY_WGMMA(n, type, operands, add_operand, transpose_operand)                     \
-  asm volatile("{ .reg .pred add; setp.ne.u32 add, " add_operand ", 0;\n"                  \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type             \
-               " {" FERRY_TEXT_##n "}, " operands ", add, 1, 1, 0, " transpose_operand "; }" \
-               : FERRY_SUMS_##n                                                            \
+#define FERRY_WGMMA(n, kind, ending, operands, add_operand)                                  \
+  asm volatile("{ .reg .pred add; setp.ne.u32 add, " add_operand ", 0;\n"                    \
+               "wgmma.mma_async.sync.aligned.m64n" #n kind " {" FERRY_TEXT_##n "}, " operands \
+               ", add, 1, 1" ending "; }"                                                    \
+               : FERRY_SUMS_##n                                                              \
                : "l"(a), "l"(b), "r"(uint32_t{add}), "n"(int{kRowsAlongN}))
 
-// multiply(sums, a, b, add) starts sums = a x b, or sums += a x b.
-#define FERRY_DEFINE_MULTIPLY(n, ...)                                                  \
-  template <ferry_dtype kInput, bool kRowsAlongN>                                      \
-  FERRY_DEVICE void multiply(float (&sums)[(n) / 2], uint64_t a, uint64_t b, bool add) { \
-    if constexpr (kInput == FERRY_F16) {                                               \
-      FERRY_WGMMA(n, "f16", __VA_ARGS__);                                              \
-    } else {                                                                           \
-      FERRY_WGMMA(n, "bf16", __VA_ARGS__);                                             \
-    }                                                                                  \
+// multiply(sums, a, b, add) starts sums = a x b, or sums += a x b. Only FP8 types may differ, and
+// their rows run along K.
+#define FERRY_DEFINE_MULTIPLY(n, operands, add_operand, transpose_operand)                   \
+  template <ferry_dtype kA, ferry_dtype kB, bool kRowsAlongN>                                \
+  FERRY_DEVICE void multiply(float (&sums)[(n) / 2], uint64_t a, uint64_t b, bool add) {     \
+    static_assert(is_fp8(kA) ? !kRowsAlongN : kA == kB);                                     \
+    if constexpr (kA == FERRY_F16) {                                                         \
+      FERRY_WGMMA(n, "k16.f32.f16.f16", ", 0, " transpose_operand, operands, add_operand);   \
+    } else if constexpr (kA == FERRY_BF16) {                                                 \
+      FERRY_WGMMA(n, "k16.f32.bf16.bf16", ", 0, " transpose_operand, operands, add_operand); \
+    } else if constexpr (kA == FERRY_E4M3FN && kB == FERRY_E4M3FN) {                         \
+      FERRY_WGMMA(n, "k32.f32.e4m3.e4m3", "", operands, add_operand);                        \
+    } else if constexpr (kA == FERRY_E4M3FN && kB == FERRY_E5M2) {                           \
+      FERRY_WGMMA(n, "k32.f32.e4m3.e5m2", "", operands, add_operand);                        \
+    } else if constexpr (kA == FERRY_E5M2 && kB == FERRY_E4M3FN) {                           \
+      FERRY_WGMMA(n, "k32.f32.e5m2.e4m3", "", operands, add_operand);                        \
+    } else {                                                                                 \
+      static_assert(kA == FERRY_E5M2 && kB == FERRY_E5M2);                                   \
+      FERRY_WGMMA(n, "k32.f32.e5m2.e5m2", "", operands, add_operand);                        \
+    }                                                                                        \
   }
 // clang-format on
 

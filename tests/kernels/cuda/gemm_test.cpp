@@ -5,37 +5,13 @@
 
 #include <algorithm>
 #include <map>
-#include <thread>
 
 #include "tests/kernels/cuda/gemm_rig.hpp"
 
 namespace ferry::cuda {
 namespace {
 
-class CudaGemm : public KernelTest {
- protected:
-  static void check(const Problem& problem) {
-    SCOPED_TRACE(testing::Message() << problem.m << " x " << problem.n << " x " << problem.k);
-    Rig gemm = rig(problem);
-    gemm.deliver_all();
-    gemm.launch();
-    gemm.finish();
-    EXPECT_EQ(gemm.wrong_elements(), 0);
-  }
-
-  // Until it is delivered, a chunk holds NaN.
-  static void check_late_chunks(const Problem& problem) {
-    Rig gemm = rig(problem);
-    gemm.launch();
-    for (int chunk = 0; chunk < gemm.schedule().chunk_count; ++chunk) {
-      std::this_thread::sleep_for(std::chrono::microseconds(300));
-      gemm.deliver(chunk);
-    }
-    gemm.finish();
-    EXPECT_EQ(gemm.wrong_elements(), 0);
-    EXPECT_EQ(gemm.fault_page().poison, 0U);
-  }
-};
+class CudaGemm : public KernelTest {};
 
 TEST_P(CudaGemm, ManyTilesForEachWorker) {
   check({.m = 768, .n = 1040, .k = 448, .workers = 2});
@@ -107,7 +83,7 @@ TEST_P(CudaGemm, StartsAtAnotherColumn) {
 
 TEST_P(CudaGemm, RefusesTypesThatItIsNotCompiledFor) {
   Rig gemm = rig({.m = 8, .n = 8, .k = 8, .ranks = 1, .rank = 0});
-  gemm.args().c.dtype = FERRY_F32;
+  gemm.args().c_dtype = FERRY_F32;
   EXPECT_EQ(launch_gemm(gemm.args(), {}, nullptr), cudaErrorInvalidValue);
 }
 
@@ -149,8 +125,10 @@ INSTANTIATE_TEST_SUITE_P(Kernels, CudaGemm,
                          testing::Combine(testing::ValuesIn(gemm_kernels().begin(),
                                                             gemm_kernels().end()),
                                           testing::Values(FERRY_BF16, FERRY_F16),
-                                          testing::Values(FERRY_LAYOUT_NK, FERRY_LAYOUT_KN)),
+                                          testing::Values(FERRY_LAYOUT_NK, FERRY_LAYOUT_KN),
+                                          testing::Values(std::optional<Fp8Mode>())),
                          name_of);
+INSTANTIATE_TEST_SUITE_P(Fp8, CudaGemm, testing::ValuesIn(fp8_variants()), name_of);
 
 }  // namespace
 }  // namespace ferry::cuda

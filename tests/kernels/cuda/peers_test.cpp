@@ -20,6 +20,9 @@ class CudaGemmPeers : public KernelTest {
   static bool has_clusters() { return std::get<GemmKernel>(GetParam()).units > 1; }
 };
 
+// FP8 operands are never read at their owners.
+class CudaGemmReads : public KernelTest {};
+
 void run(Rig& gemm) {
   gemm.launch();
   gemm.finish();
@@ -70,8 +73,8 @@ void drop_chunks(Rig& gemm) {
 // The move that sends an output chunk's rows to the same rows of `mirror`.
 Move move_to(const Matrix& mirror, const Rig& gemm, int chunk) {
   const Strip strip = gemm.schedule().strips[chunk];
-  return {.to = reinterpret_cast<std::byte*>(mirror.at(strip.begin, 0)),
-          .from = reinterpret_cast<const std::byte*>(gemm.c().at(strip.begin, 0)),
+  return {.to = mirror.at(strip.begin, 0),
+          .from = gemm.c().at(strip.begin, 0),
           .width = 2UL * gemm.schedule().n,
           .height = static_cast<uint64_t>(strip.end - strip.begin),
           .to_pitch = 2UL * mirror.ld,
@@ -80,7 +83,7 @@ Move move_to(const Matrix& mirror, const Rig& gemm, int chunk) {
           .signal = kNoSignal};
 }
 
-TEST_P(CudaGemmPeers, ReadsRows) {
+TEST_P(CudaGemmReads, Rows) {
   for (const auto& [problem, placement] :
        {std::pair(Problem{.m = 430, .n = 270, .k = 136, .workers = 2}, kAligned),
         {{.m = 5, .n = 40, .k = 70, .ranks = 8}, kPinned},
@@ -105,7 +108,7 @@ TEST_P(CudaGemmPeers, ReadsRows) {
 }
 
 // Each block of columns lies in one place only: at its owner, or in the gathered copy if shared.
-TEST_P(CudaGemmPeers, ReadsColumns) {
+TEST_P(CudaGemmReads, Columns) {
   for (const auto& [problem, placement] :
        {std::pair(Problem{.m = 150, .n = 270, .k = 384, .workers = 2}, kAligned),
         {{.m = 150, .n = 40, .k = 500}, kPinned},
@@ -165,7 +168,7 @@ TEST_P(CudaGemmPeers, WritesToOwners) {
     set_reach(gemm, Reach::kWritesOwner, problem, problem.m);
     const int32_t* edges = gemm.schedule().edges;
     const auto remotes = add_remotes(gemm.args(), edges[1], problem.n, placement);
-    gemm.args().c.data = nullptr;
+    gemm.args().pairs[0].c = nullptr;
     run(gemm);
     for (int r = 0; r < problem.ranks; ++r) {
       EXPECT_EQ(gemm.wrong_elements(remotes[r], edges[r], edges[r + 1]), 0);
@@ -312,12 +315,14 @@ std::vector<Variant> variants() {
   std::vector<Variant> all;
   for (const GemmKernel& kernel : gemm_kernels()) {
     all.emplace_back(kernel, all.size() % 2 == 0 ? FERRY_F16 : FERRY_BF16,
-                     all.size() / 2 % 2 == 0 ? FERRY_LAYOUT_NK : FERRY_LAYOUT_KN);
+                     all.size() / 2 % 2 == 0 ? FERRY_LAYOUT_NK : FERRY_LAYOUT_KN, std::nullopt);
   }
   return all;
 }
 
+INSTANTIATE_TEST_SUITE_P(Kernels, CudaGemmReads, testing::ValuesIn(variants()), name_of);
 INSTANTIATE_TEST_SUITE_P(Kernels, CudaGemmPeers, testing::ValuesIn(variants()), name_of);
+INSTANTIATE_TEST_SUITE_P(Fp8, CudaGemmPeers, testing::ValuesIn(fp8_variants()), name_of);
 
 }  // namespace
 }  // namespace ferry::cuda
