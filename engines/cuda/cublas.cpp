@@ -6,18 +6,21 @@
 //    calls can be running then, and they end without this thread.
 //  - Where ranks share a context, a peer's kernel may be waiting for this very call, so no moment
 //    is safe. There a few algorithms that take any operands are run at creation, and no others.
+//    None of those takes FP8.
 //
 // The library is column-major, so it computes the transpose of C, which is B x A^T.
 #include "engines/cuda/cublas.hpp"
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
 #include <tuple>
 
 #include "base/shared_library.hpp"
+#include "engines/cuda/cublas_fp8.hpp"
 #include "engines/cuda/handles.hpp"
 #include "engines/vendor_kinds.hpp"
 
@@ -65,6 +68,20 @@ Owned<Handle> create(const Functions& lt, Create function, cublasStatus_t (*dest
   return {handle, destroy};
 }
 
+int current_capability() {
+  constexpr const char* kWhat = "read the device's compute capability";
+  int device = 0, major = 0, minor = 0;
+  check(cudaGetDevice(&device), kWhat);
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device), kWhat);
+  check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device), kWhat);
+  return 10 * major + minor;
+}
+
+cudaDataType type_of(ferry_dtype dtype) {
+  if (is_fp8(dtype)) return dtype == FERRY_E5M2 ? CUDA_R_8F_E5M2 : CUDA_R_8F_E4M3;
+  return dtype == FERRY_BF16 ? CUDA_R_16BF : CUDA_R_16F;
+}
+
 // One kind of call, in the library's terms.
 class Matmul {
  public:
@@ -78,9 +95,9 @@ class Matmul {
         a_(layout(call.a, call.m, call.k)),
         c_(layout(call.c, call.m, call.n)) {
     set(CUBLASLT_MATMUL_DESC_TRANSA, call.b_layout == FERRY_LAYOUT_NK ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (!has_epilogue(call)) return;
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+    if (has_epilogue(call)) set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    if (is_fp8(call.a.dtype)) describe_scales(call);
+    point_at(call);
   }
 
   VendorGemm::Bias bias() const { return bias_; }
@@ -126,7 +143,7 @@ class Matmul {
 
   cublasStatus_t run(cublasLtHandle_t handle, const Multiplication& call, void* workspace,
                      cudaStream_t stream) const {
-    if (has_epilogue(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+    point_at(call);
     const float alpha = call.scale, beta = bias_ == VendorGemm::Bias::kWantedInC ? 1 : 0;
     return lt_.cublasLtMatmul(handle, operation_.get(), &alpha, call.b.data, b_.get(), call.a.data,
                               a_.get(), &beta, call.c.data, c_.get(), call.c.data, c_.get(),
@@ -138,9 +155,32 @@ class Matmul {
     return call.bias != nullptr && bias_ == VendorGemm::Bias::kAdded;
   }
 
+  // Block scales have no fast accumulation. The default is one scale for each operand.
+  void describe_scales(const Multiplication& call) const {
+    const bool blocks = call.a_span == ScaleSpan::kBlock;
+    if (call.fast_accumulation && !blocks) set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+#if CUBLAS_VERSION >= 120900
+    if (blocks) {
+      set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F);
+      set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
+    } else if (call.a_scales.row_stride != 0) {
+      set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+      set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+    }
+#endif
+  }
+
+  // These differ between calls of one kind.
+  void point_at(const Multiplication& call) const {
+    if (has_epilogue(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
+    if (!is_fp8(call.a.dtype)) return;
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, call.b_scales.data);
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, call.a_scales.data);
+  }
+
   Owned<cublasLtMatrixLayout_t> layout(auto view, uint64_t rows, uint64_t columns) const {
     return create(lt_, lt_.cublasLtMatrixLayoutCreate, lt_.cublasLtMatrixLayoutDestroy,
-                  view.dtype == FERRY_BF16 ? CUDA_R_16BF : CUDA_R_16F, columns, rows, view.ld);
+                  type_of(view.dtype), columns, rows, view.ld);
   }
 
   template <typename Value>
@@ -182,6 +222,20 @@ class Cublas final : public VendorGemm {
   }
   bool competes() const override { return !options_.shares_context; }
 
+  // The header that this was compiled with must know the scales' modes too.
+  bool has(const ScaledKind& kind) const override {
+    return !options_.shares_context &&
+           cublas_has(kind, capability_,
+                      std::min<size_t>(lt_.cublasLtGetVersion(), CUBLAS_VERSION));
+  }
+
+  std::string objection(const Multiplication& call) override {
+    if (const std::string_view needs = cublas_needs(call); !needs.empty()) {
+      return fmt::format("cuBLAS needs {}", needs);
+    }
+    return find(call) ? "" : lack_of(call);
+  }
+
   Bias ready(const Multiplication& call) override {
     known_.forget_if_full();
     return matmul_for(call).bias();
@@ -195,20 +249,23 @@ class Cublas final : public VendorGemm {
   }
 
  private:
-  const Matmul& matmul_for(const Multiplication& call) {
-    return known_.find(call, [&] { return prepare(call); });
+  static std::string lack_of(const Multiplication& call) {
+    return fmt::format("cuBLAS has no GEMM of {} x {} x {} with leading dimensions {}, {} and {}",
+                       call.m, call.n, call.k, call.a.ld, call.b.ld, call.c.ld);
   }
 
-  Matmul prepare(const Multiplication& call) const {
-    const Scope scope(options_.context);
-    const RelaxedCapture relaxed;
-    std::optional<Matmul> matmul = options_.shares_context ? general(call) : best(call);
-    if (!matmul) {
-      fail(FERRY_ERROR_UNSUPPORTED,
-           "cuBLAS has no GEMM of {} x {} x {} with leading dimensions {}, {} and {}", call.m,
-           call.n, call.k, call.a.ld, call.b.ld, call.c.ld);
-    }
-    return std::move(*matmul);
+  const Matmul& matmul_for(const Multiplication& call) {
+    const std::optional<Matmul>& matmul = find(call);
+    if (!matmul) fail(FERRY_ERROR_UNSUPPORTED, "{}", lack_of(call));
+    return *matmul;
+  }
+
+  const std::optional<Matmul>& find(const Multiplication& call) {
+    return known_.find(call, [&] {
+      const Scope scope(options_.context);
+      const RelaxedCapture relaxed;
+      return options_.shares_context ? general(call) : best(call);
+    });
   }
 
   std::optional<Matmul> best(const Multiplication& call) const {
@@ -267,10 +324,11 @@ class Cublas final : public VendorGemm {
 
   Functions lt_;
   CublasOptions options_;
+  int capability_ = current_capability();
   Owned<cublasLtHandle_t> handle_;
   OwnedStream stream_;
   std::unique_ptr<void, Destroyer<cudaFree>> workspace_;
-  KnownKinds<Matmul> known_;
+  KnownKinds<std::optional<Matmul>> known_;
   std::map<std::tuple<ferry_dtype, ferry_layout, Bias>, Matmul> general_;
 };
 
