@@ -33,12 +33,12 @@ if(cuda IN_LIST FERRY_BACKENDS AND TARGET CUDA::cublas)
     SOURCES cuda/data.cu cuda/global_reduce.cu cuda/runtime.cpp cuda/timing.cu cuda/trips.cu
     LINK ferry_cuda_toolchain)
   target_sources(ferry-bench PRIVATE
-    cuda/alone.cpp cuda/call.cpp cuda/cublas.cpp cuda/gather.cpp cuda/global_reduce.cpp
-    cuda/graph_timer.cpp cuda/late.cpp cuda/passive_gemm.cpp cuda/product.cpp cuda/round_trip.cpp
-    cuda/rows.cpp
+    cuda/alone.cpp cuda/call.cpp cuda/cublas.cpp cuda/fp8.cpp cuda/gather.cpp
+    cuda/global_reduce.cpp cuda/graph_timer.cpp cuda/late.cpp cuda/passive_gemm.cpp cuda/product.cpp
+    cuda/round_trip.cpp cuda/rows.cpp cuda/torch_peer.cpp
     cuda/link/baselines.cpp cuda/link/ferry_calls.cpp cuda/link/gate_and_up.cpp
-    cuda/link/link_case.cpp cuda/link/rows.cpp cuda/link/torch_peer.cpp)
-  target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas)
+    cuda/link/link_case.cpp cuda/link/rows.cpp)
+  target_link_libraries(ferry-bench PRIVATE ferry_bench_kernels CUDA::cublas CUDA::cublasLt)
 else()
   target_sources(ferry-bench PRIVATE rows/no_cuda.cpp)
 endif()
@@ -76,6 +76,7 @@ if(FERRY_BUILD_TESTS AND host IN_LIST FERRY_BACKENDS)
                  "^global-reduce|^late/|^copy/|^(link|node)/.*tiny|^alone/.*-m37|^(gather|round-trip)/(alone|triggered|proxy|iter)"
                  ${CMAKE_CURRENT_SOURCE_DIR}/gpu_test.sh ${FERRY_TEST_LAUNCHER} $<TARGET_FILE:ferry-bench>
                  --shard-bytes 1M --copy-bytes 4K,64K --case tiny:3:1000:1536:512
+                 --case tiny-even:3:996:1536:512 --case tiny-even:3:996:1536:1536:gemm-rs
                  --case tiny:3:1000:1536:520:ag-gemm-k --case tiny:3:1000:1536:512:gemm-ag
                  --case tiny:3:1000:1544:512:gemm-a2a --case tiny:3:1000:1536:520:a2a-gemm
                  --case tiny:3:1000:1536:1560:gemm-rs --case tiny:3:1000:1536:1560:gemm-ar)

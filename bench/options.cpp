@@ -207,7 +207,7 @@ Options parse_options(int argc, char** argv) {
       ->check(CLI::Range(2, FERRY_MAX_RANKS));
   app.add_flag("--halves", options.halves, "Also time Ferry's transfer and GEMM alone in those");
   app.add_option("--torch", options.torch_script,
-                 "Let PyTorch contend in link/ and node/; give bench/torch_peer.py")
+                 "Let PyTorch contend in link/, node/ and alone/fp8-*; give bench/torch_peer.py")
       ->check(CLI::ExistingFile.description(""))
       ->type_name("FILE");
   add_sizes(app, "--copy-bytes", options.copy_bytes, "Sizes of the copy rows [4K,16K,...,1G]",

@@ -3,23 +3,18 @@
 #include "tools/common/failure.hpp"
 
 namespace ferry::bench {
-namespace {
-
-constexpr size_t kWorkspace = 32 << 20;  // what cuBLAS recommends for Hopper
 
 void check_cublas(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   fail_run("cuBLAS: {}", cublasGetStatusString(status));
 }
 
-}  // namespace
-
-Cublas::Cublas(const Stream& stream) : workspace_(allocate<std::byte>(kWorkspace)) {
+Cublas::Cublas(const Stream& stream) : workspace_(allocate<std::byte>(kCublasWorkspace)) {
   cublasHandle_t handle = nullptr;
   check_cublas(cublasCreate(&handle));
   handle_ = {handle, cublasDestroy};
   check_cublas(cublasSetStream(handle, stream.get()));
-  check_cublas(cublasSetWorkspace(handle, workspace_.get(), kWorkspace));
+  check_cublas(cublasSetWorkspace(handle, workspace_.get(), kCublasWorkspace));
 }
 
 void Cublas::set_math(cublasMath_t mode) const {

@@ -8,6 +8,10 @@
 
 namespace ferry::bench {
 
+inline constexpr size_t kCublasWorkspace = 32 << 20;  // what cuBLAS recommends for Hopper
+
+void check_cublas(cublasStatus_t status);
+
 class Cublas {
  public:
   explicit Cublas(const Stream& stream);

@@ -4,6 +4,7 @@
 #include <ferry/detail/global_reduce.hpp>
 
 #include "bench/cuda/data.hpp"
+#include "kernels/common/fp8.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -21,13 +22,27 @@ __device__ uint16_t narrow(ferry_dtype dtype, float value) {
                              : __half_as_ushort(__float2half(value));
 }
 
+// In [-1, 1].
+__device__ float uniform(uint64_t seed, size_t i) {
+  uint64_t bits = ((seed << 48) + i + 1) * 0x9E3779B97F4A7C15;  // SplitMix64
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+  return static_cast<float>(bits >> 40) * 0x1p-23F - 1;
+}
+
 __global__ void fill_kernel(ferry_dtype dtype, uint16_t* values, size_t count, uint64_t seed) {
   for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += kBlocks * kThreads) {
-    uint64_t bits = ((seed << 48) + i + 1) * 0x9E3779B97F4A7C15;  // SplitMix64
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    const float uniform = static_cast<float>(bits >> 40) * 0x1p-23F - 1;
-    values[i] = narrow(dtype, uniform);
+    if (is_fp8(dtype)) {
+      reinterpret_cast<uint8_t*>(values)[i] = to_fp8(Fp8Format::of(dtype), uniform(seed, i));
+    } else {
+      values[i] = narrow(dtype, uniform(seed, i));
+    }
+  }
+}
+
+__global__ void fill_scales_kernel(float* scales, size_t count, uint64_t seed) {
+  for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += kBlocks * kThreads) {
+    scales[i] = 1 + uniform(~seed, i) / 2;
   }
 }
 
@@ -101,6 +116,11 @@ __global__ void compare_kernel(ferry_dtype dtype, const uint16_t* found, const u
 void fill_uniform(ferry_dtype dtype, uint16_t* values, size_t count, uint64_t seed,
                   const Stream& stream) {
   fill_kernel<<<kBlocks, kThreads, 0, stream.get()>>>(dtype, values, count, seed);
+  check(cudaGetLastError());
+}
+
+void fill_scales(float* scales, size_t count, uint64_t seed, const Stream& stream) {
+  fill_scales_kernel<<<kBlocks, kThreads, 0, stream.get()>>>(scales, count, seed);
   check(cudaGetLastError());
 }
 

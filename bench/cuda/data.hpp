@@ -1,4 +1,4 @@
-// Makes, sums and compares bf16 and f16 data on the GPU.
+// Makes, sums and compares data on the GPU.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -7,9 +7,12 @@
 
 namespace ferry::bench {
 
-// Uniform in [-1, 1].
+// Uniform in [-1, 1]. The type may be e4m3fn too, with two elements in each of `values`.
 void fill_uniform(ferry_dtype dtype, uint16_t* values, size_t count, uint64_t seed,
                   const Stream& stream);
+
+// Uniform in [0.5, 1.5].
+void fill_scales(float* scales, size_t count, uint64_t seed, const Stream& stream);
 
 // With NaNs.
 void poison(uint16_t* values, size_t count, const Stream& stream);

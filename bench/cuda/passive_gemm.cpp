@@ -59,6 +59,10 @@ uint16_t* PassiveGemm::block(int rank, int version) const {
   return world_.on_rank(rank, heap_) + version * version_stride(shape_);
 }
 
+float* PassiveGemm::scales(int rank, int version) const {
+  return reinterpret_cast<float*>(block(rank, version) + version_stride(shape_) / 2);
+}
+
 ferry_gemm_args PassiveGemm::args(int version, const void* own_a, const void* b, void* own_c,
                                   const ferry_tuning& tuning) const {
   return shape_.moves_a() ? shape_.gemm_args(0, block(0, version), b, own_c, &tuning)

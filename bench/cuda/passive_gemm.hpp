@@ -33,6 +33,8 @@ class PassiveGemm {
 
   // The rank's block of the matrix that moves. C has only one version.
   uint16_t* block(int rank, int version = 0) const;
+  // Those of an FP8 A, which takes only the first half of its block.
+  float* scales(int rank, int version) const;
 
   // Of `own_a` and `own_c`, the one that crosses is replaced by its place in the heap.
   ferry_gemm_args args(int version, const void* own_a, const void* b, void* own_c,

@@ -1,6 +1,7 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
+#include "bench/cuda/torch_peer.hpp"
 #include "bench/rows/rows.hpp"
 
 namespace ferry::bench {
@@ -40,8 +41,13 @@ void add_cuda_rows(const Options& options) {
   }
   benchmark::AddCustomContext(
       "node", fmt::format("a simulation: 1/{} of each engine copy crosses", options.node_links));
-  add_link_rows(options);
-  add_alone_rows(options);
+  std::shared_ptr<TorchPeer> torch;
+  if (!options.torch_script.empty()) {
+    torch = std::make_shared<TorchPeer>(options.torch_script);
+    benchmark::AddCustomContext("torch", torch->version());
+  }
+  add_link_rows(options, torch);
+  add_alone_rows(options, torch);
   add_call_rows(options);
   add_gather_rows(options);
   add_round_trip_rows(options);

@@ -134,4 +134,19 @@ std::vector<Case> lone_cases() {
   return cases;
 }
 
+std::vector<Case> own_products(const std::vector<Case>& cases) {
+  std::vector<Case> products;
+  for (const Case& shape : cases) {
+    if (!shape.may_have_fp8()) continue;
+    products.emplace_back(shape.label + (shape.sums() ? "-rs" : ""), 1, shape.own_m(),
+                          shape.own_n(), shape.own_k());
+  }
+  return products;
+}
+
+std::vector<Case> in_precision(std::vector<Case> cases, Precision precision) {
+  for (Case& shape : cases) shape.precision = precision;
+  return cases;
+}
+
 }  // namespace ferry::bench

@@ -1,11 +1,21 @@
 // A fused GEMM as rank 0 sees it, when its peers are passive.
 #pragma once
 
+#include <array>
 #include <tuple>
 
 #include "tools/common/shape.hpp"
 
 namespace ferry::bench {
+
+// Of A and B. FP8 is e4m3fn, with a scale for each row unless they are for blocks.
+enum class Precision { k16Bits, kFp8Rows, kFp8Fast, kFp8Blocks };
+inline constexpr std::array kFp8Precisions{Precision::kFp8Rows, Precision::kFp8Fast,
+                                           Precision::kFp8Blocks};
+
+inline const char* name_of(Precision precision) {
+  return std::array{"", "fp8-rows", "fp8-fast", "fp8-blocks"}.at(static_cast<size_t>(precision));
+}
 
 // Rank 0's product starts at the first row and column of C. So what it shares with a rank, which is
 // shared(rank), starts at the first element of that rank's block.
@@ -19,11 +29,17 @@ struct Case : Shape {
   }
 
   bool operator==(const Case& other) const {
-    return std::tie(label, ranks, m, n, k, gemm) ==
-           std::tie(other.label, other.ranks, other.m, other.n, other.k, other.gemm);
+    return std::tie(label, ranks, m, n, k, gemm, precision) ==
+           std::tie(other.label, other.ranks, other.m, other.n, other.k, other.gemm,
+                    other.precision);
   }
 
   Case with_m(int64_t rows) const { return {label, ranks, rows, n, k, gemm}; }
+  bool may_have_fp8() const { return gemm == FERRY_AG_GEMM || gemm == FERRY_GEMM_RS; }
+  bool has_fp8() const { return precision != Precision::k16Bits; }
+  ferry_dtype operand_dtype() const { return has_fp8() ? FERRY_E4M3FN : dtype; }
+  // How many of the 16-bit words that hold A and B these elements take.
+  int64_t words(int64_t elements) const { return has_fp8() ? elements / 2 : elements; }
   bool fetches_rows() const { return moves_a() && info().a_split == FERRY_DIMENSION_M; }
 
   // Rank 0 multiplies own_m() x own_k() by own_k() x own_n().
@@ -41,7 +57,10 @@ struct Case : Shape {
   ferry_block moving() const { return moves_a() ? blocks(0).a : blocks(0).c; }
 
   std::string label;
+  Precision precision = Precision::k16Bits;
 };
+
+std::vector<Case> in_precision(std::vector<Case> cases, Precision precision);
 
 std::vector<Case> link_cases();  // some for each operation
 
@@ -57,5 +76,7 @@ std::vector<Case> drawn_cases(ferry_gemm_operation operation, const Draw& draw);
 
 // One rank's shares of six layers, at M from 1 to 8192, for a world of one rank.
 std::vector<Case> lone_cases();
+// Rank 0's whole product of each of these AG-GEMMs and GEMM-RSs, for a world of one rank.
+std::vector<Case> own_products(const std::vector<Case>& cases);
 
 }  // namespace ferry::bench

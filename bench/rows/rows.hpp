@@ -1,9 +1,13 @@
 // The rows keep references into `options`.
 #pragma once
 
+#include <memory>
+
 #include "bench/options.hpp"
 
 namespace ferry::bench {
+
+class TorchPeer;  // null unless PyTorch contends
 
 // Small fused GEMMs with passive peers, on any back end, timed by the host's clock.
 void add_gemm_rows(const Options& options);
@@ -21,8 +25,8 @@ void add_collective_rows(const Options& options);
 void add_cuda_rows(const Options& options);
 
 // Those kinds. Rank 0 has the GPU to itself, and its peers are passive.
-void add_link_rows(const Options& options);
-void add_alone_rows(const Options& options);
+void add_link_rows(const Options& options, const std::shared_ptr<TorchPeer>& torch);
+void add_alone_rows(const Options& options, const std::shared_ptr<TorchPeer>& torch);
 void add_call_rows(const Options& options);
 void add_gather_rows(const Options& options);
 void add_round_trip_rows(const Options& options);

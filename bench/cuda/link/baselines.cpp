@@ -12,7 +12,7 @@ Baselines::Baselines(const LinkCase& link)
                                                : area(shape_.part(0)))) {
   for (int rank = 0; rank < shape_.ranks && shape_.moves_a(); ++rank) {
     stream_.copy(landing(rank), link.gemm.block(rank, LinkCase::kTimed),
-                 shape_.part(rank).rows * shape_.moving().columns * sizeof(uint16_t));
+                 shape_.words(shape_.part(rank).rows * shape_.moving().columns) * sizeof(uint16_t));
   }
 }
 
@@ -24,13 +24,13 @@ void Baselines::copy(void* to, const void* from, int64_t elements, const Stream&
 // Rows land as in A. Columns land one rank's after another's, each as its owner has them.
 uint16_t* Baselines::landing(int rank) const {
   const ferry_block part = shape_.part(rank);
-  return own_.get() +
-         (shape_.fetches_rows() ? part.row : rank * part.rows) * shape_.moving().columns;
+  return own_.get() + shape_.words((shape_.fetches_rows() ? part.row : rank * part.rows) *
+                                   shape_.moving().columns);
 }
 
 void Baselines::fetch(int version, int peer, const Stream& stream) const {
   copy(landing(peer), link_.gemm.block(peer, version),
-       shape_.part(peer).rows * shape_.moving().columns, stream);
+       shape_.words(shape_.part(peer).rows * shape_.moving().columns), stream);
 }
 
 void Baselines::send(const ferry_block& block, int peer, const Stream& stream) const {
@@ -66,6 +66,10 @@ void Baselines::multiply_on_arrival(int version) const {
       stream_.follow(side_);
     }
     const ferry_block part = shape_.part(rank);
+    if (shape_.has_fp8()) {
+      link_.product.multiply(landing(rank), part.rows, link_.c() + part.row * n, version, part.row);
+      continue;
+    }
     link_.cuda.cublas.multiply(shape_.dtype, part.rows, n, part.columns, landing(rank),
                                link_.product.b() + part.column, link_.c() + part.row * n,
                                {shape_.moving().columns, shape_.k, n}, part.column != 0);
@@ -80,9 +84,14 @@ void Baselines::multiply_and_send(int version) const {
   for (int owner = shape_.ranks - 1; owner >= 0; --owner) {
     ferry_block block = shape_.part(owner);
     if (to_all) block.rows = ferry_split(block.rows, shape_.ranks, owner, &block.row);
-    link_.cuda.cublas.multiply(
-        shape_.dtype, block.rows, block.columns, k, link_.product.a(version) + block.row * k,
-        link_.product.b() + block.column * k, link_.c() + block.row * n + block.column, {k, k, n});
+    const uint16_t* a = link_.product.a(version) + shape_.words(block.row * k);
+    uint16_t* c = link_.c() + block.row * n + block.column;
+    if (shape_.has_fp8()) {
+      link_.product.multiply(a, block.rows, c, version, block.row);
+    } else {
+      link_.cuda.cublas.multiply(shape_.dtype, block.rows, block.columns, k, a,
+                                 link_.product.b() + block.column * k, c, {k, k, n});
+    }
     if (owner == 0 && !to_all) break;
     side_.follow(stream_);
     for (int peer = 1; peer < shape_.ranks; ++peer) {
@@ -119,7 +128,7 @@ Contender Baselines::copies() const {
 
 Contender Baselines::cublas() const {
   return checked("cublas", false, [&](int version) {
-    link_.product.multiply(link_.product.a(version), shape_.own_m(), link_.c());
+    link_.product.multiply(link_.product.a(version), shape_.own_m(), link_.c(), version);
   });
 }
 
@@ -127,7 +136,7 @@ Contender Baselines::serial() const {
   return checked("serial", shape_.sums(), [&](int version) {
     if (shape_.moves_a()) move_all(version);
     link_.product.multiply(shape_.fetches_rows() ? own_.get() : link_.product.a(version),
-                           shape_.own_m(), link_.c());
+                           shape_.own_m(), link_.c(), version);
     if (!shape_.moves_a()) move_all(version);
     finish();
   });

@@ -1,6 +1,6 @@
 // The floors of a link case, and the simple alternatives to Ferry. They make no handshake, and find
 // the rank's own part of A in place. Each part that crosses is one dense copy, so where the ranks
-// split columns they are spared interleaving them.
+// split columns they are spared interleaving them. FP8 scales lie in place too.
 #pragma once
 
 #include "bench/cuda/link/link_case.hpp"

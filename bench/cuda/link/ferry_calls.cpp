@@ -33,6 +33,7 @@ ferry_gemm_args FerryCalls::args(int version, const ferry_tuning& tuning) const 
   ferry_gemm_args call =
       link_.gemm.args(version, link_.product.a(version), link_.product.b(), link_.c(), tuning);
   call.gathered_a = gathered_.get();
+  link_.product.apply(call, link_.gemm, version);
   if (halves_ != nullptr) halves_->apply(call);
   return call;
 }

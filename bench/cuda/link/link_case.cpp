@@ -22,7 +22,7 @@ LinkCase::LinkCase(const CudaHandles& handles, const PassiveGemm& passive, const
     sum_terms(shape.dtype, sum_.get(), product.expected(kTimed), terms_.get(), shape.ranks - 1,
               term_stride(), term_stride(), cuda.stream);
   }
-  const auto multiply = [&] { product.multiply(product.a(kTimed), shape.own_m(), c()); };
+  const auto multiply = [&] { product.multiply(product.a(kTimed), shape.own_m(), c(), kTimed); };
   multiply();
   rest_microseconds_ = cuda.stream.time(cuda.stream.capture(multiply));
 }
@@ -51,8 +51,7 @@ Differences LinkCase::compare(const uint16_t* found, const Expected& expected) c
   const auto [row, rows, column, columns] = expected.block;
   const int64_t ld = shape().own_n();
   return cuda.comparer.compare(shape().dtype, found, expected.values + row * ld + column, ld, rows,
-                               columns,
-                               tolerance_for(shape().dtype, shape().own_k(), expected.sums));
+                               columns, tolerance_for(shape(), expected.sums));
 }
 
 void LinkCase::verify(const std::string& source, const uint16_t* found,

@@ -6,7 +6,7 @@
 
 #include "bench/cuda/link/baselines.hpp"
 #include "bench/cuda/link/ferry_calls.hpp"
-#include "bench/cuda/link/torch_peer.hpp"
+#include "bench/cuda/torch_peer.hpp"
 #include "bench/harness/summary.hpp"
 #include "bench/rows/rows.hpp"
 #include "runtime/plan/names.hpp"
@@ -51,7 +51,8 @@ Outcome against_floor(const LinkCase& link, const ferry_tuning& tuning, const Op
   const Baselines baselines(link);
   std::vector contenders{baselines.copies(), baselines.cublas(), baselines.serial(),
                          baselines.pipelined(), calls.whole("ferry")};
-  if (torch != nullptr && link.shape().fetches_rows() && torch->load(link.shape(), link.links)) {
+  if (torch != nullptr && link.shape().fetches_rows() && !link.shape().has_fp8() &&
+      torch->load(link.shape(), link.links)) {
     contenders.push_back({"torch", [&] { return torch->time(link.rest_microseconds()); }});
   }
   if (options.halves) {
@@ -172,7 +173,7 @@ double report_outcome(benchmark::State& state, const Case& shape, const Outcome&
   state.counters["error_pct"] =
       std::hypot(outcome.timings.error("ferry"), outcome.timings.error(outcome.rival));
   state.counters["chunks"] = outcome.plan.chunks;
-  if (shape.moves_a()) {
+  if (shape.moves_a() && !shape.has_fp8()) {
     state.counters["workspace_over_a"] = static_cast<double>(shape.workspace_bytes()) /
                                          static_cast<double>(shape.m * shape.k * sizeof(uint16_t));
   }
@@ -215,12 +216,7 @@ void add_family(const Options& options, Family described) {
 
 }  // namespace
 
-void add_link_rows(const Options& options) {
-  std::shared_ptr<TorchPeer> torch;
-  if (!options.torch_script.empty()) {
-    torch = std::make_shared<TorchPeer>(options.torch_script);
-    benchmark::AddCustomContext("torch", torch->version());
-  }
+void add_link_rows(const Options& options, const std::shared_ptr<TorchPeer>& torch) {
   const Comparison with_peers = [torch](const auto&... given) {
     return against_floor(given..., torch.get());
   };
@@ -236,6 +232,11 @@ void add_link_rows(const Options& options) {
         add_family(options, {stem + "gathered/", listed, links, against_plain_call});
         add_family(options, {stem + "gate-up/", gated_among(listed, 1), links, as_two_bs});
         add_family(options, {stem + "swiglu/", gated_among(listed, 2048), links, with_swiglu});
+      }
+      for (const Precision precision : kFp8Precisions) {
+        if (!listed.front().may_have_fp8()) break;
+        add_family(options, {fmt::format("{}{}/", stem, name_of(precision)),
+                             in_precision(listed, precision), links, with_peers});
       }
       for (const uint32_t seed : options.seeds) {
         add_family(options,

@@ -1,4 +1,4 @@
-#include "bench/cuda/link/torch_peer.hpp"
+#include "bench/cuda/torch_peer.hpp"
 
 #include <poll.h>
 #include <spawn.h>
@@ -87,6 +87,13 @@ bool TorchPeer::load(const Case& shape, int links) {
   }
   loaded_ = {shape, links};
   return true;
+}
+
+bool TorchPeer::load_alone(const Case& shape, int calls) {
+  loaded_.reset();
+  return ask(fmt::format("alone {} {} {} {} {}", shape.m, shape.n, shape.k,
+                         name_of(shape.precision), calls))
+      .has_value();
 }
 
 double TorchPeer::time(double rest_microseconds) {

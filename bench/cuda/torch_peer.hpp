@@ -21,6 +21,8 @@ class TorchPeer {
   std::string version() { return ask("version").value_or(""); }
   // False if its kernel does not take this AG-GEMM.
   bool load(const Case& shape, int links);
+  // Prepares this many FP8 GEMMs in one graph. False if PyTorch does not take them.
+  bool load_alone(const Case& shape, int calls);
   // Of one replay. Throws if the result is wrong.
   double time(double rest_microseconds);
 
