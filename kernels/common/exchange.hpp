@@ -64,7 +64,7 @@ struct ExchangeArgs {
 // The round's output is `normed`.
 struct ExchangeNormArgs : ExchangeArgs {
   RowNorm norm;
-  Footprint total, scales;
+  Footprint others[2];  // the total and the scales
 };
 static_assert(sizeof(ExchangeNormArgs) <= 4064, "kernel arguments are limited to 4 KiB");
 
@@ -93,8 +93,8 @@ class Workgroup {
     round_.leave();
     round_.spoil_if_failed(args_.round.output);
     if constexpr (kNormalises) {
-      round_.spoil_if_failed(args_.total);
-      round_.spoil_if_failed(args_.scales);
+      FERRY_ROLLED
+      for (const Footprint& other : args_.others) round_.spoil_if_failed(other);
     }
   }
 

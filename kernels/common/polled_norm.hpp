@@ -24,7 +24,7 @@ struct PolledNormArgs : PolledSumArgs {
   RowNorm norm;
   int32_t segments;        // of a row; they divide the workgroups
   int32_t moments_offset;  // in the round's half of the inbox
-  Footprint total, scales;
+  Footprint others[2];     // the total and the scales
 
   // What the moments take there.
   static constexpr int64_t moments_bytes(int groups, int64_t row_bytes) {
@@ -72,8 +72,8 @@ class NormWorker {
       word = begin_row();
     }
     sums_.leave();
-    round().spoil_if_failed(args_.total);
-    round().spoil_if_failed(args_.scales);
+    FERRY_ROLLED
+    for (const Footprint& other : args_.others) round().spoil_if_failed(other);
   }
 
  private:

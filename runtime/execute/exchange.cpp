@@ -164,9 +164,9 @@ void launch_slices(World& world, const BoundPlan& bound, const Addresses& addres
 
   const RowNorm norm = arguments_of_norm(*sum, 0, addresses, bound.norm);
   const Footprint &total = bound.results.others[0], &scales = bound.results.others[1];
-  if (!slices.polled) return launch(ExchangeNormArgs{exchange(), norm, total, scales});
-  launch(PolledNormArgs{polled(), norm, slices.segments, static_cast<int32_t>(plan.slot_bytes()),
-                        total, scales});
+  if (!slices.polled) return launch(ExchangeNormArgs{exchange(), norm, {total, scales}});
+  launch(PolledNormArgs{
+      polled(), norm, slices.segments, static_cast<int32_t>(plan.slot_bytes()), {total, scales}});
 }
 
 }  // namespace ferry

@@ -29,7 +29,7 @@ set(FERRY_TEST_NOPEER
     Faults.RanksDisagree/nopeer_processes_2 Host.FailedEngine/nopeer_processes_2
     Presence.ADestroyedWorldIsNamed/nopeer_processes_3 Spoiling.AfterAnAbort/nopeer_*
     Survival.RankIsKilled/nopeer_* Fp8.EveryScaling/nopeer_threads_3 Fp8.RaggedShards/nopeer_*
-    Fp8.EveryMethod/nopeer_processes_2 Norm.Shapes/nopeer_threads_3 Norm.Prefill/nopeer_threads_2
+    Fp8.EveryMethod/nopeer_processes_2 Norm.Shapes/nopeer_threads_3 Norm.Prefill/nopeer_threads_3
     Norm.AllResultsAreNanAfterAFault/nopeer_*)
 list(JOIN FERRY_TEST_NOPEER : FERRY_TEST_NOPEER)
 

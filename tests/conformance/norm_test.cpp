@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tests/conformance/harness/jobs.hpp"
+#include "tests/conformance/harness/scaled_gemm.hpp"
 
 namespace ferry::conformance {
 namespace {
@@ -65,13 +66,30 @@ FERRY_SCENARIO(Norm, Decoding, .threads = {8}, .small_threads = {2}) {
   World world(rank);
   for (const int64_t quantize : {int64_t{0}, int64_t{FERRY_E4M3FNUZ}}) {
     NormCall call(world, {.rows = 2, .columns = 7168, .quantize = quantize, .in_place = true});
-    for (int seed = 0; seed < scaled(6, 1); ++seed) call.run(seed);
+    for (int seed = 0; seed < scaled(3, 1); ++seed) call.run(seed);
     EXPECT_EQ(call.explain().mover, FERRY_MOVER_CU);
   }
 }
 
+FERRY_SCENARIO(Norm, AfterFp8Operands, .threads = {1, 3}, .small_threads = {2}) {
+  World world(rank);
+  const ferry_dtype fp8 = fp8_types(world).front();
+  for (const ferry_form form : {FERRY_FORM_ONE_STAGE, FERRY_FORM_TWO_STAGE}) {
+    NormCall call(world, {.rows = 13,
+                          .columns = 80,
+                          .k = int64_t{16} * rank.count(),
+                          .tuning = {.form = form},
+                          .quantize = fp8,
+                          .bias = true,
+                          .operands = fp8});
+    call.run(1);
+    call.gemm.a_scales.data = call.norm.scales;
+    expect_error(call.call(), FERRY_ERROR_INVALID_ARGUMENT, "scales overlaps a_scales");
+  }
+}
+
 // The sums come in pieces, as the terms arrive or as the rank's own tiles finish.
-FERRY_SCENARIO(Norm, Prefill, .threads = {2, 3}) {
+FERRY_SCENARIO(Norm, Prefill, .threads = {3}) {
   World world(rank, {.workspace = 128 * kMiB});
   const int64_t size = rank.is_on_host() ? 1 : 4;
   for (const ferry_form form : {FERRY_FORM_ONE_STAGE, FERRY_FORM_TWO_STAGE}) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/common/fp8.hpp"
 #include "tests/conformance/harness/collective.hpp"
 #include "tests/conformance/harness/gemm_methods.hpp"
 
@@ -69,9 +70,12 @@ NormCall::NormCall(World& world, const NormCase& problem) : world_(world), case_
   bias_ = add(case_.bias ? 1 : 0, columns, size);
   // Every rank takes as much of the heap as rank 0.
   const int64_t spare = ferry_split(case_.k, world.ranks(), 0, nullptr) - k;
-  b_ = add(columns, k, size, spare);
-  input_ = case_.in_place && !fused && !quantises ? normed_
-                                                  : add(rows, fused ? k : columns, size, spare);
+  const int64_t operand_size = case_.operands != 0 ? 1 : size;
+  b_ = add(columns, k, operand_size, spare);
+  operand_scales_ = add(case_.operands != 0 ? 1 : 0, 1 + rows, sizeof(float));
+  input_ = case_.in_place && !fused && !quantises
+               ? normed_
+               : add(rows, fused ? k : columns, operand_size, spare);
   buffer_.emplace(world, bytes_, case_.place);
 
   const auto at = [&](const Array& array) {
@@ -104,6 +108,11 @@ NormCall::NormCall(World& world, const NormCase& problem) : world_(world), case_
           .tuning = &case_.tuning,
           .average = case_.average,
           .norm = &norm};
+  if (const auto* scales = reinterpret_cast<const float*>(at(operand_scales_))) {
+    gemm.a_dtype = gemm.b_dtype = case_.operands;
+    gemm.b_scales = {scales, FERRY_SCALING_TENSOR};
+    gemm.a_scales = {scales + 1, FERRY_SCALING_ROWS};
+  }
   const ferry_tuning& tuning = case_.tuning;
   world.owner().note(fmt::format(
       "a norm of {} x {}, k {}, {}, quantize {}, skew {}, in place {}, mover {}, issuer {}, form "
@@ -129,6 +138,32 @@ void NormCall::put(const Array& array, const ferry::Elements& values) {
   }
 }
 
+void NormCall::put_operands(const ferry::Elements& a, const ferry::Elements& b, int seed) {
+  if (case_.operands == 0) {
+    put(input_, a);
+    put(b_, b);
+    return;
+  }
+  // B's is the first.
+  ferry::Elements scales(FERRY_F32, 1 + case_.rows);
+  scales.set(0, 1);
+  for (int64_t row = 0; row < case_.rows; ++row) {
+    const double scale = scale_of_row(case_.dtype, row, seed);
+    scales.set(1 + row, scale != 0 ? scale : 1);
+  }
+  put(operand_scales_, scales);
+  const auto encode = [&](const Array& array, const ferry::Elements& values, size_t scale_step) {
+    const Fp8Format format = Fp8Format::of(static_cast<ferry_dtype>(case_.operands));
+    for (size_t i = 0; i < array.rows * array.width; ++i) {
+      const size_t row = i / array.width;
+      image_[array.offset + row * array.pitch + i % array.width] =
+          to_fp8(format, values.get(i) / scales.get((1 + row) * scale_step));
+    }
+  };
+  encode(input_, a, 1);
+  encode(b_, b, 0);
+}
+
 ferry::Elements NormCall::draw_term(int rank, int seed) const {
   ferry::Elements term = draw_rows(case_, case_.columns, seed, rank, 24);
   for (int64_t row = rank; row < case_.rows && case_.columns > 0; row += world_.ranks()) {
@@ -145,10 +180,7 @@ ferry::Elements NormCall::multiply(int rank, int seed) {
     if (kind_of_row(row, seed) == kNanRow) a.set(row * k, NAN);
   }
   const ferry::Elements b = draw_values(case_.dtype, case_.columns * k, mix(seed, 200 + rank), 5);
-  if (rank == world_.rank()) {
-    put(input_, a);
-    put(b_, b);
-  }
+  if (rank == world_.rank()) put_operands(a, b, seed);
   const double divisor = case_.average ? std::bit_ceil<unsigned>(world_.ranks()) : 1;
   // A lone rank adds the bias before it rounds.
   ferry::Elements product(world_.ranks() > 1 ? case_.dtype : FERRY_F32, case_.rows * case_.columns);

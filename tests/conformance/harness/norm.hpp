@@ -23,6 +23,7 @@ struct NormCase {
   int64_t gap = 0;   // elements between the rows of a GEMM's output
   int64_t skew = 0;  // elements by which the arrays miss their alignment
   Place place = Place::kOrdinary;
+  int64_t operands = 0;  // an e4m3 type for a GEMM's A and B; each row of A then has a scale
 };
 
 // Every form of the all-reduce, and every method of the GEMM-AR, with no rows yet. Some need
@@ -57,6 +58,7 @@ class NormCall {
 
   Array add(int64_t rows, int64_t columns, int64_t element_bytes, int64_t gap = 0);
   void put(const Array& array, const ferry::Elements& values);
+  void put_operands(const ferry::Elements& a, const ferry::Elements& b, int seed);
   ferry::Elements draw_term(int rank, int seed) const;
   ferry::Elements multiply(int rank, int seed);
   NormOutputs read() const;
@@ -64,7 +66,7 @@ class NormCall {
   World& world_;
   NormCase case_;
   size_t bytes_ = 0;
-  Array input_, b_, bias_, residual_, weight_, total_, normed_, scales_;
+  Array input_, b_, bias_, residual_, weight_, total_, normed_, scales_, operand_scales_;
   std::optional<Buffer> buffer_;
   Bytes image_;  // as loaded
   ferry::Elements sums_;
