@@ -287,7 +287,7 @@ typedef enum ferry_dtype {
   FERRY_F16 = 1,
   FERRY_F32 = 2,  /* for collectives */
   FERRY_BYTE = 3, /* for collectives that do not sum */
-  /* FP8, for the result of a norm. The first two give the same bits different values. */
+  /* FP8, for A, B and the result of a norm. The first two give the same bits different values. */
   FERRY_E4M3FN = 4,   /* up to 448 */
   FERRY_E4M3FNUZ = 5, /* up to 240; its one NaN is 0x80 */
   FERRY_E5M2 = 6      /* up to 57344 */

@@ -1,4 +1,4 @@
-/* A residual and an RMSNorm inside an all-reduce or a GEMM-AR. docs/operations.md is the guide. */
+/* A residual and an RMSNorm inside an all-reduce or a GEMM-AR. docs/norm.md is the guide. */
 #ifndef FERRY_NORM_H_
 #define FERRY_NORM_H_
 
