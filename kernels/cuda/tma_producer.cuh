@@ -190,10 +190,14 @@ class StepLoader {
     bytes_ = (rows > 0 ? rows : maps.a_rows[map_]) * kRowBytes + b_.bytes();
   }
 
+  // The producer's arrival at the stage, before load() or after it.
+  FERRY_DEVICE void arrive(const Stage<C>& stage) const {
+    ptx::barrier_expect(stage.full(), bytes_);
+  }
+
   FERRY_DEVICE void load(const Stage<C>& stage, int32_t k) const {
     constexpr uint16_t kBoth = 0b11;
     const uint32_t data = ptx::shared_address(stage.data()), full = stage.full();
-    ptx::barrier_expect(full, bytes_);
     if (C::kBlocks == 1 || blockIdx.x % C::kBlocks == 1) {
       b_.each(k, [&](int box, const CUtensorMap& map, int32_t row, int32_t column) {
         const uint32_t b = data + C::kLeftBytes - a_offset_ + box * C::kBoxBytes;
@@ -284,8 +288,15 @@ FERRY_DEVICE void run_loader(const TensorMaps& maps, const GemmArgs& args, Share
 #pragma unroll 1
       for (; k < end; k += C::kStepK, stage.advance()) {
         stage.await_room();
-        scales.load(stage, segment.subtile, segment.opens, segment.k_begin, k, segment.k_end);
-        if (acts) steps.load(stage, k);
+        if constexpr (C::kScaled) {  // the operands are under way while it asks for their scales
+          if (acts) steps.load(stage, k);
+          __syncwarp();
+          scales.load(stage, segment.subtile, segment.opens, segment.k_begin, k, segment.k_end);
+          if (acts) steps.arrive(stage);
+        } else if (acts) {
+          steps.arrive(stage);
+          steps.load(stage, k);
+        }
       }
       if (end == segment.k_end) break;
       if (!traced && acts) ptx::barrier_arrive(taken);

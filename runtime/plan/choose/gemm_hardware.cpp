@@ -48,7 +48,10 @@ void judge_vendor(const GemmProblem& problem, GemmChoice& gemms) {
                     kElementNames[problem.b_dtype], kScalingNames[problem.b_scaling],
                     kElementNames[problem.c_dtype]);
   }
-  gemms.vendor_competes = gemms.vendor_competes && gemms.has_vendor() && has_vendors_sizes(problem);
+  // cuBLAS wants dense block scales, which those of some of A's rows are not.
+  const bool cuts_blocks = problem.a_scaling == FERRY_SCALING_BLOCKS && problem.ranks > 1;
+  gemms.vendor_competes =
+      gemms.vendor_competes && gemms.has_vendor() && !cuts_blocks && has_vendors_sizes(problem);
 }
 
 // Only 16 bits are measured, so both GEMMs are taken to gain what Ferry's best kernel does.
