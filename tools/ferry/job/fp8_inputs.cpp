@@ -12,8 +12,6 @@
 namespace ferry::cli {
 namespace {
 
-bool holds_fp8(const std::optional<StoredMatrix>& file) { return file && file->is_fp8(); }
-
 ferry_scaling scaling_of(const StoredMatrix& matrix, const StoredMatrix& scales, int64_t height) {
   const auto has = [&](int64_t rows, int64_t columns) {
     return scales.rows == rows && scales.columns == columns;
@@ -34,26 +32,27 @@ ferry_scaling scaling_of(const StoredMatrix& matrix, const StoredMatrix& scales,
 std::optional<StoredScales> find_scales_of(const std::optional<StoredMatrix>& file,
                                            const char* option, const std::string& given,
                                            int64_t height) {
-  if (!holds_fp8(file)) {
+  if (!file || !file->is_fp8()) {
     if (!given.empty()) fail_usage("{} is for a matrix that is stored as FP8", option);
     return std::nullopt;
   }
   double number = 0;
   const char* const end = given.data() + given.size();
-  if (const auto read = std::from_chars(given.data(), end, number); read.ec == std::errc() && read.ptr == end) {
+  if (const auto read = std::from_chars(given.data(), end, number);
+      read.ec == std::errc() && read.ptr == end) {
     const auto scale = static_cast<float>(number);
     if (!std::isfinite(scale)) fail_usage("{} is {}; it must be finite in fp32", option, given);
-    return StoredScales{FERRY_SCALING_TENSOR, std::nullopt, scale};
+    return StoredScales{*file, FERRY_SCALING_TENSOR, std::nullopt, scale};
   }
   const StoredMatrix scales =
       given.empty() ? find_scales_beside(*file, option) : find_scales(given);
-  return StoredScales{scaling_of(*file, scales, height), scales};
+  return StoredScales{*file, scaling_of(*file, scales, height), scales};
 }
 
 // What a stored operand decides, or must agree with.
-void adopt(const char* operand, const StoredMatrix& file, const StoredScales& scales,
-           bool type_is_set, bool scaling_is_set, Fp8Operand& own, Problem& problem) {
-  const ferry_dtype stored = file.dtype().value_or(FERRY_F32);
+void adopt(const char* operand, const StoredScales& scales, bool type_is_set, bool scaling_is_set,
+           Fp8Operand& own, Problem& problem) {
+  const ferry_dtype stored = scales.matrix.dtype().value_or(FERRY_F32);
   if (!type_is_set) own.dtype = stored;
   if (stored == FERRY_E4M3FN && own.dtype == FERRY_E4M3FNUZ) {
     problem.notes.push_back(fmt::format(
@@ -98,7 +97,7 @@ void settle_fp8(const RunOptions& options, Problem& problem) {
   const ShapeOptions& given = options.shape;
   for (const auto& file : {problem.residual_file, problem.weight_file,
                            shape.collective ? problem.a_file : std::nullopt}) {
-    if (!holds_fp8(file)) continue;
+    if (!file || !file->is_fp8()) continue;
     fail_usage("tensor '{}' is {}, and only a GEMM's operands may be FP8", file->name,
                file->type_name());
   }
@@ -114,9 +113,9 @@ void settle_fp8(const RunOptions& options, Problem& problem) {
   Fp8Operands& fp8 = shape.fp8.emplace(read_fp8_options(given, shape));
   const bool typed = !given.fp8.empty(), scaled = !given.scaling.empty();
   const bool both_scaled = given.scaling.find(',') != std::string::npos;
-  if (a) adopt("A", *problem.a_file, *a, typed, both_scaled, fp8.a, problem);
-  if (b) adopt("B", *problem.b_file, *b, typed, both_scaled, fp8.b, problem);
-  if (up) adopt("Up", *problem.up_file, *up, typed || b, both_scaled || b, fp8.b, problem);
+  if (a) adopt("A", *a, typed, both_scaled, fp8.a, problem);
+  if (b) adopt("B", *b, typed, both_scaled, fp8.b, problem);
+  if (up) adopt("Up", *up, typed || b, both_scaled || b, fp8.b, problem);
   // An operand that nothing has decided follows the other.
   if (a.has_value() != (b || up)) {
     const Fp8Operand& stored = a ? fp8.a : fp8.b;

@@ -26,7 +26,7 @@ void settle_gemm(const ShapeOptions& options, Problem& problem) {
   const auto& a = problem.a_file;
   const auto& up = problem.up_file;
   const auto& b = problem.b_file ? problem.b_file : up;
-  if (up && (up->rows != b->rows || up->columns != b->columns)) {
+  if (up && b && (up->rows != b->rows || up->columns != b->columns)) {
     fail_usage("the gate, which is B, is [{}, {}], but up is [{}, {}]", b->rows, b->columns,
                up->rows, up->columns);
   }

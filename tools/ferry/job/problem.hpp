@@ -13,6 +13,7 @@ namespace ferry::cli {
 
 // Of an operand that is stored as FP8.
 struct StoredScales {
+  StoredMatrix matrix;  // that they are for
   ferry_scaling scaling;
   std::optional<StoredMatrix> file;
   float number = 1;  // without a file
