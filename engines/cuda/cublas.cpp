@@ -28,6 +28,7 @@ namespace ferry::cuda {
 namespace {
 
 constexpr size_t kWorkspaceBytes = 32 << 20;  // what cuBLAS recommends from Hopper on
+constexpr size_t kScaleSlotBytes = 2 * size_t{kLargestAlignment};  // which follow it
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define FERRY_FUNCTION(name) decltype(&::name) name = library.require<decltype(::name)>(#name)
@@ -206,7 +207,8 @@ class Cublas final : public VendorGemm {
         stream_(make_stream(options_.context, false)),
         workspace_(nullptr, {options_.context}) {
     void* memory = nullptr;
-    check(cudaMalloc(&memory, kWorkspaceBytes), "allocate a workspace for cuBLAS");
+    check(cudaMalloc(&memory, kWorkspaceBytes + kScaleSlotBytes),
+          "allocate a workspace for cuBLAS");
     workspace_.reset(memory);
     if (options_.shares_context) load_general_algorithms();
   }
@@ -229,7 +231,8 @@ class Cublas final : public VendorGemm {
                       std::min<size_t>(lt_.cublasLtGetVersion(), CUBLAS_VERSION));
   }
 
-  std::string objection(const Multiplication& call) override {
+  std::string objection(const Multiplication& given) override {
+    const Multiplication call = with_aligned_scales(given);
     if (const std::string_view needs = cublas_needs(call); !needs.empty()) {
       return fmt::format("cuBLAS needs {}", needs);
     }
@@ -238,17 +241,38 @@ class Cublas final : public VendorGemm {
 
   Bias ready(const Multiplication& call) override {
     known_.forget_if_full();
-    return matmul_for(call).bias();
+    return matmul_for(with_aligned_scales(call)).bias();
   }
 
-  void multiply(const Multiplication& call, ferry_stream stream) override {
+  void multiply(const Multiplication& given, ferry_stream stream) override {
     const Scope scope(options_.context);
+    const Multiplication call = with_aligned_scales(given);
+    for (const auto scales : {&Multiplication::a_scales, &Multiplication::b_scales}) {
+      const float *to = (call.*scales).data, *from = (given.*scales).data;
+      if (to == from) continue;
+      check(cudaMemcpyAsync(const_cast<float*>(to), from, sizeof(float), cudaMemcpyDefault,
+                            static_cast<cudaStream_t>(stream)),
+            "align a scale for cuBLAS");
+    }
     lt_.check(matmul_for(call).run(handle_.get(), call, workspace_.get(),
                                    static_cast<cudaStream_t>(stream)),
               "start a GEMM");
   }
 
  private:
+  // A tensor's one scale that is not aligned, as a gathered one may be, is read from a copy.
+  Multiplication with_aligned_scales(Multiplication call) const {
+    const std::byte* slot = static_cast<const std::byte*>(workspace_.get()) + kWorkspaceBytes;
+    for (Scales* scales : {&call.a_scales, &call.b_scales}) {
+      if (call.a_span == ScaleSpan::kWholeRow && scales->row_stride == 0 &&
+          alignment_of(scales->data) < kLargestAlignment) {
+        scales->data = reinterpret_cast<const float*>(slot);
+      }
+      slot += kLargestAlignment;
+    }
+    return call;
+  }
+
   static std::string lack_of(const Multiplication& call) {
     return fmt::format("cuBLAS has no GEMM of {} x {} x {} with leading dimensions {}, {} and {}",
                        call.m, call.n, call.k, call.a.ld, call.b.ld, call.c.ld);

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "engines/vendor_kinds.hpp"
+#include "kernels/cuda/gemm.hpp"
 
 namespace ferry::cuda {
 
@@ -12,8 +13,7 @@ inline constexpr size_t kCublasWithScaleVectors = 120900;  // the first version
 
 // `capability` is the GPU's, such as 89 for Ada. Only Hopper has scales for rows and blocks.
 inline bool cublas_has(const ScaledKind& kind, int capability, size_t version) {
-  const auto is_known = [](ferry_dtype type) { return type == FERRY_E4M3FN || type == FERRY_E5M2; };
-  if (capability < 89 || !is_known(kind.a_dtype) || !is_known(kind.b_dtype) ||
+  if (capability < 89 || !is_nvidia_fp8(kind.a_dtype) || !is_nvidia_fp8(kind.b_dtype) ||
       (kind.a_dtype == FERRY_E5M2 && kind.b_dtype == FERRY_E5M2) ||
       kind.a_scaling != kind.b_scaling) {
     return false;

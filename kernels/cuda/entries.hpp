@@ -70,8 +70,9 @@ template <typename Epilogue, bool kFast>
 struct Fp8Variant : GemmVariant<FERRY_E4M3FN, FERRY_BF16, FERRY_LAYOUT_NK, Epilogue> {};
 
 template <typename Variant>
-inline constexpr bool kPromotes =
-    std::is_same_v<Variant, Fp8Variant<typename Variant::Epilogue, false>>;
+inline constexpr bool kPromotes = false;
+template <typename Epilogue>
+inline constexpr bool kPromotes<Fp8Variant<Epilogue, false>> = true;
 
 template <typename Variant>
 constexpr bool is_compiled(const Shape& shape) {

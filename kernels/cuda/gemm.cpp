@@ -29,9 +29,8 @@ struct Kernels {
 };
 
 bool takes_fp8(const GemmArgs& args) {
-  const auto is_known = [](ferry_dtype type) { return type == FERRY_E4M3FN || type == FERRY_E5M2; };
   const auto starts_block = [](const Arrival& chunk) { return chunk.k_begin % kScaleBlock == 0; };
-  return is_known(args.input.dtype) && is_known(args.b_dtype) &&
+  return is_nvidia_fp8(args.input.dtype) && is_nvidia_fp8(args.b_dtype) &&
          (args.c_dtype == FERRY_BF16 || args.c_dtype == FERRY_F16) &&
          args.b_layout == FERRY_LAYOUT_NK && !reads_peers(args) &&
          std::all_of(args.schedule.chunks, args.schedule.chunks + args.schedule.chunk_count,

@@ -9,6 +9,10 @@
 
 namespace ferry::cuda {
 
+constexpr bool is_nvidia_fp8(ferry_dtype dtype) {
+  return dtype == FERRY_E4M3FN || dtype == FERRY_E5M2;
+}
+
 std::span<const GemmKernel> gemm_kernels();
 
 // Loads and configures every GEMM kernel, so that no later launch waits for a running kernel.

@@ -56,10 +56,10 @@ FERRY_DEVICE void sum_in_place(float (&sums)[C::kBlockN / 2], int32_t steps, Sta
 }
 
 // The instruction names the types, so each pair of them has its own.
-enum Fp8Types : int32_t { kE5m2InA = 1, kE5m2InB = 2 };
+enum Fp8Types : uint32_t { kE5m2InA = 1, kE5m2InB = 2 };
 
 template <typename C, int kCount>
-FERRY_DEVICE void start_piece(float (&piece)[kCount], int32_t types, const Operands& operands) {
+FERRY_DEVICE void start_piece(float (&piece)[kCount], uint32_t types, const Operands& operands) {
   if (types == 0) {
     start_step<C, FERRY_E4M3FN, FERRY_E4M3FN>(piece, operands, false);
   } else if (types == kE5m2InA) {
@@ -85,8 +85,8 @@ FERRY_DEVICE void sum_by_steps(float (&sums)[C::kBlockN / 2], int32_t steps, con
   for (float& sum : sums) sum = 0;
   // What the compiler cannot see through, it keeps in registers: it does not load the types again
   // before each batch, and makes each descriptor by one addition.
-  const int32_t types = of_first_lane((args.input.dtype == FERRY_E5M2 ? kE5m2InA : 0) |
-                                      (args.b_dtype == FERRY_E5M2 ? kE5m2InB : 0));
+  const auto types = of_first_lane<uint32_t>((args.input.dtype == FERRY_E5M2 ? kE5m2InA : 0) |
+                                             (args.b_dtype == FERRY_E5M2 ? kE5m2InB : 0));
   Operands first = Operands::in<C>(shared.stages[0], warp / 4);
   first = {wgmma::opaque(first.a), wgmma::opaque(first.b)};
   int32_t step = 0;

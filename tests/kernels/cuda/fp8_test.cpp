@@ -10,7 +10,7 @@ namespace {
 
 class CudaFp8Gemm : public KernelTest {
  protected:
-  static const Fp8Mode& mode() { return *std::get<std::optional<Fp8Mode>>(GetParam()); }
+  static Fp8Mode mode() { return std::get<std::optional<Fp8Mode>>(GetParam()).value_or(Fp8Mode{}); }
 
   static void check_operands(const Problem& problem, const auto& a_at, const auto& b_at) {
     Rig gemm = rig(problem);

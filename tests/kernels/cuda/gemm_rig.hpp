@@ -84,7 +84,7 @@ class Rig {
     const auto draw = [&](auto...) {
       return fp8 ? std::round(4 * values(random)) / 4 : values(random);
     };
-    if (fp8) draw_scales(random);
+    if (fp8) draw_scales(*fp8, random);
     fill(draw, draw);
     for (int j = 0; j < p.n; ++j) put(bias(), j, dtype, values(random));
     upload(bias_, bias(), 1, p.n);
@@ -138,7 +138,7 @@ class Rig {
     const auto table = std::make_unique<MoveTable>();
     std::ranges::copy(moves, table->moves);
     for (size_t i = 0; i <= moves.size(); ++i) table->starts[i] = i;
-    if (fp8_) a_scales_->upload(copies_.get());
+    if (a_scales_) a_scales_->upload(copies_.get());
     store(table_.get(), *table);
     args_.movers = {table_.get(), 0, static_cast<int32_t>(moves.size()), groups};
   }
@@ -161,7 +161,7 @@ class Rig {
     const Move move = move_of(index);
     must(cudaMemcpy2DAsync(move.to, move.to_pitch, move.from, move.from_pitch, move.width,
                            move.height, cudaMemcpyHostToDevice, copies_.get()));
-    if (fp8_) {
+    if (a_scales_) {
       const Arrival& chunk = schedule().chunks[index];
       const int last = std::min(chunk.k_begin + slice(), problem_.k) - 1;
       a_scales_->upload(chunk.row_begin, chunk.row_end, span_at(args_.a_span, chunk.k_begin),
@@ -245,25 +245,25 @@ class Rig {
   }
 
   // Those of A's gathered rows come with their chunks.
-  void draw_scales(std::mt19937& random) {
+  void draw_scales(const Fp8Mode& mode, std::mt19937& random) {
     const Problem& p = problem_;
     const auto span_of = [](ferry_scaling scaling) {
       return scaling == FERRY_SCALING_BLOCKS ? ScaleSpan::kBlock : ScaleSpan::kWholeRow;
     };
-    args_.a_span = p.owners.empty() ? span_of(fp8_->a_scaling) : ScaleSpan::kOwner;
-    args_.b_span = span_of(fp8_->b_scaling);
-    args_.fast_accumulation = fp8_->fast;
+    args_.a_span = p.owners.empty() ? span_of(mode.a_scaling) : ScaleSpan::kOwner;
+    args_.b_span = span_of(mode.b_scaling);
+    args_.fast_accumulation = mode.fast;
     std::ranges::copy(p.owners, args_.schedule.edges);
     const int spans = span_at(args_.a_span, p.k - 1) + 1;
-    a_scales_.emplace(fp8_->a_scaling == FERRY_SCALING_TENSOR ? 1 : p.m, spans, fp8_->transposed,
+    a_scales_.emplace(mode.a_scaling == FERRY_SCALING_TENSOR ? 1 : p.m, spans, mode.transposed,
                       random);
     args_.a_scales = a_scales_->on_device();
     a_scales_->upload(schedule().input_begin, schedule().input_end, 0, spans, copies_.get());
     for (const int rows : {second_b(), p.n - second_b()}) {
       if (rows == 0) continue;
       const RigScales& scales = b_scales_.emplace_back(
-          fp8_->b_scaling == FERRY_SCALING_TENSOR ? 1 : ceil_div(rows, rows_of_b_scale()),
-          span_at(args_.b_span, p.k - 1) + 1, fp8_->transposed, random);
+          mode.b_scaling == FERRY_SCALING_TENSOR ? 1 : ceil_div(rows, rows_of_b_scale()),
+          span_at(args_.b_span, p.k - 1) + 1, mode.transposed, random);
       args_.b_scales[b_scales_.size() - 1] = scales.on_device();
       scales.upload(copies_.get());
     }
@@ -277,7 +277,7 @@ class Rig {
   }
 
   double a_scale(int row, int k) const {
-    return fp8_ ? a_scales_->at(row, span_at(args_.a_span, k)) : 1;
+    return a_scales_ ? a_scales_->at(row, span_at(args_.a_span, k)) : 1;
   }
 
   double b_scale(int row, int k) const {
