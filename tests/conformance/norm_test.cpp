@@ -108,6 +108,17 @@ FERRY_SCENARIO(Norm, Prefill, .threads = {3}) {
   }
 }
 
+// The inbox has room for one row at a time, so the workgroups that share it take several in turn.
+FERRY_SCENARIO(Norm, SharedRowsInTurn, .threads = {2}) {
+  World world(rank);
+  const ferry_tuning polled{
+      .direction = FERRY_DIRECTION_PUSH, .form = FERRY_FORM_ONE_STAGE, .mover_units = 4};
+  NormCall call(world, {5, 100'001, 0, polled, FERRY_F32, FERRY_E5M2});
+  EXPECT_EQ(call.explain().mover_units, 4);
+  call.run(9);
+  call.run(10);
+}
+
 // Longer than the mailbox. Without peer access, only engines can take them.
 FERRY_SCENARIO(Norm, LongRows, .threads = {2}) {
   World world(rank, {.workspace = 16 * kMiB});
