@@ -25,6 +25,14 @@ struct TensorBuffers {
 // Refuses a caller's pointer that is not aligned to elements of `size` bytes.
 void require_aligned(const void* pointer, int64_t size, const char* name);
 
+// Refuses an output that shares a byte with another of the caller's arrays. Each has a `name` and a
+// `footprint`.
+void require_apart(const auto& output, const auto& other, const char* remark = "") {
+  if (overlap(output.footprint, other.footprint)) {
+    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} overlaps {}{}", output.name, other.name, remark);
+  }
+}
+
 class Addresses {
  public:
   // Refuses a call for which the workspace, or the heap block that peers use, is too small.

@@ -45,12 +45,6 @@ bool differ(const std::vector<int32_t>& counts) {
   return std::ranges::adjacent_find(counts, std::not_equal_to()) != counts.end();
 }
 
-void require_apart(const Matrix& output, const Matrix& other, const char* remark = "") {
-  if (overlap(output.footprint, other.footprint)) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} overlaps {}{}", output.name, other.name, remark);
-  }
-}
-
 // Kernels are fastest on device memory with 16-byte rows, which the workspace always is.
 InPlace in_place_policy(const Matrix& a, const std::optional<Location>& location) {
   if (location) return location->memory == FERRY_MEMORY_DEVICE ? InPlace::kAlways : InPlace::kNever;
@@ -194,9 +188,8 @@ void bind_scales(const World& world, const ferry_gemm_args& args,
   parameters.a_scales = read_scales(world, args.a_scales, problem.a_scaling,
                                     problem.a_of(problem.rank), 1, "a_scales");
   const auto require_unwritten = [&](const GivenScales& scales) {
-    const Matrix read{scales.name, {}, scales.footprint};
-    for (const PairMatrices& pair : pairs) require_apart(pair.c, read);
-    require_apart(all, read);
+    for (const PairMatrices& pair : pairs) require_apart(pair.c, scales);
+    require_apart(all, scales);
   };
   require_unwritten(parameters.a_scales);
   for (int i = 0; i < kMaxPairs; ++i) {

@@ -25,12 +25,6 @@ DenseArray read_dense(const World& world, const void* given, ferry_dtype dtype, 
   return array;
 }
 
-void require_disjoint(const NamedFootprint& output, const NamedFootprint& other) {
-  if (overlap(output.footprint, other.footprint)) {
-    fail(FERRY_ERROR_INVALID_ARGUMENT, "{} overlaps {}", output.name, other.name);
-  }
-}
-
 }  // namespace
 
 ferry_dtype normed_dtype(const ferry_norm* given, ferry_dtype dtype) {
@@ -70,13 +64,13 @@ void bind_norm(const World& world, const ferry_norm* given, ferry_dtype dtype, c
   const DenseArray scales = read_dense(world, norm.scales, FERRY_F32, scaled, "scales");
 
   const NamedFootprint output{normed.name, bound.results.result};
-  for (const DenseArray& other : {residual, weight, total, scales}) require_disjoint(output, other);
-  for (const DenseArray& other : {residual, weight, total}) require_disjoint(scales, other);
-  require_disjoint(total, weight);
-  if (total.data != residual.data) require_disjoint(total, residual);
+  for (const DenseArray& other : {residual, weight, total, scales}) require_apart(output, other);
+  for (const DenseArray& other : {residual, weight, total}) require_apart(scales, other);
+  require_apart(total, weight);
+  if (total.data != residual.data) require_apart(total, residual);
   for (const NamedFootprint& input : inputs) {
-    require_disjoint(total, input);
-    require_disjoint(scales, input);
+    require_apart(total, input);
+    require_apart(scales, input);
   }
 
   bound.results.others[0] = total.footprint;
