@@ -106,7 +106,8 @@ class NormChecker {
     }
     const Interval allowed{largest.low / levels_.back(), largest.high / levels_.back()};
     const float scale = read_element(FERRY_F32, &found_.scales[row_ * sizeof(float)]);
-    if (scale == 0 || !(allowed.holds(scale) || (allowed.low == 0 && scale == 1))) {
+    const bool stands_for_zero = allowed.low == 0 && scale == 1;
+    if (scale == 0 || (!allowed.holds(scale) && !stands_for_zero)) {
       reject(fmt::format("scales[{}]", row_), scale, allowed.high == 0 ? 1 : allowed.high);
     }
     return scale;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 #include <span>
 #include <string_view>
 
@@ -105,7 +106,7 @@ void settle_norm(const ShapeOptions& options, Shape& shape) {
     fail_usage("--norm is for all-reduce and gemm-ar, not {}", shape.name());
   }
   const double eps = options.eps.value_or(1e-6);
-  if (!(eps >= 0 && eps <= FLT_MAX)) {
+  if (std::isnan(eps) || eps < 0 || eps > FLT_MAX) {
     fail_usage("--eps is {}; it must be finite in fp32, and not negative", eps);
   }
   const int fp8 = FERRY_E4M3FN + choose("--quantize", options.quantize, kFp8Names);

@@ -115,7 +115,7 @@ class CollectivePlanner {
     } else if (plan_.form == FERRY_FORM_ONE_STAGE) {
       sum_everywhere();
     } else if (norm_) {
-      by_engine_ ? normalise_parts() : sum_parts_and_normalise();
+      by_engine_ ? normalise_parts(*norm_) : sum_parts_and_normalise(*norm_);
     } else {
       sum_parts();
     }
@@ -212,7 +212,7 @@ class CollectivePlanner {
     if (gathers) gather(sums);
   }
 
-  void sum_parts_and_normalise() {
+  void sum_parts_and_normalise(const NormAreas& norm) {
     std::vector<Place> sums(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
       inputs_[rank] = add_parts(rank, Space::kInput, rank);
@@ -226,18 +226,18 @@ class CollectivePlanner {
     deliver(blocks, plan_.direction);
     for (const Block& block : blocks) {
       append(plan_.ranks[block.receiver],
-             norm_->normalising({{{}, block.rect}, {block.to}}, norm_->outputs(block.receiver)));
+             norm.normalising({{{}, block.rect}, {block.to}}, norm.outputs(block.receiver)));
     }
   }
 
-  void normalise_parts() {
+  void normalise_parts(const NormAreas& norm) {
     std::vector<NormResults> results(ranks_);
     std::vector<Sum> sums(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) {
       inputs_[rank] = add_parts(rank, Space::kInput, rank);
       const bool pulled = plan_.direction == FERRY_DIRECTION_PULL && ranks_ > 1;
-      results[rank] = pulled ? norm_->allocate(rank, part(rank)) : norm_->outputs(rank);
-      sums[rank] = norm_->normalising({{{}, part(rank)}}, results[rank]);
+      results[rank] = pulled ? norm.allocate(rank, part(rank)) : norm.outputs(rank);
+      sums[rank] = norm.normalising({{{}, part(rank)}}, results[rank]);
     }
     scatter_and_sum(std::move(sums), FERRY_DIRECTION_PUSH);
     Blocks blocks;
@@ -246,8 +246,8 @@ class CollectivePlanner {
         for (int index = 0; const Place& result : results[from]) {
           blocks.push_back({.from = result,
                             .receiver = to,
-                            .to = norm_->outputs(to)[index++],
-                            .rect = norm_->rect_of(result, part(from)),
+                            .to = norm.outputs(to)[index++],
+                            .rect = norm.rect_of(result, part(from)),
                             .last = result == results[from].back()});
         }
       }

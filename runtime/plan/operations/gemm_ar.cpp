@@ -121,10 +121,9 @@ std::vector<PendingSums> first_stage(const GemmProblem& problem, const Hardware&
 // Peers push the results to the workspace, since an engine cannot be called back from a caller's
 // buffer after a fault. Through host memory it is the rank's own engine that brings them.
 void plan_with_norm(const GemmProblem& problem, const Hardware& hardware, Plan& plan,
-                    bool two_stage) {
+                    const NormAreas& norm, bool two_stage) {
   const int ranks = problem.ranks;
   const Rect whole = problem.c_of(0);
-  const NormAreas norm(plan, kC, whole, *problem.normed);
   const std::vector<Place> no_c(ranks);
   if (!two_stage)
     return multiply_and_sum(problem, hardware, plan, FERRY_DIMENSION_NONE, no_c, &norm);
@@ -159,7 +158,10 @@ void plan_with_norm(const GemmProblem& problem, const Hardware& hardware, Plan& 
 
 void plan_gemm_ar(const GemmProblem& problem, const Hardware& hardware, Plan& plan) {
   const bool two_stage = plan.form == FERRY_FORM_TWO_STAGE && problem.ranks > 1;
-  if (problem.normed) return plan_with_norm(problem, hardware, plan, two_stage);
+  if (problem.normed) {
+    const NormAreas norm(plan, kC, problem.c_of(0), *problem.normed);
+    return plan_with_norm(problem, hardware, plan, norm, two_stage);
+  }
   const OutputAreas outputs(problem, plan, two_stage);
   if (!two_stage)
     return multiply_and_sum(problem, hardware, plan, FERRY_DIMENSION_NONE, outputs.c());

@@ -76,7 +76,7 @@ NormCall::NormCall(World& world, const NormCase& problem) : world_(world), case_
   input_ = case_.in_place && !fused && !quantises
                ? normed_
                : add(rows, fused ? k : columns, operand_size, spare);
-  buffer_.emplace(world, bytes_, case_.place);
+  buffer_ = std::make_unique<Buffer>(world, bytes_, case_.place);
 
   const auto at = [&](const Array& array) {
     return array.rows * array.width > 0 ? buffer_->at(array.offset) : nullptr;

@@ -67,7 +67,7 @@ class NormCall {
   NormCase case_;
   size_t bytes_ = 0;
   Array input_, b_, bias_, residual_, weight_, total_, normed_, scales_, operand_scales_;
-  std::optional<Buffer> buffer_;
+  std::unique_ptr<Buffer> buffer_;
   Bytes image_;  // as loaded
   ferry::Elements sums_;
   NormInputs inputs_;

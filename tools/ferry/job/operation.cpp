@@ -139,17 +139,17 @@ Verdict Operation::combine(const Verdict& own, bool disjoint) {
   return all;
 }
 
-Verdict Operation::verify() { return norm_ ? verify_norm() : verify_result(); }
+Verdict Operation::verify() { return norm_ ? verify_norm(*norm_) : verify_result(); }
 
 // One more call, with a residual of -0, has the sum itself as its total.
-Verdict Operation::verify_norm() {
-  norm_outputs_ = norm_->read_outputs();
+Verdict Operation::verify_norm(const NormArrays& arrays) {
+  norm_outputs_ = arrays.read_outputs();
   Elements zeros(result_.dtype(), result_.size());
   zeros.negate();
   rank_.copy(output_, zeros.at(0), zeros.bytes().size());
   norm_args_.residual = norm_args_.total = output_;
   repeat(FERRY_PHASES_OVERLAPPED, 1);
-  norm_args_ = norm_->args();
+  norm_args_ = arrays.args();
   Verdict sums = verify_result();
   if (!sums.ok()) return sums;
 

@@ -83,7 +83,7 @@ class Operation {
   void write_input(bool negated) const;
   void clear_result() const;
   Verdict verify_result();
-  Verdict verify_norm();
+  Verdict verify_norm(const NormArrays& arrays);
   Verdict combine(const Verdict& own, bool disjoint);
 
   Rank& rank_;
