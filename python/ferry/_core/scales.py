@@ -65,6 +65,20 @@ def require(name: str, scale: Tensor, operand: Tensor, height: int) -> None:
         )
 
 
+def require_untransposed(name: str, scale: Tensor, b: Tensor, a_scale: Tensor, a: Tensor) -> None:
+    """torch._scaled_mm takes B's row scales as [1, N], which can be the shape of its blocks too.
+
+    Beside an A that is not in blocks, they are more likely those.
+    """
+    in_doubt = b.shape[0] > 1 and scale.shape == (1, b.shape[0])
+    if in_doubt and a.shape[1] > BLOCK and mode_of(a_scale, a.shape, 1) != BLOCKS:
+        raise ValueError(
+            f"{name} has the shape {tuple(scale.shape)}, which could stand for rows or for blocks; "
+            "for rows pass its transpose, and for blocks expand a_scale to "
+            f"{_shape(BLOCKS, a.shape, 1)}"
+        )
+
+
 def _keeps_blocks_whole(counts: Sequence[int], length: int) -> bool:
     return all(edge % length == 0 or edge == sum(counts) for edge in accumulate(counts))
 

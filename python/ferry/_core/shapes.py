@@ -92,7 +92,7 @@ def _require_result(name: str, tensor: Tensor, a: Tensor, out_dtype: torch.dtype
         return
     require_tensor(name, tensor, a.device)
     if tensor.dtype != out_dtype:
-        raise TypeError(f"{name} is {tensor.dtype}, but out_dtype is {out_dtype}")
+        raise TypeError(f"{name} is {tensor.dtype}, but the result is {out_dtype}")
 
 
 def require_like(name: str, tensor: Tensor, model_name: str, model: Tensor) -> None:

@@ -73,6 +73,7 @@ def check(place: shapes.Place, form: Form, given: Arguments) -> list[tuple[int, 
         shapes.require_like("a later b", b, "the first", bs[0])
         name = f"b_scale[{index}]" if form.weights > 1 else "b_scale"
         scales.require(name, options.scales[index + 1], b, scales.BLOCK)
+        scales.require_untransposed(name, options.scales[index + 1], b, options.scales[0], a)
     return [*(each.c for each in found), found[0].gathered]
 
 
@@ -157,9 +158,12 @@ def arguments(
     """An operator's, up to the counts. `weights` has a B, its scale and its bias for each."""
     if a_scale is None or any(scale is None for _, scale, _ in weights):
         raise TypeError("a_scale and b_scale must be given together")
+    for scale in (a_scale, *(scale for _, scale, _ in weights)):
+        if not isinstance(scale, Tensor):
+            raise TypeError(f"a scale must be a tensor, not {type(scale).__name__}")
     if out_dtype is None:
-        typed = [each for each in (out, weights[0][2]) if isinstance(each, Tensor)]
-        out_dtype = typed[0].dtype if typed else torch.bfloat16
+        typed = [each.dtype for each in (out, weights[0][2]) if isinstance(each, Tensor)]
+        out_dtype = torch.float16 if typed and typed[0] == torch.float16 else torch.bfloat16
     if not isinstance(out_dtype, torch.dtype):
         raise TypeError(f"out_dtype must be a torch.dtype, not {type(out_dtype).__name__}")
     if not isinstance(fast_accumulation, bool):

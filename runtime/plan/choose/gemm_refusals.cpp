@@ -63,7 +63,7 @@ void require_whole_blocks(const Dimension& dimension, const char* name, const ch
     if (edge % kScaleBlock == 0 || edge == dimension.size) continue;
     fail(FERRY_ERROR_INVALID_ARGUMENT,
          "the split of {0} cuts a block of {1}'s scales: rank {2}'s part ends at {3}, which is no "
-         "multiple of {4}; give {0}_counts that are",
+         "multiple of {4}; split {0} between blocks",
          name, matrix, rank, edge, kScaleBlock);
   }
 }

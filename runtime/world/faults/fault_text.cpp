@@ -46,9 +46,9 @@ std::string describe_mismatch(int rank, const Fault& fault) {
     return fmt::format("rank {} and rank {} began different triggered plans", rank, fault.peer);
   }
   return fmt::format(
-      "rank {} and rank {} both called {}, but with different counts, norms, FP8 options, tuning "
-      "or tags (from "
-      "PyTorch: shapes or types), or with a buffer that peers reach in different places: it must "
+      "rank {} and rank {} both called {}, but with different counts, norms, FP8 types or "
+      "scalings, tuning or tags (from PyTorch: shapes or types), or with a buffer that peers reach "
+      "in different places: it must "
       "be outside the heap on every rank, or at one place in it with one leading dimension; or one "
       "replayed a graph from before the workspace grew",
       rank, fault.peer, mine);
