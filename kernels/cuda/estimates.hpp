@@ -14,16 +14,20 @@ inline constexpr std::array kTeraflops = {6.56, 6.43, 6.53, 6.51, 6.46, 6.45, 6.
                                           6.27, 6.04, 5.94, 5.71, 5.55, 4.93, 3.78, 1.92};
 static_assert(kTeraflops.size() == kShapes.size());
 
-// These are estimates, and fitted to no times. An FP8 step reads as many bytes as a 16-bit one, so
-// shapes are taken to rank as they do there, and to gain about what cuBLAS does. A lone warpgroup
-// leaves the tensor cores idle while it promotes.
+// Those of 128 rows are fitted to an H200's times with K of 1024 and 8192. A lone warpgroup leaves
+// the tensor cores idle while it promotes; its gain is a guess.
 constexpr GemmKernel::Fp8 estimate_fp8(size_t index, Fp8Loop loop) {
   const Shape& shape = kShapes[index];
   if (shape.fp8.piece == 0) return {};
-  if (loop == kFastSums && shape.fp8.fast) return {1.9e12 * kTeraflops[index], shape.fp8.swiglu};
-  const double gain = shape.block_m == 64 ? 1.3 : 1.75;
-  return {gain * 1e12 * kTeraflops[index], shape.fp8.swiglu,
-          defers_stores(shape.block_n, shape.fp8.piece) ? 0 : 550};
+  if (shape.block_m == 64) return {1.3e12 * kTeraflops[index], shape.fp8.swiglu};
+  if (loop == kFastSums && shape.fp8.fast)
+    return {1.9e12 * kTeraflops[index], shape.fp8.swiglu, 450};
+  const int width = shape.block_n;
+  const double flops = width >= 192   ? 11.2e12
+                       : width >= 160 ? 10.8e12
+                       : width >= 128 ? 10e12
+                                      : 8.7e12;
+  return {flops * (loop == kScaledAlongK ? 0.95 : 1), shape.fp8.swiglu, 580};
 }
 
 constexpr GemmKernel estimate(size_t index, bool swapped) {

@@ -271,7 +271,8 @@ def _no_gradient(name: str, gradients: list[Tensor]) -> Tensor:
 
     That pass gets zeros for the outputs that the loss does not use, and those are no request.
     """
-    if any(gradient.any() for gradient in gradients) or gradients[0].numel() == 0:
+    wide = (g.float() if g.itemsize == 1 else g for g in gradients)  # GPUs lack any() for FP8
+    if any(gradient.any() for gradient in wide) or gradients[0].numel() == 0:
         _refuse_gradient(name)
     return gradients[0].new_zeros(())
 

@@ -1,4 +1,7 @@
-"""Runs pytest with these arguments on four ranks, forked so that PyTorch is imported once."""
+"""Runs pytest with these arguments on four ranks, forked so that PyTorch is imported once.
+
+On a GPU each rank starts anew, since PyTorch's imports have touched a driver that cannot be forked.
+"""
 
 import gc
 import os
@@ -14,6 +17,7 @@ import torch.distributed.fsdp  # noqa: F401
 import ferry
 
 RANKS = 4
+ANEW = "import sys, ferry, pytest; ferry.enable(); sys.exit(pytest.main(sys.argv[1:]))"
 
 ferry.enable()
 gc.freeze()  # or every collection would walk all that was imported
@@ -23,6 +27,8 @@ for rank in range(RANKS):
     if (process := os.fork()) == 0:
         folder._finalizer.detach()
         os.environ.update(RANK=str(rank), WORLD_SIZE=str(RANKS), FERRY_TEST_FOLDER=folder.name)
+        if os.environ["FERRY_TEST_DEVICE"] != "cpu":
+            os.execv(sys.executable, [sys.executable, "-c", ANEW, *sys.argv[1:]])
         sys.exit(pytest.main(sys.argv[1:]))
     running.add(process)
 
