@@ -264,7 +264,9 @@ class World:
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [own m, k], b [own n, k] -> [m, own n], and with `return_a` all of a as well."""
         operator = "ag_gemm_and_a" if return_a else "ag_gemm"
-        return multiply(operator, self.name, a, b, bias, (m_counts, n_counts), fp8)
+        if fp8:
+            return multiply(operator, self.name, a, b, bias, (m_counts, n_counts), fp8)
+        return call(operator, self.name, a, b, bias, m_counts, n_counts, None)
 
     @overload
     def ag_gemm_k(
@@ -300,7 +302,9 @@ class World:
     ) -> Tensor | tuple[Tensor, Tensor]:
         """a [m, own k], b [n, k] -> [m, n], and with `return_a` all of a as well."""
         operator = "ag_gemm_k_and_a" if return_a else "ag_gemm_k"
-        return multiply(operator, self.name, a, b, bias, (k_counts,), fp8)
+        if fp8:
+            return multiply(operator, self.name, a, b, bias, (k_counts,), fp8)
+        return call(operator, self.name, a, b, bias, k_counts, None)
 
     def ag_gemm_swiglu(
         self,
@@ -328,7 +332,9 @@ class World:
         **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [own m, k], b [n, k] -> [m, n]."""
-        return multiply("gemm_ag", self.name, a, b, bias, (m_counts,), fp8, out)
+        if fp8:
+            return multiply("gemm_ag", self.name, a, b, bias, (m_counts,), fp8, out)
+        return call("gemm_ag", self.name, a, b, bias, m_counts, None, out=out)
 
     def gemm_rs(
         self,
@@ -341,7 +347,9 @@ class World:
         **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [own m, n], summed over the ranks, then biased once."""
-        return multiply("gemm_rs", self.name, a, b, bias, (m_counts, k_counts), fp8)
+        if fp8:
+            return multiply("gemm_rs", self.name, a, b, bias, (m_counts, k_counts), fp8)
+        return call("gemm_rs", self.name, a, b, bias, m_counts, k_counts, None)
 
     def gemm_ar(
         self,
@@ -354,7 +362,9 @@ class World:
         **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [m, own k], b [n, own k] -> [m, n], summed over the ranks, then biased once."""
-        return multiply("gemm_ar", self.name, a, b, bias, (k_counts,), fp8, out)
+        if fp8:
+            return multiply("gemm_ar", self.name, a, b, bias, (k_counts,), fp8, out)
+        return call("gemm_ar", self.name, a, b, bias, k_counts, None, out=out)
 
     def gemm_ar_rmsnorm(
         self,
@@ -390,7 +400,9 @@ class World:
         **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [own m, k], b [n, k] -> [m, own n]: the projection into Ulysses's attention."""
-        return multiply("gemm_a2a", self.name, a, b, bias, (m_counts, n_counts), fp8, out)
+        if fp8:
+            return multiply("gemm_a2a", self.name, a, b, bias, (m_counts, n_counts), fp8, out)
+        return call("gemm_a2a", self.name, a, b, bias, m_counts, n_counts, None, out=out)
 
     def a2a_gemm(
         self,
@@ -404,7 +416,9 @@ class World:
         **fp8: Unpack[Fp8],
     ) -> Tensor:
         """a [m, own k], b [n, k] -> [own m, n]: the projection out of Ulysses's attention."""
-        return multiply("a2a_gemm", self.name, a, b, bias, (m_counts, k_counts), fp8, out)
+        if fp8:
+            return multiply("a2a_gemm", self.name, a, b, bias, (m_counts, k_counts), fp8, out)
+        return call("a2a_gemm", self.name, a, b, bias, m_counts, k_counts, None, out=out)
 
     def explain(self, operation: str, a: Tensor, b: Tensor, **options: Any) -> str:
         """Says where the plan of a GEMM method, such as "ag_gemm", would come from, and why.

@@ -29,6 +29,7 @@ class Call(NamedTuple):
     result: tuple[int, ...]
     tag: int  # without the pass
     slots: Sequence[scales.Slot] = ()
+    pairs: Sequence[_c.GemmPair] = ()  # views of the struct's further pairs
 
 
 def tag_of(*facts: object) -> int:
@@ -111,7 +112,8 @@ def plan_gemm(
         args.fast_accumulation = fp8.fast_accumulation
         products = [shape, *later] if up is None else [shape, shape]
         slots = scales.describe(member, operation, products, fp8.scales, args)
-    return _measure(member, args, lib.ferry_gemm_workspace, shape.c)._replace(slots=slots)
+    call = _measure(member, args, lib.ferry_gemm_workspace, shape.c)
+    return call._replace(slots=slots, pairs=[args.more_pairs[i] for i in range(len(more))])
 
 
 def run_gemm(
@@ -122,34 +124,39 @@ def run_gemm(
     bias: Tensor | None,
     c: Tensor,
     gathered: Tensor | None = None,
-    *,
     more: Sequence[tuple[Tensor, Tensor, Tensor | None]] = (),
     up: Tensor | None = None,
     norm: NormAddresses | None = None,
     scaled_by: Sequence[Tensor] = (),
 ) -> None:
-    """Of the matrices, it reads only their addresses. `more` has each pair's B, C and bias."""
-    args, address, workspace_bytes, _, tag, slots = call
+    """Of the matrices, it reads only their addresses. `more` has each pair's B, C and bias.
+
+    What is given to one run of a call must be given to every run, as the struct keeps addresses.
+    """
+    args = call.args
     member.take_turn()
     try:
-        if workspace_bytes > member.workspace_bytes:
-            member.grow(workspace_bytes, True)
+        if call.workspace_bytes > member.workspace_bytes:
+            member.grow(call.workspace_bytes, True)
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
-        args.bias = None if bias is None else bias.data_ptr()
-        args.gathered_a = None if gathered is None else gathered.data_ptr()
+        if bias is not None:
+            args.bias = bias.data_ptr()
+        if gathered is not None:
+            args.gathered_a = gathered.data_ptr()
         if more:
             for index, (its_b, its_c, its_bias) in enumerate(more):
-                pair = args.more_pairs[index]
+                pair = call.pairs[index]
                 pair.b, pair.c = its_b.data_ptr(), its_c.data_ptr()
-                pair.bias = None if its_bias is None else its_bias.data_ptr()
+                if its_bias is not None:
+                    pair.bias = its_bias.data_ptr()
         elif up is not None:
             args.up = up.data_ptr()
         if norm is not None:
             _point(args.norm[0], norm)
-        if slots:
-            scaled_by = scales.point(slots, scaled_by)
-        args.tag = tag ^ passes.current()
-        member.enqueue(lib.ferry_gemm, address)
+        if call.slots:
+            scaled_by = scales.point(call.slots, scaled_by)
+        args.tag = call.tag ^ passes.current()
+        member.enqueue(lib.ferry_gemm, call.address)
     except _c.Error as error:
         if error.status == "out_of_memory" and member.capturing():
             raise _c.Error(
@@ -165,7 +172,7 @@ def run_gemm(
 def explain_gemm(
     member: Member, call: Call, a: Tensor, b: Tensor, fp8: scales.Options | None
 ) -> str:
-    args, address, workspace_bytes, result, _, slots = call
+    args, workspace_bytes = call.args, call.workspace_bytes
     if member.ranks > 1 and workspace_bytes > member.workspace_bytes:  # growing takes every rank
         raise _c.Error(
             f"this call needs a workspace of {workspace_bytes} bytes, and the world has "
@@ -173,12 +180,12 @@ def explain_gemm(
             "world more workspace_bytes",
             "out_of_memory",
         )
-    c = a.new_empty(result, dtype=fp8 and fp8.out_dtype)
-    _kept = scales.point(slots, fp8.scales if fp8 else ())
+    c = a.new_empty(call.result, dtype=fp8 and fp8.out_dtype)
+    _kept = scales.point(call.slots, fp8.scales if fp8 else ())
     info = _c.PlanInfo()
     with member.borrow() as handle:
         args.a, args.b, args.c = a.data_ptr(), b.data_ptr(), c.data_ptr()
-        if status := lib.ferry_gemm_explain(handle, address, ctypes.byref(info)):
+        if status := lib.ferry_gemm_explain(handle, call.address, ctypes.byref(info)):
             member.fail(status)
     lines = {"": info.reason, "expected: ": info.compared, "figures ": info.figures}
     return "\n".join(title + os.fsdecode(text) for title, text in lines.items() if text)
@@ -214,15 +221,15 @@ def plan_collective(
 def run_collective(
     member: Member, call: Call, input: Tensor, output: Tensor, norm: NormAddresses | None = None
 ) -> None:
-    args, address, workspace_bytes, _, tag, _ = call
+    args = call.args
     member.take_turn()
     try:
-        if workspace_bytes > member.workspace_bytes:
-            member.grow(workspace_bytes, False)  # with less, compute units stand in for the engines
+        if call.workspace_bytes > member.workspace_bytes:
+            member.grow(call.workspace_bytes, False)  # with less, compute units do the copying
         args.input, args.output = input.data_ptr(), output.data_ptr()
         if norm is not None:
             _point(args.norm[0], norm)
-        args.tag = tag ^ passes.current()
-        member.enqueue(lib.ferry_collective, address)
+        args.tag = call.tag ^ passes.current()
+        member.enqueue(lib.ferry_collective, call.address)
     finally:
         member.end_turn()

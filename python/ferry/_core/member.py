@@ -15,6 +15,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
@@ -103,6 +104,7 @@ class Member:
         self.rank, self.ranks = group.rank(), group.size()
         self.on_gpu = device.type == "cuda"
         self.ordinal = device.index if self.on_gpu else 0
+        self.stream = partial(_current_stream, self.ordinal) if self.on_gpu else lambda: 0
         self.calls: dict[tuple[Any, ...] | None, Callable[..., Any]] = {}
         self.workspace_bytes: int = options.workspace_bytes
         self.blocks: dict[int, bool] = {}  # of the heap, oldest first: whether a tensor uses it
@@ -152,9 +154,6 @@ class Member:
         assert handle.value is not None
         return handle.value
 
-    def stream(self) -> int:
-        return _current_stream(self.ordinal) if self.on_gpu else 0
-
     def capturing(self) -> bool:
         return self.on_gpu and torch.cuda.is_current_stream_capturing()
 
@@ -188,11 +187,14 @@ class Member:
             raise fault
         raise ValueError("world is closed")
 
-    def enqueue(self, function: Callable[..., int], *args: int) -> None:
-        """Makes a collective C call that takes a stream. The caller has the turn."""
+    def enqueue(self, function: Callable[..., int], address: int | None = None) -> None:
+        """Makes a collective C call on a stream, with its struct if any. It needs the turn."""
         stream = self.stream()
         try:
-            status = function(self.handle, *args, stream)
+            if address is None:
+                status = function(self.handle, stream)
+            else:
+                status = function(self.handle, address, stream)
         except BaseException as interruption:  # a signal's handler runs once the call has returned
             settle(self.name, interruption)
             raise

@@ -13,8 +13,11 @@ from ferry._core import private
 def resolve(group_name: str) -> dist.ProcessGroup:
     if not isinstance(group_name, str):
         raise TypeError(f"group_name must be a str, not {type(group_name).__name__}")
-    with private.needed_by("a call that names its process group"):
+    try:
         find: Any = dist.distributed_c10d._resolve_process_group  # type: ignore[attr-defined]
+    except AttributeError:
+        with private.needed_by("a call that names its process group"):  # too slow for every call
+            raise
     try:
         group: dist.ProcessGroup = find(group_name)
     except RuntimeError:

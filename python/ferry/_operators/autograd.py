@@ -13,10 +13,11 @@ from torch._dynamo.comptime import comptime
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
+from ferry._core.member import abandon, find
 from ferry._operators import dynamo
-from ferry._operators.dispatch import dispatch, give_up, invoke, refuse
+from ferry._operators.dispatch import dispatch, give_up, refuse
 from ferry._operators.gradients import differentiate
-from ferry._operators.shortcuts import is_watched
+from ferry._operators.shortcuts import is_watched, key_of
 
 
 def _refuse_forward_mode(name: str, world: str) -> NoReturn:
@@ -80,10 +81,16 @@ def call(name: str, world: str, *args: Any, out: Tensor | None = None) -> Tensor
         comptime(dynamo.begin_call)
         result = getattr(torch.ops.ferry, name).default(world, *args, gradient=False)
         comptime(dynamo.end_call)
-    elif not wants_gradient(*args):
-        result = invoke(name, world, args)
-    elif is_watched():
-        result = dispatch(name, world, args)
-    else:
+        return result if out is None else out
+    try:
+        if not is_watched() and (run := find(world).calls.get(key_of(name, args, True))):
+            result = run(*args)
+            return result if out is None else out
+    except BaseException as error:
+        abandon(world, error)
+        raise
+    if wants_gradient(*args) and not is_watched():
         result = differentiate(name, world, args)
+    else:
+        result = dispatch(name, world, args)
     return result if out is None else out

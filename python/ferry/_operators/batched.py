@@ -121,7 +121,7 @@ def _define(
 
     With `return_a` it also returns the gathered A, and takes the `widths` of the caller's other Bs.
     """
-    several = count > 1 or return_a
+    several, later = count > 1 or return_a, tuple(range(1, count))
 
     def shapes_of(place: shapes.Place, matrices: _Matrices) -> list[tuple[int, int]]:
         """Those of the results, as matrices."""
@@ -141,8 +141,8 @@ def _define(
 
         def multiply(a: Tensor, bs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             whole = outputs[count] if return_a else None
-            more = [(bs[i], outputs[i], None) for i in range(1, count)]
-            calls.run_gemm(member, call, a, bs[0], None, outputs[0], whole, more=more)
+            more = [(bs[i], outputs[i], None) for i in later]
+            calls.run_gemm(member, call, a, bs[0], None, outputs[0], whole, more)
 
         def through_copies(A: Tensor, *rest: Any) -> Any:
             _, a, bs, restore, _ = lower(A, rest[:count], rest[count], member.ranks)

@@ -127,9 +127,12 @@ def _define_gemm(operation: _c.Gemm, suffix: str) -> None:
         call = calls.plan_gemm(member, operation, a, b, bias, counts, out, batch)
         new_c = allocator(a.new_empty(call.result, device="meta"), a.device)
 
+        if return_a:
+            new_a = allocator(a.new_empty((call.args.m, call.args.k), device="meta"), a.device)
+
         def run(a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Any:
             c = rest[-1] if writes else new_c()
-            gathered = a.new_empty((call.args.m, call.args.k)) if return_a else None
+            gathered = new_a() if return_a else None
             calls.run_gemm(member, call, a, b, bias, c, gathered)
             if writes:
                 return increment_version(c)

@@ -99,21 +99,24 @@ def _prepare(form: Form, member: Member, *args: Any) -> Run:
     planned.args.own_bias = form.own_bias
     like = _new_results(form, given, sizes, device="meta")
     allocators = [allocator(each, a.device) for each in like]
-    count, end = form.weights, _PER_B * form.weights
+    later, end = tuple(range(1, form.weights)), _PER_B * form.weights
+    new_c = allocators[0]
 
-    def run(a: Tensor, a_scale: Tensor, *rest: Any) -> Any:
-        made = [rest[-1]] if form.writes else [new() for new in allocators]
-        more = [(rest[_PER_B * i], made[i], rest[_PER_B * i + 2]) for i in range(1, count)]
-        whole = made[-1] if form.return_a else None
+    def run_one(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor, *rest: Any) -> Any:
+        c = rest[-1] if form.writes else new_c()
+        calls.run_gemm(member, planned, a, b, rest[0], c, scaled_by=(a_scale, b_scale))
+        return increment_version(c) if form.writes else c
+
+    def run_with_a(a: Tensor, a_scale: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+        made = [new() for new in allocators]
+        more = [(rest[_PER_B * i], made[i], rest[_PER_B * i + 2]) for i in later]
         given = (a_scale, *rest[1:end:_PER_B])
         calls.run_gemm(
-            member, planned, a, rest[0], rest[2], made[0], whole, more=more, scaled_by=given
+            member, planned, a, rest[0], rest[2], made[0], made[-1], more, scaled_by=given
         )
-        if form.writes:
-            return increment_version(made[0])
-        return tuple(made) if form.return_a else made[0]
+        return tuple(made)
 
-    return run
+    return run_with_a if form.return_a else run_one
 
 
 def _fake(form: Form, world: str, *args: Any) -> Any:
@@ -156,19 +159,23 @@ def arguments(
     fast_accumulation: Any,
 ) -> list[Any]:
     """An operator's, up to the counts. `weights` has a B, its scale and its bias for each."""
-    if a_scale is None or any(scale is None for _, scale, _ in weights):
-        raise TypeError("a_scale and b_scale must be given together")
-    for scale in (a_scale, *(scale for _, scale, _ in weights)):
+    found = [a, a_scale]
+    for weight in weights:
+        if a_scale is None or weight[1] is None:
+            raise TypeError("a_scale and b_scale must be given together")
+        found += weight
+    for scale in (a_scale, *found[3::_PER_B]):
         if not isinstance(scale, Tensor):
             raise TypeError(f"a scale must be a tensor, not {type(scale).__name__}")
     if out_dtype is None:
-        typed = [each.dtype for each in (out, weights[0][2]) if isinstance(each, Tensor)]
-        out_dtype = torch.float16 if typed and typed[0] == torch.float16 else torch.bfloat16
+        like = out if isinstance(out, Tensor) else weights[0][2]
+        is_half = isinstance(like, Tensor) and like.dtype == torch.float16
+        out_dtype = torch.float16 if is_half else torch.bfloat16
     if not isinstance(out_dtype, torch.dtype):
         raise TypeError(f"out_dtype must be a torch.dtype, not {type(out_dtype).__name__}")
     if not isinstance(fast_accumulation, bool):
         raise TypeError(f"fast_accumulation must be a bool, not {type(fast_accumulation).__name__}")
-    return [a, a_scale, *(each for one in weights for each in one), out_dtype, fast_accumulation]
+    return [*found, out_dtype, fast_accumulation]
 
 
 def read(
@@ -183,10 +190,12 @@ def read(
         if isinstance(a, Tensor) and out_dtype not in (None, a.dtype):
             raise TypeError(f"out_dtype is {out_dtype}, but without scales the result is {a.dtype}")
         return None
-    b_scales: Any = [b_scale] if len(bs) == 1 else b_scale
-    if not isinstance(b_scales, (list, tuple)) or len(b_scales) != len(bs):
+    if len(bs) == 1:
+        weights = [(bs[0], b_scale, bias)]
+    elif isinstance(b_scale, (list, tuple)) and len(b_scale) == len(bs):
+        weights = [(b, scale, bias) for b, scale in zip(bs, b_scale, strict=True)]
+    else:
         raise TypeError("b_scale must be a pair: the scales of gate, and those of up")
-    weights = [(b, scale, bias) for b, scale in zip(bs, b_scales, strict=True)]
     return arguments(a, weights, out, a_scale, out_dtype, given.get("fast_accumulation", False))
 
 
@@ -209,7 +218,7 @@ def multiply(
     out: Tensor | None = None,
 ) -> Tensor:
     """Calls the GEMM's 16-bit operator of this name, or its scaled one."""
-    if given and (args := read_or_refuse(world, a, [b], bias, out, given)) is not None:
+    if (args := read_or_refuse(world, a, [b], bias, out, given)) is not None:
         return call("scaled_" + name, world, *args, *counts, None, out=out)
     return call(name, world, a, b, bias, *counts, None, out=out)
 

@@ -40,24 +40,30 @@ def is_watched() -> Any:
     )
 
 
-def key_of(name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """None if an argument is one that only the dispatcher can pass on, or refuse."""
-    key: tuple[Any, ...] = (name,)
+def key_of(name: str, args: tuple[Any, ...], autograd: bool = False) -> tuple[Any, ...] | None:
+    """None if an argument is one that only the dispatcher can pass on, or refuse.
+
+    With `autograd`, it is also None if one wants a gradient.
+    """
+    key: list[Any] = [name]
     for arg in args:
-        kind = type(arg)
-        if kind is Tensor or kind is Parameter:
+        if arg is None:
+            key.append(None)
+        elif (kind := type(arg)) is Tensor or kind is Parameter:
+            if autograd and arg.requires_grad and torch.is_grad_enabled():
+                return None
             if arg.layout is not _STRIDED or arg.is_conj() or arg.is_neg():
                 return None
             key += (arg.shape, arg.stride(), arg.dtype, arg.device)
-        elif arg is None or kind is int:
-            key += (arg,)
+        elif kind is int:
+            key.append(arg)
         elif (kind is list or kind is tuple) and {int}.issuperset(map(type, arg)):
-            key += (tuple(arg),)
+            key.append(tuple(arg))
         elif kind is float or kind is bool or kind is torch.dtype:
             key += (kind, arg)  # as 1.0 and True equal 1
         else:
             return None
-    return key
+    return tuple(key)
 
 
 def find_or_prepare(
