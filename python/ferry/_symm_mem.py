@@ -49,13 +49,14 @@ def fused_all_gather_matmul(
     the gathered A. All have A's type, under autocast too.
     """
     world, ranks = world_of(group_name, batched.read_gather, A, Bs, gather_dim)
-    if isinstance(Bs, (list, tuple)) and 1 <= len(Bs) <= MAX_PAIRS:
-        operator = batched.GATHERS[len(Bs) - 1]
-        if return_A:
-            *Cs, whole = call(operator + "_and_a", world, A, *Bs, gather_dim, None)
-            return whole, Cs
-        made = call(operator, world, A, *Bs, gather_dim)
-        return None, [made] if len(Bs) == 1 else list(made)
+    count = len(Bs) if isinstance(Bs, (list, tuple)) else 0
+    if count == 1 and not return_A:
+        return None, [call("all_gather_matmul", world, A, Bs[0], gather_dim)]
+    if 1 <= count <= MAX_PAIRS:
+        if not return_A:
+            return None, list(call(batched.GATHERS[count - 1], world, A, *Bs, gather_dim))
+        *Cs, whole = call(batched.GATHERS_AND_A[count - 1], world, A, *Bs, gather_dim, None)
+        return whole, Cs
 
     try:
         dim = batched.read_gather(A, Bs, gather_dim, ranks)
@@ -65,7 +66,7 @@ def fused_all_gather_matmul(
     except BaseException as error:
         refused(world, error)
         raise
-    operator, widths = batched.GATHERS[len(fused) - 1] + "_and_a", [B.shape[1] for B in others]
+    operator, widths = batched.GATHERS_AND_A[len(fused) - 1], [B.shape[1] for B in others]
     *Cs, whole = call(operator, world, A, *fused, dim, widths)
     with without_autocast(A):
         Cs += _products(whole, others, dim)

@@ -85,6 +85,8 @@ def _as_rows(tensor: Tensor, dim: int) -> Tensor:
 
 def _own_scales(A: Tensor, A_scale: Tensor, dim: int, group_name: str, ranks: int) -> Tensor:
     """Those of A's rows, in the order of _as_rows(). They may have come with all ranks'."""
+    if A_scale.dim() == 0:
+        return A_scale
     along_k = dim == A.dim() - 1
     leading = list(A.shape[:-1])
     if list(A_scale.shape[:-1]) != leading:

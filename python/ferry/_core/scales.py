@@ -147,7 +147,8 @@ def describe(
 def point(slots: Sequence[Slot], given: Sequence[Tensor]) -> list[Tensor]:
     """Returns the tensors that the slots now point at, which must last until the call is made."""
     used = []
-    for (field, copy), scale in zip(slots, given, strict=True):
-        used.append(scale if copy is None else copy(scale))
-        field.data = used[-1].data_ptr()
+    for index, slot in enumerate(slots):
+        scale = given[index] if slot.copy is None else slot.copy(given[index])
+        slot.field.data = scale.data_ptr()
+        used.append(scale)
     return used

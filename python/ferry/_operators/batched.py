@@ -158,19 +158,26 @@ def _define(
         if matrices.transposed or any(x.data_ptr() != y.data_ptr() for x, y in pairs):
             return through_copies
         allocators = [allocator(result, A.device) for result in results]
-        new_c = allocators[0]
+        new_c, new_last = allocators[0], allocators[-1]
 
         def one_in_place(A: Tensor, B: Tensor, _dim: int) -> Tensor:
             C = new_c()
             calls.run_gemm(member, call, A, B, None, C)
             return C
 
+        def one_and_a_in_place(A: Tensor, B: Tensor, _dim: int, _widths: Any) -> tuple[Tensor, ...]:
+            C, whole = new_c(), new_last()
+            calls.run_gemm(member, call, A, B, None, C, whole)
+            return C, whole
+
         def several_in_place(A: Tensor, *rest: Any) -> tuple[Tensor, ...]:
             outputs = tuple([new() for new in allocators])
             multiply(A, rest, outputs)
             return outputs
 
-        return several_in_place if several else one_in_place
+        if count > 1:
+            return several_in_place
+        return one_and_a_in_place if return_a else one_in_place
 
     def fake(world: str, A: Tensor, *rest: Any) -> Any:
         member = find(world)
@@ -187,9 +194,10 @@ def _define(
 
 # By the number of Bs, from one on.
 GATHERS = tuple(f"all_gather_matmul{f'_{i + 1}' if i else ''}" for i in range(MAX_PAIRS))
+GATHERS_AND_A = tuple(name + "_and_a" for name in GATHERS)
 
 for _count, _name in enumerate(GATHERS, 1):
     _define(_name, _gathering, _count)
-    _define(_name + "_and_a", _gathering, _count, return_a=True)
+    _define(GATHERS_AND_A[_count - 1], _gathering, _count, return_a=True)
 _define("matmul_reduce_scatter", _scattering)
 _define("matmul_reduce_scatter_avg", _scattering, average=True)

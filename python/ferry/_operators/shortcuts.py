@@ -25,7 +25,7 @@ _STRIDED = torch.strided
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _function_modes = torch._C._len_torch_function_stack
 _transformed = torch._C._are_functorch_transforms_active
-_traced = torch._C._get_tracing_state
+_traced = torch._C._is_tracing
 _profiled = torch._C._autograd._profiler_enabled
 
 
