@@ -5,7 +5,8 @@ import hashlib
 import math
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,8 @@ _DTYPES = {torch.bfloat16: _c.BF16, torch.float16: _c.F16, torch.float32: _c.F32
 NormAddresses = tuple[int, int, int, int | None]
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True, slots=True)  # whose fields are quicker to read than a named tuple's
+class Call:
     args: Any
     address: int
     workspace_bytes: int
@@ -113,7 +115,7 @@ def plan_gemm(
         products = [shape, *later] if up is None else [shape, shape]
         slots = scales.describe(member, operation, products, fp8.scales, args)
     call = _measure(member, args, lib.ferry_gemm_workspace, shape.c)
-    return call._replace(slots=slots, pairs=[args.more_pairs[i] for i in range(len(more))])
+    return replace(call, slots=slots, pairs=[args.more_pairs[i] for i in range(len(more))])
 
 
 def run_gemm(

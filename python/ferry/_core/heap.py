@@ -3,6 +3,7 @@
 import ctypes
 import math
 import weakref
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -43,7 +44,7 @@ def _all_gather(member: Member, row: list[int]) -> Tensor:
     """Requests travel as data, since tags that differ would cost the ranks their world."""
     mine = torch.tensor([row], dtype=torch.int64, device=member.device)
     call = calls.plan_collective(member, "all_gather", mine, None, None)
-    call = call._replace(tag=calls.tag_of("empty"))  # it pairs with no all-gather of the program
+    call = replace(call, tag=calls.tag_of("empty"))  # it pairs with no all-gather of the program
     everyones = mine.new_empty(call.result)
     calls.run_collective(member, call, mine, everyones)
     return everyones

@@ -104,7 +104,9 @@ class Member:
         self.rank, self.ranks = group.rank(), group.size()
         self.on_gpu = device.type == "cuda"
         self.ordinal = device.index if self.on_gpu else 0
-        self.stream = partial(_current_stream, self.ordinal) if self.on_gpu else lambda: 0
+        self.stream: Callable[[], int] = (
+            partial(_current_stream, self.ordinal) if self.on_gpu else lambda: 0
+        )
         self.calls: dict[tuple[Any, ...] | None, Callable[..., Any]] = {}
         self.workspace_bytes: int = options.workspace_bytes
         self.blocks: dict[int, bool] = {}  # of the heap, oldest first: whether a tensor uses it

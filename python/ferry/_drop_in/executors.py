@@ -12,6 +12,7 @@ import queue
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -88,7 +89,7 @@ class Executor:
                 planned.clear()
             call = planned[key] = calls.plan_collective(member, operation, input, counts, output)
         if self._refusals:
-            call = call._replace(tag=calls.tag_of(call.tag, self._refusals))
+            call = replace(call, tag=calls.tag_of(call.tag, self._refusals))
         calls.run_collective(member, call, input, output)
 
     def gather_on_host(self, row: list[int]) -> list[list[int]]:

@@ -52,9 +52,10 @@ def key_of(name: str, args: tuple[Any, ...], autograd: bool = False) -> tuple[An
         elif (kind := type(arg)) is Tensor or kind is Parameter:
             if autograd and arg.requires_grad and torch.is_grad_enabled():
                 return None
-            if arg.layout is not _STRIDED or arg.is_conj() or arg.is_neg():
+            dtype = arg.dtype
+            if arg.layout is not _STRIDED or arg.is_neg() or (dtype.is_complex and arg.is_conj()):
                 return None
-            key += (arg.shape, arg.stride(), arg.dtype, arg.device)
+            key += (arg.shape, arg.stride(), dtype, arg.device)
         elif kind is int:
             key.append(arg)
         elif (kind is list or kind is tuple) and {int}.issuperset(map(type, arg)):
