@@ -126,13 +126,13 @@ def _define_gemm(operation: _c.Gemm, suffix: str) -> None:
         counts, out, batch = read(*rest)
         call = calls.plan_gemm(member, operation, a, b, bias, counts, out, batch)
         new_c = allocator(a.new_empty(call.result, device="meta"), a.device)
-
+        new_a = None
         if return_a:
             new_a = allocator(a.new_empty((call.args.m, call.args.k), device="meta"), a.device)
 
         def run(a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Any:
             c = rest[-1] if writes else new_c()
-            gathered = new_a() if return_a else None
+            gathered = None if new_a is None else new_a()
             calls.run_gemm(member, call, a, b, bias, c, gathered)
             if writes:
                 return increment_version(c)
