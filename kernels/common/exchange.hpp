@@ -206,6 +206,8 @@ class Workgroup {
       store_relaxed(word, round_.greeting() << 32 | barriers_);
     });
     round_.for_peers([&](int peer) {
+      // A peer that has given up may have left all that this rank waits for.
+      round_.note_fault(first && round_detail::is_stand_in_spoiled(args_.round.watch));
       // Only a hello has the mark.
       if (greets || (first && args_.round.mark.used() != 0)) round_.hear_hello(peer);
       if (!greets) await_flag(peer);
