@@ -314,13 +314,16 @@ def test_ranks_that_disagree_get_an_error_from_the_handle_and_the_future(gloo, r
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_functional_collectives(draw, counted, rank, ranks, compiled):
+    # That version cannot trace its own gather along another dimension.
+    dim = 0 if compiled and torch.__version__.startswith("2.11") else 1
+
     def run(x, group):
         in_place = x.clone()
         dist.all_reduce(in_place, group=group)
         return [
             in_place,
             functional.all_reduce(x, "avg", group) + 0,
-            functional.all_gather_tensor(x, 1, group) + 0,
+            functional.all_gather_tensor(x, dim, group) + 0,
             functional.reduce_scatter_tensor(x, "sum", 0, group) + 0,
             functional.all_to_all_single(x, None, None, group) + 0,
         ]
@@ -330,7 +333,7 @@ def test_functional_collectives(draw, counted, rank, ranks, compiled):
         function = torch.compile(run, fullgraph=True, backend="aot_eager") if compiled else run
         results = function(inputs[rank], dist.group.WORLD)
     assert calls == only_ferry(all_reduce=2, all_gather=1, reduce_scatter=1, all_to_all=1)
-    total, joined = inputs.sum(0), torch.cat(list(inputs), 1)
+    total, joined = inputs.sum(0), torch.cat(list(inputs), dim)
     assert_same(results, [total, total / ranks, joined, total[rank, None], inputs[:, rank]])
 
 

@@ -68,6 +68,11 @@ def ids(device):
     return torch.tensor([[3, 49, 17, 16, 20, 34], [0, 33, 8, 8, 21, 45]], device=device)
 
 
+def is_planned(model, layer):
+    """Plans differ between versions of transformers."""
+    return any(name.endswith(layer) for name in model.tp_plan)
+
+
 def step(model, ids, run=None):
     output = (model if run is None else run)(ids, labels=ids, use_cache=False)
     output.loss.backward()
@@ -84,7 +89,7 @@ def test_a_model_trains_and_generates_as_the_unsharded_one(world, ids, kind):
     settings, gathered = MODELS[kind]
     model, whole = twins(world, kind, **settings)
     rows = {n: m for n, m in model.named_modules() if isinstance(m, ferry.RowParallelLinear)}
-    assert len(rows) == 2
+    assert len(rows) == (2 if kind != "deepseek_v3" or is_planned(whole, "o_proj") else 1)
     assert [name.split(".")[-1] for name, row in rows.items() if row._all_features] == gathered
     assert_close(step(model, ids), step(whole, ids), rtol=1e-4, atol=1e-5)
     assert_same(generate(model, ids), generate(whole, ids))
@@ -105,7 +110,8 @@ def test_bfloat16_takes_the_fused_gemm_and_caches_own_heads(world, ids):
     exact, rounded = whole(ids).logits, whole.bfloat16()(ids).logits
     with torch.inference_mode(), Calls() as calls:
         output = model.bfloat16()(ids)
-    assert calls.names == ["all_reduce", "gemm_ar", "ag_gemm_swiglu", "gemm_ar", "all_gather"]
+    embedding = ["all_reduce"] if is_planned(whole, "embed_tokens") else []
+    assert calls.names == [*embedding, "gemm_ar", "ag_gemm_swiglu", "gemm_ar", "all_gather"]
     assert output.past_key_values.layers[0].keys.shape[1] == 1
     assert (output.logits - exact).norm() <= 2 * (rounded - exact).norm()
 
