@@ -6,10 +6,12 @@
     <elf-symbol name='constant_FERRY_MAX_COUNT' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='constant_FERRY_MAX_DIMENSION' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='constant_FERRY_MAX_GATES' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='constant_FERRY_MAX_PAIRS' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='constant_FERRY_MAX_RANKS' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='constant_FERRY_MAX_SIGNALS' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='constant_FERRY_MAX_TRANSFERS' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='constant_FERRY_UNKNOWN' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_ferry_activation' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_carrier' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_collective_operation' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_dimension' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -27,6 +29,7 @@
     <elf-symbol name='enum_ferry_origin' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_phases' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_route' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_ferry_scaling' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_ferry_status' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_alloc_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_barrier_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -79,22 +82,26 @@
     <elf-symbol name='ferry_world_leave_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='ferry_world_set_timeout_in_FERRY_0_1' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_block' size='32' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_collective_args' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_collective_args' size='80' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_event' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='struct_ferry_gemm_args' size='168' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_gemm_args' size='344' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_gemm_blocks' size='144' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_gemm_operation_info' size='48' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_gemm_pair' size='96' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_gpu_info' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_handle' size='64' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_link_info' size='40' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_norm' size='56' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_plan_info' size='96' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_queue_info' size='24' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='struct_ferry_scales' size='32' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_topology_options' size='32' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_transfer' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_triggered_transfer' size='80' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_tuning' size='72' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_world_info' size='104' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='struct_ferry_world_options' size='120' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_activation' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_all_gather_fn' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_block' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_carrier' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -111,6 +118,7 @@
     <elf-symbol name='typedef_ferry_gemm_blocks' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_gemm_operation' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_gemm_operation_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_gemm_pair' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_gpu_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_handle' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_issuer' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -120,12 +128,15 @@
     <elf-symbol name='typedef_ferry_memory' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_mover' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_multiplier' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_norm' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_origin' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_phases' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_plan_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_queue' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_queue_info' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_route' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_scales' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='typedef_ferry_scaling' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_signals' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_status' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='typedef_ferry_stream' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -165,6 +176,10 @@
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='value_of_FERRY_MAX_GATES' value='128'/>
     </enum-decl>
+    <enum-decl name='constant_FERRY_MAX_PAIRS' id='8919e850'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='value_of_FERRY_MAX_PAIRS' value='4'/>
+    </enum-decl>
     <enum-decl name='constant_FERRY_MAX_RANKS' id='705e27ee'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='value_of_FERRY_MAX_RANKS' value='64'/>
@@ -180,6 +195,11 @@
     <enum-decl name='constant_FERRY_UNKNOWN' id='a411ed7a'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='value_of_FERRY_UNKNOWN' value='-1'/>
+    </enum-decl>
+    <enum-decl name='ferry_activation' id='c9cf2811'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='FERRY_ACTIVATION_NONE' value='0'/>
+      <enumerator name='FERRY_ACTIVATION_SWIGLU' value='1'/>
     </enum-decl>
     <enum-decl name='ferry_carrier' id='52f19bd3'>
       <underlying-type type-id='9cac1fee'/>
@@ -213,6 +233,9 @@
       <enumerator name='FERRY_F16' value='1'/>
       <enumerator name='FERRY_F32' value='2'/>
       <enumerator name='FERRY_BYTE' value='3'/>
+      <enumerator name='FERRY_E4M3FN' value='4'/>
+      <enumerator name='FERRY_E4M3FNUZ' value='5'/>
+      <enumerator name='FERRY_E5M2' value='6'/>
     </enum-decl>
     <enum-decl name='ferry_event_kind' id='9df0fc2e'>
       <underlying-type type-id='9cac1fee'/>
@@ -294,6 +317,12 @@
       <enumerator name='FERRY_ROUTE_DIRECT' value='1'/>
       <enumerator name='FERRY_ROUTE_RING' value='2'/>
     </enum-decl>
+    <enum-decl name='ferry_scaling' id='a98cd6ae'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='FERRY_SCALING_TENSOR' value='0'/>
+      <enumerator name='FERRY_SCALING_ROWS' value='1'/>
+      <enumerator name='FERRY_SCALING_BLOCKS' value='2'/>
+    </enum-decl>
     <enum-decl name='ferry_status' id='98bcab83'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='FERRY_OK' value='0'/>
@@ -306,6 +335,7 @@
       <enumerator name='FERRY_ERROR_ABORTED' value='7'/>
       <enumerator name='FERRY_ERROR_INTERNAL' value='8'/>
     </enum-decl>
+    <type-decl name='float' size-in-bits='32' id='a6c45d85'/>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
     <class-decl name='ferry_block' size-in-bits='256' is-struct='yes' visibility='default' id='cb5f7ecd'>
@@ -322,7 +352,7 @@
         <var-decl name='columns' type-id='9da381c4' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='ferry_collective_args' size-in-bits='576' is-struct='yes' visibility='default' id='0d24bd38'>
+    <class-decl name='ferry_collective_args' size-in-bits='640' is-struct='yes' visibility='default' id='0d24bd38'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -352,6 +382,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='512'>
         <var-decl name='tag' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='norm' type-id='66e314bf' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_event' size-in-bits='448' is-struct='yes' visibility='default' id='74010dec'>
@@ -383,7 +416,7 @@
         <var-decl name='column' type-id='9da381c4' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='ferry_gemm_args' size-in-bits='1344' is-struct='yes' visibility='default' id='65289cb2'>
+    <class-decl name='ferry_gemm_args' size-in-bits='2752' is-struct='yes' visibility='default' id='65289cb2'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -450,6 +483,45 @@
       <data-member access='public' layout-offset-in-bits='1280'>
         <var-decl name='average' type-id='9da381c4' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='more_pairs' type-id='759f0a36' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='more_pair_count' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='activation' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='up' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='ld_up' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='a_dtype' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='b_dtype' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='a_scales' type-id='15582636' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2048'>
+        <var-decl name='b_scales' type-id='15582636' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2304'>
+        <var-decl name='up_scales' type-id='15582636' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2560'>
+        <var-decl name='fast_accumulation' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2624'>
+        <var-decl name='norm' type-id='66e314c0' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2688'>
+        <var-decl name='own_bias' type-id='9da381c4' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='ferry_gemm_blocks' size-in-bits='1152' is-struct='yes' visibility='default' id='03341ca1'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -498,6 +570,35 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='352'>
         <var-decl name='gathers_a' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='ferry_gemm_pair' size-in-bits='768' is-struct='yes' visibility='default' id='659620d7'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='n' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='n_counts' type-id='505bed1a' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='b' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='ldb' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='bias' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='c' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='ldc' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='b_scales' type-id='15582636' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_gpu_info' size-in-bits='448' is-struct='yes' visibility='default' id='ffb6cbbb'>
@@ -590,6 +691,32 @@
         <var-decl name='reason' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
+    <class-decl name='ferry_norm' size-in-bits='448' is-struct='yes' visibility='default' id='e70c6d1a'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='residual' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='weight' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='total' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='eps' type-id='a6c45d85' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='288'>
+        <var-decl name='unit_offset' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='quantize' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='scales' type-id='361f7a7d' visibility='default'/>
+      </data-member>
+    </class-decl>
     <class-decl name='ferry_plan_info' size-in-bits='768' is-struct='yes' visibility='default' id='3b45cad4'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
@@ -661,6 +788,20 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
         <var-decl name='description' type-id='80f4b756' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='ferry_scales' size-in-bits='256' is-struct='yes' visibility='default' id='ce90e9c7'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='data' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='scaling' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='row_stride' type-id='9da381c4' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='block_stride' type-id='9da381c4' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='ferry_topology_options' size-in-bits='256' is-struct='yes' visibility='default' id='9587137c'>
@@ -910,6 +1051,7 @@
     <typedef-decl name='__int64_t' type-id='95e97e5f' id='0c9942d2'/>
     <typedef-decl name='__uint32_t' type-id='f0981eeb' id='62f1140c'/>
     <typedef-decl name='__uint64_t' type-id='f0981eec' id='8910171f'/>
+    <typedef-decl name='ferry_activation' type-id='c9cf2811' id='da3cdb8d'/>
     <typedef-decl name='ferry_all_gather_fn' type-id='24966f97' id='4d9eaef3'/>
     <typedef-decl name='ferry_block' type-id='cb5f7ecd' id='cec143d2'/>
     <typedef-decl name='ferry_carrier' type-id='52f19bd3' id='25334e87'/>
@@ -926,6 +1068,7 @@
     <typedef-decl name='ferry_gemm_blocks' type-id='03341ca1' id='64bf9e2a'/>
     <typedef-decl name='ferry_gemm_operation' type-id='c5260a19' id='6d72c61d'/>
     <typedef-decl name='ferry_gemm_operation_info' type-id='2195bdf9' id='b0eb0596'/>
+    <typedef-decl name='ferry_gemm_pair' type-id='659620d7' id='6c92a548'/>
     <typedef-decl name='ferry_gpu_info' type-id='ffb6cbbb' id='541a542e'/>
     <typedef-decl name='ferry_handle' type-id='114a605a' id='b2b875e3'/>
     <typedef-decl name='ferry_issuer' type-id='043728c2' id='75d68a86'/>
@@ -935,12 +1078,15 @@
     <typedef-decl name='ferry_memory' type-id='fb51125a' id='97159abe'/>
     <typedef-decl name='ferry_mover' type-id='33567256' id='f5b3d582'/>
     <typedef-decl name='ferry_multiplier' type-id='9efbaf12' id='264bee76'/>
+    <typedef-decl name='ferry_norm' type-id='e70c6d1a' id='36d679df'/>
     <typedef-decl name='ferry_origin' type-id='a575d9b3' id='6b67617f'/>
     <typedef-decl name='ferry_phases' type-id='455c2fc5' id='8768fc01'/>
     <typedef-decl name='ferry_plan_info' type-id='3b45cad4' id='3e4a8383'/>
     <typedef-decl name='ferry_queue' type-id='20ddb53b' id='275a63c8'/>
     <typedef-decl name='ferry_queue_info' type-id='007f1150' id='1aea5eb5'/>
     <typedef-decl name='ferry_route' type-id='3e273fd2' id='1d8938ee'/>
+    <typedef-decl name='ferry_scales' type-id='ce90e9c7' id='15582636'/>
+    <typedef-decl name='ferry_scaling' type-id='a98cd6ae' id='16701c12'/>
     <typedef-decl name='ferry_signals' type-id='2e1a05b9' id='590ecbbe'/>
     <typedef-decl name='ferry_status' type-id='98bcab83' id='7c4983df'/>
     <typedef-decl name='ferry_stream' type-id='eaa32e2f' id='2475d455'/>
@@ -972,6 +1118,12 @@
     <pointer-type-def type-id='c889537f' size-in-bits='64' id='052e2ecf'/>
     <qualified-type-def type-id='b2147f79' const='yes' id='3f151949'/>
     <pointer-type-def type-id='3f151949' size-in-bits='64' id='b136f6d9'/>
+    <qualified-type-def type-id='6c92a548' const='yes' id='dce98698'/>
+    <pointer-type-def type-id='dce98698' size-in-bits='64' id='759f0a36'/>
+    <qualified-type-def type-id='e70c6d1a' const='yes' id='cc644b8f'/>
+    <qualified-type-def type-id='36d679df' const='yes' id='cc644b90'/>
+    <pointer-type-def type-id='cc644b8f' size-in-bits='64' id='66e314c0'/>
+    <pointer-type-def type-id='cc644b90' size-in-bits='64' id='66e314bf'/>
     <qualified-type-def type-id='275a63c8' const='yes' id='d8835d98'/>
     <pointer-type-def type-id='d8835d98' size-in-bits='64' id='88cc7f36'/>
     <qualified-type-def type-id='590ecbbe' const='yes' id='9e5e05ee'/>
@@ -990,10 +1142,13 @@
     <pointer-type-def type-id='1b492073' size-in-bits='64' id='4d1dec1b'/>
     <qualified-type-def type-id='61f4ceca' const='yes' id='1f8ffefa'/>
     <pointer-type-def type-id='1f8ffefa' size-in-bits='64' id='7fae2170'/>
+    <qualified-type-def type-id='a6c45d85' const='yes' id='73f3791e'/>
+    <pointer-type-def type-id='73f3791e' size-in-bits='64' id='bc47ccdc'/>
     <qualified-type-def type-id='3ff5601b' const='yes' id='922df12b'/>
     <pointer-type-def type-id='922df12b' size-in-bits='64' id='1f526493'/>
     <qualified-type-def type-id='9da381c4' const='yes' id='f07b7694'/>
     <pointer-type-def type-id='f07b7694' size-in-bits='64' id='505bed1a'/>
+    <pointer-type-def type-id='da3cdb8d' size-in-bits='64' id='ec01411a'/>
     <pointer-type-def type-id='cec143d2' size-in-bits='64' id='b14eef3d'/>
     <pointer-type-def type-id='25334e87' size-in-bits='64' id='518bf106'/>
     <pointer-type-def type-id='c5eaeaff' size-in-bits='64' id='d12d72ae'/>
@@ -1008,6 +1163,7 @@
     <pointer-type-def type-id='64bf9e2a' size-in-bits='64' id='437e59b9'/>
     <pointer-type-def type-id='6d72c61d' size-in-bits='64' id='e4359c32'/>
     <pointer-type-def type-id='b0eb0596' size-in-bits='64' id='d3bd7f41'/>
+    <pointer-type-def type-id='6c92a548' size-in-bits='64' id='b62efc2f'/>
     <pointer-type-def type-id='541a542e' size-in-bits='64' id='b97eae5b'/>
     <pointer-type-def type-id='b2b875e3' size-in-bits='64' id='5dab56d8'/>
     <pointer-type-def type-id='75d68a86' size-in-bits='64' id='d932bd87'/>
@@ -1017,6 +1173,7 @@
     <pointer-type-def type-id='97159abe' size-in-bits='64' id='4c1957ff'/>
     <pointer-type-def type-id='f5b3d582' size-in-bits='64' id='4799f2e1'/>
     <pointer-type-def type-id='264bee76' size-in-bits='64' id='3fb2977b'/>
+    <pointer-type-def type-id='36d679df' size-in-bits='64' id='e17a63f8'/>
     <pointer-type-def type-id='6b67617f' size-in-bits='64' id='544a6a54'/>
     <pointer-type-def type-id='8768fc01' size-in-bits='64' id='c93b5d4e'/>
     <pointer-type-def type-id='3e4a8383' size-in-bits='64' id='759b4742'/>
@@ -1024,6 +1181,8 @@
     <pointer-type-def type-id='b51a440b' size-in-bits='64' id='39593ff3'/>
     <pointer-type-def type-id='1aea5eb5' size-in-bits='64' id='1ec0e8a6'/>
     <pointer-type-def type-id='1d8938ee' size-in-bits='64' id='ab002501'/>
+    <pointer-type-def type-id='15582636' size-in-bits='64' id='5853119f'/>
+    <pointer-type-def type-id='16701c12' size-in-bits='64' id='3deb2f41'/>
     <pointer-type-def type-id='590ecbbe' size-in-bits='64' id='dcd26441'/>
     <pointer-type-def type-id='dcd26441' size-in-bits='64' id='0a341471'/>
     <pointer-type-def type-id='7c4983df' size-in-bits='64' id='0ffaa614'/>
@@ -1040,6 +1199,7 @@
     <pointer-type-def type-id='617562b6' size-in-bits='64' id='07ca3b94'/>
     <pointer-type-def type-id='a75e5868' size-in-bits='64' id='7be880fd'/>
     <pointer-type-def type-id='61f4ceca' size-in-bits='64' id='cf728b1d'/>
+    <pointer-type-def type-id='a6c45d85' size-in-bits='64' id='361f7a7d'/>
     <pointer-type-def type-id='ce1aacf3' size-in-bits='64' id='24966f97'/>
     <pointer-type-def type-id='3ff5601b' size-in-bits='64' id='4aafb922'/>
     <pointer-type-def type-id='9da381c4' size-in-bits='64' id='cb785ebf'/>
@@ -1167,6 +1327,10 @@
     <var-decl name='enum_ferry_dimension' type-id='65ecce67' mangled-name='enum_ferry_dimension' visibility='default' elf-symbol-id='enum_ferry_dimension'/>
     <var-decl name='struct_ferry_gemm_operation_info' type-id='2195bdf9' mangled-name='struct_ferry_gemm_operation_info' visibility='default' elf-symbol-id='struct_ferry_gemm_operation_info'/>
     <var-decl name='enum_ferry_layout' type-id='33d9d79b' mangled-name='enum_ferry_layout' visibility='default' elf-symbol-id='enum_ferry_layout'/>
+    <var-decl name='enum_ferry_activation' type-id='c9cf2811' mangled-name='enum_ferry_activation' visibility='default' elf-symbol-id='enum_ferry_activation'/>
+    <var-decl name='enum_ferry_scaling' type-id='a98cd6ae' mangled-name='enum_ferry_scaling' visibility='default' elf-symbol-id='enum_ferry_scaling'/>
+    <var-decl name='struct_ferry_scales' type-id='ce90e9c7' mangled-name='struct_ferry_scales' visibility='default' elf-symbol-id='struct_ferry_scales'/>
+    <var-decl name='struct_ferry_gemm_pair' type-id='659620d7' mangled-name='struct_ferry_gemm_pair' visibility='default' elf-symbol-id='struct_ferry_gemm_pair'/>
     <var-decl name='struct_ferry_gemm_args' type-id='65289cb2' mangled-name='struct_ferry_gemm_args' visibility='default' elf-symbol-id='struct_ferry_gemm_args'/>
     <var-decl name='struct_ferry_block' type-id='cb5f7ecd' mangled-name='struct_ferry_block' visibility='default' elf-symbol-id='struct_ferry_block'/>
     <var-decl name='struct_ferry_gemm_blocks' type-id='03341ca1' mangled-name='struct_ferry_gemm_blocks' visibility='default' elf-symbol-id='struct_ferry_gemm_blocks'/>
@@ -1174,6 +1338,7 @@
     <var-decl name='struct_ferry_event' type-id='74010dec' mangled-name='struct_ferry_event' visibility='default' elf-symbol-id='struct_ferry_event'/>
     <var-decl name='struct_ferry_handle' type-id='114a605a' mangled-name='struct_ferry_handle' visibility='default' elf-symbol-id='struct_ferry_handle'/>
     <var-decl name='struct_ferry_triggered_transfer' type-id='16928b79' mangled-name='struct_ferry_triggered_transfer' visibility='default' elf-symbol-id='struct_ferry_triggered_transfer'/>
+    <var-decl name='struct_ferry_norm' type-id='e70c6d1a' mangled-name='struct_ferry_norm' visibility='default' elf-symbol-id='struct_ferry_norm'/>
     <var-decl name='struct_ferry_topology_options' type-id='9587137c' mangled-name='struct_ferry_topology_options' visibility='default' elf-symbol-id='struct_ferry_topology_options'/>
     <var-decl name='struct_ferry_gpu_info' type-id='ffb6cbbb' mangled-name='struct_ferry_gpu_info' visibility='default' elf-symbol-id='struct_ferry_gpu_info'/>
     <var-decl name='enum_ferry_link_kind' type-id='b55fda30' mangled-name='enum_ferry_link_kind' visibility='default' elf-symbol-id='enum_ferry_link_kind'/>
@@ -1206,6 +1371,10 @@
     <var-decl name='typedef_ferry_dimension' type-id='38910e8e' mangled-name='typedef_ferry_dimension' visibility='default' elf-symbol-id='typedef_ferry_dimension'/>
     <var-decl name='typedef_ferry_gemm_operation_info' type-id='d3bd7f41' mangled-name='typedef_ferry_gemm_operation_info' visibility='default' elf-symbol-id='typedef_ferry_gemm_operation_info'/>
     <var-decl name='typedef_ferry_layout' type-id='604332b8' mangled-name='typedef_ferry_layout' visibility='default' elf-symbol-id='typedef_ferry_layout'/>
+    <var-decl name='typedef_ferry_activation' type-id='ec01411a' mangled-name='typedef_ferry_activation' visibility='default' elf-symbol-id='typedef_ferry_activation'/>
+    <var-decl name='typedef_ferry_scaling' type-id='3deb2f41' mangled-name='typedef_ferry_scaling' visibility='default' elf-symbol-id='typedef_ferry_scaling'/>
+    <var-decl name='typedef_ferry_scales' type-id='5853119f' mangled-name='typedef_ferry_scales' visibility='default' elf-symbol-id='typedef_ferry_scales'/>
+    <var-decl name='typedef_ferry_gemm_pair' type-id='b62efc2f' mangled-name='typedef_ferry_gemm_pair' visibility='default' elf-symbol-id='typedef_ferry_gemm_pair'/>
     <var-decl name='typedef_ferry_gemm_args' type-id='f0482820' mangled-name='typedef_ferry_gemm_args' visibility='default' elf-symbol-id='typedef_ferry_gemm_args'/>
     <var-decl name='typedef_ferry_block' type-id='b14eef3d' mangled-name='typedef_ferry_block' visibility='default' elf-symbol-id='typedef_ferry_block'/>
     <var-decl name='typedef_ferry_gemm_blocks' type-id='437e59b9' mangled-name='typedef_ferry_gemm_blocks' visibility='default' elf-symbol-id='typedef_ferry_gemm_blocks'/>
@@ -1214,6 +1383,7 @@
     <var-decl name='typedef_ferry_handle' type-id='5dab56d8' mangled-name='typedef_ferry_handle' visibility='default' elf-symbol-id='typedef_ferry_handle'/>
     <var-decl name='typedef_ferry_triggered' type-id='4139ada1' mangled-name='typedef_ferry_triggered' visibility='default' elf-symbol-id='typedef_ferry_triggered'/>
     <var-decl name='typedef_ferry_triggered_transfer' type-id='d2017d31' mangled-name='typedef_ferry_triggered_transfer' visibility='default' elf-symbol-id='typedef_ferry_triggered_transfer'/>
+    <var-decl name='typedef_ferry_norm' type-id='e17a63f8' mangled-name='typedef_ferry_norm' visibility='default' elf-symbol-id='typedef_ferry_norm'/>
     <var-decl name='typedef_ferry_topology' type-id='1ca58d91' mangled-name='typedef_ferry_topology' visibility='default' elf-symbol-id='typedef_ferry_topology'/>
     <var-decl name='typedef_ferry_topology_options' type-id='a2a1887a' mangled-name='typedef_ferry_topology_options' visibility='default' elf-symbol-id='typedef_ferry_topology_options'/>
     <var-decl name='typedef_ferry_gpu_info' type-id='b97eae5b' mangled-name='typedef_ferry_gpu_info' visibility='default' elf-symbol-id='typedef_ferry_gpu_info'/>
@@ -1225,6 +1395,7 @@
     <var-decl name='constant_FERRY_MAX_RANKS' type-id='705e27ee' mangled-name='constant_FERRY_MAX_RANKS' visibility='default' elf-symbol-id='constant_FERRY_MAX_RANKS'/>
     <var-decl name='constant_FERRY_MAX_DIMENSION' type-id='7ddfbbd5' mangled-name='constant_FERRY_MAX_DIMENSION' visibility='default' elf-symbol-id='constant_FERRY_MAX_DIMENSION'/>
     <var-decl name='constant_FERRY_MAX_SIGNALS' type-id='b3c0c430' mangled-name='constant_FERRY_MAX_SIGNALS' visibility='default' elf-symbol-id='constant_FERRY_MAX_SIGNALS'/>
+    <var-decl name='constant_FERRY_MAX_PAIRS' type-id='8919e850' mangled-name='constant_FERRY_MAX_PAIRS' visibility='default' elf-symbol-id='constant_FERRY_MAX_PAIRS'/>
     <var-decl name='constant_FERRY_DEVICE_BY_RANK' type-id='53cc7d6d' mangled-name='constant_FERRY_DEVICE_BY_RANK' visibility='default' elf-symbol-id='constant_FERRY_DEVICE_BY_RANK'/>
     <var-decl name='constant_FERRY_HANDLE_LAYOUT' type-id='9f629ed1' mangled-name='constant_FERRY_HANDLE_LAYOUT' visibility='default' elf-symbol-id='constant_FERRY_HANDLE_LAYOUT'/>
     <var-decl name='constant_FERRY_MAX_GATES' type-id='17d2abc5' mangled-name='constant_FERRY_MAX_GATES' visibility='default' elf-symbol-id='constant_FERRY_MAX_GATES'/>
