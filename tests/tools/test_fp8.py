@@ -133,7 +133,7 @@ def test_refusals_of_files(ferry, tmp_path, more, options, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("run ag-gemm --dtype e4m3fn", "use --fp8"),
+        ("run ag-gemm --dtype e4m3fn", "take --fp8"),
         ("run ag-gemm --fp8 e4m3", "--fp8 'e4m3' is unknown"),
         ("run ag-gemm --fp8 e4m3fn,", "lacks a word"),
         ("run ag-gemm --scaling rows", "--scaling is for FP8 operands"),

@@ -175,8 +175,8 @@ Shape resolve_shape(const ShapeOptions& options) {
   shape.n = within("N (-n)", options.n, FERRY_MAX_DIMENSION, shape.n);
   shape.k = within("K (-k)", options.k, FERRY_MAX_DIMENSION, shape.k);
   if (options.dtype == "fp8" || std::ranges::count(kFp8Names, options.dtype) > 0) {
-    fail_usage("--dtype is the type of C; for FP8 operands use --fp8 {}",
-               fmt::join(kFp8Names, " or "));
+    fail_usage("--dtype '{}' is no type of C; for FP8 operands, run and plan take --fp8 {}",
+               options.dtype, fmt::join(kFp8Names, " or "));
   }
   shape.dtype = static_cast<ferry_dtype>(choose("--dtype", options.dtype, kDtypeNames));
   shape.b_layout =
