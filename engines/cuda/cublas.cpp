@@ -294,9 +294,13 @@ class Cublas final : public VendorGemm {
 
   std::optional<Matmul> best(const Multiplication& call) const {
     options_.before_loading();
+    // The heuristic cannot be told how a bias is aligned. And a kernel for rows that are not
+    // aligned may add it in a second pass, after rounding.
+    const bool aligned = alignment_of(call.bias) >= kLargestAlignment &&
+                         call.a.has_whole_vectors(call.k) && call.b.has_whole_vectors() &&
+                         call.c.has_whole_vectors(call.n);
     for (const Bias bias : {Bias::kAdded, Bias::kWantedInC}) {
-      // The heuristic cannot be told how a bias is aligned.
-      if (bias == Bias::kAdded ? alignment_of(call.bias) < kLargestAlignment : call.bias == nullptr)
+      if (call.bias == nullptr ? bias == Bias::kWantedInC : bias == Bias::kAdded && !aligned)
         continue;
       Matmul matmul(lt_, call, bias);
       if (matmul.choose(handle_.get(), call, true) && rehearse(matmul, call)) return matmul;

@@ -48,7 +48,8 @@ Usage::Usage(Rank& rank) : rank_(rank) {
 
 void Usage::use_a_world() const {
   World world(rank_, {.kernel_queues = true});
-  check_all(world, {{24, 24, 64}});
+  // The second is the vendor's, whose library keeps what it loads.
+  check_all(world, {{24, 24, 64}, {24, 24, 63}});
 }
 
 Usage::Amounts Usage::measure() const {
