@@ -135,8 +135,6 @@ def _prepare(of: _Sum, in_place: bool, member: Member, *args: Any) -> Run:
         allocator(result, member.device) for result in _results(of, member, args, "meta")
     )
     eps, unit_offset, *quantize = args[count + 2 :]
-    if not isinstance(eps, int | float):
-        raise TypeError(f"eps must be a number, not {type(eps).__name__}")
     norm = _c.Norm(
         eps=eps, unit_offset=bool(unit_offset), quantize=shapes.FP8[quantize[0]] if quantize else 0
     )
@@ -189,6 +187,8 @@ def call_with_norm(
     inplace: bool,
 ) -> tuple[Tensor, ...]:
     results: Any
+    if not isinstance(norm[2], int | float):
+        dispatch.refuse(world, TypeError(f"eps must be a number, not {type(norm[2]).__name__}"))
     args, operator = (*operands, *norm), name
     if quantize is not None:
         args, operator = (*args, quantize), name + "_fp8"

@@ -200,6 +200,7 @@ def test_bad_arguments_are_refused_by_name(world, draw, inplace):
         ({"residual": draw(8, 2).t()}, ValueError, "residual has the strides"),
         ({"weight": draw(8).float()}, TypeError, "weight is torch.float32, but x is"),
         ({"weight": draw(1, 8)}, ValueError, r"it must be \(8,\)"),
+        ({"eps": None}, TypeError, "eps must be a number"),
         ({"eps": -1.0}, ValueError, "eps is -1"),
         ({"quantize": torch.float8_e5m2fnuz}, TypeError, "quantize is torch.float8_e5m2fnuz"),
     ]:
