@@ -249,9 +249,7 @@ Elements Gemm::framed(const Frame& frame, const std::vector<float>& dense) const
   return elements;
 }
 
-ferry_gemm_args Gemm::args() const {
-  const Problem& p = problem_;
-  const auto ld = [](const Frame& frame) { return frame.ld == frame.columns ? 0 : frame.ld; };
+ferry_gemm_args args_without_operands(const Problem& p) {
   return {.size = sizeof(ferry_gemm_args),
           .operation = p.operation,
           .m = p.m,
@@ -261,20 +259,27 @@ ferry_gemm_args Gemm::args() const {
           .n_counts = p.n_counts.empty() ? nullptr : p.n_counts.data(),
           .k_counts = p.k_counts.empty() ? nullptr : p.k_counts.data(),
           .dtype = p.dtype,
-          .b_layout = p.layout,
-          .a = first_element(a_, a_frame_, p.a),
-          .lda = ld(a_frame_),
-          .b = first_element(b_, b_frame_),
-          .ldb = ld(b_frame_),
-          .bias = first_element(bias_, bias_frame_),
-          .c = first_element(c_, c_frame_, p.c),
-          .ldc = ld(c_frame_),
-          .gathered_a = first_element(gathered_, gathered_frame_),
-          .ld_gathered = p.gathered ? ld(gathered_frame_) : 0,
           .tuning = &p.tuning,
-          .activation = p.swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE,
-          .up = p.swiglu ? first_element(up_, up_frame_) : nullptr,
-          .ld_up = p.swiglu ? up_frame_.ld : 0};
+          .activation = p.swiglu ? FERRY_ACTIVATION_SWIGLU : FERRY_ACTIVATION_NONE};
+}
+
+ferry_gemm_args Gemm::args() const {
+  const Problem& p = problem_;
+  const auto ld = [](const Frame& frame) { return frame.ld == frame.columns ? 0 : frame.ld; };
+  ferry_gemm_args args = args_without_operands(p);
+  args.b_layout = p.layout;
+  args.a = first_element(a_, a_frame_, p.a);
+  args.lda = ld(a_frame_);
+  args.b = first_element(b_, b_frame_);
+  args.ldb = ld(b_frame_);
+  args.bias = first_element(bias_, bias_frame_);
+  args.c = first_element(c_, c_frame_, p.c);
+  args.ldc = ld(c_frame_);
+  args.gathered_a = first_element(gathered_, gathered_frame_);
+  args.ld_gathered = p.gathered ? ld(gathered_frame_) : 0;
+  args.up = p.swiglu ? first_element(up_, up_frame_) : nullptr;
+  args.ld_up = p.swiglu ? up_frame_.ld : 0;
+  return args;
 }
 
 ferry_plan_info Gemm::explain() const {

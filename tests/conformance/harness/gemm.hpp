@@ -155,6 +155,9 @@ std::vector<ferry_event> read_trace(World& world);
 // Small problems that differ in M, in their plan and in the place of A.
 std::vector<Problem> mixed_problems(int64_t ranks);
 
+// It points into the problem.
+ferry_gemm_args args_without_operands(const Problem& p);
+
 // Runs each problem once.
 void check_all(World& world, const std::vector<Problem>& problems);
 
