@@ -26,14 +26,14 @@ def prepare(
     out_dtype = fp8 and fp8.out_dtype
     shapes.swiglu(member, a, gate, up, counts, out_dtype)
     fused = calls.plan_gemm(member, _GEMM, a, gate, None, counts, None, up=up, fp8=fp8)
-    apart = calls.plan_gemm(member, _GEMM, a, gate, None, counts, None, more=[up], fp8=fp8)
     new_c = allocator(a.new_empty(fused.result, dtype=out_dtype, device="meta"), a.device)
-    has_epilogue = True
+    options = fp8 and fp8._replace(scales=())  # a cached call must keep no tensor
+    apart: calls.Call | None = None  # once the world has shown that it lacks the epilogue
 
     def run(a: Tensor, gate: Tensor, up: Tensor, scaled_by: Sequence[Tensor]) -> Tensor:
-        nonlocal has_epilogue
+        nonlocal apart
         c = new_c()
-        if has_epilogue:
+        if apart is None:
             try:
                 calls.run_gemm(member, fused, a, gate, None, c, up=up, scaled_by=scaled_by)
                 return c
@@ -41,10 +41,14 @@ def prepare(
                 # A world with only the vendor's GEMM refuses it, on every rank.
                 if error.status != "unsupported" or member.fault():
                     raise
+        scaled = options and options._replace(scales=scaled_by)
+        call = apart or calls.plan_gemm(
+            member, _GEMM, a, gate, None, counts, None, more=[up], fp8=scaled
+        )
         c_of_up = new_c()
         more = [(up, c_of_up, None)]
-        calls.run_gemm(member, apart, a, gate, None, c, more=more, scaled_by=scaled_by)
-        has_epilogue = False
+        calls.run_gemm(member, call, a, gate, None, c, more=more, scaled_by=scaled_by)
+        apart = call
         with after_enqueuing(member.name):
             return c.copy_(silu(c.float(), inplace=True).mul_(c_of_up))
 
