@@ -39,10 +39,6 @@ def result_type(out_dtype: Any, result_scale: Tensor | None) -> torch.dtype | No
     return dtype if dtype in (torch.bfloat16, torch.float16) and result_scale is None else None
 
 
-def _with_rows(matrix: Tensor) -> Tensor:
-    return matrix if shapes.has_rows(matrix.shape, matrix.stride()) else matrix.contiguous()
-
-
 def _read_a(A: Tensor, A_scale: Tensor, name: str, dim: int, dims: int) -> int:
     """Returns `dim`, which is one of `dims`, as counted from the front."""
     shapes.require_tensor("A", A, A.device)
@@ -66,7 +62,7 @@ def _read_weight(A: Tensor, k: int, index: str, B: Tensor, scale: Tensor, *rest:
     if B.shape[0] != k:
         raise ValueError(f"B{index} has the shape {tuple(B.shape)}; it must have {k} rows")
     shapes.require_tensor(f"B_scale{index}", scale, A.device)
-    b, scale = _with_rows(B.t()), scale.t() if scale.dim() == 2 else scale
+    b, scale = shapes.with_rows(B.t()), scale.t() if scale.dim() == 2 else scale
     scales.require(f"the transpose of B_scale{index}", scale, b, scales.BLOCK)
     dtype = result_type(out_dtype, result_scale)
     if dtype is None:
@@ -156,7 +152,10 @@ def fused_all_gather_scaled_matmul(
         dim, weights = _read_gather(*given, ranks)
         along_k = dim == A.dim() - 1
         first = 0 if along_k else dim
-        a, a_scale = _with_rows(_as_rows(A, first)), _own_scales(A, A_scale, dim, group_name, ranks)
+        a, a_scale = (
+            shapes.with_rows(_as_rows(A, first)),
+            _own_scales(A, A_scale, dim, group_name, ranks),
+        )
     except BaseException as error:
         refused(world, error)
         raise
@@ -230,7 +229,7 @@ def fused_scaled_matmul_reduce_scatter(
         a_scale = A_scale.reshape(()) if A_scale.numel() == 1 else as_rows(A_scale)
         if reduce_op == "avg":
             b_scale, bias = b_scale / ranks, None if bias is None else bias / ranks
-        a = _with_rows(as_rows(A))
+        a = shapes.with_rows(as_rows(A))
         args = scaled.arguments(a, [(b, b_scale, bias)], None, a_scale, dtype, fast)
     except BaseException as error:
         refused(world, error)

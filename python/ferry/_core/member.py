@@ -234,8 +234,7 @@ class Member:
         self.take_turn()
         try:
             self.enqueue(lib.ferry_barrier)  # whose handshake finds a rank that has skipped this
-            if status := lib.ferry_synchronize(self.handle, self.stream()):
-                self.fail(status)
+            self.synchronize()
             if status := function(self.handle, *args, ctypes.byref(made)):
                 self.fail(status)
         finally:

@@ -43,6 +43,11 @@ def has_rows(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return (columns == 1 or strides[1] == 1) and (rows == 1 or strides[0] >= columns)
 
 
+def with_rows(matrix: Tensor) -> Tensor:
+    """The matrix, or a copy if it is not row-major."""
+    return matrix if has_rows(matrix.shape, matrix.stride()) else matrix.contiguous()
+
+
 def has_columns(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return has_rows((shape[1], shape[0]), (strides[1], strides[0]))
 

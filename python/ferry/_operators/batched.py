@@ -48,15 +48,11 @@ def _require_b(name: str, B: Tensor, A: Tensor, k: int) -> None:
         raise ValueError(f"{name} has the shape {tuple(B.shape)}; it must have {k} rows")
 
 
-def _as_a(matrix: Tensor) -> Tensor:
-    return matrix if shapes.has_rows(matrix.shape, matrix.stride()) else matrix.contiguous()
-
-
 def _as_bs(matrices: list[Tensor]) -> list[Tensor]:
     """The Bs of one call have one layout."""
     if all(shapes.has_columns(matrix.shape, matrix.stride()) for matrix in matrices):
         return matrices
-    return [_as_a(matrix) for matrix in matrices]
+    return [shapes.with_rows(matrix) for matrix in matrices]
 
 
 def read_gather(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> int:
@@ -88,7 +84,7 @@ def _gathering(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> _Matric
     leading = (A.shape[0] * (1 if along_k else ranks), *A.shape[1:-1])
     return _Matrices(
         GEMMS["ag_gemm_k" if along_k else "ag_gemm"],
-        _as_a(A.flatten(0, -2)),
+        shapes.with_rows(A.flatten(0, -2)),
         _as_bs([B.t() for B in Bs]),
         lambda matrix: matrix.view(*leading, matrix.shape[1]).movedim(0, dim),
     )
@@ -101,11 +97,11 @@ def _scattering(A: Tensor, Bs: Sequence[Tensor], dim: int, ranks: int) -> _Matri
     length = B.shape[1] if along_n else A.shape[dim]
     if along_n:  # Ferry scatters rows, so it computes the transposed product
         shape = (*A.shape[:-1], length // ranks)
-        a, bs = _as_a(B.t()), _as_bs([A.flatten(0, -2)])
+        a, bs = shapes.with_rows(B.t()), _as_bs([A.flatten(0, -2)])
         return _Matrices(operation, a, bs, lambda c: c.t().contiguous().view(shape), True)
     A = A.movedim(dim, 0)
     shape = (length // ranks, *A.shape[1:-1], B.shape[1])
-    a, bs = _as_a(A.flatten(0, -2)), _as_bs([B.t()])
+    a, bs = shapes.with_rows(A.flatten(0, -2)), _as_bs([B.t()])
     return _Matrices(operation, a, bs, lambda c: c.view(shape).movedim(0, dim).contiguous())
 
 
